@@ -1,0 +1,1 @@
+"""A time-travel debugger for the XLA compiler."""

@@ -1,0 +1,1 @@
+"""Matching and diff, history, value inference and verification."""

@@ -1,0 +1,1 @@
+"""What to show, its layout by Graphviz, and SVG."""

@@ -1,0 +1,1 @@
+"""One format a file or folder, to and from the IR."""

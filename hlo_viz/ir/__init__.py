@@ -1,0 +1,1 @@
+"""Immutable programs, the same for every dialect, and the records of what passes did to them."""

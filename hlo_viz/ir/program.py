@@ -1,0 +1,154 @@
+"""Immutable programs: instructions in bodies, the same for HLO and every MLIR dialect."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+from hlo_viz.ir.types import Tuple, Type
+
+NO_ATTRS: Mapping[str, str] = MappingProxyType({})
+
+
+class Source(NamedTuple):
+    """The place in the user's program that an instruction came from."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file.replace(chr(92), '/').rpartition('/')[2]}:{self.line}"
+
+
+class Ref(NamedTuple):
+    """One result of an instruction. It names the instruction, so that a rewrite copies nothing downstream."""
+
+    name: str
+    result: int = 0
+
+
+class Instr(NamedTuple):
+    """One operation. It knows nothing of its surroundings, so snapshots share it for as long as it is unchanged.
+
+    HLO's instructions have exactly one result. MLIR's block arguments are instructions with the op `argument`, and
+    its terminators are instructions with no results.
+    """
+
+    name: str
+    """Unique in the program, with no %. It is the instruction's identity from one snapshot to the next."""
+    op: str
+    """As written: `add`, `stablehlo.add`, `tf.LeakyRelu`."""
+    operands: tuple[Ref, ...]
+    types: tuple[Type, ...]
+    attrs: Mapping[str, str] = NO_ATTRS
+    """Each attribute's text, never mutated. HLO's `constant(…)` is `value`, and its `parameter(…)` is `number`."""
+    bodies: tuple[str, ...] = ()
+    """The computations or functions that it calls, or its regions. A loop's condition precedes its body, and a
+    conditional's true branch precedes its false one."""
+    source: Source | None = None
+    scope: str = ""
+    """The framework's name for it: `jit(f)/layer3/attn/dot_general`."""
+    metadata: str = ""
+    """What else the format needs to write it back, such as HLO's `metadata={…}`. It never affects meaning."""
+
+    @property
+    def type(self) -> Type:
+        """The result's type, or a tuple of them unless there is exactly one."""
+        return self.types[0] if len(self.types) == 1 else Tuple(self.types)
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """An HLO computation, an MLIR function or an MLIR region. A region may use the values around it."""
+
+    name: str
+    instrs: tuple[Instr, ...]
+    """Operands come before their users."""
+    params: tuple[str, ...]
+    """The parameters or block arguments, in signature order."""
+    root: str
+    """HLO's ROOT or MLIR's terminator; empty if the body has neither."""
+    kind: Literal["computation", "function", "region"] = "computation"
+    attrs: Mapping[str, str] = NO_ATTRS
+
+    @cached_property
+    def by_name(self) -> Mapping[str, Instr]:
+        return {instr.name: instr for instr in self.instrs}
+
+    @property
+    def outputs(self) -> tuple[Ref, ...]:
+        """The values that the body returns."""
+        if not self.root:
+            return ()
+        return (Ref(self.root),) if self.kind == "computation" else self.by_name[self.root].operands
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A whole module at one moment."""
+
+    name: str
+    syntax: Literal["hlo", "mlir"]
+    bodies: Mapping[str, Body]
+    """Every computation, function and region, by a name unique among them."""
+    entry: str
+    attrs: Mapping[str, str] = NO_ATTRS
+    preamble: str = ""
+    """Module-level text that the format writes back as it is: HLO's stack frame tables, MLIR's meshes."""
+
+    @cached_property
+    def instrs(self) -> Mapping[str, Instr]:
+        merged: dict[str, Instr] = {}
+        for body in self.bodies.values():
+            merged.update(body.by_name)
+        return merged
+
+    @cached_property
+    def body_of(self) -> Mapping[str, str]:
+        """The name of the body that holds each instruction."""
+        merged: dict[str, str] = {}
+        for body in self.bodies.values():
+            merged.update(dict.fromkeys(body.by_name, body.name))
+        return merged
+
+    @cached_property
+    def users(self) -> Mapping[str, list[str]]:
+        """The instructions that use each one, once a use. One with no users is absent."""
+        users: dict[str, list[str]] = {}
+        for instr in self.instrs.values():
+            for operand in instr.operands:
+                users.setdefault(operand.name, []).append(instr.name)
+        return users
+
+    @cached_property
+    def callers(self) -> Mapping[str, list[str]]:
+        """The instructions that call or own each body. One with no caller is absent."""
+        callers: dict[str, list[str]] = {}
+        for instr in self.instrs.values():
+            for body in instr.bodies:
+                callers.setdefault(body, []).append(instr.name)
+        return callers
+
+    @property
+    def main(self) -> Body:
+        return self.bodies[self.entry]
+
+    def instr(self, name: str) -> Instr:
+        return self.instrs[name]
+
+    def type_of(self, ref: Ref) -> Type:
+        return self.instrs[ref.name].types[ref.result]
+
+    def reachable(self, body: str) -> list[str]:
+        """`body` and every body that it reaches through calls and regions, callers first."""
+        order, seen = [body], {body}
+        for name in order:
+            for instr in self.bodies[name].instrs:
+                for callee in instr.bodies:
+                    if callee not in seen:
+                        seen.add(callee)
+                        order.append(callee)
+        return order

@@ -1,0 +1,104 @@
+"""What happened to a program: records of traces, steps, rewrites and refusals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.snapshot import Snapshot
+
+EXPORT = "stablehlo-to-hlo"
+
+Progress = Callable[[int, int, str], None]
+"""Told how many units of long work are done, out of how many, and what is being done. It may raise to stop it."""
+
+
+@dataclass(frozen=True, eq=False)
+class RewriteRecord:
+    """One rewrite. `removed` names instructions of `before`; `added` and `changed` name instructions of `after`.
+
+    XLA keeps no module between its rewrites, so theirs are the snapshots around the whole pass.
+    """
+
+    name: str
+    before: Snapshot
+    after: Snapshot
+    removed: tuple[str, ...]
+    added: tuple[str, ...]
+    changed: tuple[str, ...] = ()
+    """Instructions that stayed, but were edited, moved or given other operands."""
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """For each removed instruction whose users were handed another, the name of that one."""
+    origin: Literal["pattern", "log", "inferred"] = "pattern"
+    summary: str = ""
+    """One line, such as `divide(x, 4) → multiply(x, 0.25)`; empty if it is to be worked out from the modules."""
+    doc: str = ""
+    code: str = ""
+    """The pattern's docstring and its source."""
+
+
+@dataclass(frozen=True)
+class Declined:
+    """A pattern looked at an instruction of the step's `after` and passed."""
+
+    name: str
+    node: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class Compilation:
+    """One run of XLA's pipeline, with what it takes to run it again."""
+
+    start: Snapshot
+    backend: str
+    disable: tuple[str, ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class StepRecord:
+    """One pass. Its `before` is the very snapshot that is the previous step's `after`."""
+
+    name: str
+    before: Snapshot
+    after: Snapshot
+    origin: Literal["xla", "mlir", "patterns"]
+    pipeline: tuple[str, ...] = ()
+    """The pipelines around it, outermost first."""
+    rewrites: tuple[RewriteRecord, ...] | None = None
+    """None until they are gathered from XLA's log or inferred from the diff."""
+    declined: tuple[Declined, ...] = ()
+    compilation: Compilation | None = None
+    """Set on the export and on XLA's passes when they ran here; None in a dump from elsewhere."""
+    reference: bool = False
+    """Whether this is a built-in lowering that itself defines how its ops run, so that replay cannot check it."""
+
+
+@dataclass(frozen=True, eq=False)
+class TraceRecord:
+    name: str
+    initial: Snapshot
+    steps: tuple[StepRecord, ...] = ()
+    backend: str = ""
+    notes: tuple[str, ...] = ()
+    """What the user should know of the input: that it is cut short, or is the largest module of several."""
+    entries: tuple[str, ...] = ()
+    entry: str = ""
+    reopen: Callable[[str], TraceRecord] | None = None
+    """Opens another of the input's `entries`."""
+    call: TracedCall | None = None
+    source_lines: Mapping[str, Mapping[int, str]] | None = None
+    """The user's source by file and line, in a trace that was saved; None where it is read from this machine."""
+
+    @property
+    def final(self) -> Snapshot:
+        return self.steps[-1].after if self.steps else self.initial
+
+
+def single(program: Program) -> TraceRecord:
+    """A trace with no steps."""
+    return TraceRecord(program.name, Snapshot.of(program))

@@ -1,0 +1,140 @@
+"""The types of values, the same for every dialect. They print in HLO's short notation."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+
+_NUMPY_NAMES = {
+    "pred": "bool",
+    **{f"s{bits}": f"int{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"u{bits}": f"uint{bits}" for bits in (2, 4, 8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"c{bits}": f"complex{bits}" for bits in (64, 128)},
+    "bf16": "bfloat16",
+    "f4e2m1fn": "float4_e2m1fn",
+    **{
+        f"f8{form}": f"float8_{form}"
+        for form in ("e3m4", "e4m3", "e4m3fn", "e4m3fnuz", "e4m3b11fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+    },
+}
+NUMPY_DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(getattr(ml_dtypes, numpy_name, numpy_name)) for name, numpy_name in _NUMPY_NAMES.items()
+}
+_ELEMENT_NAMES = {dtype: name for name, dtype in NUMPY_DTYPES.items()}
+_KINDS = {"p": "bool", "s": "signed", "u": "unsigned", "f": "float", "b": "float", "c": "complex"}
+
+
+@dataclass(frozen=True, slots=True)
+class Tensor:
+    """An array type.
+
+    `dtype` is HLO's name for the element type (`f32`, `s32`, `pred`), or MLIR's own spelling where HLO has none
+    (`index`, `!quant.uniform<…>`). `shape` is None when unranked, and holds None for each dynamic dimension.
+    `bounds` is empty, or holds for each dimension its upper bound or None. `layout` is HLO's layout (`{1,0}`) or
+    MLIR's encoding, as written.
+    """
+
+    dtype: str
+    shape: tuple[int | None, ...] | None = ()
+    bounds: tuple[int | None, ...] = ()
+    layout: str = ""
+
+    @staticmethod
+    def of(array: Any) -> Tensor:
+        """The type of anything with a numpy `dtype` and a `shape`."""
+        return Tensor(element_name(array.dtype), tuple(array.shape))
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and None not in self.shape
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def max_shape(self) -> tuple[int, ...] | None:
+        """The shape with each bounded dimension at its bound; None if the rank or some dimension has no limit."""
+        if self.shape is None:
+            return None
+        sizes = [bound if size is None else size for size, bound in zip(self.shape, self._all_bounds)]
+        return None if None in sizes else tuple(size for size in sizes if size is not None)
+
+    @property
+    def size(self) -> int | None:
+        """The most elements that a value of this type can have."""
+        shape = self.max_shape
+        return None if shape is None else math.prod(shape)
+
+    @property
+    def kind(self) -> str:
+        """One of bool, signed, unsigned, float, complex and opaque."""
+        return _KINDS[self.dtype[0]] if self.dtype in NUMPY_DTYPES else "opaque"
+
+    @property
+    def numpy_dtype(self) -> np.dtype[Any]:
+        if self.dtype not in NUMPY_DTYPES:
+            raise HloVizError(f"elements of type {self.dtype} have no numpy equivalent")
+        return NUMPY_DTYPES[self.dtype]
+
+    @property
+    def _all_bounds(self) -> tuple[int | None, ...]:
+        return self.bounds or (None,) * len(self.shape or ())
+
+    def __str__(self) -> str:
+        if self.shape is None:
+            return f"{self.dtype}[*]"
+        sizes = (
+            str(size) if size is not None else "?" if bound is None else f"<={bound}"
+            for size, bound in zip(self.shape, self._all_bounds)
+        )
+        return f"{self.dtype}[{','.join(sizes)}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Tuple:
+    elements: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.elements))})"
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    def __str__(self) -> str:
+        return "token[]"
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """Any other type, as written: `none`, `index`, `memref<4xf32>`."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Type = Tensor | Tuple | Token | Opaque
+
+
+def element_name(dtype: Any) -> str:
+    """HLO's name for a numpy dtype."""
+    name = _ELEMENT_NAMES.get(np.dtype(dtype))
+    if name is None:
+        raise HloVizError(f"XLA has no element type for numpy's {dtype}")
+    return name
+
+
+def leaves(type_: Type) -> list[Type]:
+    """The types inside a nest of tuples, in order."""
+    if isinstance(type_, Tuple):
+        return [leaf for element in type_.elements for leaf in leaves(element)]
+    return [type_]

@@ -1,0 +1,1 @@
+"""Compiling, capturing and running HLO and StableHLO."""

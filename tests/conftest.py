@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of public IR that others wrote."""
+    if "HLO_VIZ_CORPUS" not in os.environ:
+        pytest.skip("HLO_VIZ_CORPUS is not set")
+    return Path(os.environ["HLO_VIZ_CORPUS"])
