@@ -1,0 +1,71 @@
+"""Writes a few instructions as one short expression: `multiply(x, 0.25)`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container
+
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.literals import constant_value
+from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Tensor
+
+_MAX_DEPTH = 3
+_MAX_OPERANDS = 4
+_MAX_ELEMENTS = 4
+_MAX_DECODED = 4096
+
+
+def expression(program: Program, name: str, inside: Container[str], depth: int = _MAX_DEPTH) -> str:
+    """Spells out the instructions that are `inside`, to a small depth, and names the rest."""
+    instr = program.instrs[name]
+    if (value := _constant_text(program, instr)) is not None:
+        return value
+    if name not in inside or opcode(instr.op) == "parameter":
+        return label(instr)
+    if depth == 0:
+        return "…"
+    operands = [expression(program, ref.name, inside, depth - 1) for ref in instr.operands[:_MAX_OPERANDS]]
+    more = ", …" if len(instr.operands) > _MAX_OPERANDS else ""
+    return f"{op_name(instr)}({', '.join(operands)}{more})"
+
+
+def op_name(instr: Instr) -> str:
+    return instr.op.removeprefix("stablehlo.")
+
+
+def label(instr: Instr) -> str:
+    """An argument goes by the name that the user gave it."""
+    if opcode(instr.op) == "parameter" and re.fullmatch(r"\w[^/]{0,30}", instr.scope):
+        return instr.scope.replace("\\'", "'")
+    return instr.name
+
+
+def number(value: np.generic, digits: int = 3) -> str:
+    kind = Tensor.of(value).kind
+    if kind == "float":
+        real = float(value)
+        return f"{real:.0f}" if real.is_integer() and abs(real) < 1e6 else f"{real:.{digits}g}"
+    return f"{complex(value):.{digits}g}" if kind == "complex" else str(value).lower()
+
+
+def _constant_text(program: Program, instr: Instr) -> str | None:
+    if opcode(instr.op) == "broadcast" and instr.operands:
+        instr = program.instrs[instr.operands[0].name]
+    if not is_constant(instr):
+        return None
+    unread = f"constant {instr.type}"
+    if not isinstance(instr.type, Tensor) or (instr.type.size or 0) > _MAX_DECODED:
+        return unread
+    try:
+        value = constant_value(instr)
+    except HloVizError:
+        return unread
+    if not isinstance(value, np.ndarray) or value.size == 0:
+        return unread
+    if value.tobytes() == value.flat[0].tobytes() * value.size:
+        return number(value.flat[0])
+    return f"[{', '.join(map(number, value.flat))}]" if value.size <= _MAX_ELEMENTS else unread

@@ -1,0 +1,1 @@
+"""Finds which instruction of one program is which instruction of another."""

@@ -1,0 +1,105 @@
+"""Walks a program's data flow through the wrappers that compute nothing: calls, fusions, parameters and tuples."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Instr, Program, Ref
+
+ELEMENT = "get-tuple-element"
+WRAPPERS = frozenset({"call", "fusion", "parameter", ELEMENT})
+
+# A recursive function can be unwrapped for ever.
+MAX_UNWRAPS = 200
+
+
+class Place(NamedTuple):
+    """A value, with the call through which its body was entered: a body with many callers has many places."""
+
+    instr: Instr
+    result: int = 0
+    caller: Place | None = None
+
+    @property
+    def calls(self) -> tuple[str, ...]:
+        """The calls and fusions entered on the way here, outermost first."""
+        names, caller = [], self.caller
+        while caller:
+            names.append(caller.instr.name)
+            caller = caller.caller
+        return tuple(reversed(names))
+
+
+class Flow:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.instrs = program.instrs
+        self.body_of = program.body_of
+
+    def at(self, ref: Ref, caller: Place | None = None) -> Place:
+        return Place(self.instrs[ref.name], ref.result, caller)
+
+    def operands(self, place: Place) -> list[Place]:
+        instrs, caller = self.instrs, place.caller
+        return [Place(instrs[name], result, caller) for name, result in place.instr.operands]
+
+    def fusion_of(self, body: str) -> Instr | None:
+        """The fusion whose body this is."""
+        callers = self.program.callers.get(body) if body != self.program.entry else None
+        return self.instrs[callers[0]] if callers and self.instrs[callers[0]].op == "fusion" else None
+
+    def host(self, name: str) -> str:
+        """The body that an instruction would be in if nothing were fused."""
+        body = self.body_of[name]
+        fusion = self.fusion_of(body)
+        return self.body_of[fusion.name] if fusion else body
+
+    def unwrap(self, place: Place) -> Place | None:
+        """The same value one wrapper further on, or None if this is no wrapper that can be seen through."""
+        indices: list[int] = []
+        for _ in range(MAX_UNWRAPS):
+            instr = place.instr
+            code = opcode(instr.op)
+            if code == ELEMENT and instr.operands:
+                indices.append(_element_index(instr))
+                place = self.at(instr.operands[0], place.caller)
+            elif code == "tuple" and indices and 0 <= indices[-1] < len(instr.operands):
+                place = self.at(instr.operands[indices.pop()], place.caller)
+            elif (crossed := self._cross(place, code)) is not None:
+                place = crossed
+            else:
+                return None
+            if not indices:
+                return place
+        return None
+
+    def see_through(self, place: Place) -> Place:
+        """The instruction that really computes a value."""
+        for _ in range(MAX_UNWRAPS):
+            inner = self.unwrap(place) if opcode(place.instr.op) in WRAPPERS else None
+            if inner is None:
+                break
+            place = inner
+        return place
+
+    def _cross(self, place: Place, code: str) -> Place | None:
+        """From a call to what its body returns, or from a parameter to what the call passed."""
+        instr = place.instr
+        if code in ("call", "fusion") and instr.bodies:
+            outputs = self.program.bodies[instr.bodies[0]].outputs
+            return self.at(outputs[place.result], place) if place.result < len(outputs) else None
+        if code != "parameter":
+            return None
+        body = self.program.bodies[self.body_of[instr.name]]
+        caller = place.caller
+        if caller is None and (fusion := self.fusion_of(body.name)):
+            caller = Place(fusion)
+        if caller is None or caller.instr.bodies[0] != body.name or len(caller.instr.operands) != len(body.params):
+            return None
+        return self.at(caller.instr.operands[body.params.index(instr.name)], caller.caller)
+
+
+def _element_index(instr: Instr) -> int:
+    digits = instr.attrs.get("index", "").partition(" ")[0]
+    return int(digits) if digits.isdecimal() else -1
