@@ -1,0 +1,41 @@
+"""Chooses one of the modules that an input holds."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from functools import partial
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.records import TraceRecord
+
+_MOST_LISTED = 8
+
+
+def open_one(sizes: Mapping[str, int], wanted: str | None, open_: Callable[[str], TraceRecord]) -> TraceRecord:
+    """Opens the entry that `wanted` names, or else the largest, and lets the trace open the others."""
+    name = max(sizes, key=sizes.__getitem__) if wanted is None else resolve(wanted, sizes)
+    record = open_(name)
+    notes = record.notes
+    if wanted is None and len(sizes) > 1:
+        notes = (f"This is {name}, the largest of {len(sizes):,} modules. Choose another with entry=.", *notes)
+    return replace(record, notes=notes, entries=tuple(sizes), entry=name, reopen=partial(open_one, sizes, open_=open_))
+
+
+def resolve(wanted: str, names: Collection[str]) -> str:
+    """A whole name, or the only one of which `wanted` is a part between dots: `jit_f` for `module_0010.jit_f`."""
+    if wanted in names:
+        return wanted
+    parts = f".{wanted.replace('/', '.')}."
+    matches = [name for name in names if parts in f".{name.replace('/', '.')}."]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise HloVizError(f"{len(matches)} entries are named {wanted!r}; choose one of {_listed(matches)}")
+    nearest = difflib.get_close_matches(wanted, names, _MOST_LISTED, cutoff=0) if len(names) > _MOST_LISTED else names
+    raise HloVizError(f"there is no entry {wanted!r}; `entries` lists all {len(names)}, such as {_listed(nearest)}")
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(list(names)[:_MOST_LISTED]) + (", …" if len(names) > _MOST_LISTED else "")

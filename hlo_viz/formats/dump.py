@@ -1,0 +1,149 @@
+"""Turns an `--xla_dump_to` folder into a trace. A snapshot is parsed only when someone looks at it."""
+
+from __future__ import annotations
+
+import filecmp
+import re
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import choice, files, hlo
+from hlo_viz.formats.dump_names import PIPELINE_START, DumpFile, modules_in, printable
+from hlo_viz.formats.hlo import proto
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+
+HOW_TO_DUMP = "XLA_FLAGS='--xla_dump_to=FOLDER --xla_dump_hlo_pass_re=.*'"
+
+# The names of steps that are not one pass.
+ALL_PASSES = "optimizations"
+SCHEDULING = "scheduling"
+UNDUMPED = "undumped-passes"
+
+_PASS_FILTER = re.compile(r'^xla_dump_hlo_pass_re: "(?!\.[*+]")(.*)"', re.MULTILINE)
+_MODULE_NUMBER = re.compile(r".*?module_\d+\.")
+
+
+def steps_of_dump(folder: str | Path, module: str | None = None, *, keep_alive: object = None) -> TraceRecord:
+    """The passes that changed `module`, by default the largest. The snapshots hold on to `keep_alive`."""
+    modules = modules_in(Path(folder).absolute())
+    if not modules:
+        raise HloVizError(f"{folder} holds no HLO dumps; to make them, run the program with {HOW_TO_DUMP}")
+    return open_dump(modules, module, keep_alive=keep_alive)
+
+
+def open_dump(modules: dict[str, list[DumpFile]], module: str | None, *, keep_alive: object = None) -> TraceRecord:
+    sizes = {name: max(file.size for file in snapshots) for name, snapshots in modules.items()}
+    return choice.open_one(sizes, module, lambda name: _trace(name, modules[name], keep_alive))
+
+
+def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRecord:
+    snapshots = [file for file in dumped if file.size]
+    if not snapshots:
+        raise HloVizError(f"{printable(dumped[0].path.name)} is empty; the disk may have filled up during the dump")
+    pass_filter = _pass_filter(snapshots[0])
+    pipelines = _pipelines(snapshots)
+    gaps = {file.number for previous, file in pairwise(snapshots) if _is_gap(previous, file)}
+    cache = hlo.Cache()
+    previous, *later = _one_for_each_pass(snapshots)
+    initial = before = Snapshot(partial(_read, previous.path, cache, keep_alive))
+    steps = []
+    for file in later:
+        if file.size != previous.size or not filecmp.cmp(previous.path, file.path, shallow=False):
+            is_alone = file.number not in gaps and not pass_filter
+            step_name = printable(_step_name(previous, file, is_alone=is_alone))
+            after = Snapshot(partial(_read, file.path, cache, keep_alive))
+            steps.append(StepRecord(step_name, before, after, "xla", pipelines[file.number]))
+            before = after
+        previous = file
+    backend = snapshots[-1].backend
+    notes = _notes(snapshots, gaps, pass_filter)
+    return TraceRecord(_MODULE_NUMBER.sub("", name, count=1), initial, tuple(steps), backend, notes)
+
+
+def _read(path: Path, cache: hlo.Cache, keep_alive: object) -> Program:
+    try:
+        data = files.read_bytes(path)
+        text = proto.to_text(data) if ".hlo.pb" in path.name[-10:] else files.decode(data)
+        return hlo.read(text, cache=cache)
+    except HloVizError as error:
+        raise HloVizError(f"{printable(path.name)}: {error}") from None
+
+
+def _one_for_each_pass(snapshots: Sequence[DumpFile]) -> list[DumpFile]:
+    """A few passes, such as copy insertion, also dump their own stages. Only the last of those is kept."""
+    return [
+        file
+        for file, following in zip(snapshots, [*snapshots[1:], None])
+        if file is snapshots[0] or not (_is_stage(file) and following and _pass_of(following) == file.pipeline)
+    ]
+
+
+def _is_stage(file: DumpFile) -> bool:
+    return bool(file.after) and not file.before and file.after != PIPELINE_START
+
+
+def _pass_of(file: DumpFile) -> str:
+    return file.pipeline if _is_stage(file) else file.after
+
+
+def _step_name(previous: DumpFile, file: DumpFile, *, is_alone: bool) -> str:
+    """A change is put down to a pass only where no other can have made it."""
+    if file.is_last and previous.number < 0:
+        return ALL_PASSES
+    if file.after and file.after != PIPELINE_START and (is_alone or previous.before == _pass_of(file)):
+        return _pass_of(file)
+    # XLA schedules outside of any pipeline.
+    return SCHEDULING if is_alone and _is_scheduled(file) and not _is_scheduled(previous) else UNDUMPED
+
+
+def _is_scheduled(file: DumpFile) -> bool:
+    return b"is_scheduled=true" in files.read_head(file.path)
+
+
+def _is_gap(previous: DumpFile, file: DumpFile) -> bool:
+    return not file.is_last and file.number != previous.number + 1
+
+
+def _pipelines(snapshots: Sequence[DumpFile]) -> dict[int, tuple[str, ...]]:
+    """The pipelines around each snapshot. Only when a pipeline ends is it dumped as a pass of the one around it."""
+    paths: dict[int, tuple[str, ...]] = {}
+    around: dict[str, tuple[str, ...]] = {}
+    for file in reversed(snapshots):
+        outer = around.get(file.pipeline, ())
+        path = outer if _is_stage(file) or not file.pipeline else (*outer, printable(file.pipeline))
+        paths[file.number] = path
+        if file.after == PIPELINE_START:
+            around = {inner: outside for inner, outside in around.items() if outside != path}
+        elif file.before and file.after != file.pipeline:
+            around[file.after] = path
+    return paths
+
+
+def _pass_filter(first: DumpFile) -> str:
+    """The `--xla_dump_hlo_pass_re` of a dump that left passes out. Older versions of XLA do not record it."""
+    options = first.path.with_name(first.path.name.partition(".before_optimizations")[0] + ".debug_options")
+    match = _PASS_FILTER.search(files.decode(files.read_bytes(options))) if options.is_file() else None
+    return match[1] if match else ""
+
+
+def _notes(snapshots: Sequence[DumpFile], gaps: set[int], pass_filter: str) -> tuple[str, ...]:
+    last = snapshots[-1]
+    has_passes = any(file.after for file in snapshots)
+    numbers = ", ".join(f"{number:04}" for number in sorted(gaps)[:5]) + (", …" if len(gaps) > 5 else "")
+    remarks = [
+        (not has_passes, "The dump holds no single passes. To see them, dump with --xla_dump_hlo_pass_re=.*"),
+        (pass_filter, f"Only passes that match `{pass_filter}` were dumped. The others show as `{UNDUMPED}`."),
+        (gaps, f"Snapshots are missing before number {numbers}. What changed there shows as `{UNDUMPED}`."),
+        (has_passes and not last.is_last, "The dump ends before optimisation did, as it does when XLA fails."),
+        (_is_cut_short(last), f"{printable(last.path.name)} is cut short. What it holds is shown."),
+    ]
+    return tuple(remark for applies, remark in remarks if applies)
+
+
+def _is_cut_short(file: DumpFile) -> bool:
+    return file.path.suffix == ".txt" and not files.read_last_line(file.path).startswith(b"}")

@@ -1,0 +1,86 @@
+"""What the file names in an `--xla_dump_to` folder say: which modules it holds, and each one's snapshots in order."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hlo_viz.formats import limits
+
+PIPELINE_START = "pipeline-start"
+
+_NAME = re.compile(
+    r"(?P<prefix>.*?)(?P<module>module_\d+(?:\..+)?)\."
+    r"(?:(?P<number>\d{4,9})\.(?P<pipeline>.+?)\.after_(?P<after>.+?)(?:\.before_(?P<before>.+?))?"
+    r"|(?P<first>before_optimizations)"
+    r"|(?:(?:sm_[\d.]+a?_|gfx\w+?_)?(?P<backend>[a-z]+)_)?after_optimizations)"
+    r"\.(?P<form>txt|hlo\.pb)(?:\.gz)?",
+    re.ASCII,
+)
+# A build's number, and the part of a GPU's name that stands before its dot.
+_NOT_THE_MODULE = re.compile(r"(?:\.cl_\d+)?(?:\.sm_\d+)?$")
+_LAST = 10**9
+
+
+@dataclass(frozen=True)
+class DumpFile:
+    path: Path
+    size: int
+    number: int
+    """Its place among its module's snapshots."""
+    pipeline: str = ""
+    after: str = ""
+    before: str = ""
+    """The passes on either side of it; empty in the snapshots before and after all optimisation."""
+    backend: str = ""
+
+    @property
+    def is_last(self) -> bool:
+        return self.number == _LAST
+
+
+def files_under(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Every regular file, hidden ones aside. Links to folders are not followed."""
+    folders, count = [str(folder)], 0
+    for current in folders:
+        with os.scandir(current) as entries:
+            for entry in entries:
+                count += 1
+                limits.check_count(count, str(folder))
+                if entry.name.startswith("."):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif entry.is_file():
+                    yield entry
+
+
+def modules_in(folder: Path) -> dict[str, list[DumpFile]]:
+    """Each module's snapshots, by a name such as `module_0010.jit_f`."""
+    found: dict[tuple[str, str], dict[int, DumpFile]] = {}
+    for entry in sorted(files_under(folder), key=lambda entry: entry.path):
+        match = _NAME.fullmatch(entry.name)
+        if not match:
+            continue
+        path = Path(entry.path)
+        number = int(match["number"] or (-1 if match["first"] else _LAST))
+        fields = (match[field] or "" for field in ("pipeline", "after", "before", "backend"))
+        place = os.path.relpath(entry.path, folder).removesuffix(entry.name) + match["prefix"]
+        files = found.setdefault((_NOT_THE_MODULE.sub("", match["module"], count=1), place), {})
+        if match["form"] == "txt" or number not in files:
+            files[number] = DumpFile(path, entry.stat().st_size, number, *fields)
+    # Several processes may dump a module of one name, into their own folders or under their own timestamps.
+    repeats = Counter(module for module, _ in found)
+    return {
+        printable(module if repeats[module] == 1 else place + module): [files[number] for number in sorted(files)]
+        for (module, place), files in sorted(found.items())
+    }
+
+
+def printable(name: str) -> str:
+    """A file's name, with the control characters and undecodable bytes that it may hold replaced."""
+    return "".join(character if character.isprintable() else "\ufffd" for character in name)

@@ -1,0 +1,55 @@
+"""The attributes through which an instruction names the computations that it calls."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from hlo_viz.formats.hlo.grammar import Shorthand
+from hlo_viz.ir.program import Instr
+
+NAMES = re.compile(r"[\w.-]+")
+
+# In the order of Instr.bodies.
+_KEYS = (
+    "condition", "body", "true_computation", "false_computation", "branch_computations", "select", "scatter",
+    "to_apply", "calls", "called_computations",
+)  # fmt: skip
+_KEY_SET = frozenset(_KEYS)
+_LISTS = ("branch_computations", "called_computations")
+_ON_PREDICATE = ("true_computation", "false_computation")
+_USUAL_KEYS = {
+    "while": ("condition", "body"),
+    "conditional": ("branch_computations",),
+    "select-and-scatter": ("select", "scatter"),
+    "custom-call": ("called_computations",),
+    **dict.fromkeys(("fusion", "async-start", "async-update", "async-done"), ("calls",)),
+}
+
+
+def take_callees(op: str, attrs: dict[str, str]) -> tuple[str, ...]:
+    """Takes the called computations out of `attrs`. Attributes that the op alone would not bring back stay in too."""
+    if _KEY_SET.isdisjoint(attrs):
+        return ()
+    keys = tuple(key for key in _KEYS if key in attrs)
+    if any("=" in attrs[key] for key in keys):
+        raise Shorthand("a computation is written inside the instruction that calls it; give it a name of its own")
+    callees = tuple(name for key in keys for name in NAMES.findall(attrs[key]))
+    if callees and (keys == _usual_keys(op) or (op == "conditional" and keys == _ON_PREDICATE)):
+        for key in keys:
+            del attrs[key]
+    return callees
+
+
+def callee_attrs(instr: Instr, *, on_predicate: bool = False) -> Mapping[str, str]:
+    """The attributes that name `instr.bodies`. `on_predicate` marks a conditional that branches on a `pred`."""
+    keys = tuple(key for key in _KEYS if key in instr.attrs) or (_ON_PREDICATE if on_predicate else ())
+    names = [f"%{body}" for body in instr.bodies]
+    return {
+        key: f"{{{', '.join(names[index:])}}}" if key in _LISTS else names[index]
+        for index, key in enumerate((keys or _usual_keys(instr.op))[: len(names)])
+    }
+
+
+def _usual_keys(op: str) -> tuple[str, ...]:
+    return _USUAL_KEYS.get(op, ("to_apply",))

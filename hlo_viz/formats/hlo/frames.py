@@ -1,0 +1,76 @@
+"""Source positions: the stack frame tables at the head of a module, and each instruction's `metadata={…}`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from hlo_viz.formats.hlo.grammar import STRING
+from hlo_viz.formats.user_frame import is_library
+from hlo_viz.ir.hlo_attributes import quote, unquote
+from hlo_viz.ir.program import Instr, Source
+
+_TITLE = "FileNames|FunctionNames|FileLocations|StackFrames"
+TABLES = re.compile(rf"(?>(?:\s*+(?:{_TITLE})(?=\s)(?>(?:\s*+\d++\s*+(?:{STRING}|\{{[^{{}}]*+\}}))*))+)", re.DOTALL)
+
+_ROW = re.compile(rf"({_TITLE})|(\d{{1,18}})\s*({STRING}|\{{[^{{}}]*\}})", re.DOTALL)
+_NUMBERS = re.compile(r"(\w+)=(\d{1,18})")
+_FIELD = re.compile(rf"(\w++)\s*=\s*({STRING}|\d{{1,18}})", re.DOTALL)
+
+
+@lru_cache(maxsize=8)
+def read_tables(text: str) -> Mapping[int, Source]:
+    """For each stack frame, the innermost place on its stack that is the user's own, or else its own place."""
+    tables: dict[str, dict[int, str]] = {title: {} for title in _TITLE.split("|")}
+    rows: dict[int, str] = {}
+    for title, number, row in _ROW.findall(text):
+        if title:
+            rows = tables[title]
+        else:
+            rows[int(number)] = row
+    files = {number: unquote(row) for number, row in tables["FileNames"].items()}
+    places = {
+        number: Source(files[fields["file_name_id"]], fields.get("line", 0))
+        for number, fields in _fields(tables["FileLocations"]).items()
+        if fields.get("file_name_id") in files
+    }
+    frames = _fields(tables["StackFrames"])
+    # Some versions of XLA print each parent's number plus one. The first frame has no parent, which gives that away.
+    excess = frames.get(1, {}).get("parent_frame_id", 0)
+    innermost: dict[int, Source] = {}
+    users: dict[int, Source] = {}
+    for number, fields in frames.items():
+        place = places.get(fields.get("file_location_id", 0))
+        if place is None:
+            continue
+        innermost[number] = place
+        own = users.get(fields.get("parent_frame_id", 0) - excess) if is_library(place.file) else place
+        if own:
+            users[number] = own
+    return innermost | users
+
+
+def _fields(rows: Mapping[int, str]) -> dict[int, dict[str, int]]:
+    return {number: {key: int(value) for key, value in _NUMBERS.findall(row)} for number, row in rows.items()}
+
+
+def read_metadata(text: str, frames: Mapping[int, Source]) -> tuple[Source | None, str]:
+    """The source position and the scope."""
+    fields = dict(_FIELD.findall(text))
+    frame, line = fields.get("stack_frame_id", ""), fields.get("source_line", "")
+    source = frames.get(int(frame)) if frame.isdecimal() else None
+    if source is None and line.isdecimal() and (file := unquote(fields.get("source_file", ""))):
+        source = Source(file, int(line))
+    return source, unquote(fields.get("op_name", ""))
+
+
+def write_metadata(instr: Instr) -> str:
+    """The metadata as it was read, with whatever scope and source the instruction has gained since."""
+    written = instr.metadata[1:-1] if instr.metadata.startswith("{") else ""
+    fields = [written] if written else []
+    if instr.scope and "op_name" not in written:
+        fields.append(f"op_name={quote(instr.scope)}")
+    if instr.source and "stack_frame_id" not in written and "source_" not in written:
+        fields.append(f"source_file={quote(instr.source.file)} source_line={instr.source.line}")
+    return f"{{{' '.join(fields)}}}" if fields else ""

@@ -1,0 +1,62 @@
+"""The pieces of HLO's syntax as regular expressions. None backtracks, so each takes time in proportion to its text."""
+
+from __future__ import annotations
+
+import re
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats.limits import MAX_BRACKETS
+
+NAME = r"[\w.-]++"
+STRING = r'"(?>[^"\\]*+(?:\\.[^"\\]*+)*)"'
+COMMENT = r"//[^\n]*+|/\*(?>.*?(?:\*/|\Z))"
+GAP = rf"\s*+(?>(?:(?:{COMMENT})\s*+)*)"
+
+
+def _bracketed(depth: int) -> str:
+    """What may stand between a pair of brackets."""
+    nested = rf"|[(\[{{]{_bracketed(depth - 1)}[)\]}}]" if depth else ""
+    return rf'(?>(?:[^(){{}}\[\]"/]++|{STRING}|{COMMENT}|/{nested})*)'
+
+
+BRACKETED = _bracketed(MAX_BRACKETS)
+LAYOUT = r"\{[\d,\s]*+(?::(?>(?:[^{}]++|\{[^{}]*+\})*))?\}"
+ARRAY_TYPE = rf"\w++\[[^\]]*+\](?:\s*+{LAYOUT})?"
+
+# A value may hold spaces, as `literal=s32[] 1` does. It ends where the next instruction on the line begins.
+_VALUE = (
+    rf'(?>(?:[^\s,(){{}}\[\]"/]++|{STRING}|[(\[{{]{BRACKETED}[)\]}}]'
+    rf"|[ \t]++(?=[^\s,)\]}}/])(?!(?:ROOT|ENTRY)\s|%?{NAME}\s*+[={{(]))+)"
+)
+ATTRIBUTE = re.compile(rf"{GAP},{GAP}({NAME})\s*+={GAP}({_VALUE})", re.DOTALL)
+TO_CLOSING_PARENTHESIS = re.compile(rf"{BRACKETED}\)", re.DOTALL)
+SKIP = re.compile(GAP, re.DOTALL)
+
+_STRING_OR_COMMENT = re.compile(rf"({STRING})|{COMMENT}", re.DOTALL)
+
+
+class Malformed(HloVizError):
+    """A fault in HLO text. `position` is its offset in the text, once that is known."""
+
+    def __init__(self, message: str, position: int | None = None) -> None:
+        super().__init__(message)
+        self.position = position
+
+
+class Shorthand(Malformed):
+    """Text that XLA may accept, though it never prints it: an omitted type, or a nested instruction or computation."""
+
+
+def read_attributes(text: str, position: int) -> tuple[dict[str, str], int]:
+    """Each `, key=value` from `position` on, and where they end."""
+    attrs = {}
+    while match := ATTRIBUTE.match(text, position):
+        if match[1] in attrs:
+            raise Malformed(f"the attribute `{match[1]}` is given twice", match.start(1))
+        attrs[match[1]] = match[2]
+        position = match.end()
+    return attrs, position
+
+
+def without_comments(text: str) -> str:
+    return _STRING_OR_COMMENT.sub(r"\1", text) if "//" in text or "/*" in text else text

@@ -1,0 +1,196 @@
+"""Reads a module of HLO text. Unlike XLA's parser it never aborts, invents no constants, and accepts any op."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats.hlo import computation, fragment, frames, through_xla
+from hlo_viz.formats.hlo.cache import Cache
+from hlo_viz.formats.hlo.computation import Draft, skip
+from hlo_viz.formats.hlo.grammar import Malformed, Shorthand, read_attributes
+from hlo_viz.formats.hlo.renaming import with_unique_names
+from hlo_viz.formats.hlo.writer import CUT_SHORT
+from hlo_viz.ir.program import Body, Program
+
+_HEADER = re.compile(r"HloModule[ \t]++%?([^\s,]++)")
+_ENTRY = re.compile(r"ENTRY\s")
+_ARRAY = re.compile(r"\w++\[[\d,<=?]*+\]")
+_FRAGMENT = "fragment"
+
+
+def read(text: str, *, cache: Cache | None = None) -> Program:
+    return read_with_notes(text, cache=cache)[0]
+
+
+def read_with_notes(text: str, *, cache: Cache | None = None, first_line: int = 1) -> tuple[Program, list[str]]:
+    """The program, and what the user should know of it. `first_line` is where `text` starts in its file."""
+    reader = _Reader(text, cache or Cache(), first_line)
+    try:
+        return reader.read(), reader.notes
+    except Shorthand as error:
+        try:
+            return _Reader(through_xla.reprint(text), cache or Cache(), first_line).read(), []
+        except HloVizError as refusal:
+            raise HloVizError(f"{reader.located(error)}\nXLA cannot read it either: {refusal}") from None
+    except Malformed as error:
+        raise HloVizError(reader.located(error)) from None
+
+
+class _Reader:
+    def __init__(self, text: str, cache: Cache, first_line: int) -> None:
+        self.text = text
+        self.cache = cache
+        self.first_line = first_line
+        self.notes: list[str] = []
+        self.bodies: dict[str, Body] = {}
+        self.starts: dict[str, int] = {}
+        self.callees: dict[str, Sequence[str]] = {}
+        self.entry = ""
+        self.is_cut_short = False
+        self.free_form_until = 0
+
+    def read(self) -> Program:
+        text = self.text
+        position = skip(text, 0)
+        header = _HEADER.match(text, position)
+        attrs, position = read_attributes(text, header.end()) if header else ({}, position)
+        tables = frames.TABLES.match(text, skip(text, position))
+        preamble = tables[0] if tables else ""
+        self.seen = self.cache.under(frames.read_tables(preamble))
+        position = skip(text, tables.end() if tables else position)
+        if not header and computation.ASSIGNMENT.match(text, position):
+            self._read_loose_instructions(position)
+        else:
+            self._read_computations(position)
+        if not self.bodies:
+            raise Malformed("the text ends before its first instruction; the file may be cut short", len(text.rstrip()))
+        self._check_calls(is_fragment=not header)
+        entry = self.entry or next(reversed(self.bodies))
+        # Without ENTRY the last computation is the entry, unless the header describes another.
+        layout = attrs.get("entry_computation_layout")
+        if self.is_cut_short or (not self.entry and layout and not _has_signature(self.bodies[entry], layout)):
+            attrs[CUT_SHORT] = str(self._line(len(text.rstrip())))
+            self.notes.append(self._cut_short_note(attrs[CUT_SHORT]))
+        return with_unique_names(Program(header[1] if header else entry, "hlo", self.bodies, entry, attrs, preamble))
+
+    def located(self, error: Malformed) -> str:
+        position = error.position or 0
+        line = self.text[self.text.rfind("\n", 0, position) + 1 :][:400].partition("\n")[0].strip()
+        return f"line {self._line(position)}: {error}\n    {line[:160]}{'…' if len(line) > 160 else ''}"
+
+    def _read_computations(self, position: int) -> None:
+        while position < len(self.text):
+            end = self._read_printed(position) or self._read_free_form(position)
+            position = skip(self.text, end)
+
+    def _read_printed(self, start: int) -> int | None:
+        """Where the computation ends, if it is laid out as XLA prints it."""
+        if start < self.free_form_until:
+            return None
+        brace = self.text.find("\n}", start)
+        self.free_form_until = len(self.text) if brace < 0 else brace
+        if brace < 0:
+            return None
+        attrs, end = read_attributes(self.text, brace + 2)
+        whole = self.text[start:end]
+        key = (len(whole), hash(whole))
+        body = self.seen.bodies.get(key)
+        if body is None:
+            draft = computation.read_printed(whole[: brace - start], self.seen.instructions)
+            if draft is None:
+                return None
+            try:
+                body = computation.checked(draft, attrs)
+            except Malformed:
+                return None  # The free-form reader meets the same fault, and knows its line.
+            self.seen.callees[key] = _callees(body)
+            self.seen.bodies[key] = body
+        self._add(body, start, self.seen.callees[key])
+        return end
+
+    def _read_free_form(self, start: int) -> int:
+        draft = computation.read_free_form(self.text, start, self.seen.instructions)
+        if draft is None or draft.end is None:
+            self.is_cut_short = True
+            if draft and draft.instrs:
+                body = computation.checked(draft, {}, is_whole=False)
+                self._add(body, start, _callees(body))
+            return len(self.text)
+        attrs, end = read_attributes(self.text, draft.end)
+        body = computation.checked(draft, attrs)
+        self._add(body, start, _callees(body))
+        return end
+
+    def _read_loose_instructions(self, start: int) -> None:
+        text = f"{self.text}\n}}"
+        draft = computation.read_instructions(text, Draft(_FRAGMENT, start), start, self.seen.instructions)
+        if draft.end is not None and skip(text, draft.end) < len(text) - 1:
+            raise Malformed("this `}` closes a computation whose first line is missing", draft.end - 1)
+        if missing := fragment.add_missing_operands(draft, text):
+            self.notes.append(f"The fragment does not define {_listed(missing)}, shown as parameters.")
+        body = computation.checked(draft, {}, is_whole=False)
+        self._add(body, start, _callees(body))
+
+    def _add(self, body: Body, start: int, callees: Sequence[str]) -> None:
+        if body.name in self.bodies:
+            first = self._line(self.starts[body.name])
+            raise Malformed(f"the computation `{body.name}` is already defined on line {first}", start)
+        if _ENTRY.match(self.text, start):
+            if self.entry:
+                raise Malformed(f"a module has one ENTRY, and `{self.entry}` is this one's", start)
+            self.entry = body.name
+        self.bodies[body.name], self.starts[body.name], self.callees[body.name] = body, start, callees
+
+    def _check_calls(self, *, is_fragment: bool) -> None:
+        starts = self.starts
+        not_above = [
+            (caller, callee)
+            for caller, callees in self.callees.items()
+            for callee in callees
+            if starts.get(callee, len(self.text)) >= starts[caller]
+        ]
+        if not not_above:
+            return
+        missing = [(caller, callee) for caller, callee in not_above if callee not in starts]
+        if missing and not (is_fragment or self.is_cut_short):
+            raise Malformed(f"the computation `{missing[0][1]}` is not defined", self._call_site(*missing[0]))
+        try:
+            TopologicalSorter(self.callees).prepare()
+        except CycleError as error:
+            callee, caller = error.args[1][:2]
+            cycle = " → ".join(reversed(error.args[1][:8]))
+            message = f"computations call each other in a cycle ({cycle}); HLO has no recursion, so use `while`"
+            raise Malformed(message, self._call_site(caller, callee)) from None
+        for caller in {caller for caller, _ in missing}:
+            self.bodies[caller] = fragment.without_missing_callees(self.bodies[caller], starts)
+        if missing:
+            self.notes.append(f"The text calls {_listed([callee for _, callee in missing])}, which it does not hold.")
+
+    def _call_site(self, caller: str, callee: str) -> int:
+        call = re.compile(rf"[=,{{]\s*%?({re.escape(callee)})(?![\w.(-])").search(self.text, self.starts[caller])
+        return call.start(1) if call else self.starts[caller]
+
+    def _cut_short_note(self, line: str) -> str:
+        where = f"in `{next(reversed(self.bodies))}`" if self.entry else "before its ENTRY computation"
+        return f"The text is cut short: it ends at line {line}, {where}. What comes before that is shown."
+
+    def _line(self, position: int) -> int:
+        return self.first_line + self.text.count("\n", 0, position)
+
+
+def _callees(body: Body) -> tuple[str, ...]:
+    return tuple([callee for instr in body.instrs if instr.bodies for callee in instr.bodies])
+
+
+def _has_signature(body: Body, layout: str) -> bool:
+    signature = ",".join(str(body.by_name[name].type) for name in (*body.params, body.root))
+    return _ARRAY.findall(signature) == _ARRAY.findall(layout.replace(" ", ""))
+
+
+def _listed(names: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - 3} more" if len(distinct) > 3 else ""
+    return ", ".join(f"`{name}`" for name in distinct[:3]) + more

@@ -1,0 +1,81 @@
+"""Writes a program as HLO text, in the form that XLA prints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+
+from hlo_viz.formats.hlo import calls, frames, shapes
+from hlo_viz.formats.hlo.renaming import CONTROL
+from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ir.types import Tensor
+
+CUT_SHORT = "cut_short"
+"""In Program.attrs, the line at which the text ended, if it ended early. Such a program can be viewed, not run."""
+
+_IN_PARENTHESES = {"constant": "value", "parameter": "number"}
+_AFTER_CALLEES = ("sharding", "frontend_attributes", CONTROL, "metadata", "backend_config")
+_write_type = lru_cache(maxsize=2**12)(shapes.write_type)
+
+
+def write(program: Program) -> str:
+    attrs = {key: value for key, value in program.attrs.items() if key != CUT_SHORT}
+    parts = [f"HloModule {program.name}{_attributes(attrs)}"]
+    if program.preamble:
+        parts.append(program.preamble)
+    parts += [_write_body(body, is_entry=body.name == program.entry) for body in _callees_first(program)]
+    text = "\n\n".join(parts)
+    # With its last brace, a part of a module would pass for the whole.
+    return text[: text.rindex("\n}") + 1] if CUT_SHORT in program.attrs else f"{text}\n"
+
+
+def write_instr(instr: Instr, body: Body) -> str:
+    """One instruction of `body`, without ROOT."""
+    attrs = dict(instr.attrs)
+    if instr.op in _IN_PARENTHESES:
+        inside = attrs.pop(_IN_PARENTHESES[instr.op])
+    else:
+        inside = ", ".join([f"%{operand.name}" for operand in instr.operands])
+    if instr.bodies:
+        attrs.update(calls.callee_attrs(instr, on_predicate=_branches_on_predicate(instr, body)))
+    if CONTROL in attrs:
+        # A rewrite that removes an instruction does not edit those that were merely ordered after it.
+        remaining = [f"%{name}" for name in calls.NAMES.findall(attrs[CONTROL]) if name in body.by_name]
+        attrs[CONTROL] = f"{{{', '.join(remaining)}}}"
+    if metadata := frames.write_metadata(instr):
+        attrs["metadata"] = metadata
+    if len(attrs) > 1:
+        attrs.update({key: attrs.pop(key) for key in _AFTER_CALLEES if key in attrs})
+    return f"%{instr.name} = {_write_type(instr.types[0])} {instr.op}({inside}){_attributes(attrs)}"
+
+
+def _write_body(body: Body, *, is_entry: bool) -> str:
+    parameters = ", ".join(f"{name}: {body.by_name[name].type}" for name in body.params)
+    title = f"{'ENTRY ' if is_entry else ''}%{body.name} ({parameters}) -> {body.by_name[body.root].type} {{"
+    lines = [f"  {'ROOT ' if instr.name == body.root else ''}{write_instr(instr, body)}" for instr in body.instrs]
+    return "\n".join([title, *lines, f"}}{_attributes(body.attrs)}"])
+
+
+def _attributes(attrs: Mapping[str, str]) -> str:
+    return "".join([f", {key}={value}" for key, value in attrs.items()])
+
+
+def _branches_on_predicate(instr: Instr, body: Body) -> bool:
+    if instr.op != "conditional" or not instr.operands:
+        return False
+    selector = body.by_name[instr.operands[0].name].type
+    return isinstance(selector, Tensor) and selector.dtype == "pred" and len(instr.bodies) == 2
+
+
+def _callees_first(program: Program) -> Iterator[Body]:
+    """XLA wants a computation before its callers. Where they are so already, their order is kept."""
+    reached: set[str] = set()
+    stack = [(body, False) for body in reversed(list(program.bodies.values()))]
+    while stack:
+        body, is_ready = stack.pop()
+        if is_ready:
+            yield body
+        elif body.name not in reached:
+            reached.add(body.name)
+            stack.append((body, True))
+            stack += [(program.bodies[name], False) for instr in reversed(body.instrs) for name in instr.bodies[::-1]]

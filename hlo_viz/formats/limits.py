@@ -1,0 +1,60 @@
+"""The limits on input, each well above real models, and the refusals past them."""
+
+from __future__ import annotations
+
+from hlo_viz.errors import HloVizError
+
+MAX_FILE_BYTES = 2**31
+"""One file or text. It is also the most that a protocol buffer or a flatbuffer can hold."""
+
+MAX_NESTING = 64
+"""Tuples in tuples, and regions in regions."""
+
+MAX_BRACKETS = 40
+"""Brackets in brackets within one HLO instruction."""
+
+MAX_FILES = 500_000
+"""Files in a folder or an archive."""
+
+MAX_EXPANDED_BYTES = 2**35
+"""What an archive or a saved trace may expand to."""
+
+MAX_EXPANSION = 500
+"""How many times its own size an archive may expand to, once that is over `FREE_EXPANSION_BYTES`."""
+
+FREE_EXPANSION_BYTES = 2**28
+
+
+def check_size(size: int, what: str) -> None:
+    if size > MAX_FILE_BYTES:
+        raise HloVizError(
+            f"{what} is {_in_units(size)}, past the limit of {_in_units(MAX_FILE_BYTES)} for one file; "
+            "dump the module again without its large constants"
+        )
+
+
+def check_nesting(depth: int, what: str) -> None:
+    if depth > MAX_NESTING:
+        raise HloVizError(f"{what} is nested past the limit of {MAX_NESTING} levels")
+
+
+def check_count(files: int, what: str) -> None:
+    if files > MAX_FILES:
+        raise HloVizError(f"{what} holds more than the limit of {MAX_FILES:,} files; give the dump's own folder")
+
+
+def allowed_expansion(packed: int) -> int:
+    """The most bytes that `packed` compressed ones may become."""
+    return min(MAX_EXPANDED_BYTES, max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION))
+
+
+def check_expansion(expanded: int, packed: int, what: str) -> None:
+    if expanded > allowed_expansion(packed):
+        raise HloVizError(
+            f"{what} expands past the limit of {_in_units(allowed_expansion(packed))} for an archive of its size; "
+            "if you trust it, unpack it yourself and load the result"
+        )
+
+
+def _in_units(size: int) -> str:
+    return f"{size / 2**30:.3g} GiB" if size >= 2**30 else f"{size / 2**20:.4g} MiB"

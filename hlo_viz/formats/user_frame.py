@@ -1,0 +1,16 @@
+"""Tells the user's own files from those of libraries, so that a node points at a line that the user wrote."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+_LIBRARY = re.compile(
+    r"[/\\](?:site|dist)-packages[/\\]|[/\\]jax[/\\]_src[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\]|^<frozen "
+)
+_THIS_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+
+
+def is_library(file: str) -> bool:
+    return file.startswith(_THIS_PACKAGE) or _LIBRARY.search(file) is not None
