@@ -1,0 +1,66 @@
+"""A pass is a name and a way to make a step. Applying passes makes a longer trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import mlir
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.rewrite.driver import run_patterns
+from hlo_viz.rewrite.patterns import Pattern
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    run: Callable[[Snapshot], StepRecord] = field(repr=False)
+    patterns: tuple[Pattern, ...] = field(default=(), repr=False)
+    """What it is made of, where that is a fixed list of patterns."""
+
+
+def pattern_pass(name: str, patterns: Sequence[Pattern], *, reference: bool = False) -> Pass:
+    """A pass that runs patterns together to a fixed point. Where several match an op, the earliest is tried first."""
+    return Pass(name, partial(run_patterns, name, patterns=tuple(patterns), reference=reference), tuple(patterns))
+
+
+def mlir_pass(pipeline: str) -> Pass:
+    """One of jaxlib's MLIR passes, or a pipeline of them in MLIR's own notation."""
+
+    def run(before: Snapshot) -> StepRecord:
+        program = before.program
+        if program.syntax != "mlir":
+            raise HloVizError(
+                f"{pipeline} is an MLIR pass, and this module is HLO. Apply it to a trace that ends in StableHLO, or "
+                "run XLA's own passes with .compile()"
+            )
+        after = mlir.run_passes(program, pipeline)
+        return StepRecord(pipeline, before, before if _same(program, after) else Snapshot.of(after), "mlir")
+
+    return Pass(pipeline, run)
+
+
+def apply(record: TraceRecord, passes: Iterable[Pass]) -> TraceRecord:
+    """The trace with a step for each pass that changed the program, or that says why it did not."""
+    for pass_ in passes:
+        try:
+            record = _extended(record, [pass_.run(record.final)])
+        except HloVizError as error:
+            error.trace = _extended(record, error.trace.steps if isinstance(error.trace, TraceRecord) else ())
+            raise
+    return record
+
+
+def _extended(record: TraceRecord, steps: Iterable[StepRecord]) -> TraceRecord:
+    telling = (step for step in steps if step.after is not step.before or step.declined)
+    return replace(record, steps=(*record.steps, *telling))
+
+
+def _same(a: Program, b: Program) -> bool:
+    return a.bodies.keys() == b.bodies.keys() and all(
+        a.bodies[name].instrs == b.bodies[name].instrs for name in a.bodies
+    )

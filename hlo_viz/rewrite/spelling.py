@@ -1,0 +1,192 @@
+"""Turns the plain Python values that a pattern passes into each dialect's own spelling."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from hlo_viz.ir import hlo_attributes, mlir_attributes
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, element_name
+from hlo_viz.rewrite.inference import IllTyped, tensorflow, xla
+
+SHAPE_AS_OPERAND = frozenset({"tf.Reshape", "tfl.reshape", "tf.BroadcastTo", "tfl.broadcast_to"})
+
+_PYTHON_DTYPES = {"b": "pred", "i": "s32", "u": "u64", "f": "f32", "c": "c64"}
+_ALREADY_MLIR = re.compile(r'["#\[{@]|dense<|array<|(true|false|unit)$|-?\d\S* : \w+$')
+_ENUMS = {
+    "comparison_direction": "comparison_direction",
+    "compare_type": "comparison_type",
+    "fft_type": "fft_type",
+    "rng_algorithm": "rng_algorithm",
+    "rng_distribution": "rng_distribution",
+    "transpose_a": "transpose",
+}
+_STRUCTS = {"dot_dimension_numbers": "dot", "dimension_numbers": "gather", "scatter_dimension_numbers": "scatter"}
+_DOT_FIELDS = [f"{side}_{role}_dimensions" for role in ("batching", "contracting") for side in ("lhs", "rhs")]
+
+# What one of HLO and StableHLO calls an attribute is accepted by the other.
+_RENAMED = {
+    ("compare", "comparison_direction"): "direction",
+    ("broadcast", "broadcast_dimensions"): "dimensions",
+    ("transpose", "permutation"): "dimensions",
+    ("stablehlo.compare", "direction"): "comparison_direction",
+    ("mhlo.compare", "direction"): "comparison_direction",
+    ("stablehlo.broadcast_in_dim", "dimensions"): "broadcast_dimensions",
+    ("stablehlo.transpose", "dimensions"): "permutation",
+}
+
+_NO_ACTIVATION = {"fused_activation_function": "NONE"}
+_WINDOW = _NO_ACTIVATION | {"padding": "VALID", "stride_h": 1, "stride_w": 1}
+_CONVOLUTION = _WINDOW | {"dilation_h_factor": 1, "dilation_w_factor": 1}
+_DEFAULTS: dict[str, Mapping[str, Any]] = {
+    **{f"tfl.{op}": _NO_ACTIVATION for op in ("add", "sub", "mul", "div", "concatenation", "l2_normalization")},
+    **{f"tfl.{op}": {"keep_dims": False} for op in tensorflow.TFL_REDUCTIONS},
+    "tfl.average_pool_2d": _WINDOW,
+    "tfl.max_pool_2d": _WINDOW,
+    "tfl.conv_2d": _CONVOLUTION,
+    "tfl.depthwise_conv_2d": _CONVOLUTION | {"depth_multiplier": 1},
+    "tfl.fully_connected": _NO_ACTIVATION | {"keep_num_dims": False, "weights_format": "DEFAULT"},
+    "tfl.softmax": {"beta": 1.0},
+    "broadcast": {"dimensions": []},
+    "stablehlo.broadcast_in_dim": {"broadcast_dimensions": []},
+    "stablehlo.convolution": {"batch_group_count": 1, "feature_group_count": 1},
+}
+
+
+class Written(str):
+    """An attribute's text, to be copied as it is."""
+
+
+def is_elementwise(op: str) -> bool:
+    return opcode(op) in xla.ELEMENTWISE
+
+
+def takes_elements(op: str) -> bool:
+    """Whether a bare integer among an op's operands is an element, like the others, and not an axis or a size."""
+    return (
+        opcode(op) in ("pad", "reduce", "reduce-window")
+        or op in tensorflow.BROADCASTING
+        or op.startswith(("chlo.", "arith."))
+    )
+
+
+def array(value: Any, dtype: Any = None) -> np.ndarray:
+    given = np.asarray(value)
+    is_numpy = hasattr(value, "dtype")
+    if given.dtype.kind in "OSU":
+        raise IllTyped(f"{value!r:.60} is neither a node nor numbers; pass attributes by keyword")
+    if dtype is None and is_numpy:
+        return given
+    if dtype is None:
+        dtype = "s32" if given.size == 0 else _PYTHON_DTYPES[given.dtype.kind]
+    wanted = NUMPY_DTYPES[_element(dtype)]
+    with np.errstate(all="ignore"):
+        cast = given.astype(wanted, copy=False)
+    if wanted.kind in "biu" and not np.array_equal(cast, given):
+        raise IllTyped(f"{value!r:.60} does not fit the element type {_element(dtype)}")
+    return cast
+
+
+def asked_types(
+    types: Type | Sequence[Type] | None, shape: Sequence[int | None] | None, dtype: Any
+) -> tuple[Type, ...]:
+    """What the pattern said of the result. An element type that it did not give is empty."""
+    if types is not None:
+        listed = tuple(types) if isinstance(types, list | tuple) else (types,)
+        if not all(isinstance(type_, Type) for type_ in listed):
+            raise IllTyped(f"{types!r:.60} is not a type; pass a node's .type, or shape= and dtype=")
+        return listed  # type: ignore[return-value]
+    if shape is None and dtype is None:
+        return ()
+    sizes = None if shape is None else tuple(None if size in (None, -1) else int(size or 0) for size in shape)
+    if any(size is not None and size < 0 for size in sizes or ()):
+        raise IllTyped(f"the shape {list(shape or ())} has a negative size")
+    return (Tensor("" if dtype is None else _element(dtype), sizes),)
+
+
+def attributes(op: str, operands: Sequence[Node], given: Mapping[str, Any]) -> dict[str, str]:
+    values = {**_DEFAULTS.get(op, {}), **{_RENAMED.get((op, key), key): value for key, value in given.items()}}
+    values = {key: value for key, value in values.items() if value is not None}
+    if op in _ADJUSTMENTS:
+        _ADJUSTMENTS[op](values, operands)
+    dialect = op.rpartition(".")[0]
+    return {key: _spell(dialect, key, value) for key, value in sorted(values.items())}
+
+
+def _element(dtype: Any) -> str:
+    is_ours = isinstance(dtype, str) and (dtype in NUMPY_DTYPES or dtype.startswith("!"))
+    return dtype if is_ours else {"i1": "pred", "i32": "s32", "i64": "s64"}.get(dtype) or element_name(dtype)
+
+
+def _spell(dialect: str, key: str, value: Any) -> str:
+    if isinstance(value, Written) or (isinstance(value, str) and (not dialect or _ALREADY_MLIR.match(value))):
+        return str(value)
+    if not dialect:
+        return hlo_attributes.encode(value)
+    if isinstance(value, np.integer) and key != "value":
+        value = int(value)
+    is_list = isinstance(value, list | tuple | range)
+    if dialect in ("tf", "tfl"):
+        if is_list:
+            return f"[{', '.join(_spell('tf', key, item) for item in value)}]"
+        return mlir_attributes.encode(np.int32(value) if dialect == "tfl" and type(value) is int else value)
+    if key in _ENUMS and isinstance(value, str):
+        return f"#{dialect}<{_ENUMS[key]} {value}>"
+    if key in _STRUCTS and isinstance(value, Mapping):
+        fields = (f"{field}={np.asarray(entry).tolist()}" for field, entry in value.items() if np.size(entry))
+        return f"#{dialect}.{_STRUCTS[key]}<{', '.join(fields).replace('=', ' = ')}>"
+    if is_list and (dialect == "mhlo" or key == "padding"):
+        return mlir_attributes.encode(np.array(value, np.int64))
+    return mlir_attributes.encode(value)
+
+
+def _count_values(values: dict[str, Any], operands: Sequence[Node]) -> None:
+    values["values_count"] = len(operands)
+
+
+def _type_the_value(values: dict[str, Any], operands: Sequence[Node]) -> None:
+    if operands and isinstance(operands[0].type, Tensor) and not isinstance(values.get("value", ""), str):
+        values["value"] = array(values["value"], operands[0].type.dtype)[()]
+
+
+def _gather_dot_dimensions(values: dict[str, Any], operands: Sequence[Node]) -> None:
+    fields = {field: values.pop(field) for field in _DOT_FIELDS if field in values}
+    values.setdefault("dot_dimension_numbers", fields)
+
+
+def _default_strides(values: dict[str, Any], operands: Sequence[Node]) -> None:
+    if not isinstance(values.get("start_indices", ""), str):
+        values.setdefault("strides", [1] * len(values["start_indices"]))
+
+
+def _spell_hlo_slice(values: dict[str, Any], operands: Sequence[Node]) -> None:
+    _default_strides(values, operands)
+    if {"start_indices", "limit_indices"} <= values.keys():
+        ranges = zip(values.pop("start_indices"), values.pop("limit_indices"), values.pop("strides"))
+        values["slice"] = "{" + ", ".join(f"[{start}:{stop}:{step}]" for start, stop, step in ranges) + "}"
+
+
+def _spell_hlo_dimension(values: dict[str, Any], operands: Sequence[Node]) -> None:
+    if "dimension" in values:
+        values["dimensions"] = [values.pop("dimension")]
+
+
+def _type_the_index(values: dict[str, Any], operands: Sequence[Node]) -> None:
+    if type(values.get("index")) is int:
+        values["index"] = Written(f"{values['index']} : i32")
+
+
+_ADJUSTMENTS = {
+    "chlo.constant_like": _type_the_value,
+    "concatenate": _spell_hlo_dimension,
+    "slice": _spell_hlo_slice,
+    "stablehlo.dot_general": _gather_dot_dimensions,
+    "stablehlo.get_tuple_element": _type_the_index,
+    "stablehlo.slice": _default_strides,
+    "tfl.pack": _count_values,
+}
