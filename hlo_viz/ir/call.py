@@ -1,9 +1,74 @@
-"""How a traced function was called."""
+"""How a function's arguments reach its modules, and how they are spread over devices."""
 
 from __future__ import annotations
 
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from hlo_viz.ir.records import Compilation
 
 
-class TracedCall(Protocol):
-    """Maps a traced function's own arguments to its modules' flat ones."""
+class Flat(tuple[Any, ...]):
+    """Arguments that are already one array for each of a module's parameters, tokens left out."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How one array is spread over devices."""
+
+    tiles: tuple[tuple[int, ...], ...]
+    """Each device's tile, as an index along each dimension. It is empty where every device has the whole array."""
+
+    def whole_shape(self, tile_shape: Sequence[int]) -> tuple[int, ...]:
+        return tuple(size * count for size, count in zip(tile_shape, self._grid)) or tuple(tile_shape)
+
+    def split(self, array: np.ndarray) -> list[np.ndarray]:
+        shape = [size // count for size, count in zip(array.shape, self._grid)]
+        return [array[_window(tile, shape)] for tile in self.tiles]
+
+    def join(self, shards: Sequence[np.ndarray]) -> np.ndarray:
+        whole = np.empty(self.whole_shape(shards[0].shape), shards[0].dtype)
+        # Where devices hold the same tile, the first one's counts, as in JAX.
+        for tile, shard in reversed(list(zip(self.tiles, shards))):
+            whole[_window(tile, shard.shape)] = shard
+        return whole
+
+    @property
+    def _grid(self) -> list[int]:
+        return [max(indices) + 1 for indices in zip(*self.tiles)]
+
+
+def _window(tile: Sequence[int], shape: Sequence[int]) -> tuple[Any, ...]:
+    return (*(slice(index * size, (index + 1) * size) for index, size in zip(tile, shape)), ...)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The tilings of a partitioned module's parameters and results, tokens included.
+
+    Where they are None, each array has a leading axis with one entry for each device.
+    """
+
+    inputs: tuple[Tiling, ...] | None = None
+    outputs: tuple[Tiling, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TracedCall:
+    """What running a trace's modules needs beyond their text."""
+
+    flatten: Callable[[Sequence[Any], Mapping[str, Any]], Flat] | None = None
+    """From the function's own positional and keyword arguments. None for a loaded module, which takes flat ones."""
+    arguments: Flat | None = None
+    """Those given to `trace`, unless some were only shapes."""
+    origin: Compilation | None = None
+    """The function's first compile, which has JAX's own module and options."""
+    platform: str | None = None
+    callbacks: tuple[Any, ...] = ()
+    """The Python functions that the modules call, by index."""
+    placement: Placement | None = None
+    """What the partitioner chose, if there are several devices. Partitioned modules no longer say."""

@@ -1,0 +1,173 @@
+"""Runs or compiles any module: binds its arguments, fixes its shapes, lowers what is left, and hands it to XLA."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from hlo_viz import passes, rewrite
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.call import Flat, TracedCall
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import Compilation, StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ir.types import Tensor
+from hlo_viz.xla import arguments, pipeline, probe, refusals, shapes
+from hlo_viz.xla import run as xla
+from hlo_viz.xla.arguments import signature
+from hlo_viz.xla.edits import prune
+from hlo_viz.xla.entry import without_checks
+from hlo_viz.xla.run import TIMEOUT
+
+__all__ = ["TIMEOUT", "Flat", "bind", "compile", "node_values", "real", "run", "signature", "timer"]
+
+Kwargs = Mapping[str, Any] | None
+
+
+def bind(program: Program, args: Sequence[Any], *, call: TracedCall | None = None, kwargs: Kwargs = None) -> Flat:
+    """The module's flat arguments, checked. With a traced call, `args` are the function's own unless they are `Flat`."""
+    _reachable(program)  # That a module cannot run at all matters more than its arguments.
+    return arguments.bind(program, args, call, kwargs)
+
+
+def run(
+    program: Program,
+    args: Sequence[Any],
+    *,
+    optimize: bool = False,
+    call: TracedCall | None = None,
+    kwargs: Kwargs = None,
+    timeout: float | None = TIMEOUT,
+) -> list[np.ndarray]:
+    """The flat results of the module as written, or with `optimize` as XLA would normally compile it."""
+    flat = bind(program, args, call=call, kwargs=kwargs)
+    return xla.run(_lowered(program, flat), flat, optimize=optimize, call=call, timeout=timeout)
+
+
+def timer(program: Program, args: Sequence[Any], *, call: TracedCall | None = None, kwargs: Kwargs = None) -> float:
+    """The seconds of an optimised run, without its compile or the transfer of its arguments."""
+    flat = bind(program, args, call=call, kwargs=kwargs)
+    return xla.timer(_lowered(program, flat), flat, call=call)
+
+
+def node_values(
+    program: Program,
+    args: Sequence[Any],
+    names: Iterable[str],
+    *,
+    call: TracedCall | None = None,
+    kwargs: Kwargs = None,
+    timeout: float | None = TIMEOUT,
+) -> dict[str, tuple[np.ndarray, ...]]:
+    """The flat values of the named nodes as written, from one compile. Nodes with no single value are left out.
+
+    In a partitioned module each array has a leading axis of devices.
+    """
+    flat = bind(program, args, call=call, kwargs=kwargs)
+    probed, owners = probe.returning(program, names)
+    if call and call.placement:
+        call = replace(call, placement=replace(call.placement, outputs=None))
+    values: dict[str, tuple[np.ndarray, ...]] = {}
+    for name, value in zip(owners, run(probed, flat, call=call, timeout=timeout) if owners else []):
+        values[name] = (*values.get(name, ()), value)
+    return values
+
+
+def real(
+    compilation: Compilation,
+    args: Sequence[Any],
+    *,
+    call: TracedCall | None = None,
+    kwargs: Kwargs = None,
+    timeout: float | None = TIMEOUT,
+) -> list[np.ndarray]:
+    """The flat results of the very executable that the compilation ended in."""
+    program = compilation.start.program
+    flat = bind(program, args, call=call, kwargs=kwargs)
+    call = call or TracedCall()
+    refusals.refuse_missing_host(_reachable(program), bool(call.callbacks))
+    compilation = pipeline.captured(compilation, call)
+    job = compilation.job()
+    if executable := compilation.executable():
+        job = replace(job, module=executable, form="executable")
+    return xla.run_job(job, program, flat, call, timeout)
+
+
+def compile(
+    record: TraceRecord,
+    *,
+    disable: Iterable[str] = (),
+    options: Mapping[str, Any] | None = None,
+    like: Sequence[Any] | None = None,
+) -> TraceRecord:
+    """The trace on through XLA's pipeline, started again if it ends inside it. `like` are arguments to take shapes from."""
+    steps = list(record.steps)
+    while steps and steps[-1].origin == "xla":
+        steps.pop()
+    record = replace(record, steps=tuple(steps))
+    is_jax_module = record.call and record.call.origin and record.call.origin.start is record.final
+    if not is_jax_module:
+        record = _with_lowering_steps(record, like)
+    names = (disable,) if isinstance(disable, str) else tuple(disable)
+    return pipeline.compile_final(record, names, dict(options or {}))
+
+
+def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> TraceRecord:
+    program = record.final.program
+    dynamic = [type_ for type_ in arguments.parameter_types(_reachable(program)) if _is_unbounded(type_)]
+    if dynamic and like is None:
+        raise HloVizError(
+            f"XLA compiles for fixed shapes, and {program.entry} takes {dynamic[0]}. "
+            "Give arguments to take them from: .compile(like=[x, ...])"
+        )
+    flat = None if like is None else bind(program, [like] if hasattr(like, "shape") else like, call=record.call)
+    if flat is not None and _has_dynamic_parameters(program):
+        record = _with_step(record, "specialize-arguments", passes.specialize(_as_mlir(program), flat))
+    record = rewrite.apply(record, passes.lowerings(_reachable(record.final.program)))
+    program = record.final.program
+    if program.syntax == "mlir" and (refusals.foreign_ops(_reachable(program)) or shapes.needs_refining(program)):
+        record = _with_step(record, "stablehlo-refine-shapes", _lowered(program, flat))
+    return record
+
+
+def _with_step(record: TraceRecord, name: str, after: Program) -> TraceRecord:
+    step = StepRecord(name, record.final, Snapshot.of(after), "mlir", reference=True)
+    return replace(record, steps=(*record.steps, step))
+
+
+# One program is run on one input after another, and `xla.run` knows it by identity.
+@lru_cache(maxsize=4)
+def _reachable(program: Program) -> Program:
+    """The part of the module that a run reaches, if that can run."""
+    program = without_checks(prune(program))
+    refusals.refuse_unknown_values(program)
+    return program
+
+
+def _lowered(program: Program, flat: Flat | None) -> Program:
+    """The program as HLO or StableHLO with no unbounded shape."""
+    program = _reachable(program)
+    is_dynamic = flat is not None and _has_dynamic_parameters(program)
+    if program.syntax == "hlo" and not is_dynamic:
+        return program
+    program = passes.lower(_as_mlir(program), flat)
+    refusals.refuse_foreign_ops(program)
+    if flat is not None and _has_dynamic_parameters(program):
+        program = passes.specialize(program, flat)
+    return shapes.refine(program) if is_dynamic or shapes.needs_refining(program) else program
+
+
+def _as_mlir(program: Program) -> Program:
+    return shapes.as_stablehlo(program) if program.syntax == "hlo" else program
+
+
+def _has_dynamic_parameters(program: Program) -> bool:
+    return any(isinstance(type_, Tensor) and not type_.is_static for type_ in arguments.parameter_types(program))
+
+
+def _is_unbounded(type_: object) -> bool:
+    return isinstance(type_, Tensor) and type_.max_shape is None

@@ -1,0 +1,130 @@
+"""Compiles with XLA's dumps turned on, and makes steps of them."""
+
+from __future__ import annotations
+
+import io
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hlo_viz import jaxlib_api
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import mlir
+from hlo_viz.formats.dump import steps_of_dump
+from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.records import EXPORT, Compilation, StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.xla import runtime
+from hlo_viz.xla.job import Job
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Captured(Compilation):
+    """A compilation that ran here. Its parts are made when first asked for."""
+
+    job: Callable[[], Job] = field(repr=False)
+    executable: Callable[[], bytes] = field(repr=False)
+    """Serialized; empty if the compile failed or the executable cannot leave its process."""
+    restore_names: Callable[[str], str] = field(default=str, repr=False)
+    """Turns the names in what XLA prints into those of the steps."""
+
+
+class DumpFolder:
+    """A temporary folder that goes when the last snapshot in it does."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        return {
+            "xla_dump_to": str(self.path),
+            "xla_dump_hlo_pass_re": ".*",  # This very pattern skips the passes that changed nothing.
+            "xla_dump_hlo_as_text": True,
+            "xla_dump_large_constants": True,
+            # The user's XLA_FLAGS may have narrowed or altered the dumps.
+            "xla_dump_hlo_module_re": "",
+            "xla_dump_hlo_pipeline_re": "",
+            "xla_dump_disable_metadata": False,
+        }
+
+    @property
+    def first(self) -> Path | None:
+        """The module as it reached XLA's first pass."""
+        return next(self.path.glob("*before_optimizations.txt"), None)
+
+    def steps(self, compilation: Compilation) -> tuple[StepRecord, ...]:
+        """The export and XLA's passes, as far as they got."""
+        if self.first is None:
+            return ()
+        dumped = steps_of_dump(self.path, keep_alive=self)
+        export = StepRecord(EXPORT, compilation.start, dumped.initial, "xla")
+        return tuple(replace(step, compilation=compilation) for step in (export, *dumped.steps))
+
+
+def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
+    """JAX's StableHLO for the function, then its export to HLO and each of XLA's passes that changed it.
+
+    It compiles in this process, where the function's callbacks, custom calls and devices are.
+    """
+    from hlo_viz.xla.function import Signature, lower
+
+    traced = lower(function, args, kwargs)
+    with runtime.xla_errors("compile"):
+        lowering = jaxlib_api.lowering_of(traced.lowered)
+    signature = Signature(traced, lowering)
+    is_abstract = not (args or kwargs) and bool(traced.args or traced.kwargs)
+    arguments = None if is_abstract else signature.remember(args, kwargs)
+    platform = lowering.backend.platform
+    folder = DumpFolder()
+    executable, failure = None, None
+    lowering.options.env_option_overrides = list({**lowering.overrides, **folder.options}.items())
+    try:
+        with runtime.xla_errors("compile"):
+            executable = jaxlib_api.compile_module(
+                lowering.backend, lowering.module, lowering.devices, lowering.options, lowering.callbacks
+            )
+    except HloVizError as error:
+        failure = error
+    lowering.options.env_option_overrides = []
+
+    initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
+    compilation = Captured(
+        initial,
+        platform,
+        job=cache(lambda: _job_of(lowering)),
+        executable=cache(lambda: executable.serialize() if executable and not lowering.callbacks else b""),
+    )
+    placement = runtime.placement_of(executable) if executable else None
+    call = TracedCall(signature.flatten, arguments, compilation, platform, lowering.callbacks, placement)
+    name = lowering.module.operation.attributes["sym_name"].value
+    return finish(TraceRecord(name, initial, folder.steps(compilation), platform, traced.notes, call=call), failure)
+
+
+def finish(record: TraceRecord, failure: HloVizError | None) -> TraceRecord:
+    """The record, or the failure with the record in it."""
+    if failure is None:
+        return record
+    where = f"The last step that finished is {record.steps[-1].name}" if record.steps else "No pass had finished"
+    raise type(failure)(f"{failure}\n{where}; the error's .trace holds the steps so far.", trace=record) from failure
+
+
+def _job_of(lowering: jaxlib_api.Lowering) -> Job:
+    """JAX's own module and options, so that XLA names and rewrites everything as it did the first time."""
+    bytecode = io.BytesIO()
+    lowering.module.operation.write_bytecode(bytecode)
+    return Job(
+        bytecode.getvalue(),
+        "mlir",
+        lowering.backend.platform,
+        partitions=len(lowering.devices),
+        options=tuple(lowering.overrides.items()),
+        jax_options=lowering.options.SerializeAsString(),
+        device_ids=tuple(device.id for device in lowering.devices),
+    )

@@ -1,0 +1,37 @@
+"""One compile, as plain data that can cross to the worker."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+DISABLED_PASSES = "xla_disable_hlo_passes"
+
+
+@dataclass(frozen=True)
+class Job:
+    module: str | bytes = field(repr=False)
+    form: Literal["hlo", "mlir", "executable"]
+    platform: str | None = None
+    """None for the default backend."""
+    replicas: int = 1
+    partitions: int = 1
+    partitioned: bool = False
+    """Whether the module is already what each device runs."""
+    strict: bool = False
+    options: tuple[tuple[str, Any], ...] = ()
+    """XLA's flags."""
+    jax_options: bytes | None = field(default=None, repr=False)
+    """The serialized CompileOptions of a traced function. Ours are the defaults."""
+    device_ids: tuple[int, ...] = ()
+    """The devices of a traced function. We take the first ones."""
+
+    def with_options(self, options: Mapping[str, Any], disable: tuple[str, ...] = ()) -> Job:
+        """The job with more flags set and more passes turned off."""
+        before = dict(self.options)
+        merged = {**before, **options}
+        off = [name for name in (before.get(DISABLED_PASSES), options.get(DISABLED_PASSES), *disable) if name]
+        if off:
+            merged[DISABLED_PASSES] = ",".join(off)
+        return replace(self, options=tuple(merged.items()))

@@ -1,0 +1,116 @@
+"""Takes a module through XLA's pipeline in the worker, with passes turned off or flags changed."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlo
+from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.records import Compilation, StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.xla import runtime
+from hlo_viz.xla.capture import Captured, DumpFolder, finish
+from hlo_viz.xla.devices import devices_of
+from hlo_viz.xla.dispatch import dispatch
+from hlo_viz.xla.job import Job
+from hlo_viz.xla.names import UNWRAPPING, Names, with_hidden_constants
+from hlo_viz.xla.run import as_input, job_of
+
+_PASS_IN_LOG = re.compile(r"\] +(?:Running HLO pass pipeline on module .*:|HLO pass) (.+)")
+_SMALLEST_MODULE = "ENTRY main { x = f32[2] parameter(0)\n ROOT y = f32[2] negate(x) }"
+
+
+def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mapping[str, Any]) -> TraceRecord:
+    """The record with XLA's passes over its last snapshot, which has nothing left to lower."""
+    call = record.call or TracedCall()
+    start = record.final
+    job, names = _job(start, call)
+    _check_options(options)
+    _check_pass_names(disable, job, call)
+    job = job.with_options(options, disable)
+    folder = DumpFolder()
+    executable, placement, failure = b"", None, None
+    try:
+        executable, placement = dispatch(runtime.build, job.with_options(folder.options))
+    except HloVizError as error:
+        failure = error
+    if names and folder.first:
+        names.learn(hlo.read(folder.first.read_text("utf-8")))
+        names.restore_files(folder.path)
+    backend = dispatch(runtime.platform_of, job)
+    compilation = Captured(
+        start,
+        backend,
+        disable,
+        options,
+        job=lambda: job,
+        executable=lambda: b"" if call.callbacks else executable,
+        restore_names=names.restore if names else str,
+    )
+    steps = folder.steps(compilation)
+    if placement and not job.partitioned:
+        record = replace(record, call=replace(call, placement=placement))
+    steps = _with_unwrapping_in_export(steps) if names else steps
+    return finish(replace(record, steps=record.steps + steps, backend=backend), failure)
+
+
+def captured(compilation: Compilation, call: TracedCall | None) -> Captured:
+    """The compilation with its job and executable. One that was read from a file is run again for them."""
+    if isinstance(compilation, Captured):
+        return compilation
+    record = TraceRecord("", compilation.start, call=call)
+    again = compile_final(record, compilation.disable, compilation.options).steps[0].compilation
+    assert isinstance(again, Captured)
+    return again
+
+
+def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Names | None]:
+    if isinstance(call.origin, Captured) and call.origin.start is start:
+        return call.origin.job(), None
+    program = as_input(start.program)
+    if program.syntax == "mlir":
+        return job_of(program, call.platform), None
+    names = Names(program)
+    program = names.tagged()
+    return job_of(with_hidden_constants(program) if devices_of(program).count == 1 else program, call.platform), names
+
+
+def _with_unwrapping_in_export(steps: tuple[StepRecord, ...]) -> tuple[StepRecord, ...]:
+    """The wrappers around the constants are ours, so no snapshot with them is shown."""
+    last = max((index for index, step in enumerate(steps) if UNWRAPPING in step.pipeline), default=0)
+    return (replace(steps[0], after=steps[last].after), *steps[last + 1 :]) if steps else ()
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if not isinstance(value, bool | int | float | str):
+            raise HloVizError(f"the value of XLA's flag {name} should be a bool, a number or a string, not {value!r}")
+        if str(name).startswith("xla_dump"):
+            raise HloVizError(f"{name} cannot be set: the steps are made of XLA's dumps. To keep them, use .save(path)")
+
+
+def _check_pass_names(disable: tuple[str, ...], job: Job, call: TracedCall) -> None:
+    """XLA ignores a name that it does not know, and a misspelt pass would seem to make no difference."""
+    if not disable or set(disable) <= _usual_passes(call.platform):
+        return
+    known = _usual_passes(call.platform) | _passes_of(job)
+    for name in disable:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known)
+            hint = f"Did you mean {' or '.join(close)}?" if close else "A step's name is that of its pass."
+            raise HloVizError(f"XLA has no pass named {name!r} for this module. {hint}")
+
+
+@cache
+def _usual_passes(platform: str | None) -> frozenset[str]:
+    return _passes_of(Job(_SMALLEST_MODULE, "hlo", platform))
+
+
+def _passes_of(job: Job) -> frozenset[str]:
+    return frozenset(_PASS_IN_LOG.findall(dispatch(runtime.log, job, {"hlo_pass_pipeline": 1})))

@@ -1,0 +1,112 @@
+"""Runs HLO or StableHLO on flat arrays: as written, or as XLA would normally compile it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from hlo_viz.formats import hlo, mlir
+from hlo_viz.ir.call import Flat, Placement, TracedCall
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Token
+from hlo_viz.xla import refusals, runtime
+from hlo_viz.xla.arguments import bind, parameter_types, result_types
+from hlo_viz.xla.barriers import with_barriers
+from hlo_viz.xla.devices import devices_of
+from hlo_viz.xla.dispatch import dispatch
+from hlo_viz.xla.edits import expand, prune, without
+from hlo_viz.xla.entry import as_main, without_checks
+from hlo_viz.xla.job import Job
+from hlo_viz.xla.logical import logical
+
+TIMEOUT = 60.0
+"""Seconds for a run, not counting its compile."""
+
+_LOADED = TracedCall()
+_TOKEN = np.zeros(0, bool)
+
+
+def run(
+    program: Program,
+    args: Sequence[Any],
+    *,
+    optimize: bool = False,
+    call: TracedCall | None = None,
+    timeout: float | None = TIMEOUT,
+) -> list[np.ndarray]:
+    """The flat results of a program with nothing to lower and no unbounded shape, tokens left out."""
+    call = call or _LOADED
+    return run_job(_job_to_run(program, call, strict=not optimize), program, args, call, timeout)
+
+
+def timer(program: Program, args: Sequence[Any], *, call: TracedCall | None = None) -> float:
+    """The seconds of an optimised run, without its compile."""
+    call = call or _LOADED
+    job = _job_to_run(program, call, strict=False)
+    return dispatch(runtime.time_run, job, *_inputs(job, program, args, call), callbacks=call.callbacks)
+
+
+def run_job(
+    job: Job, program: Program, args: Sequence[Any], call: TracedCall, timeout: float | None
+) -> list[np.ndarray]:
+    """Runs a job that has the signature of `program`."""
+    arrays, placement = _inputs(job, program, args, call)
+    dispatch(runtime.prepare, job, callbacks=call.callbacks)
+    results = dispatch(runtime.execute, job, arrays, placement, callbacks=call.callbacks, timeout=timeout)
+    return [
+        np.stack(shards) if len(shards) > 1 else shards[0]
+        for shards, type_ in zip(results, result_types(program))
+        if not isinstance(type_, Token)
+    ]
+
+
+def as_input(program: Program) -> Program:
+    """The program in the form that XLA's compiler takes, or an error that says why there is none."""
+    program = without_checks(prune(program))
+    refusals.refuse_unknown_values(program)
+    refusals.refuse_foreign_ops(program)
+    if program.syntax == "mlir":
+        return as_main(program)
+    if devices_of(program).partitioned:
+        program = expand(program, lambda instr: [instr._replace(attrs=without(instr.attrs, ("sharding",)))])
+    return logical(program)
+
+
+def job_of(program: Program, platform: str | None) -> Job:
+    """The job that compiles what `as_input` gave."""
+    devices = devices_of(program)
+    text = hlo.write(program) if program.syntax == "hlo" else mlir.write_generic(program)
+    return Job(text, program.syntax, platform, devices.replicas, devices.partitions, devices.partitioned)
+
+
+def _job_to_run(program: Program, call: TracedCall, strict: bool) -> Job:
+    return _cached_job(program, call.platform, bool(call.callbacks), strict)
+
+
+@lru_cache(maxsize=4)
+def _cached_job(program: Program, platform: str | None, has_callbacks: bool, strict: bool) -> Job:
+    program = as_input(program)
+    refusals.refuse_missing_host(program, has_callbacks)
+    if program.syntax == "hlo":
+        # Source positions are most of the text, and a run has no use for them.
+        program = replace(expand(program, lambda instr: [_anonymous(instr)]), preamble="")
+    return replace(job_of(with_barriers(program) if strict else program, platform), strict=strict)
+
+
+def _anonymous(instr: Instr) -> Instr:
+    return Instr(instr.name, instr.op, instr.operands, instr.types, instr.attrs, instr.bodies)
+
+
+def _inputs(
+    job: Job, program: Program, args: Sequence[Any], call: TracedCall
+) -> tuple[list[np.ndarray], Placement | None]:
+    """An array for every parameter, tokens included, and their placement unless the executable knows it."""
+    placement = (call.placement or Placement()) if job.partitioned else None
+    stacked = placement is not None and placement.inputs is None
+    token = np.zeros((job.replicas * job.partitions, 0), bool) if stacked else _TOKEN
+    given = iter(bind(program, Flat(args), call))
+    return [token if isinstance(type_, Token) else next(given) for type_ in parameter_types(program)], placement

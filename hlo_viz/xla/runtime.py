@@ -1,0 +1,205 @@
+"""Compiles and executes jobs on JAX's runtime. These functions run in the worker wherever they can."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from hlo_viz import jaxlib_api
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.call import Placement, Tiling
+from hlo_viz.xla.job import Job
+
+# A backend with no row keeps the barriers until it schedules, so that they alone hold its optimisations back.
+_STRICT_DISABLED = {"cpu": ("algsimp", "constant_folding", "cse", "simplify-fp-conversions", "fusion")}
+_STRICT_OPTIONS = {"xla_allow_excess_precision": False, "xla_backend_optimization_level": 0}
+_PARTITIONING = ("shardy-xla", "sharding-propagation", "spmd-partitioning")
+
+_TIMED_SECONDS = 0.2
+_TIMED_RUNS = range(3, 200)
+_LONGEST_MESSAGE = 2000
+
+
+def prepare(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
+    """Compiles ahead of `execute`, so that a run's time limit does not count its compile."""
+    _loaded(job, callbacks)
+
+
+def execute(
+    job: Job, arrays: Sequence[np.ndarray], placement: Placement | None, callbacks: tuple[Any, ...] = ()
+) -> list[list[np.ndarray]]:
+    """Each result as a list that holds the whole array, or one for each device where there is no tiling for it.
+
+    With no placement, the executable's own says how the arrays are spread.
+    """
+    executable = _loaded(job, callbacks)
+    placement = placement or placement_of(executable)
+    with xla_errors("run"):
+        results = _launch(executable, _put(executable, arrays, placement))
+        shards = [[np.array(shard) for shard in result] for result in results]
+    if placement and placement.outputs is not None:
+        return [[tiling.join(result)] for tiling, result in zip(placement.outputs, shards)]
+    return shards
+
+
+def time_run(
+    job: Job, arrays: Sequence[np.ndarray], placement: Placement | None, callbacks: tuple[Any, ...] = ()
+) -> float:
+    """The seconds of the fastest of several runs, with the arguments already on the device."""
+    import jax
+
+    executable = _loaded(job, callbacks)
+    placement = placement or placement_of(executable)
+    times: list[float] = []
+    buffers: list[Any] = []
+    with xla_errors("run"):
+        while len(times) < _TIMED_RUNS.start or (sum(times) < _TIMED_SECONDS and len(times) < _TIMED_RUNS.stop):
+            if not buffers or any(buffer.is_deleted() for buffer in buffers):  # The last run took donated ones.
+                buffers = jax.block_until_ready(_put(executable, arrays, placement))
+            start = time.perf_counter()
+            jax.block_until_ready(_launch(executable, buffers))
+            times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def build(job: Job, callbacks: tuple[Any, ...] = ()) -> tuple[bytes, Placement | None]:
+    """Compiles afresh, for the sake of the job's dumps. The executable is serialized unless it has callbacks."""
+    executable = _compile(job, callbacks)
+    return b"" if callbacks else executable.serialize(), placement_of(executable)
+
+
+def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = ()) -> str:
+    """What XLA logs while it compiles, up to its end or its failure."""
+    with tempfile.TemporaryFile() as file:
+        with _stderr_into(file.fileno()), jaxlib_api.verbose_logging(levels), suppress(HloVizError):
+            _compile(job, callbacks)
+        file.seek(0)
+        return file.read().decode(errors="replace")
+
+
+def platform_of(job: Job, callbacks: tuple[Any, ...] = ()) -> str:
+    return _backend(job).platform
+
+
+def placement_of(executable: Any) -> Placement | None:
+    """None for one device."""
+    count = len(executable.local_devices())
+    if count == 1:
+        return None
+    inputs, outputs = (
+        tuple(Tiling(jaxlib_api.tiles_of(sharding, count)) for sharding in shardings or ())
+        for shardings in (executable.get_parameter_shardings(), executable.get_output_shardings())
+    )
+    return Placement(inputs, outputs)
+
+
+@contextmanager
+def xla_errors(verb: str) -> Iterator[None]:
+    """Turns what jaxlib raises, which is of many classes, into our error."""
+    try:
+        yield
+    except HloVizError:
+        raise
+    except Exception as error:
+        message = str(error).strip()
+        cut = " …" if len(message) > _LONGEST_MESSAGE else ""
+        raise HloVizError(f"XLA could not {verb} the module: {message[:_LONGEST_MESSAGE]}{cut}") from error
+
+
+def _compile(job: Job, callbacks: tuple[Any, ...]) -> Any:
+    from jaxlib.mlir import ir
+
+    backend = _backend(job)
+    devices = _devices(job, backend)
+    jaxlib_api.initialize_custom_calls()
+    with xla_errors("compile"):
+        options = _options(job, backend, devices)
+        if job.form == "executable":
+            assert isinstance(job.module, bytes)
+            return jaxlib_api.load_executable(backend, job.module, devices, options)
+        source = jaxlib_api.hlo_to_stablehlo(str(job.module)) if job.form == "hlo" else job.module
+        module = ir.Module.parse(source, jaxlib_api.mlir_context())
+        return jaxlib_api.compile_module(backend, module, devices, options, callbacks)
+
+
+# Verification runs the same few modules on one input after another.
+_loaded = lru_cache(maxsize=8)(_compile)
+
+
+def _backend(job: Job) -> Any:
+    from jax.extend import backend
+
+    return backend.get_backend(job.platform)
+
+
+def _devices(job: Job, backend: Any) -> list[Any]:
+    available = backend.local_devices()
+    count = job.replicas * job.partitions
+    if count > len(available):
+        raise HloVizError(
+            f"the module is for {count} devices, and JAX has {len(available)} here. To simulate them on the CPU, call "
+            f'jax.config.update("jax_num_cpu_devices", {count}) before anything else uses JAX'
+        )
+    by_id = {device.id: device for device in available}
+    return [by_id[id_] for id_ in job.device_ids] or available[:count]
+
+
+def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
+    from jax.extend.backend import get_compile_options
+
+    if job.strict:
+        job = job.with_options(_STRICT_OPTIONS, _STRICT_DISABLED.get(backend.platform, ()))
+    if job.partitioned:
+        job = job.with_options({}, _PARTITIONING)
+    if job.jax_options is not None:
+        options = jaxlib_api.parse_compile_options(job.jax_options)
+    else:
+        assignment = np.reshape([device.id for device in devices], (job.replicas, job.partitions))
+        options = get_compile_options(job.replicas, job.partitions, assignment, backend=backend)
+    options.env_option_overrides = list(job.options)
+    return options
+
+
+def _put(executable: Any, arrays: Sequence[np.ndarray], placement: Placement | None) -> list[Any]:
+    import jax
+
+    devices = executable.local_devices()
+    # The copies keep a donation from writing to the caller's memory, which the CPU's buffers may share.
+    with jax.enable_x64(True):
+        if placement is None:
+            return [jax.device_put(np.array(array), devices[0]) for array in arrays]
+        # XLA takes each device's buffer as it comes, so any sharding over these devices will carry them.
+        carrier = jax.NamedSharding(jax.sharding.Mesh(devices, "device"), jax.P())
+        buffers = []
+        for index, array in enumerate(arrays):
+            shards = list(array) if placement.inputs is None else placement.inputs[index].split(array)
+            placed = [jax.device_put(np.array(shard), device) for shard, device in zip(shards, devices)]
+            buffers.append(jax.make_array_from_single_device_arrays(placed[0].shape, carrier, placed))
+        return buffers
+
+
+def _launch(executable: Any, buffers: Sequence[Any]) -> list[list[Any]]:
+    results = executable.execute_sharded(buffers, with_tokens=True)
+    shards = results.disassemble_into_single_device_arrays()
+    results.consume_token().block_until_ready()  # A callback may have no result to wait for.
+    return shards
+
+
+@contextmanager
+def _stderr_into(descriptor: int) -> Iterator[None]:
+    sys.stderr.flush()
+    original = os.dup(2)
+    os.dup2(descriptor, 2)
+    try:
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
