@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 from typing import Literal, NamedTuple
@@ -72,7 +72,7 @@ class Body:
     root: str
     """HLO's ROOT or MLIR's terminator; empty if the body has neither."""
     kind: Literal["computation", "function", "region"] = "computation"
-    attrs: Mapping[str, str] = NO_ATTRS
+    attrs: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def by_name(self) -> Mapping[str, Instr]:
@@ -95,7 +95,7 @@ class Program:
     bodies: Mapping[str, Body]
     """Every computation, function and region, by a name unique among them."""
     entry: str
-    attrs: Mapping[str, str] = NO_ATTRS
+    attrs: Mapping[str, str] = field(default_factory=dict)
     preamble: str = ""
     """Module-level text that the format writes back as it is: HLO's stack frame tables, MLIR's meshes."""
 
