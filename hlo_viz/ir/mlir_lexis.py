@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
+from functools import lru_cache
 
 from hlo_viz.errors import HloVizError
 
@@ -68,7 +70,7 @@ def read_entries(text: str) -> dict[str, str]:
     return entries
 
 
-def write_entries(entries: dict[str, str]) -> str:
+def write_entries(entries: Mapping[str, str]) -> str:
     return ", ".join(
         identifier(key) if text == "unit" else f"{identifier(key)} = {text}" for key, text in entries.items()
     )
@@ -95,6 +97,7 @@ def unquote(text: str) -> str:
     return unquote_bytes(text).decode(errors="replace") if "\\" in text else text[1:-1]
 
 
+@lru_cache(maxsize=4096)
 def identifier(name: str) -> str:
     """A name as a dictionary key or after an @: bare if MLIR allows that, else quoted."""
     return name if re.fullmatch(BARE_ID, name, re.ASCII) else quote(name)

@@ -1,0 +1,95 @@
+"""MLIR's locations, to and from an instruction's source, scope and name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from hlo_viz.formats.mlir.scanner import PASTED
+from hlo_viz.formats.user_frame import is_library
+from hlo_viz.ir.mlir_lexis import STRING, item_end, quote, split, unquote
+from hlo_viz.ir.program import Instr, Source
+
+_HEAD = re.compile(
+    rf"\s*(?:(?P<alias>#[\w$.\-]+)|(?P<file>{STRING}):(?P<line>\d{{1,10}})|(?P<name>{STRING})(?P<child>\()?"
+    r"|(?P<call>callsite\()|(?P<fused>fused))"
+)
+_CALL_PIECE = re.compile(rf"{STRING}|[()\[\]]| at ")
+_MOST_PARTS = 1000
+"""How much of one location is searched. Aliases can make it endless."""
+
+
+class Place(NamedTuple):
+    source: Source | None = None
+    scope: str = ""
+    tag: str = ""
+    """The name that the instruction had when `write_tagged` wrote it."""
+
+
+def read_place(text: str, aliases: Mapping[str, str]) -> Place:
+    """The outermost name is the scope, and the innermost frame outside libraries is the source."""
+    scope = tag = frame_name = ""
+    in_call = False
+    innermost = None
+    pending = [text]
+    for _ in range(_MOST_PARTS):
+        if not pending:
+            break
+        text = pending.pop()
+        head = _HEAD.match(text)
+        if not head:
+            continue
+        if head["alias"]:
+            pending.append(aliases.get(head["alias"], ""))
+        elif head["file"]:
+            source = Source(unquote(head["file"]), int(head["line"]))
+            if not is_library(source.file):
+                return Place(source, scope, tag)
+            innermost, frame_name = innermost or source, ""
+        elif head["name"]:
+            name = unquote(head["name"])
+            # JAX and TensorFlow put the op's type, as `add:`, before its name. In a call stack, the name right
+            # around a position is a Python function's.
+            if not scope and not name.endswith(":"):
+                scope, frame_name = (frame_name, name) if in_call else (name, "")
+            if head["child"]:
+                pending.append(text[head.end() :])
+        elif head["call"]:
+            in_call, scope = True, scope or frame_name
+            pending += reversed(_call_parts(text[head.end() :]))
+        else:
+            start = head.end()
+            if text.startswith("<", start):
+                end = item_end(text, start + 1, "")
+                tag = tag or unquote(text[start + 1 : end])
+                start = end + 1
+            pending += reversed(split(text[start + 1 : item_end(text, start + 1, "")]))
+    return Place(innermost, scope or frame_name, tag)
+
+
+def _call_parts(text: str) -> tuple[str, ...]:
+    """The callee and the caller in `callee at caller`."""
+    depth = 0
+    for piece in _CALL_PIECE.finditer(text):
+        if piece[0] == " at " and not depth:
+            return text[: piece.start()], text[piece.end() :]
+        depth += (piece[0] in "([") - (piece[0] in ")]")
+    return (text,)
+
+
+def _write(source: Source | None, scope: str) -> str:
+    position = f"{quote(source.file)}:{source.line}:0" if source else ""
+    return f"{quote(scope)}({position})" if scope and position else quote(scope) if scope else position
+
+
+def write_readable(instr: Instr) -> str:
+    """A line of an MLIR text is left out: once read, the new text's own lines take its place."""
+    in_text = instr.source and instr.source.file.endswith((PASTED, ".mlir", ".stablehlo", ".log", ".txt"))
+    place = _write(None if in_text else instr.source, instr.scope)
+    return f" loc({place})" if place else ""
+
+
+def write_tagged(instr: Instr) -> str:
+    """The name rides as a fused location's metadata, which MLIR's passes keep and XLA's export looks through."""
+    return f" loc(fused<{quote(instr.name)}>[{_write(instr.source, instr.scope) or 'unknown'}])"

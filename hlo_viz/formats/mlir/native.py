@@ -1,0 +1,139 @@
+"""What jaxlib does for us: it hands over JAX's modules, and verifies, reprints and runs passes in the worker."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from hlo_viz import jaxlib_api, worker
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats.mlir.assemble import read_printed
+from hlo_viz.formats.mlir.identity import carry_over, pair_by_structure, pair_by_tags
+from hlo_viz.formats.mlir.names import Names
+from hlo_viz.formats.mlir.writer import write_generic
+from hlo_viz.ir.mlir_lexis import STRING, split, unquote
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Tensor
+
+_TAG = re.compile(rf"fused<({STRING})>")
+_OWN_LINE = re.compile(r'loc\("-":(\d+):')
+_WHERE = re.compile(r"^\[at (.*?)\] ")
+
+
+def from_module(module: Any) -> Program:
+    """A module of jaxlib's, with instructions named for their ops and placed at the user's own lines."""
+    return read_printed(print_generic(module))[0]
+
+
+def print_generic(module: Any) -> str:
+    text: str = module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True, assume_verified=True)
+    return text
+
+
+def verify(program: Program) -> None:
+    """Raises if MLIR's verifier rejects the program."""
+    _ask(program, "")
+
+
+def reprint(program: Program) -> Program:
+    """The same program with everything as jaxlib's generic form has it, so that no op is verbatim."""
+    return _as_successor(program, *read_printed(_ask(program, "")[0], program.entry))
+
+
+def run_passes(program: Program, pipeline: str) -> Program:
+    """jaxlib's passes, such as `canonicalize,cse`. If they change nothing, the result is `program` itself."""
+    # A private entry would be dead code to symbol-dce and inline.
+    visible = replace(program.main, attrs={k: v for k, v in program.main.attrs.items() if k != "sym_visibility"})
+    start, end = _ask(replace(program, bodies={**program.bodies, program.entry: visible}), pipeline)
+    if start == end:
+        return program
+    # MLIR respells attributes and fills in defaults, so only its own two printings can be compared.
+    before = _as_successor(program, *read_printed(start, program.entry))
+    after = _as_successor(before, *read_printed(end, program.entry))
+
+    def restore(instr: Instr) -> Instr:
+        printed, original = before.instrs.get(instr.name), program.instrs.get(instr.name)
+        if printed is None or original is None or instr.attrs != printed.attrs:
+            return instr
+        return original if instr is printed else instr._replace(attrs=original.attrs)
+
+    bodies = {}
+    for name, body in after.bodies.items():
+        printed, original = before.bodies.get(name), program.bodies.get(name)
+        attrs = original.attrs if original and printed and body.attrs == printed.attrs else body.attrs
+        unchanged = original and body is printed
+        bodies[name] = (
+            original if original and unchanged else replace(body, instrs=tuple(map(restore, body.instrs)), attrs=attrs)
+        )
+    if bodies == program.bodies and (after.attrs, after.preamble) == (before.attrs, before.preamble):
+        return program
+    attrs = program.attrs if after.attrs == before.attrs else after.attrs
+    preamble = program.preamble if after.preamble == before.preamble else after.preamble
+    return replace(after, bodies=bodies, attrs=attrs, preamble=preamble)
+
+
+def _as_successor(before: Program, after: Program, tags: dict[str, str]) -> Program:
+    pairs = pair_by_structure(before, after, pair_by_tags(before, after, tags), loosely=False)
+    return carry_over(before, after, pairs, Names(before.instrs))
+
+
+def _ask(program: Program, pipeline: str) -> tuple[str, str]:
+    try:
+        return worker.call(_run, write_generic(program), pipeline)
+    except worker.Aborted as error:
+        raise HloVizError(f"MLIR crashed on this module{pipeline and f' in {pipeline}'}: {error}") from None
+    except HloVizError as error:
+        where = _WHERE.match(str(error))
+        if not where:
+            raise
+        message, instr = str(error)[where.end() :], program.instrs.get(where[1])
+        if instr:
+            message += f" (at {instr.name}{f', from {instr.source}' if instr.source else ''})"
+            types = [*instr.types, *map(program.type_of, instr.operands)]
+            if any(isinstance(type_, Tensor) and type_.shape is None for type_ in types):
+                message += ". StableHLO has no unranked types: give the function's arguments a rank first"
+        raise HloVizError(message) from None
+
+
+def _run(text: str, pipeline: str) -> tuple[str, str]:
+    """In the worker: the module's generic text before and after the pipeline."""
+    from jaxlib.mlir import ir
+
+    with jaxlib_api.mlir_context():
+        doing = "MLIR rejects the module"
+        try:
+            module = ir.Module.parse(text)
+            start = print_generic(module)
+            doing = f"{pipeline} failed"
+            for name in split(pipeline):
+                _pass_manager(name).run(module.operation)
+        except ir.MLIRError as error:
+            first = next(iter(error.error_diagnostics), None)
+            where, cause = (_culprit(str(first.location), text), first.message) if first else ("", error.message)
+            raise HloVizError(f"[at {where}] {doing}: {cause[:600]}") from None
+        return start, print_generic(module) if pipeline else start
+
+
+def _pass_manager(name: str) -> Any:
+    from jaxlib.mlir import passmanager
+
+    causes = []
+    # Nothing says beforehand whether a pass is one for modules or for functions.
+    for nest in ("builtin.module({})", "builtin.module(func.func({}))"):
+        try:
+            return passmanager.PassManager.parse(name if name.startswith("builtin.module(") else nest.format(name))
+        except ValueError as error:
+            causes.append(re.sub(r"^.*?error: ", "", str(error)).splitlines()[0])
+    raise HloVizError(
+        f"jaxlib cannot run the pass {name!r}: {causes[0]}. It has canonicalize, cse, inline, sccp, symbol-dce, "
+        "chlo-legalize-to-stablehlo and stablehlo-refine-shapes, among others"
+    )
+
+
+def _culprit(location: str, text: str) -> str:
+    """The name of the instruction at a diagnostic's location. The parser gives a line of `text` instead."""
+    if own := _OWN_LINE.match(location):
+        location = "".join(text.split("\n")[int(own[1]) - 1 :][:1])
+    tag = _TAG.search(location)
+    return unquote(tag[1]) if tag else ""

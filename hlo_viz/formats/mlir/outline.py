@@ -1,0 +1,268 @@
+"""The modules and function signatures of an MLIR text. Bodies are only skimmed, so a bad one costs no other."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hlo_viz.formats.mlir.locations import Place
+from hlo_viz.formats.mlir.scanner import Scanner, TextError
+from hlo_viz.ir.mlir_lexis import STRING, SYMBOL, item_end, quote, read_entries, split, unquote, write_entries
+from hlo_viz.ir.mlir_types import write_type
+from hlo_viz.ir.types import Type
+
+VALUE = r"%[\w$.\-]+"
+FUNCTION_OP = "op"
+"""The attribute of a function that says what defines it, where that is not `func.func`."""
+
+_KEYWORD = r"(?:\w+\.)?func"
+_HEADER = rf"({_KEYWORD})\s+((?:\w+\s+)*)(?=@)"
+_FUNCTION = re.compile(_HEADER)
+_GENERIC_FUNCTION = re.compile(rf'"({_KEYWORD})"\(\)')
+_ANY_FUNCTION = re.compile(rf'^[ \t]*(?:{_HEADER}|"{_KEYWORD}"\(\))', re.MULTILINE)
+_MODULE = re.compile(r"(?:\w+\.)?module\b(?![\w.])")
+_GENERIC_MODULE = re.compile(r'"(?:\w+\.)?module"\(\)')
+_LOCATION_ALIAS = re.compile(r"(#[\w$.\-]+) = loc\(([^\n]*)\)[ \t]*(?=\n|\Z)")
+_ALIAS = re.compile(r"([#!][\w$.\-]+)\s*=(?:\s*type\b)?")
+_RESOURCES = re.compile(r"\{-#.*?#-\}", re.DOTALL)
+_BLOB = re.compile(rf'({STRING}|[\w$.\-]+):\s*"0x[0-9A-Fa-f]{{8}}([0-9A-Fa-f]*)"')
+_NEXT_BRACE = re.compile(rf'(?:[^{{}}"]++|{STRING}|")*+([{{}}])')
+_VALUE = re.compile(VALUE)
+_STATEMENT = re.compile(r'[%"]|\w+\.\w|return\b')
+_LOCATION = re.compile(r"\s+loc\((?:#[\w$.\-]+|unknown)\)")
+_SYMBOL = re.compile(SYMBOL)
+
+
+class Argument(NamedTuple):
+    name: str
+    type: Type
+    attrs: dict[str, str]
+    location: str
+    position: int
+
+
+@dataclass
+class Function:
+    name: str
+    position: int
+    attrs: dict[str, str] = field(default_factory=dict)
+    """As in the generic form, `function_type` included."""
+    arguments: list[Argument] = field(default_factory=list)
+    body: int | None = None
+    """Where its first op is; None for a declaration."""
+    end: int | None = None
+    """Where its closing brace is; None if the text has none."""
+    error: TextError | None = None
+
+    @property
+    def is_defined(self) -> bool:
+        return self.body is not None or self.error is not None
+
+
+@dataclass
+class Module:
+    scanner: Scanner
+    attrs: dict[str, str] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
+    others: list[str] = field(default_factory=list)
+    """The text of each op that is no function, such as a mesh."""
+    resources: dict[str, str] = field(default_factory=dict)
+    """The hexadecimal bytes behind each `dense_resource`."""
+    is_implicit: bool = False
+    """Whether the text has no `module` around the functions."""
+    is_fragment: bool = False
+    """Whether the text is ops with no function around them."""
+    places: dict[str, Place] = field(default_factory=dict)
+    """The locations that have been read."""
+
+    def default_entry(self) -> str:
+        """`main`, or else the first function that no other calls, a public one if there is one."""
+        defined = [function for function in self.functions.values() if function.is_defined]
+        if any(function.name == "main" for function in defined):
+            return "main"
+        called = {
+            unquote(symbol[1:])
+            for function in defined
+            if function.body is not None
+            for symbol in _SYMBOL.findall(self.scanner.text, function.body, function.end or function.body)
+        }
+        return min(defined, key=lambda f: (f.name in called, f.attrs.get("sym_visibility") == '"private"')).name
+
+
+def read_argument(scanner: Scanner) -> Argument:
+    """`%x: type {attrs} loc(…)`. A declaration's argument has no name."""
+    position = scanner.position
+    value = scanner.match(_VALUE)
+    if value:
+        scanner.expect(":")
+    return Argument(value[0][1:] if value else "", scanner.type(), scanner.attributes(), scanner.location(), position)
+
+
+def outline(scanner: Scanner, *, first_only: bool = False) -> list[Module]:
+    """Each module that defines a function. `first_only` ignores what follows the first op, as in a log."""
+    resources: dict[str, str] = {}
+    open_modules = [(Module(scanner, resources=resources, is_implicit=True), False)]
+    modules = [open_modules[0][0]]
+    done = False
+    while not scanner.at_end:
+        module, is_generic = open_modules[-1]
+        if _read_definition(scanner, resources):
+            continue
+        if done:
+            break
+        if scanner.peek("}"):
+            if len(open_modules) == 1:
+                # A function that was pasted from a module often brings the module's brace along.
+                scanner.expect("}")
+                continue
+            _close_module(scanner, module, is_generic)
+            open_modules.pop()
+        elif (generic := scanner.match(_GENERIC_MODULE)) or scanner.match(_MODULE):
+            modules.append(Module(scanner, _open_module(scanner, generic is not None), resources=resources))
+            open_modules.append((modules[-1], generic is not None))
+        elif function := _read_function(scanner):
+            if function.name in module.functions:
+                # Functions pasted together from several tests may share a name.
+                modules.append(Module(scanner, module.attrs, others=module.others, resources=resources))
+                module = modules[-1]
+                open_modules[-1] = (module, is_generic)
+            module.functions[function.name] = function
+        elif scanner.peek(("%", '"')) and len(modules) == 1 and not _ANY_FUNCTION.search(scanner.text):
+            module.functions["main"] = Function("main", scanner.position, body=scanner.position)
+            module.is_fragment = True
+            break
+        else:
+            module.others.append(_read_other(scanner))
+        done = first_only and len(open_modules) == 1
+    return [module for module in modules if any(function.is_defined for function in module.functions.values())]
+
+
+def _read_definition(scanner: Scanner, resources: dict[str, str]) -> bool:
+    if alias := scanner.match(_LOCATION_ALIAS):
+        scanner.location_aliases[alias[1]] = alias[2]
+    elif alias := scanner.match(_ALIAS):
+        if scanner.peek("loc("):
+            scanner.location_aliases[alias[1]] = scanner.location()
+        else:
+            scanner.aliases[alias[1]] = scanner.take(scanner.located(item_end, scanner.text, scanner.position, "\n"))
+    elif section := scanner.match(_RESOURCES):
+        resources.update((unquote(name), data) for name, data in _BLOB.findall(section[0]))
+    else:
+        return False
+    return True
+
+
+def _open_module(scanner: Scanner, is_generic: bool) -> dict[str, str]:
+    if is_generic:
+        attrs = scanner.properties()
+        scanner.expect("(", "{")
+        scanner.accept("^bb0:")
+        return attrs
+    attrs = {"sym_name": quote(scanner.symbol())} if scanner.peek("@") else {}
+    if scanner.accept("attributes"):
+        attrs |= scanner.attributes()
+    scanner.expect("{")
+    return attrs
+
+
+def _close_module(scanner: Scanner, module: Module, is_generic: bool) -> None:
+    scanner.expect("}")
+    if is_generic:
+        scanner.expect(")")
+        module.attrs |= scanner.attributes()
+        scanner.expect(":")
+        scanner.function_type()
+    scanner.location()
+
+
+def _read_other(scanner: Scanner) -> str:
+    if not _STATEMENT.match(scanner.text, scanner.position):
+        raise scanner.unexpected("a module or a function")
+    start, end = scanner.position, scanner.located(item_end, scanner.text, scanner.position, "\n")
+    text = _LOCATION.sub("", scanner.expand(scanner.text[start:end].rstrip()))
+    scanner.seek(end)
+    return text
+
+
+def _read_function(scanner: Scanner) -> Function | None:
+    function = Function("", scanner.position)
+    header = scanner.match(_FUNCTION) or scanner.match(_GENERIC_FUNCTION)
+    if not header:
+        return None
+    if header[1] not in ("func", "func.func", "builtin.func"):
+        function.attrs[FUNCTION_OP] = header[1]
+    try:
+        if header.re is _FUNCTION:
+            _read_custom_header(scanner, function, header[2].strip())
+        else:
+            _read_generic_header(scanner, function)
+        scanner.location()
+    except TextError as error:
+        function.error = error
+        following = _ANY_FUNCTION.search(scanner.text, header.end())
+        scanner.seek(following.start() if following else len(scanner.text))
+    function.name = function.name or "unnamed"
+    return function
+
+
+def _read_custom_header(scanner: Scanner, function: Function, visibility: str) -> None:
+    function.name = scanner.symbol()
+    if visibility:
+        function.attrs["sym_visibility"] = quote(visibility)
+    function.arguments = scanner.parenthesized(lambda: read_argument(scanner))
+    results: list[Argument] = []
+    if scanner.accept("->"):
+        if scanner.peek("("):
+            results = scanner.parenthesized(lambda: read_argument(scanner))
+        else:
+            results = [Argument("", scanner.type(), {}, "", 0)]
+    inputs, outputs = (", ".join(write_type(each.type) for each in side) for side in (function.arguments, results))
+    function.attrs["function_type"] = f"({inputs}) -> ({outputs})"
+    for key, side in (("arg_attrs", function.arguments), ("res_attrs", results)):
+        if any(each.attrs for each in side):
+            function.attrs[key] = "[" + ", ".join(f"{{{write_entries(each.attrs)}}}" for each in side) + "]"
+    if scanner.accept("attributes"):
+        function.attrs |= scanner.attributes()
+    if scanner.peek("{") and not scanner.peek("{-#"):
+        _skim_body(scanner, function)
+
+
+def _read_generic_header(scanner: Scanner, function: Function) -> None:
+    function.attrs |= scanner.properties()
+    function.name = unquote(function.attrs.get("sym_name", ""))
+    scanner.expect("(")
+    _skim_body(scanner, function)
+    if function.end is not None:
+        scanner.expect(")")
+        function.attrs |= scanner.attributes()
+        scanner.expect(":")
+        scanner.function_type()
+    function.name = unquote(function.attrs.pop("sym_name", ""))
+    if "function_type" not in function.attrs:
+        function.attrs["function_type"] = function.attrs.pop("type", "() -> ()")
+    for key in ("arg_attrs", "res_attrs"):
+        if not any(scanner.located(read_dictionaries, function.attrs.get(key, "[]"))):
+            function.attrs.pop(key, None)
+    if function.body == function.end:
+        function.body = None
+
+
+def read_dictionaries(text: str) -> list[dict[str, str]]:
+    """The entries of `arg_attrs` or `res_attrs`."""
+    return [read_entries(item[1:-1]) for item in split(text[1:-1])]
+
+
+def _skim_body(scanner: Scanner, function: Function) -> None:
+    scanner.expect("{")
+    function.body = position = scanner.position
+    depth = 1
+    while depth and (brace := _NEXT_BRACE.match(scanner.text, position)):
+        depth += 1 if brace[1] == "{" else -1
+        position = brace.end()
+    end = len(scanner.text) if depth else position
+    # With a brace missing, the skim runs on into the next function.
+    if scanner.text.find("func", function.body, end) >= 0 and _ANY_FUNCTION.search(scanner.text, function.body, end):
+        raise scanner.error(f"a '{{' in the function @{function.name} has no closing '}}'", function.position)
+    function.end = None if depth else position - 1
+    scanner.seek(end)

@@ -1,0 +1,378 @@
+"""Reads the bodies of an outlined module's functions into a program."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hlo_viz.formats.limits import MAX_NESTING
+from hlo_viz.formats.mlir import legacy
+from hlo_viz.formats.mlir.custom_reader import reader_of
+from hlo_viz.formats.mlir.draft import Draft
+from hlo_viz.formats.mlir.forms import JAXLIB_DIALECTS
+from hlo_viz.formats.mlir.locations import Place, read_place
+from hlo_viz.formats.mlir.names import Names, as_value_name, region_name, stem_of
+from hlo_viz.formats.mlir.outline import VALUE, Argument, Function, Module, read_argument, read_dictionaries
+from hlo_viz.formats.mlir.scanner import Scanner, TextError
+from hlo_viz.formats.mlir.symbols import callees
+from hlo_viz.formats.mlir.verbatim import UNKNOWN, read_verbatim
+from hlo_viz.ir.mlir_attributes import decode_literal
+from hlo_viz.ir.mlir_lexis import STRING, unquote
+from hlo_viz.ir.mlir_types import write_type
+from hlo_viz.ir.program import NO_ATTRS, Body, Instr, Ref, Source
+from hlo_viz.ir.types import Tensor, Type
+
+MAX_RESULTS = 100_000
+BLOCK = "builtin.block"
+"""A body is one list of instructions. This one, which has a `label`, starts each of its blocks after the first."""
+SUCCESSORS = "successors"
+
+_RESULT = re.compile(rf"({VALUE})(?::(\d{{1,9}}))?")
+_HEAD = re.compile(
+    rf"(?:({VALUE}(?::\d+)?(?:\s*,\s*{VALUE}(?::\d+)?)*)\s*=\s*)?(?:({STRING})\s*\(([^()]*)\)|([A-Za-z_][\w$.]*))"
+)
+_USE = re.compile(rf"({VALUE})(?:#(\d{{1,9}}))?")
+_LABEL = re.compile(r"\^[\w$.\-]+")
+_REST_OF_LINE = re.compile(r"([^\n]*) loc\((#\w+)\)\n\s*")
+_RESOURCE = re.compile(r"dense_resource<([^>]*)>")
+
+
+class Doubt(NamedTuple):
+    position: int
+    misfit: TextError | None
+    """Set if we know a form for the op, and its text does not fit."""
+
+
+@dataclass
+class _Block:
+    name: str
+    instrs: list[Instr] = field(default_factory=list)
+    params: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)
+    """The SSA names that go out of scope at its end."""
+
+
+class Reader:
+    """`printed` says that jaxlib printed the text: it needs no checks, and its SSA names and lines are nobody's."""
+
+    module: Module
+    scanner: Scanner
+
+    def __init__(self, functions: Collection[str], *, printed: bool = False) -> None:
+        self.functions, self.printed = functions, printed
+        self.bodies: dict[str, Body] = {}
+        self.tags: dict[str, str] = {}
+        self.doubts: dict[str, Doubt] = {}
+        """The instructions that were kept verbatim."""
+        self.cut_short: dict[str, int] = {}
+        """The line at which the text ends inside a function."""
+        self._names, self._region_names = Names(), Names(functions)
+        self._values: dict[str, tuple[Ref, ...]] = {}
+        self._types: dict[str, Sequence[Type]] = {}
+        self._guessed: set[str] = set()
+        self._tails: dict[tuple[str, str], tuple[Draft, tuple[str, ...]]] = {}
+        self._open: list[_Block] = []
+        self._regions: dict[str, _Block] = {}
+
+    def read_function(self, module: Module, function: Function) -> None:
+        """Adds the function and its regions to `bodies`, or raises and adds nothing."""
+        self.module, self.scanner = module, module.scanner
+        if function.error:
+            raise function.error
+        if function.body is None:
+            self.bodies[function.name] = Body(function.name, (), (), "", "function", function.attrs)
+            return
+        block = _Block(function.name)
+        self._values, self._open, self._regions = {}, [block], {}
+        self.scanner.seek(function.body)
+        try:
+            self._read_block(block, function.arguments)
+        except TextError as error:
+            if function.end is not None or not self._ends_early(block, error):
+                raise
+            if not self.module.is_fragment:
+                self.cut_short[function.name] = self.scanner.error("", len(self.scanner.text)).line
+            else:
+                self._return_unused(block)
+        attrs = dict(function.attrs)
+        for index, entries in enumerate(read_dictionaries(attrs.pop("arg_attrs", "[]"))[: len(block.params)]):
+            block.instrs[index] = block.instrs[index]._replace(attrs=entries or NO_ATTRS)
+        if self._returns_as_declared(block, function):
+            attrs.pop("function_type", None)
+        self.bodies[function.name] = self._finish(block, attrs)
+        owners = [block]
+        for owner in owners:
+            for name in (name for instr in owner.instrs for name in instr.bodies if name in self._regions):
+                owners.append(self._regions[name])
+                self.bodies[name] = self._finish(self._regions[name], None)
+
+    def _ends_early(self, block: _Block, error: TextError) -> bool:
+        """Whether the error is no more than the end of the text, after something worth showing."""
+        scanner = self.scanner
+        if self.module.is_fragment:
+            return scanner.at_end and "expected an op" in str(error)
+        on_last_line = error.line == scanner.error("", len(scanner.text)).line
+        unclosed = "closing" in str(error) and not scanner.text.rstrip().endswith("}")
+        return len(block.instrs) > len(block.params) and (on_last_line or unclosed)
+
+    def _return_unused(self, block: _Block) -> None:
+        if block.instrs[-1].op != "func.return":
+            blocks = (block, *self._regions.values())
+            used = {ref.name for each in blocks for instr in each.instrs for ref in instr.operands}
+            unused = [Ref(i.name, n) for i in block.instrs if i.name not in used for n in range(len(i.types))]
+            block.instrs.append(Instr(self._names.fresh("return"), "func.return", tuple(unused), ()))
+
+    def _returns_as_declared(self, block: _Block, function: Function) -> bool:
+        """Whether the signature follows from the body, so that it need not be kept."""
+        last = block.instrs[-1] if block.instrs else None
+        if last is None or last.op != "func.return":
+            if function.end is not None and (last is None or last.types):
+                raise self.scanner.error(f"the function @{function.name} does not end with a return", function.end)
+            return False
+        if self.printed or "function_type" not in function.attrs:
+            return True
+        _, declared = self.scanner.located(Scanner(function.attrs["function_type"]).function_type)
+        returned = [self.type_of(ref) for ref in last.operands]
+        if len(declared) != len(returned) or any(map(_differ, declared, returned)):
+            said, does = (", ".join(map(write_type, types)) for types in (declared, returned))
+            position = self.scanner.text.rfind("return", 0, function.end)
+            raise self.scanner.error(f"@{function.name} is declared to return ({said}) but returns ({does})", position)
+        return True
+
+    def _finish(self, block: _Block, function_attrs: dict[str, str] | None) -> Body:
+        instrs = block.instrs
+        if self._guessed:
+            instrs = [i._replace(types=tuple(self._types[i.name])) if i.name in self._guessed else i for i in instrs]
+        root = instrs[-1].name if instrs and not instrs[-1].types else ""
+        if function_attrs is None:
+            return Body(block.name, tuple(instrs), tuple(block.params), root, "region")
+        root = "" if block.name in self.cut_short and instrs[-1].op != "func.return" else root
+        return Body(block.name, tuple(instrs), tuple(block.params), root, "function", function_attrs)
+
+    def _read_block(self, block: _Block, arguments: Sequence[Argument]) -> None:
+        scanner = self.scanner
+        if not arguments and scanner.peek("^"):
+            arguments = self._read_label()[1]
+        block.params = [self._add_argument(block, argument, index) for index, argument in enumerate(arguments)]
+        while not scanner.accept("}"):
+            if scanner.peek("^"):
+                label, arguments = self._read_label()
+                block.instrs.append(Instr(self._names.fresh("block"), BLOCK, (), (), {"label": label}))
+                for index, argument in enumerate(arguments):
+                    self._add_argument(block, argument, index)
+            else:
+                self._read_op(block)
+
+    def _read_label(self) -> tuple[str, list[Argument]]:
+        scanner = self.scanner
+        label = scanner.require(_LABEL, "a block's label")[0]
+        arguments = scanner.parenthesized(lambda: read_argument(scanner)) if scanner.peek("(") else []
+        scanner.expect(":")
+        return label, arguments
+
+    def _add_argument(self, block: _Block, argument: Argument, index: int) -> str:
+        place = self._place(argument.location, argument.position)
+        wanted = argument.name
+        if self.printed:
+            wanted = "" if len(self._open) > 1 else as_value_name(place.scope) if place.scope else f"arg{index}"
+        name = self._names.claim(wanted, "argument")
+        self._types[name] = (argument.type,)
+        if argument.type is UNKNOWN:
+            self._guessed.add(name)
+        if place.tag:
+            self.tags[name] = place.tag
+        self._define(block, f"%{argument.name}", (Ref(name),), argument.position)
+        block.instrs.append(Instr(name, "argument", (), (argument.type,), NO_ATTRS, (), place.source, place.scope))
+        return name
+
+    def _define(self, block: _Block, value: str, refs: tuple[Ref, ...], position: int) -> None:
+        if value in self._values:
+            raise self.scanner.error(f"{value} is defined twice", position)
+        self._values[value] = refs
+        block.values.append(value)
+
+    def _place(self, location: str, position: int) -> Place:
+        scanner, places = self.scanner, self.module.places
+        if location not in places:
+            places[location] = scanner.located(read_place, location, scanner.location_aliases, position=position)
+        if self.printed or scanner.has_positions:
+            return places[location]
+        return places[location]._replace(source=Source(scanner.file, scanner.line_at(position)))
+
+    def _read_op(self, block: _Block) -> None:
+        scanner = self.scanner
+        start = scanner.position
+        head = _HEAD.match(scanner.text, start)
+        if not head:
+            raise scanner.unexpected("an op such as %0 = stablehlo.add")
+        results = [(value, int(count or 1)) for value, count in _RESULT.findall(head[1])] if head[1] else []
+        op = head[4] or unquote(head[2])
+        op = legacy.OPS.get(op, op)
+        if "." not in op:
+            raise scanner.error(f"'{op}' is not an op, whose name starts with its dialect's, as stablehlo.add does")
+        count = sum(count for _, count in results)
+        if count > MAX_RESULTS:
+            raise scanner.error(f"an op with {count} results is past the limit of {MAX_RESULTS}")
+        name = self._names.claim(results[0][0][1:] if results and not self.printed else "", op)
+        draft = Draft(name, op, count)
+        if head[4]:
+            location, called = self._read_custom(draft, head.end())
+        else:
+            location, called = self._read_generic(draft, head)
+        if not self.printed:
+            self._check(draft, start)
+        types = self._types[name] = tuple(draft.types)
+        first = 0
+        for value, count in results:
+            refs = (Ref(name, first),) if count == 1 else tuple(Ref(name, first + i) for i in range(count))
+            self._define(block, value, refs, start)
+            first += count
+        source, scope, tag = self._place(location, start)
+        if tag:
+            self.tags[name] = tag
+        bodies = (*called, *draft.regions) if draft.regions else called
+        attrs = draft.attrs or NO_ATTRS
+        block.instrs.append(
+            Instr(name, draft.op, tuple(draft.operands), types, attrs, bodies, source, scope, draft.properties)
+        )
+
+    def _read_generic(self, draft: Draft, head: re.Match[str]) -> tuple[str, tuple[str, ...]]:
+        scanner, values = self.scanner, self._values
+        # Most of what jaxlib prints repeats, but for the operands and the location.
+        line = _REST_OF_LINE.match(scanner.text, head.end()) if self.printed else None
+        if line and (seen := self._tails.get((draft.op, line[1]))):
+            draft.operands = [values[value][int(index or 0)] for value, index in _USE.findall(head[3])]
+            draft.attrs, draft.types, draft.properties = seen[0].attrs, seen[0].types, seen[0].properties
+            scanner.position = line.end()
+            return line[2], seen[1]
+        scanner.seek(head.start(3) - 1)
+        draft.operands = scanner.parenthesized(self.use)
+        if scanner.peek("["):
+            draft.attrs[SUCCESSORS] = scanner.term()
+        properties = scanner.properties()
+        if draft.op.partition(".")[0] not in JAXLIB_DIALECTS:
+            draft.properties = " ".join(sorted(properties))
+        if scanner.peek("("):
+            scanner.parenthesized(lambda: self.region(draft))
+        draft.attrs |= properties | scanner.attributes()
+        scanner.expect(":")
+        draft.operand_types, draft.types = scanner.function_type()
+        called = self._settle_attributes(draft)
+        if line and not draft.regions:
+            self._tails[draft.op, line[1]] = draft, called
+        return scanner.location(), called
+
+    def _read_custom(self, draft: Draft, start: int) -> tuple[str, tuple[str, ...]]:
+        scanner = self.scanner
+        read, doubt = reader_of(draft.op), None
+        if read:
+            scanner.seek(start)
+            try:
+                read(self, draft)
+            except TextError as error:
+                # A newer StableHLO may have extended the form, which jaxlib can tell.
+                if stem_of(draft.op) in ("reduce", "while") or not draft.op.startswith(("stablehlo", "chlo", "mhlo")):
+                    raise
+                if "is not defined" in str(error) or self.module.functions[self._open[0].name].end is None:
+                    raise
+                read, doubt, draft.operands, draft.operand_types = None, error, [], None
+        if not read:
+            try:
+                read_verbatim(self, draft, start)
+            except TextError as error:
+                raise doubt or error from None
+            self._guessed.add(draft.name)
+            self.doubts[draft.name] = Doubt(start, doubt)
+        return scanner.location(), self._settle_attributes(draft)
+
+    def _settle_attributes(self, draft: Draft) -> tuple[str, ...]:
+        """Brings them up to date, and returns the functions that they name."""
+        attrs = draft.attrs
+        if not attrs:
+            return ()
+        if not self.printed:
+            self.scanner.located(legacy.upgrade, draft.op, attrs)
+        if draft.op == "arith.constant" and attrs.get("value") == "unit":
+            draft.op = "tfl.no_value"
+        resource = _RESOURCE.match(attrs.get("value", ""))
+        if resource and (data := self.module.resources.get(unquote(resource[1]))) is not None:
+            attrs["value"] = f'dense<"0x{data}">{attrs["value"][resource.end() :]}'
+        return callees(attrs, self.functions)
+
+    def _check(self, draft: Draft, position: int) -> None:
+        scanner = self.scanner
+        if draft.result_count and draft.result_count != len(draft.types):
+            counts = f"{len(draft.types)} result types but names {draft.result_count}"
+            raise scanner.error(f"{draft.op} has {counts}", position)
+        if (literal := draft.attrs.get("value", "")).startswith("dense<") and not literal.startswith('dense<"'):
+            scanner.located(decode_literal, literal, position=position)
+        if draft.operand_types is None:
+            return
+        if len(draft.operand_types) != len(draft.operands):
+            counts = f"{len(draft.operands)} operands but {len(draft.operand_types)} operand types"
+            raise scanner.error(f"{draft.op} has {counts}", position)
+        for number, (ref, stated) in enumerate(zip(draft.operands, draft.operand_types), 1):
+            types = self._types[ref.name]
+            if ref.name in self._guessed:
+                self._types[ref.name] = (*types[: ref.result], stated, *types[ref.result + 1 :])
+            elif _differ(types[ref.result], stated):
+                clash = f"is {write_type(types[ref.result])} but is used as {write_type(stated)}"
+                raise scanner.error(f"operand {number} of {draft.op} {clash}", position)
+
+    def use(self) -> Ref:
+        use = self.scanner.require(_USE, "a value such as %0")
+        if use[1] not in self._values and self.module.is_fragment:
+            # A fragment's inputs are whatever it uses without defining.
+            outermost = self._open[0]
+            name = self._add_argument(outermost, Argument(use[1][1:], UNKNOWN, {}, "", use.start()), 0)
+            outermost.instrs.insert(len(outermost.params), outermost.instrs.pop())
+            outermost.params.append(name)
+        refs, index = self._values.get(use[1], ()), int(use[2] or 0)
+        if index >= len(refs):
+            raise self.scanner.error(f"{use[0]} is not defined before its use", use.start())
+        return refs[index]
+
+    def is_defined(self, value: str) -> bool:
+        return value in self._values
+
+    def type_of(self, ref: Ref) -> Type:
+        return self._types[ref.name][ref.result]
+
+    def _new_region(self, owner: Draft) -> _Block:
+        block = _Block(self._region_names.claim(region_name(owner.name, owner.op, len(owner.regions))))
+        owner.regions.append(block.name)
+        self._regions[block.name] = block
+        return block
+
+    def region(self, owner: Draft, arguments: Sequence[Argument] = ()) -> None:
+        if len(self._open) > MAX_NESTING:
+            raise self.scanner.error(f"regions nest more than {MAX_NESTING} deep, which is the limit")
+        self.scanner.expect("{")
+        block = self._new_region(owner)
+        self._open.append(block)
+        self._read_block(block, arguments)
+        self._open.pop()
+        for value in block.values:
+            del self._values[value]
+
+    def applied_region(self, owner: Draft, op: str, type_: Type) -> None:
+        block, fresh = self._new_region(owner), self._names.fresh
+        position = self.scanner.position
+        source, scope, _ = self._place(self.scanner.location(), self.scanner.text.rfind("applies", 0, position))
+        self.scanner.position = position
+        block.params = [fresh("arg"), fresh("arg")]
+        applied = Instr(fresh(stem_of(op)), op, tuple(map(Ref, block.params)), (type_,), source=source, scope=scope)
+        block.instrs = [
+            *(Instr(name, "argument", (), (type_,), source=source) for name in block.params),
+            applied,
+            Instr(fresh("return"), f"{owner.op.partition('.')[0]}.return", (Ref(applied.name),), (), source=source),
+        ]
+
+
+def _differ(a: Type, b: Type) -> bool:
+    """Whether two types are certainly not the same. Those of other dialects have more than one spelling."""
+    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
+        return isinstance(a, Tensor) != isinstance(b, Tensor) and UNKNOWN not in (a, b)
+    return a.shape != b.shape or (a.dtype != b.dtype and "!" not in (a.dtype[0], b.dtype[0]))

@@ -1,0 +1,137 @@
+"""Ops in a custom form that we do not know. Their text is kept around holes, which gives a graph of defs and uses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats.mlir.draft import Draft, Surroundings
+from hlo_viz.formats.mlir.outline import VALUE, Argument
+from hlo_viz.formats.mlir.scanner import Scanner
+from hlo_viz.ir.mlir_lexis import STRING
+from hlo_viz.ir.program import Ref
+from hlo_viz.ir.types import Opaque, Type
+
+ASSEMBLY = "assembly"
+"""The attribute that holds the op's text: `%_` for an operand, `%?` for a region's argument, `{...}` for a region."""
+UNKNOWN = Opaque("?")
+
+_PIECE = re.compile(rf'dense<[^<>"]*+>|{STRING}|{VALUE}|->|[<>]= |[(\[{{<)\]}}>\n:]|\b(?:to|into)\b|\bloc\(|\bouts\(')
+_OP_START = rf'(?:{VALUE}(?::\d+)?\s*,\s*)*{VALUE}(?::\d+)?\s*=|"[\w.$]+"\(|\^'
+_NEXT_OP = re.compile(rf"\s*(?:{_OP_START}|\}}|\w+\.[\w.$]++(?!\s*=)|(?:return|call|call_indirect|yield|br)\b|\Z)")
+_REGION = re.compile(rf"\{{(?:\s*(?:{_OP_START})|[ \t]*\n\s*(?:\}}|[\w.$]++(?!\s*[=,]))|\s*\w+\.[\w.$]+ %)")
+_BOUND_TO = re.compile(rf"\s*(?::\s*(?=[!a-z])|=\s*({VALUE}))")
+_HOLE = re.compile(rf"{STRING}|%_|%\?|\{{\.\.\.\}}")
+_RESULTS = {
+    "arith.cmpf": Opaque("i1"),
+    "arith.cmpi": Opaque("i1"),
+    **dict.fromkeys(("affine.apply", "linalg.index", "memref.dim", "tensor.dim", "tensor.rank"), Opaque("index")),
+}
+
+
+def read_verbatim(around: Surroundings, draft: Draft, start: int) -> None:
+    """Reads the rest of the op from `start`, which is right after its name."""
+    scanner, text = around.scanner, around.scanner.text
+    parts: list[str] = []
+    bound: list[Argument] = []
+    brackets: list[str] = []
+    types_after: dict[str, int] = {}
+    kept = position = start
+    end = len(text)
+
+    def hole(mark: str, begin: int, until: int) -> None:
+        nonlocal kept, position
+        parts.extend((text[kept:begin], mark))
+        kept = position = begin + len(text[begin:until].rstrip())
+
+    while found := _PIECE.search(text, position):
+        piece, position = found[0], found.end()
+        if not brackets and (piece in ("}", "loc(") or (piece == "\n" and _NEXT_OP.match(text, position))):
+            end = found.start()
+            break
+        if piece[0] == "%":
+            scanner.seek(found.start())
+            if around.is_defined(piece):
+                draft.operands.append(around.use())
+                hole("%_", found.start(), scanner.position)
+            else:
+                bound.append(_read_binder(around, found))
+                hole("%?", found.start(), found.end())
+        elif piece == "{" and "<" not in brackets and _REGION.match(text, found.start()):
+            scanner.seek(found.start())
+            around.region(draft, bound)
+            bound = []
+            hole("{...}", found.start(), scanner.position)
+        elif piece == "loc(":
+            scanner.seek(found.start())
+            scanner.location()
+            hole("", found.start(), scanner.position)
+        elif piece in ("(", "[", "{", "<", "outs("):
+            brackets.append(piece)
+        elif piece in (")", "]", "}", ">"):
+            del brackets[-1:]
+        elif not brackets or (piece == ":" and brackets == ["outs("]):
+            types_after[piece] = position
+    if bound:
+        raise scanner.error(f"%{bound[0].name} is not defined before its use", bound[0].position)
+    if brackets:
+        raise scanner.error(f"a '{brackets[-1][-1]}' is not closed", start)
+    draft.attrs = {ASSEMBLY: scanner.expand(re.sub(r"\s*\n\s*", " ", "".join(parts) + text[kept:end]).rstrip())}
+    draft.types = _guess_types(scanner, draft, types_after)
+    scanner.seek(end)
+
+
+def _read_binder(around: Surroundings, value: re.Match[str]) -> Argument:
+    """A region's argument in the op's own text, as in `%i = %start` or `%x: f32`."""
+    scanner = around.scanner
+    type_: Type = UNKNOWN
+    if following := _BOUND_TO.match(scanner.text, value.end()):
+        scanner.seek(following.start(1) if following[1] else following.end())
+        type_ = around.type_of(around.use()) if following[1] else scanner.type()
+    return Argument(value[0][1:], type_, {}, "", value.start())
+
+
+def _guess_types(scanner: Scanner, draft: Draft, types_after: dict[str, int]) -> Sequence[Type]:
+    """By MLIR's customs, results come last: after an arrow, else after `to`, else after the colon."""
+    count = draft.result_count
+    if draft.op in _RESULTS or not count:
+        return [_RESULTS.get(draft.op, UNKNOWN)] * count
+    colon = types_after.get(":", -1)
+    casts = [types_after[word] for word in ("to", "into") if types_after.get(word, -1) > colon >= 0]
+    start = types_after.get("->", max([colon, *casts]))
+    if start < 0:
+        return [UNKNOWN] * count
+    scanner.seek(start)
+    try:
+        types = scanner.result_types() if scanner.peek("(") else scanner.several(scanner.type)
+    except HloVizError:
+        return [UNKNOWN] * count
+    return types[-count:] if len(types) >= count else types[-1:] * count or [UNKNOWN] * count
+
+
+def write_verbatim(
+    template: str,
+    operands: Sequence[Ref],
+    regions: Sequence[str],
+    value: Callable[[Ref], str],
+    params: Callable[[str], Sequence[str]],
+    region: Callable[[str, bool], str],
+) -> str:
+    """Fills the holes. `region` is told whether the op's text has named the region's arguments already."""
+    uses, pending = iter(operands), list(regions)
+    binders: Iterator[str] | None = None
+
+    def fill(hole: re.Match[str]) -> str:
+        nonlocal binders
+        if hole[0] == "%_":
+            return value(next(uses))
+        if hole[0] == "%?":
+            binders = binders or iter(params(pending[0]))
+            return value(Ref(next(binders)))
+        if hole[0] == "{...}":
+            named, binders = binders is not None, None
+            return region(pending.pop(0), named)
+        return hole[0]
+
+    return _HOLE.sub(fill, template)
