@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from hlo_viz.analysis.expressions import expression, label, op_name
-from hlo_viz.analysis.matching.signatures import attributes, same_shapes
+from hlo_viz.analysis.expressions import count, expression, label, listed, op_name
+from hlo_viz.analysis.matching.signatures import attributes, same_attributes, same_shapes
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, leaves
 
 _PLUMBING = frozenset({"parameter", "constant", "call", "fusion", "return", "tuple", "get-tuple-element"})
-_MAX_LISTED = 4
 _MAX_VALUE = 30
 
 
@@ -73,13 +72,7 @@ def _ops(instrs: Iterable[Instr]) -> str:
     everything = list(instrs)
     working = [instr for instr in everything if opcode(instr.op) not in _PLUMBING]
     telling = [instr for instr in working if opcode(instr.op) not in ("broadcast", "bitcast")] or working or everything
-    names = list(dict.fromkeys(map(op_name, telling)))
-    more = len(names) - _MAX_LISTED
-    return ", ".join(names[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    return listed(list(dict.fromkeys(map(op_name, telling))))
 
 
 def _fused(change: _Change) -> str:
@@ -112,10 +105,15 @@ def _edited(change: _Change) -> str:
     if not change.changed:
         return "changed no instruction"
     new = change.changed[0]
-    more = f", and {_count(len(change.changed) - 1, 'other')}" if len(change.changed) > 1 else ""
+    more = f", and {count(len(change.changed) - 1, 'other')}" if len(change.changed) > 1 else ""
     old = change.before.instrs.get(new.name)
     if old is None or old.op != new.op:
         return f"changed {op_name(new)} {label(new)}{more}"
+    if old.operands != new.operands and old.types == new.types and same_attributes(old, new):
+        first = expression(change.before, old.name, (old.name, *change.rewrite.removed))
+        second = expression(change.after, new.name, (new.name, *change.rewrite.added))
+        if first != second:
+            return f"changed {first} to {second}{more}"
     return f"changed {edit(old, new)}{more}"
 
 
@@ -145,7 +143,7 @@ def _short(value: object) -> str:
 
 def _moved(change: _Change, verb: str, goal: str) -> str:
     members = [*change.changed, *change.added]
-    return f"{verb} {_count(len(members), 'op')} {goal}: {_ops(members)}"
+    return f"{verb} {count(len(members), 'op')} {goal}: {_ops(members)}"
 
 
 _PHRASES: dict[str, Callable[[_Change], str]] = {

@@ -161,7 +161,9 @@ class _Sorter:
 
     def _sort_pair(self, old: Place, new: Instr) -> None:
         matcher = self.matcher
-        if any(ref.name in matcher.identity.gone and ref.name not in self.forward for ref in old.instr.operands):
+        lost_one = any(ref.name in matcher.identity.gone and ref.name not in self.forward for ref in old.instr.operands)
+        # An op with other attributes, such as a dot that took in a transpose, expects other values as operands.
+        if lost_one and (matcher.translated or same_attributes(old.instr, new)):
             for first, second in matcher.operand_pairs(old, Place(new)):
                 self.replaced.setdefault(first.instr.name, second.instr.name)
         if matcher.translated:

@@ -1,9 +1,9 @@
-"""Writes a few instructions as one short expression: `multiply(x, 0.25)`."""
+"""Writes instructions, numbers and lists in a few characters: `multiply(x, 0.25)`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -16,13 +16,15 @@ from hlo_viz.ir.types import Tensor
 _MAX_DEPTH = 3
 _MAX_OPERANDS = 4
 _MAX_ELEMENTS = 4
+_MAX_LISTED = 4
 _MAX_DECODED = 4096
 
 
 def expression(program: Program, name: str, inside: Container[str], depth: int = _MAX_DEPTH) -> str:
     """Spells out the instructions that are `inside`, to a small depth, and names the rest."""
     instr = program.instrs[name]
-    if (value := _constant_text(program, instr)) is not None:
+    is_subject = depth == _MAX_DEPTH and name in inside and not is_constant(instr)
+    if not is_subject and (value := _constant_text(program, instr)) is not None:
         return value
     if name not in inside or opcode(instr.op) == "parameter":
         return label(instr)
@@ -50,6 +52,15 @@ def number(value: np.generic, digits: int = 3) -> str:
         real = float(value)
         return f"{real:.0f}" if real.is_integer() and abs(real) < 1e6 else f"{real:.{digits}g}"
     return f"{complex(value):.{digits}g}" if kind == "complex" else str(value).lower()
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_LISTED
+    return ", ".join(names[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _constant_text(program: Program, instr: Instr) -> str | None:

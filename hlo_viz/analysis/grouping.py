@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hlo_viz.analysis.diff import Diff
+from hlo_viz.analysis.matching.signatures import same_attributes
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
 
@@ -17,6 +18,7 @@ Kind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit",
 _SMALL = 16
 # Nested calls are one change while they hold this few instructions together.
 _SMALL_CALL = 32
+_MINOR = frozenset({"parameter", "constant", "broadcast", "tuple", "get-tuple-element"})
 
 
 @dataclass(eq=False)
@@ -28,6 +30,8 @@ class Group:
     is_early: bool
     earlier: list[str] = field(default_factory=list)
     later: list[str] = field(default_factory=list)
+    replaced: dict[str, str] = field(default_factory=dict)
+    """Replacements that the diff cannot see, because their users were replaced too."""
     logged: bool = False
 
 
@@ -85,7 +89,7 @@ class _Side:
 
 
 class Grouper:
-    """Every instruction that differs joins exactly one group. Whoever knows better may form some groups first."""
+    """Every instruction that differs joins exactly one group. XLA's log forms some between the two stages."""
 
     def __init__(self, before: Program, after: Program, diff: Diff) -> None:
         self.diff = diff
@@ -101,10 +105,13 @@ class Grouper:
         self.groups.append(Group(kind, head, is_early))
         return self.groups[-1]
 
-    def finish(self) -> list[Group]:
-        """The groups in program order, with mere moves and unused computations last."""
+    def group_calls(self) -> None:
+        """The first stage: fusions made and calls inlined."""
         self._group_fusions()
         self._group_inlined_calls()
+
+    def finish(self) -> list[Group]:
+        """Groups the rest. The groups come in program order, with mere moves and unused computations last."""
         self._group_replacements()
         self._group_users()
         self._group_removals()
@@ -120,9 +127,8 @@ class Grouper:
 
     def _order(self, group: Group) -> tuple[int, int, float]:
         side = self.earlier if group.is_early else self.later
-        is_minor = opcode(side.instrs[group.head].op) in ("parameter", "constant", "tuple", "get-tuple-element")
-        # What an export does besides moving is mostly respelling.
-        rank = {"export": 0, "prune": 4, "move": 3}.get(group.kind, 2 if is_minor else 1)
+        is_minor = opcode(side.instrs[group.head].op) in _MINOR
+        rank = {"export": 2, "move": 2, "prune": 4}.get(group.kind, 3 if is_minor else 1)
         return rank, *side.position(group.head)
 
     def _group_fusions(self) -> None:
@@ -177,9 +183,13 @@ class Grouper:
             group = later.owner.get(name)
             if group is None and name in self.diff.rewired:
                 group = _owner_of_operand(old, self.earlier) or _owner_of_operand(new, later, self.added)
+            is_rebuilt = not same_attributes(old, new)
+            if group is None and is_rebuilt and not self.added.isdisjoint(dict(new.operands)):
+                group = self.start("edit", name, is_early=False)
+                later.take(group, name)
             for operand, _ in new.operands:
                 if operand in self.added and operand in later.free:
-                    inserted = self.start("insert", operand, is_early=False)
+                    inserted = group if group and is_rebuilt else self.start("insert", operand, is_early=False)
                     later.take_cone(inserted, operand, self.added.__contains__)
                     # A copy or a convert is put in because its operand's layout or type was edited.
                     for source, _ in later.instrs[operand].operands:
@@ -267,7 +277,7 @@ class Grouper:
     def _users_first(side: _Side) -> list[str]:
         """Callers come before what they call, too."""
         called = {body for name in side.free for body in side.instrs[name].bodies}
-        return sorted(reversed(side.free), key=lambda name: side.program.body_of[name] in called)
+        return sorted(side.free, key=lambda name: side.program.body_of[name] not in called)[::-1]
 
 
 def _owner_of_operand(instr: Instr, side: _Side, among: frozenset[str] | None = None) -> Group | None:

@@ -310,7 +310,7 @@ class Matcher:
 
     def _match_fusions(self) -> None:
         """A fusion is the one that most of its ops were in, and its parameters are those that pass the same values."""
-        for name, new in self.identity.fresh.items():
+        for new in self.identity.fresh.values():
             if new.op == "fusion" and new.bodies:
                 inside = self.after.program.bodies[new.bodies[0]].by_name
                 votes = Counter(self.before.body_of[origin] for inner in inside if (origin := self.origin(inner)))

@@ -1,0 +1,107 @@
+"""Runs a trace's snapshots and its real executable on the same inputs, and compares what they give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hlo_viz import execute, worker
+from hlo_viz.analysis.verify import inputs, tolerance
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.call import Flat
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+
+Outputs = list[np.ndarray]
+Results = dict[int, Outputs]
+"""The outputs for each input that is still being tried."""
+
+_NUDGES = 3
+# A made-up infinity can keep a loop from ending, and that is not worth the whole time limit.
+_MADE_UP_TIMEOUT = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Mismatch:
+    trial: int
+    output: int
+    before: Outputs
+    after: Outputs
+    mask: np.ndarray
+    """Which elements of that output differ. It is empty if the number of outputs does."""
+
+
+class Replays:
+    def __init__(self, record: TraceRecord, trials: Sequence[Flat], *, exact: bool, timeout: float) -> None:
+        self.record, self.exact, self.timeout = record, exact, timeout
+        self.trials = dict(enumerate(trials))
+        self.dropped = 0
+        self._reference: Snapshot | None = None
+        self._slacks: dict[int, list[np.ndarray | float]] = {}
+
+    def reference(self, snapshot: Snapshot) -> Results:
+        """Runs the program that the others are held against. Made-up inputs that it cannot take are dropped."""
+        program, results = snapshot.program, {}
+        for trial, arguments in self.trials.items():
+            try:
+                results[trial] = self._run(program, arguments, min(self.timeout, _MADE_UP_TIMEOUT) if trial else None)
+            except HloVizError as error:
+                if not trial:
+                    raise
+                if isinstance(error, worker.TimedOut):
+                    break
+        self.dropped = len(self.trials) - len(results)
+        self.trials = {trial: self.trials[trial] for trial in results}
+        self._reference = snapshot
+        return results
+
+    def strict(self, snapshot: Snapshot) -> Results:
+        program = snapshot.program
+        return self._each(lambda arguments: self._run(program, arguments))
+
+    def real(self) -> Results:
+        compilation, call = self.record.steps[-1].compilation, self.record.call
+        assert compilation is not None
+        return self._each(lambda arguments: execute.real(compilation, arguments, call=call, timeout=self.timeout))
+
+    def narrow(self, trial: int) -> None:
+        self.trials = {trial: self.trials[trial]}
+
+    def compare(self, before: Results, after: Results) -> Mismatch | None:
+        for trial in self.trials:
+            olds, news = before[trial], after[trial]
+            if len(olds) != len(news):
+                return Mismatch(trial, min(len(olds), len(news)), olds, news, np.ones(0, bool))
+            for output, (old, new) in enumerate(zip(olds, news)):
+                if old.shape != new.shape or old.dtype != new.dtype:
+                    return Mismatch(trial, output, olds, news, np.ones(new.shape, bool))
+                mask = tolerance.differing(old, new, self.exact, slack=0.0)
+                if mask.any() and not self.exact and tolerance.is_inexact(old):
+                    mask = tolerance.differing(old, new, slack=self._slack(trial, output, old))
+                if mask.any():
+                    return Mismatch(trial, output, olds, news, mask)
+        return None
+
+    def _each(self, run: Callable[[Flat], Outputs]) -> Results:
+        return {trial: run(arguments) for trial, arguments in self.trials.items()}
+
+    def _run(self, program: Program, arguments: Flat, timeout: float | None = None) -> Outputs:
+        return execute.run(program, arguments, call=self.record.call, timeout=timeout or self.timeout)
+
+    def _slack(self, trial: int, output: int, like: np.ndarray) -> np.ndarray | float:
+        if trial not in self._slacks:
+            assert self._reference is not None
+            program, arguments = self._reference.program, self.trials[trial]
+            try:
+                others = [self._run(program, inputs.nudged(arguments, seed)) for seed in range(_NUDGES)]
+            except HloVizError:
+                others = []
+            self._slacks[trial] = [
+                tolerance.slack(own, rest) for own, *rest in zip(self._run(program, arguments), *others)
+            ]
+        slacks = self._slacks[trial]
+        # An earlier step may have changed the outputs' number or shapes.
+        return slacks[output] if output < len(slacks) and np.shape(slacks[output]) in ((), like.shape) else 0.0
