@@ -16,6 +16,16 @@ _EFFECTFUL = frozenset(
 )  # fmt: skip
 
 
+# Any tf op may have effects, unless it has a typing rule or is listed here.
+_OTHER_TF_OPS = """
+    AvgPool AvgPool3D BatchToSpaceND ClipByValue Conv2D Conv2DBackpropInput Conv3D Cumsum DepthToSpace
+    DepthwiseConv2dNative Einsum Erfc Fill FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 GatherNd GatherV2
+    IdentityN IsFinite MaxPool MaxPool3D OneHot Range Rank ResizeBilinear ResizeNearestNeighbor ReverseV2
+    SpaceToBatchND SpaceToDepth StatelessMultinomial StridedSlice
+"""
+_PURE_IN_TF = frozenset(f"tf.{op}" for op in _OTHER_TF_OPS.split())
+
+
 def has_effects(instr: Instr) -> bool:
     """Whether the op itself, leaving aside what it calls, has effects. One that we know nothing of may."""
     code = opcode(instr.op)
@@ -26,4 +36,4 @@ def has_effects(instr: Instr) -> bool:
     if code == "call" and not instr.bodies:
         return True
     known = is_hlo(instr) or code == "parameter" or instr.op.partition(".")[0] in _PURE_DIALECTS
-    return not (known or is_constant(instr) or has_rule(instr.op))
+    return not (known or instr.op in _PURE_IN_TF or is_constant(instr) or has_rule(instr.op))

@@ -45,6 +45,9 @@ class WorkingGraph:
         results = range(len(self.journal.instrs[name].types))
         return name in self._roots or any(self._users.get(Ref(name, result)) for result in results)
 
+    def is_used_at(self, ref: Ref) -> bool:
+        return bool(self._users.get(ref))
+
     def is_parameter(self, name: str) -> bool:
         return name in self._params
 
@@ -56,6 +59,14 @@ class WorkingGraph:
 
     def callers(self, body: str) -> list[str]:
         return list(self._callers.get(body, ()))
+
+    def crosses_signature(self, name: str) -> bool:
+        """Whether a value is passed to a function or returned to a caller, whose types must stay as they are."""
+        return any(
+            self.journal.instrs[user].op == "func.call"
+            or (self.is_terminator(user) and self.callers(self.journal.body_of[user]))
+            for user in self.users(name)
+        )
 
     def is_visible(self, name: str, *, at: str) -> bool:
         """Whether one instruction is computed before another, in its body or around its region."""

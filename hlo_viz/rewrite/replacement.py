@@ -59,23 +59,13 @@ def _fitted(b: Builder, node: Node, wanted: Type) -> Node:
         return b.retype(b.hlo.copy(node), wanted) if clash else node
     if is_new and both != node.type and not is_constant(node.instr):
         node = b.retype(node, both)
-    if node.type != wanted and isinstance(wanted, Tensor) and _crosses_a_signature(b):
+    if node.type != wanted and isinstance(wanted, Tensor) and b.graph.crosses_signature(b.matched.name):
         return b.retype(b.stablehlo.convert(node, dtype=wanted.dtype), wanted)
     return node
 
 
 def _layouts(type_: Type) -> list[str]:
     return [leaf.layout if isinstance(leaf, Tensor) else "" for leaf in leaves(type_)]
-
-
-def _crosses_a_signature(b: Builder) -> bool:
-    """Whether the matched op's value is passed to a body or returned to a caller, whose types must stay as they are."""
-    graph = b.graph
-    return any(
-        graph.journal.instrs[user].op == "func.call"
-        or (graph.is_terminator(user) and graph.callers(graph.journal.body_of[user]))
-        for user in graph.users(b.matched.name)
-    )
 
 
 def _check_regions(b: Builder, keeps_op: bool) -> None:

@@ -17,7 +17,7 @@ from hlo_viz.rewrite.inference import IllTyped, tensorflow, xla
 SHAPE_AS_OPERAND = frozenset({"tf.Reshape", "tfl.reshape", "tf.BroadcastTo", "tfl.broadcast_to"})
 
 _PYTHON_DTYPES = {"b": "pred", "i": "s32", "u": "u64", "f": "f32", "c": "c64"}
-_ALREADY_MLIR = re.compile(r'["#\[{@]|dense<|array<|(true|false|unit)$|-?\d\S* : \w+$')
+_ALREADY_MLIR = re.compile(r'["#\[{@]|dense(_resource)?<|array<|(true|false|unit)$|-?\d\S* : \w+$')
 _ENUMS = {
     "comparison_direction": "comparison_direction",
     "compare_type": "comparison_type",

@@ -1,0 +1,79 @@
+"""Copies functions into their callers, so that each call's own shapes can flow through the copy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.program import Body, Instr, Program, Ref
+
+_CALLS = frozenset({"func.call", "tf.LegacyCall", "tf.PartitionedCall", "tf.StatefulPartitionedCall"})
+_DEEPEST = 64
+_MOST_INSTRUCTIONS = 1_000_000
+
+
+def inline_calls(program: Program) -> Program:
+    """Inlines the entry's calls, and those that this brings into it. Calls inside regions stay."""
+    copies = count(1)
+    for _ in range(_DEEPEST):
+        if not any(_is_inlinable(program, instr) for instr in program.main.instrs):
+            return program
+        if len(program.instrs) > _MOST_INSTRUCTIONS:
+            break
+        program = _inline_once(program, copies)
+    raise HloVizError(f"the calls in {program.entry} are recursive or too deeply nested, and XLA cannot run recursion")
+
+
+def _is_inlinable(program: Program, instr: Instr) -> bool:
+    return instr.op in _CALLS and bool(instr.bodies) and bool(program.bodies[instr.bodies[0]].root)
+
+
+def _inline_once(program: Program, copies: Iterator[int]) -> Program:
+    bodies = dict(program.bodies)
+    results: dict[Ref, Ref] = {}
+    instrs: list[Instr] = []
+    for instr in program.main.instrs:
+        if not _is_inlinable(program, instr):
+            instrs.append(instr)
+            continue
+        function, *regions = _copy(program, instr.bodies[0], f"__{next(copies)}")
+        bodies.update((region.name, region) for region in regions)
+        instrs += [each for each in function.instrs if each.name not in (*function.params, function.root)]
+        results.update((Ref(name), results.get(ref, ref)) for name, ref in zip(function.params, instr.operands))
+        results.update((Ref(instr.name, index), results.get(ref, ref)) for index, ref in enumerate(function.outputs))
+    bodies[program.entry] = replace(program.main, instrs=tuple(instrs))
+
+    def rewired(body: Body) -> Body:
+        instrs = (each._replace(operands=tuple(results.get(ref, ref) for ref in each.operands)) for each in body.instrs)
+        return replace(body, instrs=tuple(instrs))
+
+    reached = replace(program, bodies=bodies).reachable(program.entry)
+    return replace(program, bodies={name: rewired(bodies[name]) for name in reached})
+
+
+def _copy(program: Program, function: str, suffix: str) -> list[Body]:
+    """A function and then its regions, with a suffix on every name in them."""
+    originals = [program.bodies[function]]
+    for body in originals:
+        nested = (program.bodies[name] for instr in body.instrs for name in instr.bodies)
+        originals.extend(region for region in nested if region.kind == "region")
+
+    def renamed(instr: Instr) -> Instr:
+        return instr._replace(
+            name=instr.name + suffix,
+            operands=tuple(Ref(ref.name + suffix, ref.result) for ref in instr.operands),
+            bodies=tuple(name + suffix * (program.bodies[name].kind == "region") for name in instr.bodies),
+        )
+
+    return [
+        replace(
+            body,
+            name=body.name + suffix,
+            instrs=tuple(map(renamed, body.instrs)),
+            params=tuple(name + suffix for name in body.params),
+            root=body.root + suffix,
+        )
+        for body in originals
+    ]

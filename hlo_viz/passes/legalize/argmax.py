@@ -1,0 +1,71 @@
+"""ArgMax and ArgMin, as one reduce over values and indices together, or as two reduces."""
+
+from __future__ import annotations
+
+from hlo_viz.ir.node import Node
+from hlo_viz.passes.emit.arithmetic import compare, extreme, identity, reduce, spread
+from hlo_viz.passes.emit.movement import iota
+from hlo_viz.passes.emit.sizes import sizes
+from hlo_viz.passes.preconditions import constant_int, rank, tensor
+from hlo_viz.rewrite import Builder, Decline, Pattern, pattern
+from hlo_viz.rewrite.inference.shapes import normal_axis
+
+_OPS = ("tf.ArgMax", "tf.ArgMin", "tfl.arg_max", "tfl.arg_min")
+
+
+def index_of_best(b: Builder, x: Node, axis: int, dtype: str, *, largest: bool = True, tie_low: bool = True) -> Node:
+    """One variadic reduce. Its order on (value, index) pairs is total, so XLA may combine them in any order."""
+    op = b.stablehlo
+
+    def better(value: Node, index: Node, other: Node, other_index: Node) -> tuple[Node, Node]:
+        wins = compare(b, value, "GT" if largest else "LT", other)
+        ties = compare(b, value, "EQ", other)
+        if tensor(x).kind == "float":  # A NaN beats every number, and ties with another NaN.
+            is_nan = compare(b, value, "NE", value)
+            wins = op.or_(wins, op.and_(is_nan, compare(b, other, "EQ", other)))
+            ties = op.or_(ties, is_nan)
+        wins = op.or_(wins, op.and_(ties, compare(b, index, "LT" if tie_low else "GT", other_index)))
+        return op.select(wins, value, other), op.select(wins, index, other_index)
+
+    indices = iota(b, sizes(b, x), axis, dtype)
+    worst = identity(b, "maximum" if largest else "minimum", x)
+    _, index = op.reduce([x, indices], [worst, b.constant(0, dtype)], dimensions=[axis], body=better)
+    return index
+
+
+def _input_and_axis(op: Node) -> tuple[Node, int]:
+    x, axis_operand = op.operands
+    axis = normal_axis(constant_int(axis_operand, "axis"), rank(x))
+    if (tensor(x).shape or ())[axis] == 0:
+        raise Decline(f"axis {axis} of the input {x.type} is empty, so it has no best element")
+    return x, axis
+
+
+def argmax_one_pass(tie_low: bool) -> Pattern:
+    @pattern(*_OPS)
+    def argmax_one_pass(op: Node, b: Builder) -> Node:
+        """ArgMax(x, axis) -> reduce(x, iota), which carries each value along with its index and reads x once.
+
+        Of equal values the lowest index wins, or with tie_low=False the highest. A NaN beats every number, as in numpy.
+        """
+        x, axis = _input_and_axis(op)
+        return index_of_best(b, x, axis, tensor(op).dtype, largest=op.op.lower().endswith("max"), tie_low=tie_low)
+
+    return argmax_one_pass
+
+
+def argmax_two_pass(tie_low: bool) -> Pattern:
+    @pattern(*_OPS)
+    def argmax_two_pass(op: Node, b: Builder) -> Node:
+        """ArgMax(x, axis) -> min(select(x == max(x), iota, largest index)), which reads x twice.
+
+        A NaN equals nothing, so a row that holds one gives the filler, an index that is out of range.
+        """
+        x, axis = _input_and_axis(op)
+        best = reduce(b, "maximum" if op.op.lower().endswith("max") else "minimum", x, [axis])
+        is_best = b.stablehlo.compare(x, spread(b, best, x, [axis]), comparison_direction="EQ")
+        indices = iota(b, sizes(b, x), axis, tensor(op).dtype)
+        filler = spread(b, b.constant(extreme(tensor(op), highest=tie_low), tensor(op).dtype), x, range(rank(x)))
+        return reduce(b, "minimum" if tie_low else "maximum", b.stablehlo.select(is_best, indices, filler), [axis])
+
+    return argmax_two_pass

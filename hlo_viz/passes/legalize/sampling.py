@@ -1,0 +1,59 @@
+"""Drawing classes from logits."""
+
+from __future__ import annotations
+
+import zlib
+
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.types import Tensor
+from hlo_viz.passes.emit.arithmetic import add, convert, elementwise, multiply, widened
+from hlo_viz.passes.emit.movement import broadcast, reshape
+from hlo_viz.passes.legalize.argmax import index_of_best
+from hlo_viz.passes.preconditions import constant_int, static_shape, tensor
+from hlo_viz.rewrite import Builder, Decline, pattern
+
+_RANDOM_BITS = 23
+"""Few enough that an f32 holds k + 1/2 exactly, which keeps the noise clear of 0 and 1."""
+
+
+@pattern("tf.Multinomial", "tf.StatelessMultinomial")
+def multinomial(op: Node, b: Builder) -> Node | Decline:
+    """Multinomial(logits) -> argmax(logits - log(-log(u))), for uniform noise u: the Gumbel trick.
+
+    Each sample needs noise of its own, so there is an axis for samples. A single sample does without, and is reshaped.
+    """
+    logits = op.operands[0]
+    if len(static_shape(logits, "table of logits")) != 2:
+        return Decline(f"the logits are {logits.type}, and must be a matrix of batch by classes")
+    batch, classes = static_shape(logits)
+    samples = constant_int(op.operands[1], "number of samples")
+    shape = [batch, classes] if samples == 1 else [batch, samples, classes]
+    logits = widened(b, logits)
+    noise = b.stablehlo.log(b.stablehlo.negate(b.stablehlo.log(_uniform(b, _state(op, b), shape))))
+    scores = b.stablehlo.subtract(
+        broadcast(b, logits, shape, [0, len(shape) - 1]), convert(b, noise, tensor(logits).dtype)
+    )
+    chosen = index_of_best(b, scores, len(shape) - 1, tensor(op).dtype)
+    return reshape(b, chosen, [batch, samples])
+
+
+def _state(op: Node, b: Builder) -> Node:
+    """ThreeFry's key and counter. The seeds are scrambled first, since counters that are close share their bits."""
+    if op.op == "tf.StatelessMultinomial":
+        seeds = convert(b, op.operands[2], "s64")
+    else:
+        given = [op.attr("seed", 0), op.attr("seed2", 0)]
+        seeds = b.constant(given if any(given) else [zlib.crc32(op.name.encode()), 0], "s64")
+    state = b.stablehlo.bitcast_convert(seeds, type=Tensor("u64", (2,)))
+    return _random_bits(b, state, Tensor("u64", (2,)))
+
+
+def _random_bits(b: Builder, state: Node, type_: Tensor) -> Node:
+    _, bits = b.stablehlo.rng_bit_generator(state, rng_algorithm="THREE_FRY", types=[state.type, type_])
+    return bits
+
+
+def _uniform(b: Builder, state: Node, shape: list[int]) -> Node:
+    bits = _random_bits(b, state, Tensor("u32", tuple(shape)))
+    steps = convert(b, elementwise("shift_right_logical", b, bits, 32 - _RANDOM_BITS), "f32")
+    return multiply(b, add(b, steps, 0.5), 2.0**-_RANDOM_BITS)
