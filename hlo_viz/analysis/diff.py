@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from hlo_viz.analysis.matching.identity import by_name, identify
+from hlo_viz.analysis.matching.matches import Matches
 from hlo_viz.analysis.matching.places import Place
-from hlo_viz.analysis.matching.signatures import same_attributes, shape_text
+from hlo_viz.analysis.matching.signatures import same_attributes, shape_text, signature
 from hlo_viz.analysis.matching.structure import CONTROL_FLOW, Matcher
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
@@ -114,7 +115,7 @@ def _compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, 
 class _Sorter:
     """Decides of each match whether it is no change, a change, a move, or no match after all."""
 
-    def __init__(self, matcher: Matcher) -> None:
+    def __init__(self, matcher: Matches) -> None:
         self.matcher = matcher
         self.forward: dict[str, str] = {}
         self.replaced: dict[str, str] = {}
@@ -135,6 +136,21 @@ class _Sorter:
             self._sort_pair(old, new)
         for new_name, old_name in matcher.body_pairs.items():
             self._compare_outputs(old_name, new_name)
+        if matcher.translated:
+            self._share_constants()
+
+    def _share_constants(self) -> None:
+        """The export writes equal constants, and their broadcasts, once. None of them is lost by that."""
+        before, after = self.matcher.before.instrs, self.matcher.after.instrs
+        pairs = list(self.replaced.items())
+        for old, new in pairs:
+            first, second = before[old], after[new]
+            code = opcode(first.op)
+            if old not in self.forward and code == opcode(second.op) and code in ("constant", "broadcast"):
+                origin = self.matcher.origin(new)
+                if origin and signature(before[origin]) == signature(first):
+                    self.forward[old] = new
+                    pairs.extend((a.name, b.name) for a, b in zip(first.operands, second.operands))
 
     def _stays(self, old: Instr, new: Instr) -> bool:
         first, second = self.matcher.before.body_of[old.name], self.matcher.after.body_of[new.name]
@@ -196,6 +212,8 @@ class _Sorter:
         if matcher.translated and old.root and new.root and opcode(old.by_name[old.root].op) == "return":
             # HLO says with ROOT what MLIR says with a terminator.
             self.forward.setdefault(old.root, new.root)
+            if len(new.params) == 1:  # A loop's arguments that it does not read stay packed in its one parameter.
+                self.forward.update({name: new.params[0] for name in old.params if name not in self.forward})
         elif not matcher.translated and old.root and new.root:
             is_lost = old.root in matcher.identity.gone and old.root not in self.forward
             is_same = matcher.corresponds(Place(old.by_name[old.root]), Place(new.by_name[new.root]))

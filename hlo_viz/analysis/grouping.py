@@ -10,7 +10,7 @@ from typing import Literal
 from hlo_viz.analysis.diff import Diff
 from hlo_viz.analysis.matching.signatures import same_attributes
 from hlo_viz.ir.ops import opcode
-from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.program import Body, Instr, Program
 
 Kind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit", "move", "export", "prune"]
 
@@ -63,7 +63,7 @@ class _Side:
                 if instr.name not in self.reserved and self.take(group, instr.name):
                     pending.extend(instr.bodies)
 
-    def take_cone(self, group: Group, name: str, within: Callable[[str], bool]) -> None:
+    def take_cone(self, group: Group, name: str, within: Callable[[str], bool], room: int = _SMALL) -> None:
         """Takes an instruction and the nearest of the operands that came or went with it."""
         cone = [name] if self.take(group, name) else []
         for member in cone:
@@ -71,7 +71,7 @@ class _Side:
             if within(member):
                 self.take_bodies(group, (body for body in instr.bodies if self._is_whole(body, within)))
             for operand, _ in instr.operands:
-                is_roomy = len(cone) < _SMALL or not self.instrs[operand].operands
+                is_roomy = len(cone) < room or not self.instrs[operand].operands
                 if is_roomy and operand not in self.reserved and within(operand) and self.take(group, operand):
                     cone.append(operand)
 
@@ -122,8 +122,10 @@ class Grouper:
 
     def take_replacement(self, group: Group, old: str, new: str | None) -> None:
         self.earlier.take_cone(group, old, self.removed.__contains__)
-        if new in self.added:
-            self.later.take_cone(group, new, self.added.__contains__)
+        if new is not None and new in self.added:
+            # However much one op is expanded into, that is one change.
+            room = len(self.added) if len(group.earlier) == 1 else _SMALL
+            self.later.take_cone(group, new, self.added.__contains__, room)
 
     def _order(self, group: Group) -> tuple[int, int, float]:
         side = self.earlier if group.is_early else self.later
@@ -240,13 +242,12 @@ class Grouper:
 
     def _group_additions(self) -> None:
         later = self.later
-        for name in self._users_first(later):
+        # What an export adds without replacing anything is spelling, and goes with the ops around it.
+        for name in () if self._is_export else self._users_first(later):
             if name not in later.free or name not in self.added:
                 continue
             instr = later.instrs[name]
             is_plumbing = opcode(instr.op) in ("parameter", "get-tuple-element", "tuple")
-            if is_plumbing and self._is_export:
-                continue
             group = _owner_of_operand(instr, later, self.added) if is_plumbing else None
             later.take_cone(group or self.start("insert", name, is_early=False), name, self.added.__contains__)
 
@@ -270,7 +271,7 @@ class Grouper:
             if group is None or (not is_small and (body != last_body or len(group.later) >= _SMALL)):
                 group = self.start("export" if self._is_export else "move", name, is_early=False)
             later.take(group, name)
-            later.take_bodies(group, (body for body in instr.bodies if len(later.program.bodies[body].instrs) <= 4))
+            later.take_bodies(group, (body for body in instr.bodies if _is_tiny(later.program.bodies[body])))
             last_body = body
 
     @staticmethod
@@ -278,6 +279,10 @@ class Grouper:
         """Callers come before what they call, too."""
         called = {body for name in side.free for body in side.instrs[name].bodies}
         return sorted(side.free, key=lambda name: side.program.body_of[name] not in called)[::-1]
+
+
+def _is_tiny(body: Body) -> bool:
+    return len(body.instrs) <= 4 and not any(instr.bodies for instr in body.instrs)
 
 
 def _owner_of_operand(instr: Instr, side: _Side, among: frozenset[str] | None = None) -> Group | None:

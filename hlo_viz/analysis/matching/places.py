@@ -55,6 +55,12 @@ class Flow:
         fusion = self.fusion_of(body)
         return self.body_of[fusion.name] if fusion else body
 
+    def is_filler(self, instr: Instr) -> bool:
+        """Whether this is a constant or a broadcast of one, and so looks like too many others to be told by itself."""
+        if opcode(instr.op) == "broadcast" and instr.operands:
+            instr = self.see_through(self.at(instr.operands[0])).instr
+        return opcode(instr.op) == "constant"
+
     def unwrap(self, place: Place) -> Place | None:
         """The same value one wrapper further on, or None if this is no wrapper that can be seen through."""
         indices: list[int] = []
@@ -62,7 +68,7 @@ class Flow:
             instr = place.instr
             code = opcode(instr.op)
             if code == ELEMENT and instr.operands:
-                indices.append(_element_index(instr))
+                indices.append(element_index(instr))
                 place = self.at(instr.operands[0], place.caller)
             elif code == "tuple" and indices and 0 <= indices[-1] < len(instr.operands):
                 place = self.at(instr.operands[indices.pop()], place.caller)
@@ -100,6 +106,6 @@ class Flow:
         return self.at(caller.instr.operands[body.params.index(instr.name)], caller.caller)
 
 
-def _element_index(instr: Instr) -> int:
+def element_index(instr: Instr) -> int:
     digits = instr.attrs.get("index", "").partition(" ")[0]
     return int(digits) if digits.isdecimal() else -1

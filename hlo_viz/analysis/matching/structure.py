@@ -6,34 +6,27 @@ from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator
 
 from hlo_viz.analysis.matching.identity import Identity
+from hlo_viz.analysis.matching.loops import carried_slots, unpacked
+from hlo_viz.analysis.matching.matches import Matches, Pair
 from hlo_viz.analysis.matching.places import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place
-from hlo_viz.analysis.matching.signatures import fingerprints, same_attributes, same_shapes, signature
+from hlo_viz.analysis.matching.signatures import same_attributes, same_shapes, signature
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program
 
-Pair = tuple[Place, Place]
 Key = Callable[[Instr, bool], Hashable | None]
 """What two instructions must have in common to be matched; told whether the instruction is of the later program."""
 
 CONTROL_FLOW = frozenset({"while", "conditional"})
-_COMMUTATIVE = frozenset({"add", "multiply", "maximum", "minimum", "and", "or", "xor"})
 _NEARBY = 7
 
 
-class Matcher:
-    """`found` maps each later instruction that was matched here to its place in the earlier program."""
-
+class Matcher(Matches):
     def __init__(self, before: Program, after: Program, identity: Identity) -> None:
-        self.before, self.after, self.identity = Flow(before), Flow(after), identity
-        self.translated = before.syntax != after.syntax
-        self.found: dict[str, Place] = {}
-        self.body_pairs: dict[str, str] = {}
+        super().__init__(before, after, identity)
         self._claimed: set[str] = set()
         self._pending: deque[Pair] = deque()
         self._doubtful: deque[Pair] = deque()
-        compare_whole = not identity.trusted and not self.translated
-        self._prints = (fingerprints(before), fingerprints(after)) if compare_whole else ({}, {})
-        self._print_sets = set(self._prints[0].values()), set(self._prints[1].values())
+        self._print_sets = set(self.prints[0].values()), set(self.prints[1].values())
 
     def run(self) -> None:
         """The surest evidence goes first, and each match is followed down its operands before the next is sought."""
@@ -45,7 +38,7 @@ class Matcher:
             self._pair_bodies(name, name, None, None)
         self._pair_bodies(self.before.program.entry, self.after.program.entry, None, None)
         self._descend()
-        if self._prints[0]:
+        if self.prints[0]:
             self._match_by(self._fingerprint_key, users_first=True)
         self._match_by(self._operands_key)
         self._settle_doubts()
@@ -59,72 +52,6 @@ class Matcher:
         self._settle_doubts()
         self._match_fusions()
 
-    def origin(self, name: str) -> str | None:
-        """The earlier instruction that a later one is."""
-        if name not in self.identity.fresh:
-            return name
-        return self.found[name].instr.name if name in self.found else None
-
-    def corresponds(self, old: Place, new: Place) -> bool:
-        """Whether two values are the same one, however it is wrapped."""
-        if self.origin(new.instr.name) == old.instr.name:
-            return old.result == new.result or self.translated
-        old, new = self.before.see_through(old), self.after.see_through(new)
-        origin = self.origin(new.instr.name)
-        if origin == old.instr.name:
-            return old.result == new.result or self.translated
-        # Each fusion has its own copy of a shared producer, and any of them may have been matched.
-        prints = self._prints[0]
-        return (
-            origin in prints
-            and prints[origin] == prints.get(old.instr.name)
-            and self.before.body_of[origin] != self.before.body_of[old.instr.name]
-        )
-
-    def operand_pairs(self, old: Place, new: Place) -> list[Pair]:
-        """The operands of two matched instructions, each beside the one that plays its part."""
-        olds, news = self.before.operands(old), self.after.operands(new)
-        code = opcode(new.instr.op)
-        if code == "fusion" and old.instr.bodies and new.instr.bodies:
-            passed = dict(zip(self.before.program.bodies[old.instr.bodies[0]].params, olds))
-            params = map(self.origin, self.after.program.bodies[new.instr.bodies[0]].params)
-            return [(passed[param], place) for param, place in zip(params, news) if param in passed]
-        if self.translated and code == "while":
-            olds, news = _spread(self.before, olds), _spread(self.after, news)
-        elif len(olds) != len(news) and not self.translated:
-            kept = {self.origin(place.instr.name) for place in news} & {place.instr.name for place in olds}
-            olds = [place for place in olds if place.instr.name not in kept]
-            news = [place for place in news if self.origin(place.instr.name) not in kept]
-        elif code in _COMMUTATIVE and len(olds) == len(news) == 2:
-            straight = self._likeness(olds[0], news[0]) + self._likeness(olds[1], news[1])
-            if straight < 4 and self._likeness(olds[0], news[1]) + self._likeness(olds[1], news[0]) > straight:
-                news.reverse()
-        return list(zip(olds, news))
-
-    def output_pairs(self, old: Body, new: Body, old_caller: Place | None, new_caller: Place | None) -> list[Pair]:
-        if not old.root or not new.root:
-            return []
-        roots = Place(old.by_name[old.root], 0, old_caller), Place(new.by_name[new.root], 0, new_caller)
-        if not self.translated:
-            return [roots]
-        olds = [self.before.at(ref, old_caller) for ref in old.outputs]
-        news = [self.after.at(ref, new_caller) for ref in new.outputs]
-        if len(olds) != len(news):
-            olds, news = _spread(self.before, olds), _spread(self.after, news)
-        return list(zip(olds, news))
-
-    def is_exact(self, name: str) -> bool:
-        """Whether a new name in this place means that the compiler made a new instruction."""
-        return self.identity.trusted and self.after.body_of[name] in self.before.program.bodies
-
-    def _likeness(self, old: Place, new: Place) -> int:
-        if self.origin(new.instr.name) == old.instr.name:
-            return 3
-        first, second = self.before.see_through(old).instr, self.after.see_through(new).instr
-        if self.origin(second.name) == first.name:
-            return 3
-        return 0 if opcode(first.op) != opcode(second.op) else 1 + (first.source == second.source)
-
     def _is_open(self, name: str) -> bool:
         return name in self.identity.fresh and name not in self.found
 
@@ -133,6 +60,9 @@ class Matcher:
         self._claimed.add(old.instr.name)
 
     def _follow(self, old: Place, new: Place) -> None:
+        if self.translated and new.instr.op == "while" and len(old.instr.bodies) == len(new.instr.bodies) == 2:
+            bodies = self.before.program.bodies[old.instr.bodies[1]], self.after.program.bodies[new.instr.bodies[1]]
+            self.slots.update(dict.fromkeys(new.instr.bodies, carried_slots(*bodies)))
         self._pending.extend(self.operand_pairs(old, new))
         for old_body, new_body in zip(old.instr.bodies, new.instr.bodies):
             if new.instr.op != "fusion" and not (self.identity.trusted and new_body in self.before.program.bodies):
@@ -151,11 +81,18 @@ class Matcher:
                 if self._is_open(second) and not self.after.fusion_of(new_name):
                     self._match(Place(old.by_name[first]), Place(new.by_name[second]))
         if self.translated and old.root and new.root:
-            first_root, second_root = old.by_name[old.root], new.by_name[new.root]
-            is_packing = {opcode(first_root.op), opcode(second_root.op)} == {"return", "tuple"}
-            if is_packing and len(old.outputs) != len(new.outputs):
-                self._match(Place(first_root), Place(second_root))
+            self._match_packing(old, new)
         self._pending.extend(self.output_pairs(old, new, old_caller, new_caller))
+
+    def _match_packing(self, old: Body, new: Body) -> None:
+        """HLO packs a body's many results into a tuple, and a loop's many arguments too."""
+        roots = old.by_name[old.root], new.by_name[new.root]
+        if {opcode(root.op) for root in roots} == {"return", "tuple"} and len(old.outputs) != len(new.outputs):
+            self._match(*map(Place, roots))
+        elements = unpacked(new)
+        for argument, element in self.slots.get(new.name) or ():
+            if element in elements and argument < len(old.params):
+                self._match(Place(old.by_name[old.params[argument]]), Place(elements[element]))
 
     def _descend(self) -> None:
         while self._pending:
@@ -206,21 +143,22 @@ class Matcher:
         if "parameter" in (first, second):
             # A loop's arguments become elements of one tuple when it is exported.
             return (
-                (first == second or (self.translated and ELEMENT in (first, second)))
+                (first == second or (self.translated and second == ELEMENT))
                 and self.body_pairs.get(self.after.body_of[new.name]) == self.before.body_of[old.name]
                 and old.name in self.identity.gone
                 and old.name not in self._claimed
                 and same_shapes(old, new)
             )
         if first != second:
-            return False
+            # The export spells a broadcast that adds only dimensions of size 1 as a reshape.
+            return self.translated and (first, second) == ("broadcast", "reshape") and same_shapes(old, new)
         if first in CONTROL_FLOW:
             return True
         return same_shapes(old, new) and (self.translated or (old.op == new.op and same_attributes(old, new)))
 
     def _has_better(self, old: Instr, new: Instr) -> bool:
         """Whether either has an exact twin elsewhere, as when an op was put into a chain of its own kind."""
-        first, second = self._prints[0].get(old.name), self._prints[1].get(new.name)
+        first, second = self.prints[0].get(old.name), self.prints[1].get(new.name)
         return first != second and (first in self._print_sets[1] or second in self._print_sets[0])
 
     def _settle_doubts(self) -> None:
@@ -239,10 +177,9 @@ class Matcher:
             self._descend()
 
     def _resume_near(self, old: Place, new: Place) -> None:
-        olds = [place for place in _nearby(self.before, old) if place.instr.name not in self._claimed]
+        olds = [place for place in _nearby(self.before, old) if not self.before.is_filler(place.instr)]
         for candidate in _nearby(self.after, new):
-            # A constant, or a broadcast of one, looks like too many others.
-            if not self._is_open(candidate.instr.name) or self._is_filler(candidate.instr):
+            if not self._is_open(candidate.instr.name) or self.after.is_filler(candidate.instr):
                 continue
             for place in olds:
                 if place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr):
@@ -250,9 +187,6 @@ class Matcher:
                     self._follow(place, candidate)
                     self._descend()
                     break
-
-    def _is_filler(self, instr: Instr) -> bool:
-        return all(opcode(self.after.instrs[ref.name].op) == "constant" for ref in instr.operands)
 
     def _match_by(self, key: Key, *, users_first: bool = False) -> None:
         news = [new for name, new in self.identity.fresh.items() if name not in self.found and _is_keyed(new)]
@@ -293,7 +227,7 @@ class Matcher:
 
     def _fingerprint_key(self, instr: Instr, is_new: bool) -> Hashable | None:
         host = self.body_pairs.get(self.after.host(instr.name)) if is_new else self.before.host(instr.name)
-        return (self._prints[is_new].get(instr.name), host) if instr.operands else None
+        return (self.prints[is_new].get(instr.name), host) if instr.operands else None
 
     def _operands_key(self, instr: Instr, is_new: bool) -> Hashable | None:
         sources = tuple(self._sources(instr, is_new))
@@ -304,7 +238,8 @@ class Matcher:
         return source and (opcode(instr.op), source)
 
     def _position_key(self, instr: Instr, is_new: bool) -> Hashable | None:
-        if not instr.operands or not (instr.source or instr.scope):
+        flow = self.after if is_new else self.before
+        if not instr.operands or not (instr.source or instr.scope) or flow.is_filler(instr):
             return None
         return self._signature(instr), instr.source, instr.scope
 
@@ -336,11 +271,6 @@ class Matcher:
 
 def _is_keyed(instr: Instr) -> bool:
     return instr.op != "fusion" and opcode(instr.op) != "parameter"
-
-
-def _spread(flow: Flow, places: list[Place]) -> list[Place]:
-    """HLO packs into one tuple what MLIR lists."""
-    return flow.operands(places[0]) if len(places) == 1 and places[0].instr.op == "tuple" else places
 
 
 def _nearby(flow: Flow, place: Place) -> list[Place]:
