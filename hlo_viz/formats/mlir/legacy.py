@@ -49,6 +49,8 @@ def upgrade(op: str, attrs: dict[str, str]) -> None:
         if key in _ENUMS and '"' in text:
             text = re.sub(r'<"(\w+ \w+)">', r"<\1>", text)
             attrs[key] = re.sub(r'"(\w+)"', rf"#{dialect}<{_ENUMS[key]} \1>", text)
+        elif text.startswith("array<"):
+            attrs[key] = re.sub(r"([:,])\s*", r"\1 ", text)
         elif key in _ARRAYS and dialect != "mhlo" and text.startswith("dense<"):
             values = decode(text)
             if isinstance(values, np.ndarray) and values.size <= 64:

@@ -153,7 +153,7 @@ class Reader:
 
     def _read_block(self, block: _Block, arguments: Sequence[Argument]) -> None:
         scanner = self.scanner
-        if not arguments and scanner.peek("^"):
+        if not any(argument.name for argument in arguments) and scanner.peek("^"):
             arguments = self._read_label()[1]
         block.params = [self._add_argument(block, argument, index) for index, argument in enumerate(arguments)]
         while not scanner.accept("}"):

@@ -19,7 +19,8 @@ PASTED = "<text>"
 
 _CODE_THEN_COMMENT = re.compile(rf'((?:[^"/]++|{STRING}|"|/(?!/))*+)(?://[^\n]*)?')
 _SPACE = re.compile(r"\s*")
-_LINE_BREAK = re.compile(r"\s*\n\s*")
+_LINE_BREAK = re.compile(r"\n\s*")
+_LINE_BREAK_AT_BRACKET = re.compile(r"(?<=[(\[{<])\s*\n\s*|\n\s*+(?=[)\]}>])")
 _WORD = re.compile(r"[\w$.]+")
 _TERM_HEAD = re.compile(rf"{STRING}|{SYMBOL}|-?\d[\w.]*(?:[-+]\d+)?|[#!]?[A-Za-z_][\w$.]*|(?=[\[{{<])")
 _TYPE_HEAD = re.compile(r"!?[A-Za-z_][\w$.]*")
@@ -146,7 +147,7 @@ class Scanner:
         """The text up to `end` on one line, with each alias replaced by what it stands for."""
         text = self.text[self.position : end].rstrip()
         if "\n" in text:
-            text = _LINE_BREAK.sub(" ", text)
+            text = _LINE_BREAK.sub(" ", _LINE_BREAK_AT_BRACKET.sub("", text))
         text = self.expand(text)
         self.seek(end)
         return text
