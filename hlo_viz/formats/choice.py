@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,14 +28,28 @@ def resolve(wanted: str, names: Collection[str]) -> str:
     """A whole name, or the only one of which `wanted` is a part between dots: `jit_f` for `module_0010.jit_f`."""
     if wanted in names:
         return wanted
-    parts = f".{wanted.replace('/', '.')}."
-    matches = [name for name in names if parts in f".{name.replace('/', '.')}."]
+    parts = _dotted(wanted)
+    matches = [name for name in names if parts in _dotted(name)]
     if len(matches) == 1:
         return matches[0]
     if matches:
         raise HloVizError(f"{len(matches)} entries are named {wanted!r}; choose one of {_listed(matches)}")
     nearest = difflib.get_close_matches(wanted, names, _MOST_LISTED, cutoff=0) if len(names) > _MOST_LISTED else names
     raise HloVizError(f"there is no entry {wanted!r}; `entries` lists all {len(names)}, such as {_listed(nearest)}")
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """The names, with those that repeat told apart by their order: `main`, `main#2`."""
+    seen = Counter[str]()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
+    return distinct
+
+
+def _dotted(name: str) -> str:
+    return f".{name}.".replace("/", ".")
 
 
 def _listed(names: Collection[str]) -> str:

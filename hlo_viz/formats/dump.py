@@ -11,7 +11,8 @@ from pathlib import Path
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import choice, files, hlo
-from hlo_viz.formats.dump_names import PIPELINE_START, DumpFile, modules_in, printable
+from hlo_viz.formats.dump_names import PIPELINE_START, DumpFile, modules_in
+from hlo_viz.formats.files import printable
 from hlo_viz.formats.hlo import proto
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import StepRecord, TraceRecord
@@ -30,7 +31,8 @@ _MODULE_NUMBER = re.compile(r".*?module_\d+\.")
 
 def steps_of_dump(folder: str | Path, module: str | None = None, *, keep_alive: object = None) -> TraceRecord:
     """The passes that changed `module`, by default the largest. The snapshots hold on to `keep_alive`."""
-    modules = modules_in(Path(folder).absolute())
+    with files.blaming(str(folder)):
+        modules = modules_in(Path(folder).absolute())
     if not modules:
         raise HloVizError(f"{folder} holds no HLO dumps; to make them, run the program with {HOW_TO_DUMP}")
     return open_dump(modules, module, keep_alive=keep_alive)
@@ -38,13 +40,18 @@ def steps_of_dump(folder: str | Path, module: str | None = None, *, keep_alive: 
 
 def open_dump(modules: dict[str, list[DumpFile]], module: str | None, *, keep_alive: object = None) -> TraceRecord:
     sizes = {name: max(file.size for file in snapshots) for name, snapshots in modules.items()}
-    return choice.open_one(sizes, module, lambda name: _trace(name, modules[name], keep_alive))
+
+    def open_module(name: str) -> TraceRecord:
+        with files.blaming(name):
+            return _trace(name, modules[name], keep_alive)
+
+    return choice.open_one(sizes, module, open_module)
 
 
 def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRecord:
     snapshots = [file for file in dumped if file.size]
     if not snapshots:
-        raise HloVizError(f"{printable(dumped[0].path.name)} is empty; the disk may have filled up during the dump")
+        raise HloVizError("its files are empty; the disk may have filled up during the dump")
     pass_filter = _pass_filter(snapshots[0])
     pipelines = _pipelines(snapshots)
     gaps = {file.number for previous, file in pairwise(snapshots) if _is_gap(previous, file)}
@@ -66,12 +73,10 @@ def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRe
 
 
 def _read(path: Path, cache: hlo.Cache, keep_alive: object) -> Program:
-    try:
+    with files.blaming(path.name):
         data = files.read_bytes(path)
         text = proto.to_text(data) if ".hlo.pb" in path.name[-10:] else files.decode(data)
         return hlo.read(text, cache=cache)
-    except HloVizError as error:
-        raise HloVizError(f"{printable(path.name)}: {error}") from None
 
 
 def _one_for_each_pass(snapshots: Sequence[DumpFile]) -> list[DumpFile]:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from hlo_viz.formats import limits
+from hlo_viz.formats.files import files_under, printable
 
 PIPELINE_START = "pipeline-start"
 
@@ -43,22 +42,6 @@ class DumpFile:
         return self.number == _LAST
 
 
-def files_under(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """Every regular file, hidden ones aside. Links to folders are not followed."""
-    folders, count = [str(folder)], 0
-    for current in folders:
-        with os.scandir(current) as entries:
-            for entry in entries:
-                count += 1
-                limits.check_count(count, str(folder))
-                if entry.name.startswith("."):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
-                elif entry.is_file():
-                    yield entry
-
-
 def modules_in(folder: Path) -> dict[str, list[DumpFile]]:
     """Each module's snapshots, by a name such as `module_0010.jit_f`."""
     found: dict[tuple[str, str], dict[int, DumpFile]] = {}
@@ -79,8 +62,3 @@ def modules_in(folder: Path) -> dict[str, list[DumpFile]]:
         printable(module if repeats[module] == 1 else place + module): [files[number] for number in sorted(files)]
         for (module, place), files in sorted(found.items())
     }
-
-
-def printable(name: str) -> str:
-    """A file's name, with the control characters and undecodable bytes that it may hold replaced."""
-    return "".join(character if character.isprintable() else "\ufffd" for character in name)

@@ -1,38 +1,101 @@
-"""Reads files, within the limits on their size."""
+"""Reads files, compressed or not, within the limits on their size."""
 
 from __future__ import annotations
 
+import bz2
 import gzip
+import io
+import lzma
 import os
+import tarfile
+import zipfile
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import limits
 
 _GLANCE = 2**14
-_GZIP = b"\x1f\x8b"
+_CHUNK = 2**22
+_COMPRESSIONS: dict[bytes, tuple[Callable[[IO[bytes]], Any], int]] = {
+    b"\x1f\x8b": (gzip.open, limits.MAX_EXPANSION),
+    b"BZh": (bz2.open, limits.MAX_EXPANSION),
+    b"\xfd7zXZ\x00": (lzma.open, limits.MAX_XZ_EXPANSION),
+}
+_DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZipFile, tarfile.TarError)
+
+
+class Contents:
+    """The bytes from a seekable stream's position on, decompressed as they are read."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        start = stream.tell()
+        self._packed = stream.seek(0, os.SEEK_END) - start
+        self._allowed = self._packed
+        stream.seek(start)
+        magic = stream.read(8)
+        stream.seek(start)
+        self._stream, self._is_compressed = stream, False
+        for prefix, (open_, ratio) in _COMPRESSIONS.items():
+            if magic.startswith(prefix):
+                self._stream, self._is_compressed = open_(stream), True
+                self._allowed = limits.allowed_expansion(self._packed, ratio)
+        self.head: bytes = self._stream.read(_GLANCE)
+        self._stream.seek(0 if self._is_compressed else start)
+        self._consumed = 0
+
+    def read(self, size: int) -> bytes:
+        data: bytes = self._stream.read(size)
+        self._consumed += len(data)
+        self.check_expansion(self._consumed)
+        return data
+
+    def read_all(self) -> bytes:
+        if not self._is_compressed:
+            limits.check_size(self._packed, "the file")
+            return self._stream.read()
+        return read_to_the_end(self.read)
+
+    def check_expansion(self, size: int) -> None:
+        limits.check_expansion(size, self._allowed)
+
+
+def read_to_the_end(read: Callable[[int], bytes]) -> bytes:
+    """All of a stream whose length is not known beforehand."""
+    data = io.BytesIO()
+    while chunk := read(_CHUNK):
+        data.write(chunk)
+        limits.check_size(data.tell(), "the file")
+    return data.getvalue()
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Puts a file's name in front of whatever goes wrong in reading it."""
+    prefix = f"{printable(name)}: " if name else ""
+    try:
+        yield
+    except HloVizError as error:
+        if str(error).startswith((f"{name}, ", prefix)):
+            raise
+        raise HloVizError(f"{prefix}{error}", trace=error.trace) from None
+    except _DAMAGE as error:
+        raise HloVizError(f"{prefix}the file is damaged or cut short ({error}); copy it again") from None
+    except OSError as error:
+        raise HloVizError(f"{prefix}cannot be read: {error}") from None
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's contents, decompressed if it is gzipped."""
-    try:
-        size = path.stat().st_size
-        limits.check_size(size, "the file")
-        if not read_head(path).startswith(_GZIP):
-            return path.read_bytes()
-        with gzip.open(path) as file:
-            data = file.read(min(limits.allowed_expansion(size), limits.MAX_FILE_BYTES) + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise HloVizError(f"the file cannot be read: {error}") from None
-    limits.check_expansion(len(data), size, "the file")
-    limits.check_size(len(data), "the file")
-    return data
+    with path.open("rb") as file:
+        return Contents(file).read_all()
 
 
 def read_head(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(_GLANCE)
+        return Contents(file).head
 
 
 def read_last_line(path: Path) -> bytes:
@@ -42,6 +105,32 @@ def read_last_line(path: Path) -> bytes:
         return file.read().rstrip().rpartition(b"\n")[2]
 
 
+def files_under(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """Every regular file, hidden ones aside. Links to folders are not followed."""
+    folders, count = [str(folder)], 0
+    for current in folders:
+        if current != folders[0] and not os.access(current, os.R_OK | os.X_OK):
+            continue
+        with os.scandir(current) as entries:
+            for entry in entries:
+                count += 1
+                limits.check_count(count, "the folder")
+                if entry.name.startswith("."):
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif os.path.isfile(entry.path):
+                    yield entry
+
+
 def decode(data: bytes) -> str:
-    text = data.decode("utf-8-sig", errors="replace")
-    return text.replace("\r\n", "\n") if "\r" in text else text
+    return with_plain_newlines(data.decode("utf-8-sig", errors="replace"))
+
+
+def with_plain_newlines(text: str) -> str:
+    return io.StringIO(text, newline=None).read() if "\r" in text else text
+
+
+def printable(name: str) -> str:
+    """A file's name, with the control characters and undecodable bytes that it may hold replaced."""
+    return "".join(character if character.isprintable() else "\ufffd" for character in name)

@@ -19,8 +19,11 @@ MAX_FILES = 500_000
 MAX_EXPANDED_BYTES = 2**35
 """What an archive or a saved trace may expand to."""
 
-MAX_EXPANSION = 500
+MAX_EXPANSION = 200
 """How many times its own size an archive may expand to, once that is over `FREE_EXPANSION_BYTES`."""
+
+MAX_XZ_EXPANSION = 3000
+"""The same for xz, whose window spans whole snapshots, which are nearly alike."""
 
 FREE_EXPANSION_BYTES = 2**28
 
@@ -28,7 +31,7 @@ FREE_EXPANSION_BYTES = 2**28
 def check_size(size: int, what: str) -> None:
     if size > MAX_FILE_BYTES:
         raise HloVizError(
-            f"{what} is {_in_units(size)}, past the limit of {_in_units(MAX_FILE_BYTES)} for one file; "
+            f"{what} is past the limit of {_in_units(MAX_FILE_BYTES)} for one file; "
             "dump the module again without its large constants"
         )
 
@@ -43,15 +46,15 @@ def check_count(files: int, what: str) -> None:
         raise HloVizError(f"{what} holds more than the limit of {MAX_FILES:,} files; give the dump's own folder")
 
 
-def allowed_expansion(packed: int) -> int:
+def allowed_expansion(packed: int, ratio: int = MAX_EXPANSION) -> int:
     """The most bytes that `packed` compressed ones may become."""
-    return min(MAX_EXPANDED_BYTES, max(FREE_EXPANSION_BYTES, packed * MAX_EXPANSION))
+    return min(MAX_EXPANDED_BYTES, max(FREE_EXPANSION_BYTES, packed * ratio))
 
 
-def check_expansion(expanded: int, packed: int, what: str) -> None:
-    if expanded > allowed_expansion(packed):
+def check_expansion(expanded: int, allowed: int) -> None:
+    if expanded > allowed:
         raise HloVizError(
-            f"{what} expands past the limit of {_in_units(allowed_expansion(packed))} for an archive of its size; "
+            f"it expands past the limit of {_in_units(allowed)} for an archive of its size; "
             "if you trust it, unpack it yourself and load the result"
         )
 

@@ -28,6 +28,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', **{chr(code): f"\\{code:03o}
 
 # Comments, and the shapes that XLA wrote inside literals until 2019.
 _NOT_ELEMENTS = re.compile(r"/\*.*?\*/|\b[a-z]\w*\[[\d,]*\]", re.DOTALL)
+_NEGATIVE_ZERO = re.compile(r"-0(?<![eE]-0)(?![\w.])")
 _PUNCTUATION = str.maketrans("{}(),", "     ")
 
 
@@ -112,6 +113,11 @@ def encode_literal(array: Any) -> str:
     return items[0]
 
 
+def with_signed_zeros(text: str) -> str:
+    """XLA prints a negative zero as `-0`, and reads that as the integer, which has no sign. It keeps `-0.0`."""
+    return _NEGATIVE_ZERO.sub("-0.0", text)
+
+
 def _first_element_only(element: np.ndarray, type_: Tensor) -> np.ndarray:
     """XLA reads `f32[3] constant(7)` as {7, 0, 0}."""
     array = np.zeros(type_.max_shape or (), element.dtype)
@@ -165,7 +171,7 @@ def _spell(flat: np.ndarray) -> list[str]:
         return [str(element) for element in flat.tolist()]
     with np.errstate(all="ignore"):
         wide = flat if flat.dtype.itemsize >= 4 else flat.astype(np.float32)
-        words = [word.removesuffix(".0") for word in wide.astype(str).tolist()]
+        words = [word if word == "-0.0" else word.removesuffix(".0") for word in wide.astype(str).tolist()]
         # XLA reads through a double, and rounding twice can land on a neighbour. NaNs compare unequal too.
         inexact = np.flatnonzero(np.array(words, np.float64).astype(wide.dtype) != wide)
     for index in inexact:

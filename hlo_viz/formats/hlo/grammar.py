@@ -28,6 +28,7 @@ _VALUE = (
     rf'(?>(?:[^\s,(){{}}\[\]"/]++|{STRING}|[(\[{{]{BRACKETED}[)\]}}]'
     rf"|[ \t]++(?=[^\s,)\]}}/])(?!(?:ROOT|ENTRY)\s|%?{NAME}\s*+[={{(]))+)"
 )
+HEADER = re.compile(r"HloModule[ \t]++%?([^\s,]++)")
 ATTRIBUTE = re.compile(rf"{GAP},{GAP}({NAME})\s*+={GAP}({_VALUE})", re.DOTALL)
 TO_CLOSING_PARENTHESIS = re.compile(rf"{BRACKETED}\)", re.DOTALL)
 SKIP = re.compile(GAP, re.DOTALL)

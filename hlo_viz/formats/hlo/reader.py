@@ -10,12 +10,11 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.hlo import computation, fragment, frames, through_xla
 from hlo_viz.formats.hlo.cache import Cache
 from hlo_viz.formats.hlo.computation import Draft, skip
-from hlo_viz.formats.hlo.grammar import Malformed, Shorthand, read_attributes
+from hlo_viz.formats.hlo.grammar import HEADER, Malformed, Shorthand, read_attributes
 from hlo_viz.formats.hlo.renaming import with_unique_names
 from hlo_viz.formats.hlo.writer import CUT_SHORT
 from hlo_viz.ir.program import Body, Program
 
-_HEADER = re.compile(r"HloModule[ \t]++%?([^\s,]++)")
 _ENTRY = re.compile(r"ENTRY\s")
 _ARRAY = re.compile(r"\w++\[[\d,<=?]*+\]")
 _FRAGMENT = "fragment"
@@ -55,7 +54,7 @@ class _Reader:
     def read(self) -> Program:
         text = self.text
         position = skip(text, 0)
-        header = _HEADER.match(text, position)
+        header = HEADER.match(text, position)
         attrs, position = read_attributes(text, header.end()) if header else ({}, position)
         tables = frames.TABLES.match(text, skip(text, position))
         preamble = tables[0] if tables else ""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from hlo_viz.formats.hlo import calls, frames, shapes
 from hlo_viz.formats.hlo.renaming import CONTROL
+from hlo_viz.ir.hlo_attributes import with_signed_zeros
 from hlo_viz.ir.program import Body, Instr, Program
-from hlo_viz.ir.types import Tensor
+from hlo_viz.ir.types import Tensor, leaves
 
 CUT_SHORT = "cut_short"
 """In Program.attrs, the line at which the text ended, if it ended early. Such a program can be viewed, not run."""
@@ -29,6 +31,15 @@ def write(program: Program) -> str:
     return text[: text.rindex("\n}") + 1] if CUT_SHORT in program.attrs else f"{text}\n"
 
 
+def write_for_xla(program: Program) -> str:
+    """The text to compile. It differs from `write`'s only where XLA would misread its own printing."""
+    bodies = {
+        name: replace(body, instrs=tuple(_exact(instr) if instr.op == "constant" else instr for instr in body.instrs))
+        for name, body in program.bodies.items()
+    }
+    return write(replace(program, bodies=bodies))
+
+
 def write_instr(instr: Instr, body: Body) -> str:
     """One instruction of `body`, without ROOT."""
     attrs = dict(instr.attrs)
@@ -47,6 +58,12 @@ def write_instr(instr: Instr, body: Body) -> str:
     if len(attrs) > 1:
         attrs.update({key: attrs.pop(key) for key in _AFTER_CALLEES if key in attrs})
     return f"%{instr.name} = {_write_type(instr.types[0])} {instr.op}({inside}){_attributes(attrs)}"
+
+
+def _exact(constant: Instr) -> Instr:
+    if not any(isinstance(leaf, Tensor) and leaf.kind in ("float", "complex") for leaf in leaves(constant.type)):
+        return constant
+    return constant._replace(attrs={**constant.attrs, "value": with_signed_zeros(constant.attrs["value"])})
 
 
 def _write_body(body: Body, *, is_entry: bool) -> str:

@@ -1,0 +1,228 @@
+"""Opens a saved trace. It may come from anyone, so every row is checked before it is used."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from graphlib import TopologicalSorter
+from importlib.metadata import version
+from itertools import repeat
+from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import files, limits
+from hlo_viz.formats.hlotrace import schema
+from hlo_viz.ir.call import Flat, Placement, Tiling, TracedCall
+from hlo_viz.ir.program import Body, Instr, Program, Ref, Source
+from hlo_viz.ir.records import Compilation, Declined, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ir.types import NUMPY_DTYPES, Opaque, Tensor, Token, Tuple, Type
+
+T = TypeVar("T")
+
+
+def is_hlotrace(data: bytes) -> bool:
+    return data.startswith(schema.MAGIC)
+
+
+def read(data: bytes) -> TraceRecord:
+    stream = io.BytesIO(data)
+    found = stream.readline(32).removeprefix(schema.MAGIC).strip().decode(errors="replace")
+    if found != str(schema.VERSION):
+        raise HloVizError(
+            f"this trace was saved in format {found!r}, and this hlo_viz reads format {schema.VERSION}; upgrade hlo_viz"
+        )
+    with _reporting_damage():
+        document = json.loads(files.Contents(stream).read_all())
+        for key, shape in schema.TRACE.items():
+            _require(schema.fits(document[key], shape), f"its `{key}` is malformed")
+        return _record(document)
+
+
+def _record(document: dict[str, Any]) -> TraceRecord:
+    programs = _Programs(document)
+    snapshots = _Table(document, "snapshots", lambda position: Snapshot(partial(programs.build, position)))
+    patterns = _Table(document, "patterns", tuple)
+    compilations = _Table(document, "compilations", partial(_compilation, snapshots, document["jaxlib"]))
+    initial = before = snapshots[document["initial"]]
+    steps = []
+    for name, after, origin, pipeline, rewrites, declined, compilation, reference in document["steps"]:
+        step = StepRecord(
+            name,
+            before,
+            snapshots[after],
+            origin,
+            tuple(pipeline),
+            None if rewrites is None else tuple(_rewrite(row, snapshots, patterns) for row in rewrites),
+            tuple(Declined(*row) for row in declined),
+            None if compilation is None else compilations[compilation],
+            reference,
+        )
+        steps.append(step)
+        before = step.after
+    lines = {file: dict(numbered) for file, numbered in document["source_lines"].items()}
+    backend, notes = document["backend"], tuple(document["notes"])
+    return TraceRecord(
+        document["name"], initial, tuple(steps), backend, notes, call=_call(document), source_lines=lines
+    )
+
+
+class _Table(dict[int, T], Generic[T]):
+    """A table whose rows are checked and built when first asked for."""
+
+    def __init__(self, document: dict[str, Any], name: str, build: Callable[[Any], T]) -> None:
+        self.rows, self._name, self._build = document[name], name, build
+
+    def __missing__(self, position: int) -> T:
+        value = self[position] = self.build(position)
+        return value
+
+    def build(self, position: int) -> T:
+        row = self.rows[position]
+        _require(schema.fits(row, schema.TABLES[self._name]), f"row {position} of its `{self._name}` is malformed")
+        return self._build(row)
+
+
+class _Programs:
+    """Builds programs that share their instructions, and their bodies for as long as some program holds them."""
+
+    def __init__(self, document: dict[str, Any]) -> None:
+        self._types = _types(document["types"])
+        self._attrs = _Table(document, "attrs", dict)
+        self._origins = _Table(document, "origins", lambda row: (row[0] and Source(*row[0]), *row[1:]))
+        self._preambles = _Table(document, "preambles", str)
+        self._instrs = _Table(document, "instrs", self._instr)
+        self._bodies = _Table(document, "bodies", self._body)
+        self._programs = _Table(document, "programs", self._program)
+        self._live_bodies: WeakValueDictionary[int, Body] = WeakValueDictionary()
+        self._checked: set[int] = set()
+
+    def build(self, position: int) -> Program:
+        with _reporting_damage():
+            program = self._programs.build(position)
+            if position not in self._checked:
+                _check(program)
+                self._checked.add(position)
+            return program
+
+    def _program(self, row: Sequence[Any]) -> Program:
+        name, syntax, runs, entry, attrs, preamble = row
+        bodies = {}
+        for position in _expanded(runs, len(self._bodies.rows)):
+            body = self._live_bodies.get(position)
+            if body is None:
+                body = self._live_bodies[position] = self._bodies.build(position)
+            bodies[body.name] = body
+        return Program(name, syntax, bodies, entry, self._attrs[attrs], self._preambles[preamble])
+
+    def _body(self, row: Sequence[Any]) -> Body:
+        name, runs, params, root, kind, attrs = row
+        instrs = tuple(map(self._instrs.__getitem__, _expanded(runs, len(self._instrs.rows))))
+        body = Body(name, instrs, tuple(params), root, kind, self._attrs[attrs])
+        _require(all(each in body.by_name for each in (*params, root) if each), f"`{name}` lacks a parameter or root")
+        return body
+
+    def _instr(self, row: Sequence[Any]) -> Instr:
+        name, op, operands, results, types, attrs, bodies, origin = row
+        refs = tuple(map(Ref, operands, results or repeat(0)))
+        result_types = tuple([self._types[type_] for type_ in types])
+        return Instr(name, op, refs, result_types, self._attrs[attrs], tuple(bodies), *self._origins[origin])
+
+
+def _types(rows: Sequence[Any]) -> list[Type]:
+    types: list[Type] = []
+    depths: list[int] = []
+    sizes: list[int] = []
+    for row in rows:
+        _require(schema.fits(row, schema.TYPES[row[0]]), "a type is malformed")
+        elements = row[1] if row[0] == "tuple" else ()
+        depths.append(1 + max((depths[element] for element in elements), default=0))
+        sizes.append(1 + sum(sizes[element] for element in elements))
+        limits.check_nesting(depths[-1], "a tuple type")
+        limits.check_size(sizes[-1] * 2**8, "a tuple type, written out,")
+        types.append(_type(row, types))
+    return types
+
+
+def _type(row: Sequence[Any], earlier: Sequence[Type]) -> Type:
+    kind, *fields = row
+    if kind == "tensor":
+        dtype, shape, bounds, layout = fields
+        return Tensor(dtype, None if shape is None else tuple(shape), tuple(bounds), layout)
+    if kind == "tuple":
+        return Tuple(tuple(earlier[element] for element in fields[0]))
+    return Opaque(*fields) if kind == "opaque" else Token()
+
+
+def _expanded(runs: Sequence[int], rows: int) -> list[int]:
+    starts, lengths = runs[::2], runs[1::2]
+    _require(min(lengths, default=0) >= 0 and sum(lengths) <= rows, "a list is longer than its table")
+    return [position for start, length in zip(starts, lengths) for position in range(start, start + length)]
+
+
+def _check(program: Program) -> None:
+    instrs = program.instrs
+    operands = {operand.name for instr in instrs.values() for operand in instr.operands}
+    _require(operands <= instrs.keys(), "an operand is not defined")
+    callees = {
+        name: called
+        for name, body in program.bodies.items()
+        if (called := [callee for instr in body.instrs if instr.bodies for callee in instr.bodies])
+    }
+    needed = {program.entry}.union(*callees.values())
+    _require(needed <= program.bodies.keys(), "a computation is not defined")
+    if program.syntax == "hlo":
+        TopologicalSorter(callees).prepare()
+
+
+def _rewrite(row: Sequence[Any], snapshots: _Table[Snapshot], patterns: _Table[Any]) -> RewriteRecord:
+    name, before, after, removed, added, changed, replaced, origin, summary, pattern = row
+    names = (tuple(removed), tuple(added), tuple(changed))
+    return RewriteRecord(
+        name, snapshots[before], snapshots[after], *names, replaced, origin, summary, *patterns[pattern]
+    )
+
+
+def _compilation(snapshots: _Table[Snapshot], jaxlib: str, row: Sequence[Any]) -> Compilation | None:
+    """None, as for a dump, unless compiling again here is safe and would do the same."""
+    start, backend, disable, options = row
+    # A string could name a file for XLA to write, or a program for it to run.
+    is_safe = all(isinstance(value, int | float) and "dump" not in option for option, value in options.items())
+    is_same = backend == "cpu" and jaxlib == version("jaxlib")
+    return Compilation(snapshots[start], backend, tuple(disable), options) if is_safe and is_same else None
+
+
+def _call(document: dict[str, Any]) -> TracedCall | None:
+    arguments, placement = document["arguments"], document["placement"]
+    if arguments is not None:
+        arguments = Flat(
+            np.frombuffer(base64.b64decode(data), NUMPY_DTYPES[dtype]).reshape(shape)
+            for dtype, shape, data in arguments
+        )
+    if placement is not None:
+        placement = Placement(*map(_tilings, placement))
+    return None if arguments is None and placement is None else TracedCall(arguments=arguments, placement=placement)
+
+
+def _tilings(rows: Sequence[Any] | None) -> tuple[Tiling, ...] | None:
+    return None if rows is None else tuple(Tiling(tuple(map(tuple, tiles))) for tiles in rows)
+
+
+def _require(condition: bool, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise HloVizError(f"the saved trace is damaged ({error}); save it again") from None

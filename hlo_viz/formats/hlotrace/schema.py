@@ -1,0 +1,76 @@
+"""The layout of a `.hlotrace`: a line with its version, then gzipped JSON.
+
+The JSON is tables of rows that refer to each other by position. Whatever snapshots share is stored once, and a list of
+positions is stored as runs, `[start, length, start, length, …]`, so a step costs about what it changed.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+MAGIC = b"hlotrace "
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Maybe:
+    """A value of this shape, or null."""
+
+    shape: Any
+
+
+# A shape is a type, a set of strings to choose from, [the shape of every element], a tuple with one for each element,
+# or {str: the shape of every value}.
+_NAMES = [str]
+_RUNS = [int]
+_TILINGS = Maybe([[[int]]])
+
+TYPES = {
+    "tensor": (str, str, Maybe([Maybe(int)]), [Maybe(int)], str),  # dtype, shape, bounds, layout
+    "tuple": (str, [int]),  # earlier types
+    "token": (str,),
+    "opaque": (str, str),
+}
+TABLES = {
+    "types": list,
+    "attrs": {str: str},
+    "origins": (Maybe((str, int)), str, str),  # source, scope, metadata
+    # name, op, operands, their results (empty if all are 0), types, attrs, bodies, origin
+    "instrs": (str, str, _NAMES, [int], [int], int, _NAMES, int),
+    "bodies": (str, _RUNS, _NAMES, str, {"computation", "function", "region"}, int),  # as in Body
+    "preambles": str,
+    "programs": (str, {"hlo", "mlir"}, _RUNS, str, int, int),  # as in Program
+    "snapshots": int,  # program
+    "compilations": (int, str, _NAMES, {str: object}),  # as in Compilation
+    "patterns": (str, str),  # doc, code
+}
+# As in RewriteRecord, with its pattern last.
+REWRITE = (str, int, int, _NAMES, _NAMES, _NAMES, {str: str}, {"pattern", "log", "inferred"}, str, int)
+# As in StepRecord, without `before`.
+STEP = (str, int, {"xla", "mlir", "patterns"}, _NAMES, Maybe([REWRITE]), [(str, str, str)], Maybe(int), bool)
+TRACE = {
+    "name": str,
+    "initial": int,
+    "steps": [STEP],
+    "backend": str,
+    "notes": [str],
+    "jaxlib": str,
+    "source_lines": {str: [(int, str)]},
+    "arguments": Maybe([(str, [int], str)]),  # dtype, shape, base64
+    "placement": Maybe((_TILINGS, _TILINGS)),
+}
+
+
+def fits(value: Any, shape: Any) -> bool:
+    if isinstance(shape, type):
+        return isinstance(value, shape)
+    if isinstance(shape, Maybe):
+        return value is None or fits(value, shape.shape)
+    if isinstance(shape, set):
+        return isinstance(value, str) and value in shape
+    if isinstance(shape, dict):
+        return isinstance(value, dict) and all(fits(element, shape[str]) for element in value.values())
+    if isinstance(shape, tuple):
+        return isinstance(value, list) and len(value) == len(shape) and all(map(fits, value, shape))
+    return isinstance(value, list) and all(fits(element, shape[0]) for element in value)

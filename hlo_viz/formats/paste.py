@@ -1,0 +1,41 @@
+"""Undoes what pasting does to IR. Every line keeps its number, so that errors point into the user's own text."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Callable
+
+from hlo_viz.formats.files import with_plain_newlines
+
+SEPARATOR = "// -----"
+
+_FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)[^`\n]*+$", re.MULTILINE)
+_LOG_PREFIX = re.compile(
+    r"^(?:[IWEF]\d{4} [\d:.]++ ++\d++|\d{4}-\d\d-\d\d [\d:.]++ [IWEF]) \S+?:\d++\] ?", re.MULTILINE
+)
+_INDENTED = re.compile(r"\n*+[ \t]")
+
+
+def cleaned(text: str, is_ir: Callable[[str], bool]) -> str:
+    """Without a byte-order mark, CRs, Markdown around its code blocks, a logger's prefixes, or common indentation."""
+    text = with_plain_newlines(text.removeprefix("\ufeff"))
+    if "\xa0" in text:
+        text = re.sub(r'("(?:[^"\\\n]|\\.)*+")|\xa0', lambda match: match[1] or " ", text)
+    if "```" in text or "~~~" in text:
+        text = _code_blocks(text, is_ir)
+    if "] HloModule " in text:
+        text = _LOG_PREFIX.sub("", text)
+    return textwrap.dedent(text) if _INDENTED.match(text) else text
+
+
+def _code_blocks(text: str, is_ir: Callable[[str], bool]) -> str:
+    """The fenced blocks that hold IR, as the parts of one file."""
+    parts = _FENCE.split(text)
+    kept = [index for index in range(1, len(parts), 2) if is_ir(parts[index])]
+    if not kept:
+        return text
+    return "".join(
+        (SEPARATOR if index != kept[0] else "") + textwrap.dedent(part) if index in kept else "\n" * part.count("\n")
+        for index, part in enumerate(parts)
+    )
