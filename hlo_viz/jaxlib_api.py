@@ -113,6 +113,26 @@ def compile_module(backend: Any, module: Any, devices: Sequence[Any], options: A
     return compiler.backend_compile_and_load(backend, module, _jax.DeviceList(tuple(devices)), options, list(callbacks))
 
 
+@cache
+def plain_dump_flags(backend: Any) -> Mapping[str, Any]:
+    """Flags that make dumps list every instruction. Newer versions fold `get-tuple-element` into its users' operands."""
+    from jax.errors import JaxRuntimeError
+    from jax.extend.backend import get_compile_options
+
+    flags = {"xla_dump_compact_gte": False}
+    options = get_compile_options(1, 1, env_options_overrides=flags)
+    try:
+        backend.compile_and_load("func.func @main() { return }", backend.local_devices()[:1], options)
+    except JaxRuntimeError:  # Only a compile tells whether XLA knows a flag.
+        return {}
+    return flags
+
+
+def to_numpy(shard: Any) -> Any:
+    """A copy of one device's buffer. `np.array` would give a bounded dimension its bound in place of its size."""
+    return shard._single_device_array_to_np_array_did_copy()[0].copy()
+
+
 def load_executable(backend: Any, serialized: bytes, devices: Sequence[Any], options: Any) -> Any:
     from jaxlib import _jax
 
@@ -188,3 +208,10 @@ def _print_hlo(module: Any) -> str:
     options = _hlo.HloPrintOptions()
     options.print_large_constants = True
     return module.to_string(options)
+
+
+def enable_inlining(context: Any) -> None:
+    """Without this, MLIR's `inline` pass quietly leaves every `func.call` alone. Only Mosaic's bindings offer it."""
+    from jaxlib.mlir._mlir_libs import _mosaic_gpu_ext
+
+    _mosaic_gpu_ext.register_inliner_extensions(context)

@@ -95,7 +95,7 @@ def _operands(around: Surroundings, draft: Draft) -> None:
 
 def _signature(scanner: Scanner, draft: Draft) -> bool:
     """Reads `{attributes} :`, and then a function type if one follows."""
-    draft.attrs |= scanner.attributes()
+    draft.attrs |= scanner.properties() | scanner.attributes()
     scanner.expect(":")
     if not scanner.peek("("):
         return False
@@ -153,7 +153,6 @@ def _constant(around: Surroundings, draft: Draft) -> None:
     scanner = around.scanner
     if scanner.accept("("):
         scanner.expect(")")
-        draft.attrs |= scanner.properties()
         return _function_type(scanner, draft)
     draft.attrs |= scanner.attributes()
     start = scanner.position
@@ -332,7 +331,6 @@ def _tfl(around: Surroundings, draft: Draft) -> None:
         draft.operands = scanner.parenthesized(around.use)
     else:
         _operands(around, draft)
-    draft.attrs |= scanner.properties()
     if draft.op == "tfl.yield":
         return _read_form(around, draft, Form("operands"))
     _same_type(scanner, draft)

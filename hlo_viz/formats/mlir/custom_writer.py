@@ -177,6 +177,8 @@ def _reduce(op: _Op) -> str:
 
 
 def _call(op: _Op) -> str:
+    if any("." not in key for key in op.attrs.keys() - {"callee"}):
+        raise _DoesNotFit  # MLIR versions disagree on how this form spells the op's other properties.
     return f" {op.take('callee', '(@.+)')}({op.operands}){op.end()}"
 
 

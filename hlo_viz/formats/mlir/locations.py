@@ -62,7 +62,7 @@ def read_place(text: str, aliases: Mapping[str, str]) -> Place:
             start = head.end()
             if text.startswith("<", start):
                 end = item_end(text, start + 1, "")
-                tag = tag or unquote(text[start + 1 : end])
+                tag, in_call = tag or unquote(text[start + 1 : end]), False
                 start = end + 1
             pending += reversed(split(text[start + 1 : item_end(text, start + 1, "")]))
     return Place(innermost, scope or frame_name, tag)

@@ -113,6 +113,7 @@ def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
     running: dict[str, str] = {}
     """For each function, the pass that has been announced on it and has not printed its result."""
     announced = ""
+    passes: dict[str, None] = {}
     for dump in dumps:
         try:
             modules = outline(dump.scanner, first_only=True)
@@ -125,6 +126,7 @@ def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
         shell = None if modules[0].is_implicit else modules[0]
         if dump.is_after and not states[0].functions:
             notes.append(f"The log starts after {dump.pass_name}; --mlir-print-ir-before-all shows its input too.")
+        passes[dump.pass_name] = None
         if dump.failed:
             notes.append(f"{dump.pass_name} failed.")
         culprit = announced if shell else running.get(next(iter(printed)), "")
@@ -133,6 +135,8 @@ def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
         running |= dict.fromkeys(printed, announced)
     if announced:
         notes.append(f"The log ends before the result of {announced}.")
+    if len(states) == 1 and len(passes) > 1:
+        notes.append(f"The dumps of {', '.join(passes)} all show the same program.")
     return states
 
 

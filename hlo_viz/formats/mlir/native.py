@@ -100,7 +100,8 @@ def _run(text: str, pipeline: str) -> tuple[str, str]:
     """In the worker: the module's generic text before and after the pipeline."""
     from jaxlib.mlir import ir
 
-    with jaxlib_api.mlir_context():
+    with jaxlib_api.mlir_context() as context:
+        jaxlib_api.enable_inlining(context)
         doing = "MLIR rejects the module"
         try:
             module = ir.Module.parse(text)

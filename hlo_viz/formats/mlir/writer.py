@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
 
@@ -46,9 +47,11 @@ class _Writer:
         lines += [f"  {program.preamble}"] if program.preamble else []
         lines += [self._function(body) for body in program.bodies.values() if body.kind == "function"]
         text = "\n".join([*lines, "}", ""])
-        if "!stablehlo.token" in text and not any(instr.op.startswith("stablehlo.") for instr in self._instrs.values()):
-            # Our token type is of no dialect, and MHLO's ops accept only their own.
-            return text.replace("!stablehlo.token", "!mhlo.token") if "mhlo.create_token" in text else text
+        dialects = {instr.op.partition(".")[0] for instr in self._instrs.values()}
+        if "mhlo" in dialects and "stablehlo" not in dialects:
+            # Our tokens and bounds are of no dialect, and MHLO's ops accept only their own.
+            text = re.sub(r"#stablehlo\.bounds<(.*?)>", r"#mhlo.type_extensions<bounds = [\1]>", text)
+            return text.replace("!stablehlo.token", "!mhlo.token")
         return text
 
     def _function(self, body: Body) -> str:

@@ -60,7 +60,8 @@ def _read_model(model: Any, data: bytes) -> Program:
     bodies = {name: _Subgraph(model, data, functions, names, index).read() for index, name in enumerate(functions)}
     attrs = {"tfl.description": quote(model.description or b""), "tfl.schema_version": f"{model.version} : i32"}
     if model.metadata:
-        attrs["tfl.metadata"] = encode({text_of(m.name): _buffer(model, data, m.buffer) for m in model.metadata})
+        metadata = sorted((text_of(each.name), _buffer(model, data, each.buffer)) for each in model.metadata)
+        attrs["tfl.metadata"] = encode(dict(metadata))
     return Program(functions[0], "mlir", bodies, functions[0], attrs)
 
 
