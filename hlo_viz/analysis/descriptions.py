@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from hlo_viz.analysis.expressions import count, expression, label, listed, op_name
+from hlo_viz.analysis.expressions import count, expression, listed, mention, op_name
 from hlo_viz.analysis.matching.signatures import attributes, same_attributes, same_shapes
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr
@@ -108,7 +108,7 @@ def _edited(change: _Change) -> str:
     more = f", and {count(len(change.changed) - 1, 'other')}" if len(change.changed) > 1 else ""
     old = change.before.instrs.get(new.name)
     if old is None or old.op != new.op:
-        return f"changed {op_name(new)} {label(new)}{more}"
+        return f"changed {mention(new)}{more}"
     if old.operands != new.operands and old.types == new.types and same_attributes(old, new):
         first = expression(change.before, old.name, (old.name, *change.rewrite.removed))
         second = expression(change.after, new.name, (new.name, *change.rewrite.added))
@@ -119,7 +119,7 @@ def _edited(change: _Change) -> str:
 
 def edit(old: Instr, new: Instr) -> str:
     """What differs between two versions of an instruction: `the layout of dot dot.3 from {1,0} to {0,1}`."""
-    subject = f"{op_name(new)} {label(new)}"
+    subject = mention(new)
     if not same_shapes(old, new):
         return f"the type of {subject} from {_short(old.type)} to {_short(new.type)}"
     if old.types != new.types:

@@ -46,6 +46,12 @@ def label(instr: Instr) -> str:
     return instr.name
 
 
+def mention(instr: Instr) -> str:
+    """Its name, after its op unless the name says that already. XLA's names mislead: `sub.8` may be a broadcast."""
+    op, name = op_name(instr), label(instr)
+    return name if name.partition(".")[0] == op else f"{op} {name}"
+
+
 def number(value: np.generic, digits: int = 3) -> str:
     kind = Tensor.of(value).kind
     if kind == "float":

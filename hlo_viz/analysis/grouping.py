@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hlo_viz.analysis.diff import Diff
-from hlo_viz.analysis.matching.signatures import same_attributes
+from hlo_viz.analysis.matching.signatures import same_attributes, same_shapes
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program
 
@@ -185,7 +185,7 @@ class Grouper:
             group = later.owner.get(name)
             if group is None and name in self.diff.rewired:
                 group = _owner_of_operand(old, self.earlier) or _owner_of_operand(new, later, self.added)
-            is_rebuilt = not same_attributes(old, new)
+            is_rebuilt = not same_attributes(old, new) or not same_shapes(old, new)
             if group is None and is_rebuilt and not self.added.isdisjoint(dict(new.operands)):
                 group = self.start("edit", name, is_early=False)
                 later.take(group, name)

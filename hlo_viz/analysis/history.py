@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hlo_viz.analysis.descriptions import edit
 from hlo_viz.analysis.diff import step_diff
-from hlo_viz.analysis.expressions import expression, listed, op_name
+from hlo_viz.analysis.expressions import expression, listed, mention
 from hlo_viz.analysis.rewrites import describe, inferred
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.ops import opcode
@@ -68,7 +68,7 @@ def history(record: TraceRecord, name: str, at: int) -> History:
             events.append(Event(index, step.name, what, names))
         if not names:
             break
-    origin = "" if start else f"{op_name(record.initial.program.instrs[first])} {first}"
+    origin = "" if start else mention(record.initial.program.instrs[first])
     return History(name, source_of(record, name, at), origin, tuple(events), names)
 
 
@@ -231,7 +231,7 @@ def _replacing(step: StepRecord, old: str, new: str) -> str:
     if opcode(step.before.program.instrs[old].op) == "call" and new in changes.moved:
         return f"inlined; its result is {new}"
     if new not in changes.added:
-        return f"replaced by the existing {op_name(after.instrs[new])} {new}"
+        return f"replaced by the existing {mention(after.instrs[new])}"
     return f"replaced by {new} = {expression(after, new, changes.added)}"
 
 

@@ -45,6 +45,7 @@ def generated(program: Program, signature: Sequence[Tensor]) -> list[Flat]:
     ]
     largest = max(1, *(int(np.prod(shape)) for shape in shapes))
     repeats = min(max(_EDGE_ELEMENTS // largest, 1), _MAX_EDGE_DRAWS)
+    draws[3:3] = draws[2:3] * (repeats // 4)
     draws += [lambda type_, shape: _edges(rng, type_, shape, (*edges, *_NON_FINITE), wide=not has_loop)] * repeats
     with np.errstate(all="ignore"):
         made = [

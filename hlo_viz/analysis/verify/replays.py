@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,8 +21,8 @@ Results = dict[int, Outputs]
 """The outputs for each input that is still being tried."""
 
 _NUDGES = 3
-# A made-up infinity can keep a loop from ending, and that is not worth the whole time limit.
-_MADE_UP_TIMEOUT = 10.0
+# A made-up infinity can keep a loop from ending, so later inputs get only this many seconds more than the first took.
+_PATIENCE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +46,12 @@ class Replays:
     def reference(self, snapshot: Snapshot) -> Results:
         """Runs the program that the others are held against. Made-up inputs that it cannot take are dropped."""
         program, results = snapshot.program, {}
+        limit, started = self.timeout, time.monotonic()
         for trial, arguments in self.trials.items():
             try:
-                results[trial] = self._run(program, arguments, min(self.timeout, _MADE_UP_TIMEOUT) if trial else None)
+                results[trial] = self._run(program, arguments, limit)
+                if not trial:
+                    limit = min(limit, time.monotonic() - started + _PATIENCE)
             except HloVizError as error:
                 if not trial:
                     raise

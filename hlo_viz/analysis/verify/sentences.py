@@ -85,8 +85,11 @@ def agreement(run: Run) -> str:
     if run.dropped:
         notes.append(f"The initial program could not take {count(run.dropped, 'other made-up input')}.")
     if non_finite := min(sum(not is_finite(output) for output in outputs) for outputs in run.outputs):
-        share = f"{non_finite} of {count(len(run.outputs[0]), 'output')}"
-        notes.append(f"Non-finite values (NaN or inf) are in {share} on both sides, and such a match shows little.")
+        total = len(run.outputs[0])
+        share = (
+            "The output is" if total == 1 else f"{non_finite} of {total} outputs {'are' if non_finite > 1 else 'is'}"
+        )
+        notes.append(f"{share} non-finite (NaN or inf) somewhere on both sides, and such a match shows little.")
     return " ".join(notes)
 
 
