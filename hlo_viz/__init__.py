@@ -1,21 +1,32 @@
 """A time-travel debugger for the XLA compiler."""
 
-import importlib
-from typing import Any
-
+from hlo_viz import passes
+from hlo_viz.api.facts import Facts, infer
+from hlo_viz.api.module import Module
+from hlo_viz.api.report import Report
+from hlo_viz.api.step import Rewrite, Step, diff
+from hlo_viz.api.trace import Trace, entries, load, trace
 from hlo_viz.errors import HloVizError
+from hlo_viz.ir.node import Node
+from hlo_viz.rewrite import Builder, Decline, Pass, pattern
 
-_HOMES = {
-    "infer": "api.facts", "Module": "api.module", "diff": "api.step", "Step": "api.step", "Trace": "api.trace",
-    "entries": "api.trace", "load": "api.trace", "trace": "api.trace", "Node": "ir.node", "Builder": "rewrite",
-    "Decline": "rewrite", "pattern": "rewrite",
-}  # fmt: skip
-__all__ = ["HloVizError"]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "passes":
-        return importlib.import_module("hlo_viz.passes")
-    if name not in _HOMES:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(f"hlo_viz.{_HOMES[name]}"), name)
+__all__ = [
+    "Builder",
+    "Decline",
+    "Facts",
+    "HloVizError",
+    "Module",
+    "Node",
+    "Pass",
+    "Report",
+    "Rewrite",
+    "Step",
+    "Trace",
+    "diff",
+    "entries",
+    "infer",
+    "load",
+    "passes",
+    "pattern",
+    "trace",
+]

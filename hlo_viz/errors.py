@@ -1,4 +1,4 @@
-"""The error that bad input causes."""
+"""The errors that bad input causes."""
 
 from __future__ import annotations
 
@@ -15,3 +15,9 @@ class HloVizError(Exception):
         super().__init__(message)
         # Lower layers put a TraceRecord here; the public API swaps it for a Trace on the way out.
         self.trace = trace
+
+
+class NotFound(HloVizError, KeyError, IndexError):
+    """No step or node has that name or index."""
+
+    __str__ = HloVizError.__str__

@@ -2,26 +2,64 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from hlo_viz.ir.call import TracedCall
+from hlo_viz import execute
+from hlo_viz.analysis import history
+from hlo_viz.api import picture
+from hlo_viz.api.picture import Drawable, FilePath, Name, Names, Notes
+from hlo_viz.draw.module import complete_scene
+from hlo_viz.draw.module_figure import EXPORTED_WHOLE, Part, module_figure
+from hlo_viz.draw.scene import Room, Scene
+from hlo_viz.formats import text, tflite
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.program import Program
+from hlo_viz.ir.program import Instr, Program, Source
+from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.errors import HloVizError
+
+if TYPE_CHECKING:
+    from hlo_viz.widget.notebook import Viewer
+
+POSTER = Room(1400, 1100)
 
 
-class Module:
-    def __init__(self, snapshot: Snapshot, call: TracedCall | None = None) -> None:
-        self.snapshot = snapshot
-        self.call = call
+class TracedNode(Node):
+    """A node whose graph is a Module, and which can therefore inherit a source position from earlier steps."""
+
+    __slots__ = ()
+
+    @property
+    def module(self) -> Module:
+        return cast(Module, self.graph)
+
+    @property
+    def source(self) -> Source | None:
+        module = self.module
+        if self.instr.source is not None or module.position is None:
+            return history.position(module.program, self.name)
+        return history.source_of(module.trace, self.name, module.position)
+
+
+class Module(Drawable):
+    """One snapshot of a trace: HLO, or MLIR in any dialects."""
+
+    def __init__(self, trace: TraceRecord, snapshot: Snapshot) -> None:
+        self.trace, self.snapshot = trace, snapshot
 
     @property
     def program(self) -> Program:
         return self.snapshot.program
+
+    @property
+    def position(self) -> int | None:
+        """How many of its trace's steps come before it; None between two rewrites of one pass."""
+        snapshots = [self.trace.initial, *(step.after for step in self.trace.steps)]
+        return snapshots.index(self.snapshot) if self.snapshot in snapshots else None
 
     @property
     def name(self) -> str:
@@ -29,26 +67,84 @@ class Module:
 
     @property
     def text(self) -> str:
-        from hlo_viz.formats.text import write
-
-        return write(self.program)
+        return text.write(self.program)
 
     @property
     def nodes(self) -> list[Node]:
-        program = self.program
-        return [Node(program, instr) for instr in program.instrs.values()]
+        """Those of every computation, function and region."""
+        return [TracedNode(self, instr) for instr in self.program.instrs.values()]
 
     def node(self, name: str) -> Node:
-        if name not in self.program.instrs:
-            raise HloVizError(f"no node {name}")
-        return Node(self.program, self.program.instr(name))
+        return TracedNode(self, self.instr(picture.node_name(name, self.program)))
 
-    def run(self, *args: Any, optimize: bool = False, **kwargs: Any) -> list[np.ndarray]:
-        from hlo_viz import execute
+    def instr(self, name: str) -> Instr:
+        return self.program.instr(name)
 
-        return execute.run(self.program, args, optimize=optimize, call=self.call, kwargs=kwargs)
+    def run(
+        self, /, *args: Any, optimize: bool = False, timeout: float | None = execute.TIMEOUT, **kwargs: Any
+    ) -> list[np.ndarray]:
+        """Computes the module through XLA: exactly as written, or with `optimize` as XLA normally would."""
+        return execute.run(self.program, args, optimize=optimize, call=self.trace.call, kwargs=kwargs, timeout=timeout)
 
-    def to_tflite(self, path: str | Path) -> None:
-        from hlo_viz.formats import tflite
+    def time(self, /, *args: Any, **kwargs: Any) -> float:
+        """The seconds that an optimised run takes on this device, without its compile."""
+        return execute.timer(self.program, args, call=self.trace.call, kwargs=kwargs)
 
+    def to_tflite(self, path: FilePath) -> None:
         Path(path).write_bytes(tflite.write(self.program))
+
+    def to_svg(
+        self,
+        path: FilePath | None = None,
+        *,
+        title: str | None = None,
+        notes: Notes = None,
+        highlight: Names = (),
+        opened: Names = (),
+        theme: str = "light",
+        masks: bool | str = False,
+        values: bool | Sequence[Any] = False,
+        around: Name | None = None,
+        between: Sequence[Name] | None = None,
+        group: str | Sequence[str] = (),
+    ) -> str:
+        """A stand-alone picture: of all of a small module, and of a large one's overview or the part asked for."""
+        program = self.program
+        (dressing,) = picture.dressings([program], notes, highlight, opened)
+        overlay = picture.overlay(self.alone, masks, values)
+        figure = module_figure(
+            program, part(program, around, between, group), dressing, POSTER, EXPORTED_WHOLE, overlay
+        )
+        return picture.export(figure, path, title, theme)
+
+    @property
+    def alone(self) -> TraceRecord:
+        """A trace of this module with no steps."""
+        return replace(self.trace, initial=self.snapshot, steps=(), reopen=None)
+
+    def widget(self, **traits: Any) -> Viewer:
+        return picture.open_viewer(self.alone, **traits)
+
+    def _scene(self) -> Scene:
+        return complete_scene(self.program)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Module) and self.snapshot is other.snapshot
+
+    def __hash__(self) -> int:
+        return hash(self.snapshot)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Module {self.name}: {len(self.program.instrs):,} nodes>"
+
+
+def part(program: Program, around: Name | None, between: Sequence[Name] | None, group: str | Sequence[str]) -> Part:
+    first, second = picture.node_names(between, program) if between else ("", "")
+    return Part(
+        around=None if around is None else picture.node_name(around, program),
+        between=(first, second) if between else None,
+        group=tuple(group.split("/") if isinstance(group, str) else group),
+    )

@@ -1,20 +1,195 @@
-"""A program and the passes that changed it."""
+"""A program, and the passes that changed it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import io
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from hlo_viz.api.module import Module
+from rich.console import Console
+from rich.table import Column, Table
+
+from hlo_viz import execute, passes, rewrite
+from hlo_viz.analysis.diff import step_diff
+from hlo_viz.analysis.history import History, history
+from hlo_viz.analysis.rewrites import rewrites
+from hlo_viz.analysis.verify import verify
+from hlo_viz.api import picture
+from hlo_viz.api.module import Module, TracedNode
+from hlo_viz.api.picture import FilePath, Viewable
+from hlo_viz.api.progress import progress_bar
+from hlo_viz.api.report import Report
 from hlo_viz.api.step import Step
-from hlo_viz.errors import HloVizError
+from hlo_viz.errors import HloVizError, NotFound
+from hlo_viz.formats import hlotrace
+from hlo_viz.formats import load as loading
+from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import TraceRecord
+from hlo_viz.widget import page
+from hlo_viz.xla import capture
+
+if TYPE_CHECKING:
+    from hlo_viz.widget.notebook import Viewer
+
+_COUNTS = ("added", "removed", "changed", "moved")
+
+
+class Trace(Viewable):
+    """A value: every method returns something new and leaves the trace as it was."""
+
+    def __init__(self, record: TraceRecord) -> None:
+        self.record = record
+        modules = [Module(record, each) for each in (record.initial, *(step.after for step in record.steps))]
+        self._modules = modules
+        self._steps = [Step(record, i, modules[i], modules[i + 1]) for i in range(len(record.steps))]
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def notes(self) -> list[str]:
+        """What there is to know of the input: that it is cut short, or is the largest module of several."""
+        return list(self.record.notes)
+
+    @property
+    def initial(self) -> Module:
+        return self._modules[0]
+
+    @property
+    def final(self) -> Module:
+        return self._modules[-1]
+
+    @property
+    def steps(self) -> list[Step]:
+        return list(self._steps)
+
+    def __getitem__(self, key: int | str) -> Step:
+        """A step by its index, or the first step of that name."""
+        if isinstance(key, str):
+            found = [step for step in self._steps if step.name == key]
+            names = ", ".join(dict.fromkeys(step.name for step in self._steps)) or "none"
+            if not found:
+                raise NotFound(f"no pass named {key!r} changed this program; those that did are: {names}")
+            return found[0]
+        if not -len(self._steps) <= operator.index(key) < len(self._steps):
+            raise NotFound(f"there is no step {key}: this trace has {len(self._steps)}")
+        return self._steps[key]
+
+    def apply(self, *passes_: Any) -> Trace:
+        """A longer trace. Each argument is a pass's name, a pass from `hv.passes`, a pattern or a list of patterns."""
+        with _trace_so_far():
+            return Trace(rewrite.apply(self.record, [passes.resolve(each) for each in passes_]))
+
+    def compile(
+        self,
+        disable: str | Iterable[str] = (),
+        options: Mapping[str, Any] | None = None,
+        *,
+        like: Sequence[Any] | None = None,
+    ) -> Trace:
+        """On through XLA's pipeline, which starts again if the trace has been through it.
+
+        `like` gives example arguments, which fix dynamic shapes.
+        """
+        disable = [disable] if isinstance(disable, str) else disable
+        with _trace_so_far():
+            return Trace(execute.compile(self.record, disable=disable, options=options, like=like))
+
+    def until(self, step: Step | int | str) -> Trace:
+        """A shorter trace, whose last step is `step`."""
+        record = (step if isinstance(step, Step) else self[step]).record
+        if record not in self.record.steps:
+            raise NotFound(f"{step!r} is a step of another trace")
+        return Trace(replace(self.record, steps=self.record.steps[: self.record.steps.index(record) + 1]))
+
+    def history(self, node: Node | str) -> History:
+        """Where a node came from and what became of it. A name is looked up in the last module that has it."""
+        name = node.name if isinstance(node, Node) else node.removeprefix("%")
+        own = [module for module in self._modules if isinstance(node, TracedNode) and module == node.module]
+        for module in own or reversed(self._modules):
+            if name in module.program.instrs:
+                return history(self.record, name, self._modules.index(module))
+        raise NotFound(f"no step of this trace has a node named {name!r}")
+
+    def verify(
+        self,
+        /,
+        *args: Any,
+        exact: bool = False,
+        every: bool = False,
+        timeout: float | None = execute.TIMEOUT,
+        **kwargs: Any,
+    ) -> Report:
+        """Finds the step, the rewrite and the source line at which the result changes.
+
+        With no arguments it uses those given to `trace`, or else seeded random and edge values.
+        """
+        with progress_bar() as progress:
+            verdict = verify(self.record, args, kwargs, exact=exact, every=every, timeout=timeout, progress=progress)
+        return Report(verdict, (self if verdict.record is self.record else Trace(verdict.record)).steps, exact)
+
+    def save(self, path: FilePath, *, full_source: bool = False, arguments: bool = False) -> None:
+        """Writes a `.hlotrace`. It has no argument values, and only the source lines that nodes name, unless asked."""
+        steps = []
+        with progress_bar() as progress:
+            for i, step in enumerate(self.record.steps):
+                progress(i, len(self._steps), f"reading the rewrites of {step.name}")
+                # XLA's log can be had only here. What is inferred from the diff can be inferred again anywhere.
+                steps.append(replace(step, rewrites=rewrites(step, self.record.call)) if step.compilation else step)
+        hlotrace.save(replace(self.record, steps=tuple(steps)), path, full_source=full_source, arguments=arguments)
+
+    def to_html(self, path: FilePath | None = None, *, max_bytes: int = page.BUDGET) -> str:
+        """One offline page with the viewer. Past `max_bytes` it leaves views out, and says which."""
+        with progress_bar() as progress:
+            text = page.to_html(self.record, max_bytes, progress)
+        if path is not None:
+            Path(path).write_text(text, encoding="utf-8")
+        return text
+
+    def widget(self, **traits: Any) -> Viewer:
+        return picture.open_viewer(self.record, **traits)
+
+    def summary(self) -> list[dict[str, Any]]:
+        """One row for each step: its index, name, pipeline, counts, and the nodes after it."""
+        rows = []
+        with progress_bar() as progress:
+            for step in self._steps:
+                progress(step.index, len(self._steps), step.name)
+                counts = dict(zip(_COUNTS, step_diff(step.record).counts()))
+                names = {"index": step.index, "name": step.name, "pipeline": list(step.pipeline)}
+                rows.append({**names, **counts, "nodes": len(step.after.program.instrs)})
+        return rows
+
+    def __str__(self) -> str:
+        numbers = (Column(name, justify="right") for name in (*_COUNTS, "nodes"))
+        table = Table(Column("#", justify="right"), "pass", *numbers, "pipeline", box=None, pad_edge=False)
+        table.add_row("", "(input)", *[""] * len(_COUNTS), f"{len(self.initial.program.instrs):,}")
+        for row in self.summary():
+            counts = (f"{row[key]:,}" if row[key] else "" for key in (*_COUNTS, "nodes"))
+            table.add_row(str(row["index"]), row["name"], *counts, " / ".join(row["pipeline"]))
+        text = io.StringIO()
+        Console(file=text, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
+        return "\n".join([self._headline, *self.notes, *map(str.rstrip, text.getvalue().splitlines())])
+
+    @property
+    def _headline(self) -> str:
+        count = len(self._steps)
+        return " · ".join(
+            filter(None, (self.name, self.record.backend, f"{count} pass{'es' * (count != 1)} changed it"))
+        )
+
+    def __repr__(self) -> str:
+        return f"<Trace {self._headline}>"
 
 
 @contextmanager
-def _partial_trace() -> Iterator[None]:
+def _trace_so_far() -> Iterator[None]:
+    """Hands the user a failed call's steps as a Trace."""
     try:
         yield
     except HloVizError as error:
@@ -23,51 +198,17 @@ def _partial_trace() -> Iterator[None]:
         raise
 
 
-class Trace:
-    def __init__(self, record: TraceRecord) -> None:
-        self.record = record
-        self.initial, self.final = Module(record.initial, record.call), Module(record.final, record.call)
-        self.steps = [Step(step, record.call) for step in record.steps]
-
-    def __getitem__(self, key: int | str) -> Step:
-        return self.steps[key] if isinstance(key, int) else next(s for s in self.steps if s.name == key)
-
-    def apply(self, *passes: Any) -> Trace:
-        from hlo_viz.passes import resolve
-        from hlo_viz.rewrite import apply
-
-        with _partial_trace():
-            return Trace(apply(self.record, [resolve(each) for each in passes]))
-
-    def compile(self, *, disable: Any = (), options: Any = None) -> Trace:
-        from hlo_viz import execute
-
-        with _partial_trace():
-            return Trace(execute.compile(self.record, disable=tuple(disable), options=options))
-
-    def until(self, step: Step) -> Trace:
-        return Trace(replace(self.record, steps=self.record.steps[: self.record.steps.index(step.record) + 1]))
-
-    def verify(self, *args: Any, exact: bool = False, every: bool = False, **kwargs: Any) -> Any:
-        from hlo_viz.analysis.verify import verify
-
-        return verify(self.record, args, kwargs, exact=exact, every=every)
-
-
 def trace(fn: Any, /, *args: Any, **kwargs: Any) -> Trace:
-    from hlo_viz.xla import capture
-
-    with _partial_trace():
+    """Takes a function, a jitted function or a `jax.stages.Lowered` through all of XLA, on the default backend."""
+    with _trace_so_far():
         return Trace(capture.trace(fn, *args, **kwargs))
 
 
-def load(source: Any, *, entry: str | None = None) -> Trace:
-    from hlo_viz.formats import load as loading
-
+def load(source: FilePath, *, entry: str | None = None) -> Trace:
+    """Opens IR text, a file, a dump folder or an archive, told apart by content. `entry` picks a module or function."""
     return Trace(loading.load(source, entry=entry))
 
 
-def entries(source: Any) -> list[str]:
-    from hlo_viz.formats import load as loading
-
+def entries(source: FilePath) -> list[str]:
+    """The names that `load` takes as `entry`."""
     return loading.entries(source)

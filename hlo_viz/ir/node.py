@@ -41,11 +41,11 @@ class Node:
 
     @property
     def operands(self) -> tuple[Node, ...]:
-        return tuple(Node(self.graph, self.graph.instr(ref.name), ref.result) for ref in self.instr.operands)
+        return tuple(type(self)(self.graph, self.graph.instr(ref.name), ref.result) for ref in self.instr.operands)
 
     @property
     def results(self) -> tuple[Node, ...]:
-        return tuple(Node(self.graph, self.instr, result) for result in range(len(self.instr.types)))
+        return tuple(type(self)(self.graph, self.instr, result) for result in range(len(self.instr.types)))
 
     @property
     def ref(self) -> Ref:

@@ -1,0 +1,105 @@
+"""What `Trace.verify` found."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hlo_viz.analysis.verify import Culprit, Unchecked, Verdict
+from hlo_viz.api import picture
+from hlo_viz.api.picture import Drawable, FilePath, Names, Notes
+from hlo_viz.api.step import Rewrite, Step
+from hlo_viz.draw.module import complete_scene
+from hlo_viz.draw.overlays import Values
+from hlo_viz.draw.scene import Scene
+from hlo_viz.draw.step_figure import Painter, rewrite_figure, step_figure
+from hlo_viz.draw.verdict_figure import verdict_figure
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.program import Source
+
+if TYPE_CHECKING:
+    from hlo_viz.widget.notebook import Viewer
+
+
+class Report(Drawable):
+    """Reads as a sentence. In a cell it opens the viewer at the rewrite that changed the result."""
+
+    def __init__(self, verdict: Verdict, steps: Sequence[Step], exact: bool) -> None:
+        self.verdict, self._steps, self._exact = verdict, steps, exact
+
+    @property
+    def ok(self) -> bool:
+        """True only if the result is the same from end to end, and every step that was needed did run."""
+        return self.verdict.ok
+
+    @property
+    def culprit(self) -> Culprit | None:
+        """Its `name` is a pass's, `stablehlo-to-hlo` or `codegen`."""
+        return self.verdict.culprit
+
+    @property
+    def step(self) -> Step | None:
+        return None if self.culprit is None or self.culprit.step is None else self._steps[self.culprit.step]
+
+    @property
+    def rewrite(self) -> Rewrite | None:
+        return None if self.step is None or self.verdict.rewrite is None else self.step.rewrites[self.verdict.rewrite]
+
+    @property
+    def node(self) -> Node | None:
+        """The first node after the culprit whose value differs."""
+        return None if self.step is None or self.verdict.node is None else self.step.after.node(self.verdict.node)
+
+    @property
+    def source(self) -> Source | None:
+        return self.verdict.source
+
+    @property
+    def unchecked(self) -> list[Unchecked]:
+        """The `name` of each step that could not run, and the `reason`."""
+        return list(self.verdict.unchecked)
+
+    @property
+    def arguments(self) -> list[np.ndarray]:
+        """The flat input that failed, or else the first that was tried."""
+        return list(self.verdict.arguments)
+
+    def to_svg(
+        self,
+        path: FilePath | None = None,
+        *,
+        title: str | None = None,
+        notes: Notes = None,
+        highlight: Names = (),
+        theme: str = "light",
+    ) -> str:
+        """The rewrite at fault with its values, or else each step with what became of its check."""
+        step, at_fault = self.step, self.rewrite or self.step
+        if step is None or at_fault is None:
+            return picture.export(verdict_figure(self.verdict), path, title, theme)
+        programs = [at_fault.before.program, at_fault.after.program]
+        before, after = picture.dressings(programs, notes, highlight, ())
+        values = Values(self.verdict.arguments, self.verdict.record.call, self._exact)
+        painter = Painter(step.record, (before, after), values)
+        figure = rewrite_figure(painter, self.rewrite.record) if self.rewrite else step_figure(painter)
+        figure = replace(figure, title=f"{step.name} changed the result", subtitle=self.verdict.sentence)
+        return picture.export(figure, path, title, theme)
+
+    def widget(self, **traits: Any) -> Viewer:
+        return picture.open_viewer(self.verdict.record, verdict=self.verdict, exact=self._exact, **traits)
+
+    def _scene(self) -> Scene:
+        at_fault = self.rewrite or self.step
+        return at_fault._scene() if at_fault else complete_scene(self.verdict.record.final.program)
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        return self.verdict.sentence
+
+    def __repr__(self) -> str:
+        return f"<Report: {self}>"

@@ -1,0 +1,183 @@
+"""The scene of a change: its nodes before and after, with as many neighbours as there is room for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from hlo_viz.draw.comparison import Comparison
+from hlo_viz.draw.labels import inline_literal
+from hlo_viz.draw.layout import PlacedScene, place
+from hlo_viz.draw.lens import Lens, is_transparent
+from hlo_viz.draw.module import cut_long_edges, shown, whole
+from hlo_viz.draw.paging import Page, page_of
+from hlo_viz.draw.panel import Dressing, build_panel
+from hlo_viz.draw.scene import Edge, Panel, Room, Scene
+
+Dressings = tuple[Dressing, Dressing]
+
+
+class Context(NamedTuple):
+    """How many unchanged neighbours to draw on each side."""
+
+    operands: int
+    users: int
+    everything: bool = False
+
+
+_CONTEXTS = (Context(8, 3), Context(4, 1), Context(2, 1), Context(1, 1), Context(0, 0))
+_EVERYTHING = Context(0, 0, everything=True)
+
+
+def whole_page(comparison: Comparison) -> Page:
+    """Every change at once."""
+    removed = [name for name, mark in comparison.before.marks.items() if mark == "removed"]
+    return page_of(comparison, removed, list(comparison.after.marks))
+
+
+def place_whole(comparison: Comparison, page: Page, dressings: Dressings, caption: str = "") -> PlacedScene:
+    """The page amid all the rest of the program."""
+    return place(change_scene(comparison, page, dressings, _EVERYTHING, caption))
+
+
+def place_change(
+    comparison: Comparison, page: Page, dressings: Dressings, room: Room, caption: str = ""
+) -> PlacedScene:
+    """With the most context that fits, or that costs no more room than none."""
+    tried: list[PlacedScene] = []
+    for context in _CONTEXTS:
+        scene = change_scene(comparison, page, dressings, context, caption)
+        if not tried or scene != tried[-1].scene:
+            tried.append(place(scene))
+            if tried[-1].overflow(room) <= 1:
+                return tried[-1]
+    least = min(placed.overflow(room) for placed in tried)
+    return next(placed for placed in tried if placed.overflow(room) <= least * 1.05)
+
+
+def change_scene(
+    comparison: Comparison, page: Page, dressings: Dressings, context: Context = _CONTEXTS[0], caption: str = ""
+) -> Scene:
+    focus = [shown(side.program, names, each) for side, names, each in zip(comparison.sides, page.names, dressings)]
+    if context.everything:
+        near = [shown(side.program, whole(side.program, each), each) for side, each in zip(comparison.sides, dressings)]
+        lenses = [Lens(side.program, [*focus[i], *near[i]]) for i, side in enumerate(comparison.sides)]
+    else:
+        lenses = [Lens(side.program, names) for side, names in zip(comparison.sides, focus)]
+        near = _shared_context(comparison, lenses, focus, context)
+    panels = []
+    for i, title in enumerate((f"before {comparison.name}", "after")):
+        panel = build_panel(title, lenses[i], focus[i], near[i], dressings[i], comparison.marking(i), page.pinned[i])
+        panels.append(cut_long_edges(panel, lenses[i].program))
+    same = _same_cards(comparison, lenses, panels)
+    places = _places(comparison, panels, same)
+    return Scene(tuple(_with_edge_marks(panels)), caption, places)
+
+
+def _context(lens: Lens, focus: Sequence[str], context: Context) -> list[str]:
+    cards = dict.fromkeys(name for name in focus if lens.is_drawn(name))
+    program = lens.program
+    operands = dict.fromkeys(
+        ref.name
+        for name in cards
+        for ref in lens.operands(name)[:4]
+        if ref.name not in cards and inline_literal(program, program.instr(ref.name)) is None
+    )
+    # A constant's other users are no neighbours of the change, and the users of its last nodes matter most.
+    users = {name: lens.users(name) for name in reversed(cards) if program.instr(name).operands or len(cards) == 1}
+    last = sorted(users, key=lambda name: any(user in cards for user in users[name]))
+    onward = dict.fromkeys(user for name in last for user in users[name][:2] if user not in cards)
+    return [*list(operands)[: context.operands], *list(onward)[: context.users]]
+
+
+def _shared_context(
+    comparison: Comparison, lenses: Sequence[Lens], focus: Sequence[Sequence[str]], context: Context
+) -> list[list[str]]:
+    """Each side's neighbours, and the other side's where they are in sight, so that neither seems to lose one."""
+    own = [_context(lens, names, context) for lens, names in zip(lenses, focus)]
+    shared = [list(names) for names in own]
+    for i, side in enumerate(comparison.sides):
+        others = [side.across(name) for name in [*own[i], *focus[i]]]
+        others += [comparison.replaced.get(name) for name in focus[i] if not i and context.users]
+        shared[1 - i] += [name for name in others if name and lenses[1 - i].is_drawn(name)]
+    return shared
+
+
+def _same_cards(comparison: Comparison, lenses: Sequence[Lens], panels: Sequence[Panel]) -> dict[str, str]:
+    """For each card after, the card before that is the same node, or that a closed fusion or call has as its root."""
+
+    def root(side: int, name: str) -> str:
+        program = lenses[side].program
+        instr = program.instr(name)
+        return program.bodies[instr.bodies[0]].root if is_transparent(program, instr) else name
+
+    before, after = ([card.name for card in panel.cards if card.kind == "node"] for panel in panels)
+    free = dict.fromkeys(before)
+    roots = {root(0, name): name for name in before}
+    same = {}
+    for find in (comparison.after.across, lambda name: roots.get(comparison.after.across(root(1, name)) or "")):
+        for name in after:
+            if name not in same and (old := find(name)) is not None and old in free:
+                same[name] = old
+                del free[old]
+    return same
+
+
+def _places(comparison: Comparison, panels: Sequence[Panel], same: Mapping[str, str]) -> dict[str, str]:
+    """A new node takes the place of the one that it replaces, which keeps the union no larger than its sides."""
+    places = dict(same)
+    boxes = [{card.name: card.box for card in panel.cards} for panel in panels]
+    free = set(boxes[0]) - set(places.values())
+    operands: list[dict[str, list[str]]] = [{card.name: [] for card in panel.cards} for panel in panels]
+    for side, panel in enumerate(panels):
+        for edge in panel.edges:
+            operands[side][edge.head].append(edge.tail)
+
+    def pair(new: str | None, old: str) -> bool:
+        if new is None or new in places or new not in boxes[1] or old not in free:
+            return False
+        if bool(boxes[0][old]) != bool(boxes[1][new]):
+            return False
+        places[new] = old
+        free.remove(old)
+        return True
+
+    for old in boxes[0]:
+        pair(comparison.replaced.get(old), old)
+    queue = list(places.items())
+    for new, old in queue:
+        news = [name for name in operands[1][new] if name not in places]
+        olds = [name for name in operands[0][old] if name in free]
+        queue += [ends for ends in zip(news, olds) if pair(*ends)]
+    return places
+
+
+def _with_edge_marks(panels: Sequence[Panel]) -> Iterator[Panel]:
+    for panel, mark in zip(panels, ("removed", "added")):
+        marked = {card.name for card in panel.cards if card.mark == mark and not card.quiet}
+        edges = (replace(edge, mark=mark) if marked & {edge.tail, edge.head} else edge for edge in panel.edges)
+        yield replace(panel, edges=tuple(edges))
+
+
+def overlaid(comparison: Comparison, scene: Scene) -> Scene:
+    """Both sides as one graph: the later side, and whatever the earlier one had besides."""
+    before, after = scene.panels
+    later = {
+        old: new for new, old in scene.places.items() if "\0" not in new and comparison.after.across(new) is not None
+    }
+    names = {card.name: later.get(card.name, f"{card.name}\0before") for card in before.cards}
+    lost = [
+        replace(card, name=names[card.name], box=card.box if any(box.name == card.box for box in after.boxes) else "")
+        for card in before.cards
+        if card.name not in later
+    ]
+    old_edges = {(names[edge.tail], names[edge.head]): edge for edge in before.edges}
+    new_edges = {(edge.tail, edge.head) for edge in after.edges}
+    edges: list[Edge] = [
+        edge if (edge.tail, edge.head) in old_edges else replace(edge, mark="added") for edge in after.edges
+    ]
+    edges += [
+        replace(edge, tail=t, head=h, mark="removed") for (t, h), edge in old_edges.items() if (t, h) not in new_edges
+    ]
+    return Scene((Panel("", (*after.cards, *lost), after.boxes, tuple(edges)),), scene.caption)

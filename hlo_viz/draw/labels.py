@@ -1,0 +1,171 @@
+"""What a node says: its op, then its type and the attribute that matters, then its name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hlo_viz.draw.metrics import line_width, shorten, span_width
+from hlo_viz.draw.scene import Line, Span
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir import literals
+from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Tensor, Tuple, Type
+
+_LINE_WIDTH = 116.0
+
+# For each attribute worth a place on the card, the word in front of its value. An op shows the first two that it has.
+_TELLING = {
+    "custom_call_target": "", "call_target_name": "", "direction": "", "comparison_direction": "", "number": "#",
+    "index": "#", "permutation": "perm ", "dimensions": "dims ", "broadcast_dimensions": "dims ", "dimension": "dim ",
+    "iota_dimension": "dim ", "axis": "axis ", "slice": "", "start_indices": "from ", "padding": "", "alpha": "α ",
+    "fused_activation_function": "", "num_splits": "parts ", "k": "k ", "window": "", "window_dimensions": "window ",
+    "replica_groups": "groups ", "sharding": "", "mhlo.sharding": "", "sdy.sharding": "",
+}  # fmt: skip
+_SAYS_NOTHING = {"", "[]", "{}", "NONE"}
+_DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
+
+
+def number(value: Any) -> str:
+    """One element, short."""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if np.iscomplexobj(value):
+        return f"{complex(value):.3g}".strip("()")
+    if isinstance(value, int) or "int" in np.asarray(value).dtype.name:
+        return str(int(value))
+    return f"{float(value):.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
+def small_literal(instr: Instr) -> str | None:
+    """The value of a scalar constant, a splat or a short list of integers; None for any other instruction."""
+    if instr.op == "tfl.no_value" or (is_constant(instr) and str(instr.type) == "none"):
+        return "none"
+    if not is_constant(instr) or len(instr.attrs["value"]) > 120:
+        return None
+    try:
+        value = literals.constant_value(instr)
+    except HloVizError:
+        return None
+    if not isinstance(value, np.ndarray) or value.size == 0:
+        return None
+    if value.ndim == 1 and value.size <= 5 and value.dtype.kind in "iu" and value.strides != (0,):
+        return f"[{','.join(map(number, value))}]"
+    return number(value.flat[0]) if value.size == 1 or not any(value.strides) else None
+
+
+def inline_literal(program: Program, instr: Instr) -> str | None:
+    """What stands for a small constant, or a broadcast of a scalar one, inside its user."""
+    if opcode(instr.op) == "broadcast" and len(instr.operands) == 1:
+        instr = program.instr(instr.operands[0].name)
+        if not (isinstance(instr.type, Tensor) and instr.type.shape == ()):
+            return None
+    return small_literal(instr)
+
+
+def short_op(op: str) -> str:
+    """StableHLO is the default dialect; every other keeps its prefix, so that a lowering can be read off the cards."""
+    return shorten(op.removeprefix("stablehlo."), 26)
+
+
+def short_type(type_: Type, with_layout: bool = False) -> str:
+    text = str(type_)
+    if isinstance(type_, Tuple) and len(text) > 24:
+        return f"({len(type_.elements)} values)"
+    if isinstance(type_, Tensor):
+        text = re.sub(r"^!quant\.uniform<(\w+).*>(?=\[)", r"quant \1", text)
+        if type_.layout and (with_layout or not _is_default_layout(type_)):
+            text += type_.layout
+    return shorten(text, 30)
+
+
+def _is_default_layout(type_: Tensor) -> bool:
+    return type_.layout == f"{{{','.join(map(str, reversed(range(type_.rank or 0))))}}}"
+
+
+def _attribute(instr: Instr, key: str) -> str:
+    text = instr.attrs[key]
+    if len(text) < 200 and not text.startswith("{"):
+        value = literals.attribute(instr, key)
+        if isinstance(value, np.ndarray):
+            value = value.tolist()
+        text = number(value) if isinstance(value, int | float | np.generic) else str(value)
+    text = _DIALECT_WRAPPER.sub(r"\1", text).replace(", ", ",")
+    return shorten(text[1:-1] if key in ("slice", "window", "sharding") and text.startswith("{") else text, 24)
+
+
+def _details(program: Program, instr: Instr, other: Instr | None) -> list[str]:
+    """The telling attributes, after those in which it differs from its counterpart."""
+    details = []
+    if other is not None and other.op == instr.op:
+        differing = [key for key, text in instr.attrs.items() if other.attrs.get(key) != text and key not in _TELLING]
+        details = [shorten(f"{key}={_attribute(instr, key)}", 28) for key in differing[:1] if key != "value"]
+    for key, word in _TELLING.items():
+        if key in instr.attrs and (text := _attribute(instr, key)) not in _SAYS_NOTHING:
+            details.append(f"{'perm ' if opcode(instr.op) == 'transpose' and key == 'dimensions' else word}{text}")
+    if instr.op == "chlo.constant_like":
+        details.insert(0, f"= {_attribute(instr, 'value')}")
+    elif literals.is_elided(instr):
+        details.insert(0, "elided")
+    elif opcode(instr.op) in ("fusion", "call") and len(instr.bodies) == 1:
+        body = program.bodies[instr.bodies[0]]
+        count = len(body.instrs) - len(body.params) - (body.kind != "computation")
+        details.insert(0, f"{count} op{'s' * (count != 1)}")
+    return details[:2]
+
+
+def is_simple_reducer(program: Program, instr: Instr) -> bool:
+    """Whether the instruction applies a body of one op, as a sum does."""
+    return bool(_reducer(program, instr))
+
+
+def _reducer(program: Program, instr: Instr) -> str:
+    if len(instr.bodies) != 1 or opcode(instr.op) in ("fusion", "call"):
+        return ""
+    body = program.bodies[instr.bodies[0]]
+    work = [each for each in body.instrs[:5] if opcode(each.op) not in ("parameter", "return")]
+    return f" {opcode(work[0].op)}" if len(work) == 1 and len(body.params) == 2 else ""
+
+
+def short_name(instr: Instr) -> str:
+    """`.12` for a `multiply.12` that is a multiply."""
+    rest = instr.name.removeprefix(instr.op.rpartition(".")[2])
+    return rest if not rest or rest[0] == "." else shorten(instr.name, 14)
+
+
+def card_lines(
+    program: Program, instr: Instr, inlined: Sequence[str | None], other: Instr | None = None, brief: bool = False
+) -> tuple[Line, ...]:
+    """`inlined` has the text of each operand that sits inside the card, and `other` is its changed counterpart."""
+    head = [Span(short_op(instr.op) + _reducer(program, instr), "op")]
+    lines = [head]
+    if (value := small_literal(instr)) is not None:
+        head.append(Span(f" {value}", "literal"))
+    elif any(inlined):
+        arguments = Span(shorten(f"({', '.join(text or '·' for text in inlined)})", 30), "literal")
+        if line_width((*head, arguments)) <= _LINE_WIDTH + 14:
+            head.append(arguments)
+        else:
+            lines.append([arguments])
+    relaid = other is not None and other.types != instr.types and str(other.type) == str(instr.type)
+    if instr.types:
+        lines.append([Span(short_type(instr.type, relaid), "type")])
+    for detail in _details(program, instr, other)[: 1 if brief else 2]:
+        span = Span(f" {detail}", "type")
+        if len(lines) > 1 and line_width((*lines[-1], span)) <= _LINE_WIDTH + 8:
+            lines[-1].append(span)
+        else:
+            lines.append([Span(detail, "type")])
+    if instr.types and (name := short_name(instr)):
+        span = Span(f" {name}", "name")
+        room = max(_LINE_WIDTH - 16 * brief, *(line_width(tuple(line)) for line in lines)) - span_width(span)
+        line = next((line for line in lines if line_width(tuple(line)) <= room), None)
+        if line is not None:
+            line.append(span if line is head else Span(f" {shorten(name, 14)}", "name"))
+        elif not brief:
+            lines.append([Span(shorten(instr.name, 20), "name")])
+    return tuple(map(tuple, lines))

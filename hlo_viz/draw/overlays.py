@@ -1,0 +1,151 @@
+"""What analyses add to a picture: masks, actual values, folded constants and the reasons for refusals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from hlo_viz import execute
+from hlo_viz.analysis.inference import Facts, infer
+from hlo_viz.analysis.verify import differing
+from hlo_viz.draw.comparison import Comparison
+from hlo_viz.draw.grids import card_grid, card_window, value_range
+from hlo_viz.draw.labels import small_literal
+from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.panel import Annotate, Annotation
+from hlo_viz.draw.scene import Grid
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir import literals
+from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import Declined
+
+BOUNDS = ("value", "lower", "upper")
+FOLDING = ("constant-folding", "constant_folding")
+_ALL_VALUES_UP_TO = 120
+"""A module this small has all its nodes computed at once, so that paging through it costs no more compiles."""
+
+
+class Overlay(Protocol):
+    subtitle: str
+
+    def module(self, program: Program, names: Collection[str]) -> Annotate: ...
+
+    def pair(self, comparison: Comparison, names: Sequence[Collection[str]]) -> tuple[Annotate, Annotate]: ...
+
+
+def leaves(value: Any) -> list[np.ndarray]:
+    return [leaf for each in value for leaf in leaves(each)] if isinstance(value, tuple) else [value]
+
+
+class Masks:
+    """Each node's status, with a grid of its value or of one of its bounds."""
+
+    def __init__(self, bound: str = "value", facts_of: Callable[[Program], Facts] = infer) -> None:
+        if bound not in BOUNDS:
+            raise HloVizError(f"masks show one of {', '.join(BOUNDS)}, not {bound!r}")
+        self.bound, self.facts_of = bound, facts_of
+        self.subtitle = (
+            f"Grids show each element's {bound if bound == 'value' else f'{bound} bound'}, known before the run"
+        )
+
+    def module(self, program: Program, names: Collection[str]) -> Annotate:
+        facts = self.facts_of(program)
+
+        def annotate(name: str) -> Annotation | None:
+            if not program.instr(name).types:
+                return None
+            fact = facts[name]
+            caption = f"{fact.status}, assumed" if fact.assumed else ""
+            array = getattr(fact, self.bound)
+            if isinstance(array, tuple):
+                return Annotation(fact.status, Grid(caption=caption or fact.status))
+            if sum(map(len, card_window(array.shape))) < array.size:
+                if fact.status == "dynamic":
+                    return Annotation(fact.status, Grid(caption=f"all {array.size:,} unknown"))
+                caption = shorten(fact.summary, 44)
+            return Annotation(fact.status, card_grid(array, caption))
+
+        return annotate
+
+    def pair(self, comparison: Comparison, names: Sequence[Collection[str]]) -> tuple[Annotate, Annotate]:
+        return self.module(comparison.before.program, ()), self.module(comparison.after.program, ())
+
+
+class Values:
+    """What each node really computes from some arguments."""
+
+    subtitle = "Grids show each node's actual values, computed as written"
+
+    def __init__(self, arguments: Sequence[Any], call: TracedCall | None, exact: bool = False) -> None:
+        self.arguments, self.call, self.exact = arguments, call, exact
+        self._known = lru_cache(maxsize=4)(self._nothing_yet)
+
+    @staticmethod
+    def _nothing_yet(program: Program) -> dict[str, tuple[np.ndarray, ...]]:
+        return {}
+
+    def of(self, program: Program, names: Collection[str]) -> dict[str, tuple[np.ndarray, ...]]:
+        """An empty tuple for a node with no one value, such as those in a loop's body."""
+        known = self._known(program)
+        if missing := [name for name in names if name not in known]:
+            wanted = list(program.instrs) if len(program.instrs) <= _ALL_VALUES_UP_TO else missing
+            found = execute.node_values(program, self.arguments, wanted, call=self.call)
+            known.update({name: found.get(name, ()) for name in wanted})
+        return known
+
+    def module(self, program: Program, names: Collection[str]) -> Annotate:
+        values = self.of(program, names)
+        return lambda name: self._annotation(values.get(name, ()), ())
+
+    def pair(self, comparison: Comparison, names: Sequence[Collection[str]]) -> tuple[Annotate, Annotate]:
+        before, after = (self.of(side.program, each) for side, each in zip(comparison.sides, names))
+        return (
+            lambda name: self._annotation(before.get(name, ()), after.get(comparison.counterpart(0, name) or "", ())),
+            lambda name: self._annotation(after.get(name, ()), before.get(comparison.counterpart(1, name) or "", ())),
+        )
+
+    def differences(self, mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
+            return np.ones(mine.shape, bool)
+        return np.asarray(differing(mine, theirs, self.exact) | differing(theirs, mine, self.exact))
+
+    def _annotation(self, mine: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> Annotation | None:
+        if not mine:
+            return None
+        masks = [self.differences(*pair) for pair in zip(mine, theirs)] if len(mine) == len(theirs) else []
+        leaf = next((i for i, mask in enumerate(masks) if mask.any()), None)
+        array, words = mine[leaf or 0], [f"value {leaf or 0} of {len(mine)}"] if len(mine) > 1 else []
+        if leaf is None:
+            if sum(map(len, card_window(array.shape))) < array.size:
+                words.append(value_range(array))
+            return Annotation(grid=card_grid(array, ", ".join(words)))
+        first = tuple(map(int, np.unravel_index(np.argmax(masks[leaf]), array.shape)))
+        if array.size > 1:
+            words.append(f"{np.count_nonzero(masks[leaf]):,} of {array.size:,} differ")
+        return Annotation(grid=card_grid(array, ", ".join(words), masks[leaf], first))
+
+
+def constants(program: Program) -> Annotate:
+    """The elements of constants too large for their label."""
+
+    def annotate(name: str) -> Annotation | None:
+        instr = program.instr(name)
+        value = literals.constant_value(instr) if small_literal(instr) is None else None
+        return Annotation(grid=card_grid(value)) if isinstance(value, np.ndarray) else None
+
+    return annotate
+
+
+def refusals(declined: Sequence[Declined]) -> Annotate:
+    reasons: dict[str, list[str]] = {}
+    for each in declined:
+        reasons.setdefault(each.node, []).append(each.reason)
+    return lambda name: Annotation("declined", note="\n".join(reasons[name])) if name in reasons else None
+
+
+def first_of(*annotators: Annotate) -> Annotate:
+    return lambda name: next(filter(None, (annotate(name) for annotate in annotators)), None)

@@ -1,0 +1,195 @@
+"""A large module in groups: by name scope, with repeated layers stacked, else by computation, else by position."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from hlo_viz.analysis.inference import Facts
+from hlo_viz.draw.labels import short_op
+from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Program
+
+NODES_AT_MOST = 60
+"""A group with more nodes than this is drawn as smaller groups."""
+_GROUPS_AT_MOST = 14
+_TRANSFORM = re.compile(r"(jit|pjit|jvp|transpose|vmap|pmap|xla_computation|remat|checkpoint)\((.*)\)")
+_DIGITS = re.compile(r"\d+")
+_PLUMBING = {
+    "parameter",
+    "constant",
+    "broadcast",
+    "reshape",
+    "get-tuple-element",
+    "tuple",
+    "bitcast",
+    "convert",
+    "return",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    label: str
+    names: Sequence[str]
+    depth: int | None = 0
+    """How many levels of name scope its nodes are known to share; None once scopes cannot tell them apart."""
+    members: tuple[Group, ...] = ()
+    """The repeats in a stack, or the small groups gathered in "more"."""
+    stacked: bool = False
+
+
+@lru_cache(maxsize=16384)
+def _levels(scope: str) -> tuple[str, ...]:
+    """`layer3 (backward)`, `attn` for `jit(f)/transpose(jvp(layer3))/attn`."""
+    levels, backward = [], False
+    for part in scope.split("/"):
+        while transform := _TRANSFORM.fullmatch(part):
+            backward |= transform[1] == "transpose"
+            part = "" if "jit" in transform[1] and not levels else transform[2]
+        if part not in ("", "main"):
+            levels.append(part)
+    return (f"{levels[0]} (backward)", *levels[1:]) if backward and levels else tuple(levels)
+
+
+def everything(program: Program) -> Group:
+    return Group(program.name, list(program.instrs))
+
+
+def _partition(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+    parts: dict[str, list[str]] = defaultdict(list)
+    for name in names:
+        parts[key(name)].append(name)
+    return parts
+
+
+def _by_scope(program: Program, group: Group) -> list[Group]:
+    instrs, depth = program.instrs, group.depth
+    while depth is not None:
+
+        def level(name: str, at: int = depth) -> str:
+            levels = _levels(instrs[name].scope.partition(";")[0].partition("[")[0].rpartition("/")[0])
+            return levels[at] if at < len(levels) else ""
+
+        parts = _partition(group.names, level)
+        if len(parts) > 1:
+            return [
+                Group(key, names, depth + 1) if key else Group("other ops", names, None) for key, names in parts.items()
+            ]
+        depth = None if "" in parts else depth + 1
+    return []
+
+
+def _by_body(program: Program, group: Group) -> list[Group]:
+    return [Group(body, names, None) for body, names in _partition(group.names, program.body_of.__getitem__).items()]
+
+
+def _by_position(program: Program, group: Group) -> list[Group]:
+    size = max(NODES_AT_MOST * 2 // 3, -(-len(group.names) // 8))
+    runs = [group.names[start : start + size] for start in range(0, len(group.names), size)]
+    return [Group(f"ops {i * size + 1:,} to {i * size + len(run):,}", run, None) for i, run in enumerate(runs)]
+
+
+def _gather(label: str, groups: Sequence[Group], stacked: bool) -> Group:
+    return Group(label, [name for group in groups for name in group.names], None, tuple(groups), stacked)
+
+
+def _stack(groups: Sequence[Group]) -> list[Group]:
+    alike: dict[str, list[Group]] = defaultdict(list)
+    for group in groups:
+        alike[_DIGITS.sub("*", group.label)].append(group)
+    return [same[0] if len(same) == 1 else _gather(label, same, True) for label, same in alike.items()]
+
+
+def split(program: Program, group: Group) -> list[Group]:
+    """The groups inside a group; none if it is small enough to draw node by node."""
+    if len(group.names) <= NODES_AT_MOST:
+        return []
+    parts = list(group.members)
+    if not parts:
+        parts = next((found for rule in (_by_scope, _by_body) if len(found := rule(program, group)) > 1), [])
+        if not parts:
+            return _by_position(program, group)
+        parts = stacks if len(stacks := _stack(parts)) > 1 else parts
+    if len(parts) <= _GROUPS_AT_MOST:
+        return parts
+    if group.stacked:
+        size = -(-len(parts) // 8)
+        runs = [parts[start : start + size] for start in range(0, len(parts), size)]
+        return [_gather(f"{run[0].label} to {run[-1].label}", run, True) if run[1:] else run[0] for run in runs]
+    large = {id(part) for part in sorted(parts, key=lambda part: -len(part.names))[: _GROUPS_AT_MOST - 1]}
+    rest = [part for part in parts if id(part) not in large]
+    return [*(part for part in parts if id(part) in large), _gather(f"{len(rest):,} more groups", rest, False)]
+
+
+def descend(program: Program, path: Sequence[str]) -> Group:
+    """The group at a path of labels. Stacks may be skipped: `layer3`, `attn` finds what `layer*` holds."""
+    group = everything(program)
+    for label in path:
+        found = list(_with_members(split(program, group) or _by_scope(program, group)))
+        match = next((each for each in found if each.label == label), None)
+        if match is None:
+            choices = ", ".join(each.label for each in found[:20]) or "none"
+            raise HloVizError(f"there is no group {label!r} in {group.label}; its groups are: {choices}")
+        group = match
+    return group
+
+
+def _with_members(groups: Sequence[Group]) -> Iterator[Group]:
+    for group in groups:
+        yield group
+        yield from _with_members(group.members)
+
+
+def overview(program: Program, groups: Sequence[Group], facts: Facts | None = None) -> Scene:
+    cards = tuple(_card(program, group, facts) for group in groups)
+    return Scene((Panel("", cards, edges=tuple(Edge(*ends) for ends in _main_flows(program, groups))),))
+
+
+def _card(program: Program, group: Group, facts: Facts | None) -> Card:
+    ops = Counter(program.instrs[name].op for name in group.names)
+    work = [short_op(op) for op, _ in ops.most_common() if opcode(op) not in _PLUMBING] or list(map(short_op, ops))
+    title = [Span(shorten(group.label, 30), "op")]
+    if group.stacked:
+        title.append(Span(f" ×{len(group.members)}", "literal"))
+    details = [shorten(", ".join(work[:2]), 24)]
+    if facts is not None:
+        details = [
+            f"{count:,} {status}" for status, count in Counter(facts[name].status for name in group.names).items()
+        ]
+    lines = (tuple(title), (Span(f"{len(group.names):,} nodes", "type"),), *((Span(each, "name"),) for each in details))
+    tooltip = f"{group.label}: {', '.join(f'{count} {op}' for op, count in ops.most_common(6))}"
+    return Card(group.label, lines, "stack" if group.stacked else "group", tooltip=tooltip)
+
+
+def _main_flows(program: Program, groups: Sequence[Group]) -> list[tuple[str, str]]:
+    """The heaviest flows between groups that make no cycle, less those that a longer path implies."""
+    home = {name: group.label for group in groups for name in group.names}
+    flows: Counter[tuple[str | None, str]] = Counter()
+    for name, head in home.items():
+        instr = program.instrs[name]
+        for source in (*(ref.name for ref in instr.operands), *(program.bodies[body].root for body in instr.bodies)):
+            if (tail := home.get(source)) != head:
+                flows[tail, head] += 1
+    onward: dict[str, list[str]] = {group.label: [] for group in groups}
+    for (tail, head), _ in flows.most_common():
+        if tail is not None and tail not in _reach(onward, [head]):
+            onward[tail].append(head)
+    return [
+        (tail, head)
+        for tail, heads in onward.items()
+        for head in heads
+        if head not in _reach(onward, [other for other in heads if other != head])
+    ]
+
+
+def _reach(onward: Mapping[str, Sequence[str]], starts: list[str]) -> list[str]:
+    for each in starts:
+        starts += [head for head in onward[each] if head not in starts]
+    return starts

@@ -1,0 +1,27 @@
+"""The figure of a verification with no rewrite to blame: each step, and what became of its check."""
+
+from __future__ import annotations
+
+from hlo_viz.analysis.verify import Verdict
+from hlo_viz.draw.figure import Figure
+from hlo_viz.draw.layout import place
+from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
+
+_STEPS_A_COLUMN = 12
+
+
+def verdict_figure(verdict: Verdict) -> Figure:
+    steps: list[tuple[str, str]] = [(step.name, mark) for step, mark in zip(verdict.record.steps, verdict.marks)]
+    if verdict.culprit is not None and verdict.culprit.step is None:
+        steps.append((verdict.culprit.name, "differs"))
+    cards = [
+        Card(str(i), ((Span(f"{i} ", "name"), Span(shorten(name, 36), "op")),), mark=mark)
+        for i, (name, mark) in enumerate(steps)
+    ]
+    scenes = []
+    for start in range(0, len(cards), _STEPS_A_COLUMN):
+        column = tuple(cards[start : start + _STEPS_A_COLUMN])
+        edges = tuple(Edge(tail.name, head.name) for tail, head in zip(column, column[1:]))
+        scenes.append(place(Scene((Panel("", column, edges=edges),))))
+    return Figure(f"Verifying {verdict.record.name}", scenes, verdict.sentence)

@@ -1,0 +1,34 @@
+"""The front end as one script and one style sheet, which is what anywidget and an offline page both need."""
+
+from __future__ import annotations
+
+import json
+import re
+from functools import cache
+from importlib.resources import files
+
+from hlo_viz.draw.themes import THEMES
+
+_FRONTEND = files(__package__) / "frontend"
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
+
+
+@cache
+def script(entry: str) -> str:
+    """An ES module and those that it imports, joined. Their top-level names must all differ."""
+    sources: dict[str, str] = {}
+
+    def add(name: str) -> None:
+        if name not in sources:
+            source = (_FRONTEND / name).read_text(encoding="utf-8")
+            for imported in _IMPORT.findall(source):
+                add(imported)
+            sources[name] = _IMPORT.sub("", source)
+
+    add(entry)
+    return f"const THEMES = {json.dumps(THEMES)};\n" + "\n".join(sources.values())
+
+
+@cache
+def style() -> str:
+    return (_FRONTEND / "viewer.css").read_text(encoding="utf-8")

@@ -1,0 +1,87 @@
+"""Everything that the front end shows for one view, as JSON."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hlo_viz.analysis.rewrites import describe
+from hlo_viz.draw.figure import marks_in, render
+from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.module_figure import Part
+from hlo_viz.draw.themes import LIVE, MARKS
+from hlo_viz.errors import HloVizError
+from hlo_viz.widget import explanations, inspector, listings, tensors
+from hlo_viz.widget.picture import Picture, picture
+from hlo_viz.widget.timeline import Timeline
+from hlo_viz.widget.view import AFTER, INPUT, View
+
+Frame = dict[str, Any]
+_CHANGES_LISTED = 30
+_REFUSALS_LISTED = 50
+_ORIGINS = {"pattern": "", "log": "from XLA's log", "inferred": "inferred from the diff"}
+
+
+def frame(timeline: Timeline, view: View) -> Frame:
+    """An error becomes part of the frame, so that the controls that lead away from it still work."""
+    fields = ("step", "mode", "change", "part", "tab", "overlay", "bound", "selection", "side", "text_page")
+    shown: Frame = {"view": {field: getattr(view, field) for field in fields}}
+    shown["view"] |= {"group": list(view.shown.group), "line": view.line and list(view.line)}
+    try:
+        drawn = picture(timeline, view)
+        shown |= _graph(timeline, view, drawn) | _story(timeline, view, drawn)
+        shown["node"] = inspector.inspect(timeline, view)
+        shown["text"] = listings.text(timeline, view) if view.tab == "text" else None
+        shown["source"] = listings.source(timeline, view) if view.tab == "source" else None
+        shown["found"] = listings.search(timeline, view) if view.query.strip() else None
+    except HloVizError as error:
+        shown["error"] = str(error)
+    return shown
+
+
+def _graph(timeline: Timeline, view: View, drawn: Picture) -> Frame:
+    placed = drawn.figure.scenes[0]
+    titles = [panel.title or f"{drawn.figure.title} · {drawn.figure.subtitle}" for panel in placed.scene.panels]
+    return {
+        "figure": render(drawn.figure, LIVE),
+        "size": [placed.width, placed.height],
+        "panels": [{"side": side, "title": title} for side, title in zip(drawn.sides, titles)],
+        "cards": [
+            [side, card.name, card.kind, card.opens]
+            for side, panel in zip(drawn.sides, placed.scene.panels)
+            for card in panel.cards
+        ],
+        "twins": dict(placed.scene.places),
+        "legend": [[mark, *MARKS[mark][:2]] for mark in marks_in(drawn.figure.scenes)],
+        "position": drawn.position,
+        "previous": drawn.previous,
+        "next": drawn.next,
+        "aside": view.shown != Part() and not view.shown.group,
+    }
+
+
+def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
+    """What the pass is for, and what this change did."""
+    if view.step == INPUT:
+        return {"about": explanations.of_input(timeline.program(view)), "summary": drawn.figure.footnote}
+    step, changes = timeline.step(view), timeline.changes(view)
+    first = view.change // _CHANGES_LISTED * _CHANGES_LISTED
+    story: Frame = {
+        "about": explanations.of_pass(step.name),
+        "summary": drawn.figure.footnote,
+        "changes": [
+            [first + i, shorten(describe(each), 120)] for i, each in enumerate(changes[first:][:_CHANGES_LISTED])
+        ],
+        "total": len(changes),
+        "turns": bool(drawn.previous or drawn.next),
+        "declined": [[each.name, each.node, each.reason, AFTER] for each in step.declined[:_REFUSALS_LISTED]],
+        "more_declined": len(step.declined[_REFUSALS_LISTED:]),
+    }
+    if drawn.is_one_change and (rewrite := timeline.rewrite(view)):
+        story |= {
+            "summary": describe(rewrite),
+            "origin": _ORIGINS[rewrite.origin],
+            "fold": tensors.of_fold(timeline, view),
+        }
+        if rewrite.origin == "pattern":
+            story["pattern"] = {"name": rewrite.name, "doc": rewrite.doc, "code": rewrite.code}
+    return story

@@ -1,0 +1,34 @@
+// The row under the graph: paging through a pass's changes, and what this one did.
+import { button, choice, h } from "./dom.js";
+
+const MODES = [
+  ["changes", "Pass", "The whole pass, change by change"],
+  ["rewrites", "Rewrites", "The pass's single rewrites (r)"],
+  ["module", "Module", "The whole module after this pass (o)"],
+];
+const BOUNDS = [["value", "Value", "Known values"], ["lower", "Lower", "Lower bounds"], ["upper", "Upper", "Upper bounds"]];
+
+/** @param {{turn: (way: string) => void, play: Function, playing: boolean}} player */
+export function changeBar(frame, act, player) {
+  const { view } = frame;
+  const isPaged = view.step >= 0 && view.mode !== "module" && !frame.aside && !view.line;
+  return [
+    isPaged && [
+      button("◀", "Previous change (←)", () => player.turn("previous"), { disabled: !frame.previous }),
+      h("span.hv-position", { "aria-live": "polite" }, frame.position),
+      button("▶", "Next change (→)", () => player.turn("next"), { disabled: !frame.next }),
+      frame.turns && button(player.playing ? "Pause" : "Play", "Play the changes in turn (p)", player.play),
+    ],
+    frame.aside && button("◀ Back", "Back to the change or the module", () => act({ do: "go", change: view.change, part: view.part })),
+    view.line && h("span.hv-position", {}, frame.position),
+    view.group.length > 0 && crumbs(view.group, act),
+    h("span.hv-summary", { title: frame.summary }, frame.summary, frame.origin && h("i", {}, ` ${frame.origin}`)),
+    view.overlay === "masks" && choice("Grids show", BOUNDS, view.bound, (bound) => act({ do: "go", bound })),
+    view.step >= 0 && choice("Show", MODES, view.mode, (mode) => act({ do: "go", mode })),
+  ];
+}
+
+function crumbs(path, act) {
+  const links = ["All", ...path].map((label, i) => button(label, `Go up to ${label}`, () => act({ do: "go", group: path.slice(0, i) })));
+  return h("span.hv-choice", { role: "group", "aria-label": "Groups" }, links);
+}

@@ -1,0 +1,44 @@
+// The selected node: its type, source line, mask or values, attributes, neighbours and history.
+import { button, h } from "./dom.js";
+
+/** @param {{isOpen: boolean, isDrawn: boolean, isLive: boolean}} state */
+export function inspector(node, act, grids, { isOpen, isDrawn, isLive }) {
+  const { name, side } = node;
+  const link = (other) => button(other, `Show ${other}`, () => act({ do: "show", name: other, side }), { class: "hv-link" });
+  const links = (key) => node[key].length > 0 && [node[key].map(link), node.more[key] > 0 && `+${node.more[key]} more`];
+  const field = (label, value) => value && [h("dt", {}, label), h("dd", {}, value)];
+  const note = h("input", {
+    value: node.note,
+    placeholder: "Pin a note to this node",
+    "aria-label": "Note on this node",
+    onchange: (event) => act({ do: "note", name, text: event.target.value }),
+  });
+  const commands = [
+    node.bodies.length > 0 && button(isOpen ? "Close" : "Open", "Open or close its body", () => act({ do: "toggle", name, side, opened: !isOpen })),
+    isLive && [
+      button(isDrawn ? "Around" : "Show", "Show its neighbourhood", () => act({ do: "around" })),
+      button(node.anchored ? "Pick the other end" : "Paths", "Show the paths to the next node that you select", () => act({ do: "go", anchor: name })),
+      button("History", "Follow it through every pass", () => act({ do: "go", history: !node.history }), { "aria-pressed": String(!!node.history) }),
+    ],
+    button("×", "Clear the selection (Esc)", () => act({ do: "select", name: null })),
+  ];
+  return [
+    h("div.hv-node-head", {}, h("span", { title: name }, h("b", {}, node.op), ` ${node.type} `, h("i", {}, name)), commands),
+    node.source && h("p.hv-source-line", {}, h("i", {}, node.source.place), " ", h("code", {}, node.source.text.trim())),
+    node.declined.map((reason) => h("p.hv-declined", {}, reason)),
+    node.mask && h("p.hv-why", {}, h("b", {}, node.mask.summary), " ", node.mask.why, " ", node.mask.path.length > 1 && link(node.mask.path.at(-1))),
+    node.history && h("div.hv-list.hv-wrap.hv-history", {}, node.history.map(({ step, text }) => button(text, text, () => act({ do: "go", step })))),
+    node.tensors?.length > 0 && grids.draw(node.tensors, node.element),
+    node.about && h("p.hv-about", {}, node.about),
+    h(
+      "dl",
+      {},
+      Object.entries(node.attrs).map(([key, text]) => field(key, h("code", {}, text))),
+      field("operands", links("operands")),
+      field("users", links("users")),
+      field("scope", node.scope),
+      field("in", node.body),
+      isLive && field("note", note),
+    ),
+  ];
+}

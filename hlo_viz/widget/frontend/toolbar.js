@@ -1,0 +1,91 @@
+// The top row: what this trace is, search, the views, and the commands.
+import { button, choice, counted, fill, h } from "./dom.js";
+
+const TABS = [["graph", "Graph", "Graph (g)"], ["text", "Text", "Text diff (t)"], ["source", "Source", "Source lines (s)"]];
+const OVERLAYS = [
+  ["diff", "Diff", "Mark what changed (d)"],
+  ["masks", "Masks", "Show what is known before the run (m)"],
+  ["values", "Values", "Show actual values (v)"],
+];
+const TYPING_PAUSE = 150;
+
+export class Toolbar {
+  /** @param {{export: Function, help: Function, fullScreen: Function}} commands */
+  constructor(act, commands, isLive) {
+    Object.assign(this, { act, commands, isLive });
+    this.input = h("input", { type: "search", placeholder: "Search nodes", "aria-label": "Search nodes (/)" });
+    this.input.addEventListener("input", () => {
+      clearTimeout(this.timer);
+      this.timer = setTimeout(() => this.ask(), TYPING_PAUSE);
+    });
+    this.input.addEventListener("keydown", (event) => this.onKey(event));
+    this.results = h("div.hv-results", { role: "group", "aria-label": "Search results" });
+    this.title = h("span.hv-title");
+    this.controls = h("span.hv-controls");
+    this.element = h("div.hv-toolbar", {}, this.title, h("span.hv-search", {}, this.input, this.results), this.controls);
+  }
+
+  ask() {
+    clearTimeout(this.timer);
+    this.act({ do: "go", query: this.input.value });
+  }
+
+  onKey(event) {
+    if (event.key === "ArrowDown") this.results.querySelector("button")?.focus();
+    if (event.key === "Enter") {
+      this.takeFirst = true;
+      if (this.found?.query === this.input.value) this.showResults(this.found);
+      else this.ask();
+    }
+  }
+
+  clear() {
+    if (!this.input.value) return false;
+    this.input.value = "";
+    this.ask();
+    return true;
+  }
+
+  show(tree, { view, found }) {
+    const passes = tree.steps.length ? `${tree.steps.length} pass${tree.steps.length > 1 ? "es" : ""} changed it` : "";
+    const facts = [tree.backend, passes].filter(Boolean).map((fact) => ` · ${fact}`).join("");
+    fill(this.title, tree.entries.length ? this.picker(tree) : h("b", {}, tree.name), facts);
+    this.title.title = tree.name + facts;
+    fill(
+      this.controls,
+      choice("View", TABS, view.tab, (tab) => this.act({ do: "go", tab })),
+      this.isLive && choice("Overlay", OVERLAYS, view.overlay, (overlay) => this.act({ do: "go", overlay })),
+      this.isLive && button("Verify", "Find the pass that changed the result", () => this.act({ do: "verify" })),
+      button("Export", "Export this picture as SVG (e)", this.commands.export),
+      button("?", "Keyboard shortcuts (?)", this.commands.help),
+      button("⤢", "Full screen (f)", this.commands.fullScreen),
+    );
+    this.showResults(found);
+  }
+
+  picker({ entries, entry }) {
+    const options = entries.map((name) => h("option", { value: name, selected: name === entry }, name));
+    return h("select", { "aria-label": "Module", onchange: (event) => this.act({ do: "entry", entry: event.target.value }) }, options);
+  }
+
+  showResults(found) {
+    this.found = found;
+    this.results.hidden = !found || !this.input.value;
+    if (this.results.hidden) return;
+    const choose = ({ name, side }) => {
+      this.input.value = "";
+      this.results.hidden = true;
+      this.element.closest(".hv-root").focus({ preventScroll: true });
+      this.act({ do: "show", name, side });
+    };
+    if (this.takeFirst && found.query === this.input.value) {
+      this.takeFirst = false;
+      if (found.results.length) return choose(found.results[0]);
+    }
+    const rows = found.results.map((each) =>
+      button([h("b", {}, each.op), ` ${each.type} `, h("i", {}, each.name, each.side ? "" : " (before)")], each.name, () => choose(each)),
+    );
+    const cut = found.total > rows.length ? `, first ${rows.length} shown` : "";
+    fill(this.results, h("div", {}, counted(found.total, "node"), cut, found.where), rows);
+  }
+}

@@ -1,0 +1,98 @@
+// The passes in their pipelines, with their counts, and the plot of node count by pass.
+import { button, fill, h, keepInSight, svgElement } from "./dom.js";
+
+const COUNT_MARKS = [["+", "blue", "added"], ["−", "red", "removed"], ["~", "purple", "changed"], ["»", "green", "moved"]];
+export const VERDICT_MARKS = {
+  same: ["✓", "green", "ran, and gave the same result"],
+  differs: ["≠", "red", "ran, and gave another result"],
+  unchecked: ["?", "amber", "could not run"],
+  reference: ["=", "faint", "the reference: it defines how these ops run"],
+  skipped: ["·", "faint", "not run"],
+};
+const INDENT = 7;
+
+function compact(count) {
+  return count < 1000 ? String(count) : `${(count / 1000).toFixed(count < 10000 ? 1 : 0)}k`;
+}
+
+export class Tree {
+  constructor(act) {
+    this.go = (step) => act({ do: "go", step });
+    this.folded = new Set();
+    this.list = h("div.hv-passes", { role: "group", "aria-label": "Passes" });
+    this.plot = h("div.hv-plot");
+    this.element = h("div.hv-tree", {}, this.list, this.plot);
+  }
+
+  show(tree, current) {
+    const moved = current !== this.current;
+    Object.assign(this, { tree, current });
+    const rows = [this.row({ name: "input", pipeline: [] }, -1)];
+    let keys = [];
+    tree.steps.forEach((step, i) => {
+      const previous = tree.steps[i - 1]?.pipeline ?? [];
+      let shared = 0;
+      while (shared < step.pipeline.length && step.pipeline[shared] === previous[shared]) shared++;
+      keys = step.pipeline.map((_, depth) => (depth < shared ? keys[depth] : `${i}/${depth}`));
+      const isOpenTo = (depth) => !keys.slice(0, depth).some((key) => this.folded.has(key));
+      step.pipeline.forEach((name, depth) => depth >= shared && isOpenTo(depth) && rows.push(this.heading(name, keys[depth], depth)));
+      if (isOpenTo(keys.length) || i === current) rows.push(this.row(step, i));
+    });
+    fill(this.list, rows);
+    if (moved) keepInSight(this.list, this.list.querySelector("[aria-current]"));
+    this.drawPlot([tree.input, ...tree.steps.map((step) => step.counts)].map((counts) => counts?.[4]));
+  }
+
+  heading(name, key, depth) {
+    const toggle = () => {
+      if (!this.folded.delete(key)) this.folded.add(key);
+      this.show(this.tree, this.current);
+      this.list.querySelector(`[data-key="${key}"]`).focus();
+    };
+    const isFolded = this.folded.has(key);
+    return button(`${isFolded ? "▸" : "▾"} ${name}`, `Pipeline ${name}`, toggle, {
+      class: "hv-pipeline",
+      style: `padding-left: ${4 + depth * INDENT}px`,
+      "aria-expanded": String(!isFolded),
+      "data-key": key,
+    });
+  }
+
+  row({ name, pipeline, counts, verdict }, i) {
+    const marks = COUNT_MARKS.map((mark, j) => [...mark, counts?.[j]]).filter((mark) => mark[3]);
+    const largest = [...marks].sort((a, b) => b[3] - a[3]).slice(0, 2);
+    const [sign, colour, meaning] = VERDICT_MARKS[verdict] ?? [];
+    const content = [
+      sign && h("b.hv-verdict", { style: `color: var(--hv-${colour})`, "data-verdict": verdict }, sign),
+      h("span.hv-pass-name", {}, name),
+      marks
+        .filter((mark) => largest.includes(mark))
+        .map(([sign, colour, , count]) => h("span.hv-count", { style: `color: var(--hv-${colour})` }, sign + compact(count))),
+    ];
+    const label = [i < 0 ? "The input" : `${i}: ${name}`, ...marks.map((mark) => `${mark[3]} ${mark[2]}`), meaning];
+    return button(content, label.filter(Boolean).join(", "), () => this.go(i), {
+      class: "hv-pass",
+      style: `padding-left: ${6 + pipeline.length * INDENT}px`,
+      "aria-current": i === this.current && "step",
+      "data-step": i,
+      tabindex: i === this.current ? 0 : -1,
+    });
+  }
+
+  drawPlot(sizes) {
+    const most = Math.max(1, ...sizes.filter(Boolean));
+    const svg = svgElement("svg", { viewBox: `0 0 ${sizes.length} 1`, preserveAspectRatio: "none", role: "img" });
+    svg.setAttribute("aria-label", "Node count by pass");
+    sizes.forEach((size = 0, i) => {
+      const height = Math.max(size / most, 0.02);
+      const fillColour = `var(--hv-${i - 1 === this.current ? "blue" : "border"})`;
+      svg.append(svgElement("rect", { x: i + 0.06, width: 0.88, y: 1 - height, height, fill: fillColour }));
+    });
+    svg.addEventListener("click", (event) => {
+      const { left, width } = svg.getBoundingClientRect();
+      this.go(Math.min(sizes.length - 1, Math.floor(((event.clientX - left) / width) * sizes.length)) - 1);
+    });
+    const now = sizes[this.current + 1];
+    fill(this.plot, h("div", {}, now ? `${now.toLocaleString("en")} nodes` : "nodes", " · by pass"), sizes.length > 1 && svg);
+  }
+}

@@ -1,0 +1,89 @@
+"""The viewer's lists: the text diff, the user's source, and search results."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections import Counter
+from functools import lru_cache
+from typing import Any
+
+from hlo_viz.draw.metrics import shorten
+from hlo_viz.formats.source import file_lines
+from hlo_viz.formats.text import write
+from hlo_viz.ir.program import Program
+from hlo_viz.widget.timeline import Timeline
+from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
+
+_LINES_A_PAGE = 1000
+_RESULTS_SHOWN = 50
+_FILES_SHOWN = 20
+# Positions and comments differ from one snapshot to the next where the program does not.
+_NOISE = re.compile(
+    r', metadata=\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\}|/\*index=\d+\*/| loc\((?:[^"()]|"(?:[^"\\]|\\.)*"|\([^()]*\))*\)'
+)
+_TABLE_LINE = re.compile(r"(FileNames|FunctionNames|FileLocations|StackFrames)$|\d+ [{\"]|#loc")
+_DEFINITION = re.compile(r"\s*(?:ROOT )?%([^\s:,]+)")
+
+
+def _lines(program: Program) -> list[str]:
+    return [_NOISE.sub("", line) for line in write(program).splitlines() if line and not _TABLE_LINE.match(line)]
+
+
+@lru_cache(maxsize=1)
+def _listing(before: Program | None, after: Program) -> list[tuple[str, str]]:
+    if before is None:
+        return [(" ", line) for line in _lines(after)]
+    diff = list(difflib.unified_diff(_lines(before), _lines(after), n=4, lineterm=""))[2:]
+    return [(line[0], line[1:] if line[0] != "@" else "") for line in diff] or [(" ", "The text is unchanged.")]
+
+
+def text(timeline: Timeline, view: View) -> dict[str, Any]:
+    """Each line is its sign, its text, and the node that it defines."""
+    programs = timeline.program(view, BEFORE), timeline.program(view, AFTER)
+    listing = _listing(None if view.step == INPUT or view.mode == "module" else programs[BEFORE], programs[AFTER])
+    lines = []
+    for sign, line in listing[view.text_page * _LINES_A_PAGE :][:_LINES_A_PAGE]:
+        defined = _DEFINITION.match(line)
+        name = defined[1] if defined and defined[1] in programs[sign != "-"].instrs else ""
+        lines.append([sign, shorten(line, 400), name])
+    return {"lines": lines, "page": view.text_page, "pages": -(-len(listing) // _LINES_A_PAGE)}
+
+
+def source(timeline: Timeline, view: View) -> list[dict[str, Any]]:
+    """For each file, each line that some node came from: its number, its text, and how many nodes still name it."""
+    first, now = timeline.record.initial.program, timeline.program(view)
+    counts = Counter(instr.source for instr in now.instrs.values())
+    files: dict[str, set[int]] = {}
+    for place in {instr.source for instr in first.instrs.values()} | counts.keys():
+        if place is not None:
+            files.setdefault(place.file, set()).add(place.line)
+    listing = []
+    for file, numbers in sorted(files.items(), key=lambda each: (-len(each[1]), each[0]))[:_FILES_SHOWN]:
+        texts = file_lines(timeline.record, file)
+        lines = [[number, texts.get(number, ""), counts[file, number]] for number in sorted(numbers)[:_LINES_A_PAGE]]
+        listing.append({"file": file, "lines": lines})
+    return listing
+
+
+def search(timeline: Timeline, view: View) -> dict[str, Any]:
+    """The nodes in whose name, op, type, scope or source every word occurs; exact names and ops first."""
+    words, query = view.query.lower().replace("%", "").split(), view.query.strip().removeprefix("%")
+    later = timeline.program(view).instrs
+    gone = (instr for name, instr in timeline.program(view, BEFORE).instrs.items() if name not in later)
+    found = [
+        (side, instr)
+        for side, instrs in ((AFTER, later.values()), (BEFORE, gone))
+        for instr in instrs
+        if all(
+            map(f"{instr.name} {instr.op} {instr.type} {instr.scope} {instr.source or ''}".lower().__contains__, words)
+        )
+    ]
+    found.sort(
+        key=lambda each: (each[1].name != query, each[1].op.rpartition(".")[2] != query, query not in each[1].name)
+    )
+    results = [
+        {"name": instr.name, "side": side, "op": instr.op, "type": shorten(str(instr.type), 30)}
+        for side, instr in found[:_RESULTS_SHOWN]
+    ]
+    return {"query": view.query, "results": results, "total": len(found)}

@@ -1,0 +1,156 @@
+"""One offline HTML page: the viewer, with its frames drawn ahead until the size budget is spent."""
+
+from __future__ import annotations
+
+import heapq
+import html
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from hlo_viz.draw.scene import Room
+from hlo_viz.ir.records import Progress, TraceRecord
+from hlo_viz.widget import actions, bundle
+from hlo_viz.widget.frame import Frame, frame
+from hlo_viz.widget.inspector import describe_node
+from hlo_viz.widget.timeline import Timeline
+from hlo_viz.widget.view import INPUT, View
+
+BUDGET = 10_000_000
+_STAGE = Room(1000, 460)
+_ENDS_SCRIPT = re.compile(r"<(?=/?script|!)", re.IGNORECASE)
+_PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<title>{title}</title><style>{style}</style></head>
+<body class="hv-page"><script type="application/json">{data}</script><script type="module">{script}</script></body></html>
+"""
+
+
+class _Pool:
+    """JSON values, each kept once: frames share most of their lists and nodes."""
+
+    def __init__(self) -> None:
+        self.indices: dict[str, int] = {}
+        self.size = 0
+
+    def add(self, value: Any) -> int:
+        text = _json(value)
+        if text not in self.indices:
+            self.indices[text] = len(self.indices)
+            self.size += len(text.encode()) + 1
+        return self.indices[text]
+
+    def cut(self, length: int) -> None:
+        """Forgets all but the first `length` values."""
+        while len(self.indices) > length:
+            self.size -= len(self.indices.popitem()[0].encode()) + 1
+
+
+def _json(value: Any) -> str:
+    """Nothing in it can end the script element that holds it."""
+    return _ENDS_SCRIPT.sub(r"\\u003c", json.dumps(value, separators=(",", ":")))
+
+
+def _key(view: View) -> str:
+    """As `frameKey` in page.js spells it."""
+    opened = [name for _, name in (*view.opened, *view.closed)][:1]
+    place = [
+        view.step,
+        view.mode,
+        view.change,
+        view.part,
+        view.tab,
+        view.text_page,
+        view.shown.group,
+        view.line,
+        opened,
+    ]
+    return json.dumps(place, separators=(",", ":"), ensure_ascii=False)
+
+
+def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int, View]]:
+    """The views one click away, each with how much less it is needed than this one."""
+    if view.opened or view.closed or view.line:
+        return
+    if view.tab == "text":
+        if view.text_page + 1 < shown["text"]["pages"]:
+            yield 8, replace(view, text_page=view.text_page + 1)
+        return
+    if view.tab == "source":
+        yield from (
+            (6, replace(view, line=(file["file"], line[0]))) for file in shown["source"] for line in file["lines"]
+        )
+        return
+    if shown["next"]:
+        yield 1, replace(view, change=shown["next"][0], part=shown["next"][1])
+    if not (view.change or view.part or view.shown.group):
+        yield from ((cost, replace(view, tab=tab)) for cost, tab in ((3, "text"), (4, "source")))
+        if view.step != INPUT:
+            modes = ["changes", "module"] + ["rewrites"] * (timeline.step(view).rewrites is not None)
+            yield from (
+                (1 if view.step + 1 == len(timeline.record.steps) else 8, replace(view, mode=mode)) for mode in modes
+            )
+    for side, name, kind, opens in shown["cards"]:
+        if kind in ("group", "stack"):
+            yield 2, actions.go(timeline, view, group=[*view.shown.group, name])
+        elif opens:
+            yield 10, actions.toggle(timeline, view, name, side, opened=True)
+
+
+def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | None = None) -> str:
+    timeline, pool, frames = Timeline(record), _Pool(), {}
+    timeline.count_for(float("inf"))
+    tree = timeline.tree() | {"entries": []}
+    shell = {"title": html.escape(record.name), "style": bundle.style(), "script": bundle.script("page.js")}
+    spent = len(_PAGE.format(data=_json(tree), **shell).encode()) + 1000
+
+    order = count()
+    starts = [actions.go_to_step(timeline, View(stage=_STAGE), step) for step in range(INPUT, len(record.steps))]
+    queue, seen = [(0, next(order), view) for view in starts], set(map(_key, starts))
+    while queue:
+        cost, _, view = queue[0]
+        kept, shown = len(pool.indices), frame(timeline, view)
+        onward = [] if "error" in shown else list(_onward(timeline, view, shown))
+        shown["nodes"] = [
+            [side, name, pool.add(describe_node(timeline, view, name, side))]
+            for side, name, kind, _ in shown.get("cards", ())
+            if kind == "node"
+        ]
+        entry = {field: pool.add(value) for field, value in shown.items()}
+        spent += len(_json({_key(view): entry}))
+        if spent + pool.size > max_bytes:
+            pool.cut(kept)
+            break
+        heapq.heappop(queue)
+        frames[_key(view)] = entry
+        for extra, other in onward:
+            if _key(other) not in seen:
+                seen.add(_key(other))
+                heapq.heappush(queue, (cost + extra, next(order), other))
+        if progress:
+            progress(spent + pool.size, max_bytes, "drawing")
+
+    if queue:
+        tree["notes"].append(_left_out([view for *_, view in queue], starts, max_bytes))
+    firsts = [_key(view) for view in starts]
+    data = (
+        f'{{"tree":{_json(tree)},"starts":{_json(firsts)},"frames":{_json(frames)},"pool":[{",".join(pool.indices)}]}}'
+    )
+    return _PAGE.format(data=data, **shell)
+
+
+def _left_out(views: list[View], starts: list[View], max_bytes: int) -> str:
+    kinds = {
+        "steps altogether": {view.step for view in views if view in starts},
+        "steps' later changes": {view.step for view in views if view.change or view.part},
+        "steps' text or source": {view.step for view in views if view.tab != "graph"},
+        "modules' deeper views": {
+            view.step for view in views if view.mode == "module" or view.shown.group or view.opened
+        },
+    }
+    listed = ", ".join(f"{len(steps)} {kind}" for kind, steps in kinds.items() if steps) or "some other views"
+    return f"To stay within {max_bytes / 1e6:g} MB, this page left out {listed}. Raise max_bytes to keep more."

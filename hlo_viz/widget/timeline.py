@@ -1,0 +1,141 @@
+"""A trace as the viewer reads it, keeping whatever was slow to work out."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from hlo_viz.analysis.diff import step_diff
+from hlo_viz.analysis.inference import Facts, infer
+from hlo_viz.analysis.rewrites import inferred, rewrites
+from hlo_viz.analysis.verify import Verdict, sample_arguments
+from hlo_viz.draw import comparison as comparisons
+from hlo_viz.draw.comparison import Comparison
+from hlo_viz.draw.metrics import SMALL
+from hlo_viz.draw.overlays import Masks, Overlay, Values
+from hlo_viz.draw.paging import Page, pages
+from hlo_viz.draw.scene import Room
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.widget.view import AFTER, INPUT, View
+
+_LEAST_TEXT = 10.0
+
+
+def room(view: View, panels: int) -> Room:
+    """What fits a panel with its smallest text at 10 pixels."""
+    scale = _LEAST_TEXT / SMALL
+    return Room(view.stage.width / panels / scale, view.stage.height / scale)
+
+
+def _outcome(verdict: Verdict) -> str:
+    return "same" if verdict.ok else "differs" if verdict.culprit else "unchecked"
+
+
+class Timeline:
+    def __init__(
+        self, record: TraceRecord, verdict: Verdict | None = None, exact: bool = False, facts: Facts | None = None
+    ) -> None:
+        self.record, self.verdict, self.exact = record, verdict, exact
+        self.counts: dict[int, list[int]] = {}
+        """For each step counted so far: added, removed, changed, moved, and the nodes after it."""
+        self.facts_of = lru_cache(maxsize=2)(
+            lambda program: facts if facts and facts.program is program else infer(program)
+        )
+        self._comparison = lru_cache(maxsize=2)(self._compare)
+        self._pages = lru_cache(maxsize=8)(pages)
+
+    def step(self, view: View) -> StepRecord:
+        return self.record.steps[view.step]
+
+    def changes(self, view: View) -> Sequence[RewriteRecord]:
+        if view.step == INPUT or view.mode == "module":
+            return ()
+        return rewrites(self.step(view), self.record.call) if view.mode == "rewrites" else inferred(self.step(view))
+
+    def rewrite(self, view: View) -> RewriteRecord | None:
+        changes = self.changes(view)
+        return changes[view.change] if changes else None
+
+    def _compare(self, step: StepRecord, rewrite: RewriteRecord | None) -> Comparison:
+        return comparisons.of_rewrite(step, rewrite) if rewrite else comparisons.of_step(step)
+
+    def comparison(self, view: View) -> Comparison:
+        rewrite = self.rewrite(view) if view.mode == "rewrites" else None
+        return self._comparison(self.step(view), rewrite if rewrite and rewrite.origin == "pattern" else None)
+
+    def pages(self, view: View) -> Sequence[Page]:
+        rewrite = self.rewrite(view)
+        return self._pages(self.comparison(view), rewrite, room(view, 2)) if rewrite else ()
+
+    def program(self, view: View, side: int = AFTER) -> Program:
+        """The module on one side of what is being looked at. Between a pattern's rewrites, that is no step's."""
+        if view.step == INPUT:
+            return self.record.initial.program
+        record: StepRecord | RewriteRecord = self.step(view)
+        if view.mode == "rewrites" and self.step(view).origin == "patterns":
+            record = self.rewrite(view) or record
+        return (record.after if side == AFTER else record.before).program
+
+    def locate(self, view: View, name: str, side: int = AFTER) -> int:
+        """The side that has the node, trying `side` first."""
+        for each in (side, 1 - side):
+            if name in self.program(view, each).instrs:
+                return each
+        raise HloVizError(f"there is no node named {name!r} at this step")
+
+    def overlay(self, view: View) -> Overlay | None:
+        if view.overlay == "masks":
+            return Masks(view.bound, self.facts_of)
+        return self.values if view.overlay == "values" else None
+
+    @cached_property
+    def values(self) -> Values:
+        given = self.verdict.arguments if self.verdict else None
+        return Values(sample_arguments(self.record) if given is None else given, self.record.call, self.exact)
+
+    def count(self, index: int) -> None:
+        if index == INPUT:
+            self.counts[index] = [0, 0, 0, 0, len(self.record.initial.program.instrs)]
+        else:
+            step = self.record.steps[index]
+            self.counts[index] = [*step_diff(step).counts(), len(step.after.program.instrs)]
+
+    def count_for(self, seconds: float) -> None:
+        """Counts some more steps, and returns in time for the user's next click."""
+        deadline = time.monotonic() + seconds
+        for index in range(INPUT, len(self.record.steps)):
+            if index not in self.counts:
+                try:
+                    self.count(index)
+                except HloVizError:
+                    # The step's own frame shows the error.
+                    self.counts[index] = []
+                if time.monotonic() > deadline:
+                    return
+
+    def tree(self) -> dict[str, Any]:
+        record, marks = self.record, self.verdict.marks if self.verdict else ()
+        steps = [
+            {
+                "name": step.name,
+                "pipeline": list(step.pipeline),
+                "counts": self.counts.get(i),
+                "verdict": marks[i] if marks else "",
+            }
+            for i, step in enumerate(record.steps)
+        ]
+        return {
+            "name": record.name,
+            "backend": record.backend,
+            "notes": list(record.notes),
+            "entries": list(record.entries) if record.reopen and len(record.entries) > 1 else [],
+            "entry": record.entry,
+            "input": self.counts.get(INPUT),
+            "steps": steps,
+            "counting": len(self.counts) <= len(steps),
+            "verdict": self.verdict and {"outcome": _outcome(self.verdict), "sentence": self.verdict.sentence},
+        }
