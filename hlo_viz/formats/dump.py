@@ -26,7 +26,7 @@ SCHEDULING = "scheduling"
 UNDUMPED = "undumped-passes"
 
 _PASS_FILTER = re.compile(r'^xla_dump_hlo_pass_re: "(?!\.[*+]")(.*)"', re.MULTILINE)
-_MODULE_NUMBER = re.compile(r".*?module_\d+\.")
+_MODULE_NUMBER = re.compile(r".*?module_\d+\.", re.ASCII)
 
 
 def steps_of_dump(folder: str | Path, module: str | None = None, *, keep_alive: object = None) -> TraceRecord:
@@ -60,7 +60,7 @@ def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRe
     initial = before = Snapshot(partial(_read, previous.path, cache, keep_alive))
     steps = []
     for file in later:
-        if file.size != previous.size or not filecmp.cmp(previous.path, file.path, shallow=False):
+        if _differ(previous, file):
             is_alone = file.number not in gaps and not pass_filter
             step_name = printable(_step_name(previous, file, is_alone=is_alone))
             after = Snapshot(partial(_read, file.path, cache, keep_alive))
@@ -77,6 +77,13 @@ def _read(path: Path, cache: hlo.Cache, keep_alive: object) -> Program:
         data = files.read_bytes(path)
         text = proto.to_text(data) if ".hlo.pb" in path.name[-10:] else files.decode(data)
         return hlo.read(text, cache=cache)
+
+
+def _differ(first: DumpFile, second: DumpFile) -> bool:
+    """Most snapshots are told apart by their size, unread."""
+    if ".gz" in (first.path.suffix, second.path.suffix):
+        return files.read_bytes(first.path) != files.read_bytes(second.path)
+    return first.size != second.size or not filecmp.cmp(first.path, second.path, shallow=False)
 
 
 def _one_for_each_pass(snapshots: Sequence[DumpFile]) -> list[DumpFile]:

@@ -18,7 +18,7 @@ _NAME = re.compile(
     r"|(?P<first>before_optimizations)"
     r"|(?:(?:sm_[\d.]+a?_|gfx\w+?_)?(?P<backend>[a-z]+)_)?after_optimizations)"
     r"\.(?P<form>txt|hlo\.pb)(?:\.gz)?",
-    re.ASCII,
+    re.ASCII | re.DOTALL,
 )
 # A build's number, and the part of a GPU's name that stands before its dot.
 _NOT_THE_MODULE = re.compile(r"(?:\.cl_\d+)?(?:\.sm_\d+)?$")

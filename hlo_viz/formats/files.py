@@ -29,22 +29,20 @@ _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile, zipfile.BadZi
 
 
 class Contents:
-    """The bytes from a seekable stream's position on, decompressed as they are read."""
+    """A seekable stream's bytes, decompressed as they are read."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        start = stream.tell()
-        self._packed = stream.seek(0, os.SEEK_END) - start
-        self._allowed = self._packed
-        stream.seek(start)
+        self._packed = self._allowed = stream.seek(0, os.SEEK_END)
+        stream.seek(0)
         magic = stream.read(8)
-        stream.seek(start)
+        stream.seek(0)
         self._stream, self._is_compressed = stream, False
         for prefix, (open_, ratio) in _COMPRESSIONS.items():
             if magic.startswith(prefix):
                 self._stream, self._is_compressed = open_(stream), True
                 self._allowed = limits.allowed_expansion(self._packed, ratio)
         self.head: bytes = self._stream.read(_GLANCE)
-        self._stream.seek(0 if self._is_compressed else start)
+        self._stream.seek(0)
         self._consumed = 0
 
     def read(self, size: int) -> bytes:

@@ -167,13 +167,13 @@ def _of_bytes(data: bytes, file: str) -> _Input:
 
 def _of_text(pasted: str, file: str) -> _Input:
     text = paste.cleaned(pasted, lambda block: hlo.is_hlo(block) or mlir.is_mlir(block))
-    if not text or text.isspace():
-        raise HloVizError(f"it is empty. {_WHAT_OPENS}")
     if hlo.is_hlo(text):
         return _Input(partial(hlo.entries, text), partial(hlo.load, text))
     if mlir.is_mlir(text):
         return _Input(partial(mlir.entries, text), partial(mlir.load, text, file=file))
     start = hlo.skip(text, 0)
+    if start == len(text):
+        raise HloVizError(f"the input is empty, or holds only comments. {_WHAT_OPENS}")
     line, words = (
         text.count("\n", 0, start) + 1,
         files.printable(text[start : start + 60].partition("\n")[0].expandtabs(1)),

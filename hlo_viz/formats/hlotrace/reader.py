@@ -33,14 +33,14 @@ def is_hlotrace(data: bytes) -> bool:
 
 
 def read(data: bytes) -> TraceRecord:
-    stream = io.BytesIO(data)
-    found = stream.readline(32).removeprefix(schema.MAGIC).strip().decode(errors="replace")
+    first_line, _, body = data.partition(b"\n")
+    found = first_line.removeprefix(schema.MAGIC)[:20].decode(errors="replace")
     if found != str(schema.VERSION):
         raise HloVizError(
             f"this trace was saved in format {found!r}, and this hlo_viz reads format {schema.VERSION}; upgrade hlo_viz"
         )
     with _reporting_damage():
-        document = json.loads(files.Contents(stream).read_all())
+        document = json.loads(files.Contents(io.BytesIO(body)).read_all())
         for key, shape in schema.TRACE.items():
             _require(schema.fits(document[key], shape), f"its `{key}` is malformed")
         return _record(document)
@@ -169,8 +169,9 @@ def _expanded(runs: Sequence[int], rows: int) -> list[int]:
 
 def _check(program: Program) -> None:
     instrs = program.instrs
-    operands = {operand.name for instr in instrs.values() for operand in instr.operands}
-    _require(operands <= instrs.keys(), "an operand is not defined")
+    operands = {operand for instr in instrs.values() for operand in instr.operands}
+    is_defined = (name in instrs and 0 <= result < len(instrs[name].types) for name, result in operands)
+    _require(all(is_defined), "an operand is not defined")
     callees = {
         name: called
         for name, body in program.bodies.items()
