@@ -19,17 +19,18 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.xla import arguments, pipeline, probe, refusals, shapes
 from hlo_viz.xla import run as xla
 from hlo_viz.xla.arguments import signature
+from hlo_viz.xla.capture import Captured
 from hlo_viz.xla.edits import prune
 from hlo_viz.xla.entry import without_checks
 from hlo_viz.xla.run import TIMEOUT
 
-__all__ = ["TIMEOUT", "Flat", "bind", "compile", "node_values", "real", "run", "signature", "timer"]
+__all__ = ["TIMEOUT", "Flat", "bind", "compile", "ends_compile", "node_values", "real", "run", "signature", "timer"]
 
 Kwargs = Mapping[str, Any] | None
 
 
 def bind(program: Program, args: Sequence[Any], *, call: TracedCall | None = None, kwargs: Kwargs = None) -> Flat:
-    """The module's flat arguments, checked. With a traced call, `args` are the function's own unless they are `Flat`."""
+    """The module's flat arguments, checked. A traced function's `args` are its own, unless they are `Flat`."""
     _reachable(program)  # That a module cannot run at all matters more than its arguments.
     return arguments.bind(program, args, call, kwargs)
 
@@ -104,7 +105,7 @@ def compile(
     options: Mapping[str, Any] | None = None,
     like: Sequence[Any] | None = None,
 ) -> TraceRecord:
-    """The trace on through XLA's pipeline, started again if it ends inside it. `like` are arguments to take shapes from."""
+    """The trace on through XLA's pipeline, started again if it ends inside it. `like` fixes dynamic shapes."""
     steps = list(record.steps)
     while steps and steps[-1].origin == "xla":
         steps.pop()
@@ -114,6 +115,14 @@ def compile(
         record = _with_lowering_steps(record, like)
     names = (disable,) if isinstance(disable, str) else tuple(disable)
     return pipeline.compile_final(record, names, dict(options or {}))
+
+
+def ends_compile(record: TraceRecord) -> bool:
+    """Whether the trace's last snapshot is the one that XLA generated code from, here."""
+    compilation = record.steps[-1].compilation if record.steps else None
+    if isinstance(compilation, Captured):
+        return compilation.end is record.final
+    return compilation is not None and record.final.program.attrs.get("is_scheduled") == "true"
 
 
 def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> TraceRecord:
@@ -126,7 +135,7 @@ def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> Tra
         )
     flat = None if like is None else bind(program, [like] if hasattr(like, "shape") else like, call=record.call)
     if flat is not None and _has_dynamic_parameters(program):
-        record = _with_step(record, "specialize-arguments", passes.specialize(_as_mlir(program), flat))
+        record = _with_step(record, "specialize-arguments", _specialized(program, flat))
     record = rewrite.apply(record, passes.lowerings(_reachable(record.final.program)))
     program = record.final.program
     if program.syntax == "mlir" and (refusals.foreign_ops(_reachable(program)) or shapes.needs_refining(program)):
@@ -151,18 +160,17 @@ def _reachable(program: Program) -> Program:
 def _lowered(program: Program, flat: Flat | None) -> Program:
     """The program as HLO or StableHLO with no unbounded shape."""
     program = _reachable(program)
-    is_dynamic = flat is not None and _has_dynamic_parameters(program)
-    if program.syntax == "hlo" and not is_dynamic:
-        return program
-    program = passes.lower(_as_mlir(program), flat)
-    refusals.refuse_foreign_ops(program)
     if flat is not None and _has_dynamic_parameters(program):
-        program = passes.specialize(program, flat)
-    return shapes.refine(program) if is_dynamic or shapes.needs_refining(program) else program
+        program = _specialized(program, flat)
+    elif program.syntax == "hlo":
+        return program
+    program = passes.lower(program, flat)
+    refusals.refuse_foreign_ops(program)
+    return shapes.refine(program) if shapes.needs_refining(program) else program
 
 
-def _as_mlir(program: Program) -> Program:
-    return shapes.as_stablehlo(program) if program.syntax == "hlo" else program
+def _specialized(program: Program, flat: Flat) -> Program:
+    return passes.specialize(shapes.with_open_parameters(program), flat)
 
 
 def _has_dynamic_parameters(program: Program) -> bool:

@@ -30,6 +30,8 @@ class Captured(Compilation):
     job: Callable[[], Job] = field(repr=False)
     executable: Callable[[], bytes] = field(repr=False)
     """Serialized; empty if the compile failed or the executable cannot leave its process."""
+    end: Snapshot | None
+    """The last snapshot; None if the compile failed."""
     restore_names: Callable[[str], str] = field(default=str, repr=False)
     """Turns the names in what XLA prints into those of the steps."""
 
@@ -59,13 +61,12 @@ class DumpFolder:
         """The module as it reached XLA's first pass."""
         return next(self.path.glob("*before_optimizations.txt"), None)
 
-    def steps(self, compilation: Compilation) -> tuple[StepRecord, ...]:
+    def steps(self, start: Snapshot) -> tuple[StepRecord, ...]:
         """The export and XLA's passes, as far as they got."""
         if self.first is None:
             return ()
         dumped = steps_of_dump(self.path, keep_alive=self)
-        export = StepRecord(EXPORT, compilation.start, dumped.initial, "xla")
-        return tuple(replace(step, compilation=compilation) for step in (export, *dumped.steps))
+        return (StepRecord(EXPORT, start, dumped.initial, "xla"), *dumped.steps)
 
 
 def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
@@ -84,7 +85,8 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     platform = lowering.backend.platform
     folder = DumpFolder()
     executable, failure = None, None
-    lowering.options.env_option_overrides = list({**lowering.overrides, **folder.options}.items())
+    flags = {**lowering.overrides, **folder.options, **jaxlib_api.plain_dump_flags(lowering.backend)}
+    lowering.options.env_option_overrides = list(flags.items())
     try:
         with runtime.xla_errors("compile"):
             executable = jaxlib_api.compile_module(
@@ -95,20 +97,26 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     lowering.options.env_option_overrides = []
 
     initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
+    steps = folder.steps(initial)
     compilation = Captured(
         initial,
         platform,
         job=cache(lambda: _job_of(lowering)),
         executable=cache(lambda: executable.serialize() if executable and not lowering.callbacks else b""),
+        end=None if failure else steps[-1].after,
     )
     placement = runtime.placement_of(executable) if executable else None
     call = TracedCall(signature.flatten, arguments, compilation, platform, lowering.callbacks, placement)
     name = lowering.module.operation.attributes["sym_name"].value
-    return finish(TraceRecord(name, initial, folder.steps(compilation), platform, traced.notes, call=call), failure)
+    return extended(TraceRecord(name, initial, notes=traced.notes, call=call), steps, compilation, failure)
 
 
-def finish(record: TraceRecord, failure: HloVizError | None) -> TraceRecord:
-    """The record, or the failure with the record in it."""
+def extended(
+    record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, failure: HloVizError | None
+) -> TraceRecord:
+    """The record with a compilation's steps. If that failed, raises the failure with the record in it."""
+    steps = tuple(replace(step, compilation=compilation) for step in steps)
+    record = replace(record, steps=record.steps + steps, backend=compilation.backend)
     if failure is None:
         return record
     where = f"The last step that finished is {record.steps[-1].name}" if record.steps else "No pass had finished"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
+from hlo_viz.xla.edits import call_target
 
 _COUNT_KEYS = {"hlo": ("replica_count", "num_partitions"), "mlir": ("mhlo.num_replicas", "mhlo.num_partitions")}
 _ACROSS_DEVICES = frozenset(
@@ -14,7 +15,7 @@ _ACROSS_DEVICES = frozenset(
         "ragged-all-to-all", "reduce-scatter",
     }
 )  # fmt: skip
-_SHARDING_KEYS = frozenset({"sharding", "mhlo.sharding", "manual_axes"})
+_SHARDING_KEYS = frozenset({"sharding", "mhlo.sharding", "sdy.sharding", "manual_axes"})
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Devices:
     partitions: int
     partitioned: bool
     """Whether there are several, and the module's shapes are those on each one."""
+    shardy: bool
+    """False where a manual region is marked as GSPMD marks it. That is also Shardy's output, and it crashes on it."""
 
     @property
     def count(self) -> int:
@@ -31,7 +34,10 @@ class Devices:
 
 def devices_of(program: Program) -> Devices:
     replicas, partitions = (int(program.attrs.get(key, "1").partition(":")[0]) for key in _COUNT_KEYS[program.syntax])
-    return Devices(replicas, partitions, replicas > 1 or (partitions > 1 and _is_partitioned(program)))
+    if partitions == 1:
+        return Devices(replicas, 1, partitioned=replicas > 1, shardy=True)
+    shardy = not any(call_target(instr) == "SPMDFullToShardShape" for instr in program.instrs.values())
+    return Devices(replicas, partitions, replicas > 1 or _is_partitioned(program), shardy)
 
 
 def _is_partitioned(program: Program) -> bool:
@@ -39,8 +45,5 @@ def _is_partitioned(program: Program) -> bool:
         return True
     instrs = program.instrs.values()
     communicates = any(opcode(instr.op).removesuffix("-start") in _ACROSS_DEVICES for instr in instrs)
-    annotated = any(
-        instr.attrs.keys() & _SHARDING_KEYS or "xla.sdy" in instr.attrs.get("custom_call_target", "")
-        for instr in instrs
-    )
+    annotated = any(instr.attrs.keys() & _SHARDING_KEYS or call_target(instr).startswith("xla.sdy") for instr in instrs)
     return communicates and not annotated

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
-from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.program import Body, Instr, Program
 
 
 def map_bodies(program: Program, edit: Callable[[Body], Body]) -> Program:
@@ -23,11 +23,9 @@ def with_main(program: Program, main: Body) -> Program:
     return replace(program, bodies={**program.bodies, program.entry: main})
 
 
-def redirect(instr: Instr, substitutes: Mapping[Ref, Ref]) -> Instr:
-    """The instruction with other values for some of its operands."""
-    if not any(operand in substitutes for operand in instr.operands):
-        return instr
-    return instr._replace(operands=tuple(substitutes.get(operand, operand) for operand in instr.operands))
+def call_target(instr: Instr) -> str:
+    """What a custom call calls; empty for any other op."""
+    return (instr.attrs.get("custom_call_target") or instr.attrs.get("call_target_name", "")).strip('"')
 
 
 def without(attrs: Mapping[str, str], keys: Iterable[str]) -> Mapping[str, str]:

@@ -7,17 +7,14 @@ from dataclasses import replace
 
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tuple, Type
-from hlo_viz.xla.edits import expand, namer, prune, with_main, without
-
-SIGNATURE_ATTRS = ("arg_attrs", "res_attrs")
+from hlo_viz.xla.edits import call_target, expand, namer, prune, with_main, without
 
 
 def without_checks(program: Program) -> Program:
     """Drops the assertions of StableHLO's tests. They belong to its interpreter, and compute nothing."""
 
     def is_check(instr: Instr) -> bool:
-        name = instr.attrs.get("call_target_name", instr.op).strip('"')
-        return name.startswith("check.") and not instr.types
+        return (call_target(instr) or instr.op).startswith("check.") and not instr.types
 
     if not any(map(is_check, program.instrs.values())):
         return program
@@ -25,7 +22,7 @@ def without_checks(program: Program) -> Program:
 
 
 def as_main(program: Program) -> Program:
-    main = _flattened(program)
+    main = flat_entry(program)
     program = with_main(program, replace(main, attrs=without(main.attrs, ("sym_visibility",))))
     if program.entry == "main":
         return program
@@ -35,7 +32,8 @@ def as_main(program: Program) -> Program:
     return replace(program, bodies={body.name: body for body in bodies}, entry="main")
 
 
-def _flattened(program: Program) -> Body:
+def flat_entry(program: Program) -> Body:
+    """The entry taking and returning the leaves of its tuples."""
     main = program.main
     types = [program.instr(name).type for name in main.params] + [program.type_of(ref) for ref in main.outputs]
     if not any(isinstance(type_, Tuple) for type_ in types):
@@ -48,7 +46,7 @@ def _flattened(program: Program) -> Body:
     results = [leaf for ref in main.outputs for leaf in _to_leaves(ref, program.type_of(ref), fresh, tail)]
     terminator = program.instr(main.root)._replace(operands=tuple(results))
     instrs = (*params, *(instr for instr in head if instr.op != "argument"), *middle, *tail, terminator)
-    attrs = without(main.attrs, SIGNATURE_ATTRS)
+    attrs = without(main.attrs, ("res_attrs",))
     return replace(main, instrs=instrs, params=tuple(param.name for param in params), attrs=attrs)
 
 

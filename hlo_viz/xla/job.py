@@ -19,6 +19,8 @@ class Job:
     partitions: int = 1
     partitioned: bool = False
     """Whether the module is already what each device runs."""
+    shardy: bool = True
+    """Whether Shardy propagates the shardings, or its predecessor GSPMD."""
     strict: bool = False
     options: tuple[tuple[str, Any], ...] = ()
     """XLA's flags."""

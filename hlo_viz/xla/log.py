@@ -8,7 +8,13 @@ from hlo_viz.xla import runtime
 from hlo_viz.xla.dispatch import dispatch
 from hlo_viz.xla.pipeline import captured
 
-_LEVELS = {"hlo_pass_pipeline": 1, "hlo_computation": 10, "hlo_cse": 4, "instruction_fusion": 2}
+_LEVELS = {
+    "hlo_pass_pipeline": 1,
+    "hlo_computation": 10,
+    "hlo_cse": 4,
+    "hlo_constant_folding": 4,
+    "instruction_fusion": 2,
+}
 
 
 def pass_log(compilation: Compilation, call: TracedCall | None = None) -> str:

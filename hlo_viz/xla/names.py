@@ -34,7 +34,7 @@ def with_hidden_constants(program: Program) -> Program:
         if instr.op != "constant" or not isinstance(instr.type, Tensor):
             return [instr]
         inner = instr._replace(name=fresh(instr.name))
-        return [inner, Instr(instr.name, "custom-call", (Ref(inner.name),), instr.types, _WRAPPER)]
+        return [inner, instr._replace(op="custom-call", operands=(Ref(inner.name),), attrs=_WRAPPER)]
 
     return expand(program, rule)
 
@@ -62,6 +62,8 @@ class Names:
         found: dict[str, str] = {}
         for instr in exported.instrs.values():
             original = self._instrs[int(tag[1])] if (tag := _TAG.match(instr.name)) else None
+            if original and (original.op, instr.op) == ("constant", "custom-call"):
+                instr = exported.instr(instr.operands[0].name)  # The export drops a constant's own tag.
             if original and original.op == instr.op and found.setdefault(original.name, instr.name) == instr.name:
                 pairs += [(exported.bodies[a], self._program.bodies[b]) for a, b in zip(instr.bodies, original.bodies)]
         self._restored = {new: old for old, new in found.items()}

@@ -15,7 +15,7 @@ from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.records import Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import runtime
-from hlo_viz.xla.capture import Captured, DumpFolder, finish
+from hlo_viz.xla.capture import Captured, DumpFolder, extended
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import dispatch
 from hlo_viz.xla.job import Job
@@ -43,21 +43,20 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     if names and folder.first:
         names.learn(hlo.read(folder.first.read_text("utf-8")))
         names.restore_files(folder.path)
-    backend = dispatch(runtime.platform_of, job)
+    steps = _with_unwrapping_in_export(folder.steps(start)) if names else folder.steps(start)
     compilation = Captured(
         start,
-        backend,
+        dispatch(runtime.platform_of, job),
         disable,
         options,
         job=lambda: job,
         executable=lambda: b"" if call.callbacks else executable,
+        end=None if failure else steps[-1].after,
         restore_names=names.restore if names else str,
     )
-    steps = folder.steps(compilation)
     if placement and not job.partitioned:
         record = replace(record, call=replace(call, placement=placement))
-    steps = _with_unwrapping_in_export(steps) if names else steps
-    return finish(replace(record, steps=record.steps + steps, backend=backend), failure)
+    return extended(record, steps, compilation, failure)
 
 
 def captured(compilation: Compilation, call: TracedCall | None) -> Captured:

@@ -9,10 +9,10 @@ from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Token, Tuple, Type, leaves
 from hlo_viz.xla.devices import devices_of
-from hlo_viz.xla.edits import namer, prune, without
-from hlo_viz.xla.entry import SIGNATURE_ATTRS
+from hlo_viz.xla.edits import call_target, namer, prune, without
 
 _RUN_ONCE = frozenset({"call", "func.call", "fusion"})
+_DONATION = ("tf.aliasing_output", "jax.buffer_donor")
 
 # A node's name, and one of its results as the body at hand can refer to it.
 _Probe = tuple[str, Ref, Type]
@@ -58,9 +58,7 @@ def _bodies_run_once(program: Program) -> list[str]:
 
 
 def _has_value(instr: Instr) -> bool:
-    is_per_device = "manual" in instr.attrs.get("sharding", "") or "ToLocal" in instr.attrs.get(
-        "custom_call_target", ""
-    )
+    is_per_device = "manual" in instr.attrs.get("sharding", "") or "ToLocal" in call_target(instr)
     if is_per_device or any("manual_computation" in body for body in instr.bodies if instr.op == "call"):
         return False
     return not opcode(instr.op).endswith(("-start", "async-update")) and all(
@@ -71,7 +69,7 @@ def _has_value(instr: Instr) -> bool:
 def _widened_call(call: Instr, inner: list[_Probe], outer: list[_Probe], fresh: Callable[[str], str]) -> list[Instr]:
     """A call whose callee now also returns `inner`. Those values are added to `outer`."""
     types = (*call.types, *(type_ for _, _, type_ in inner))
-    attrs = without(call.attrs, ("sharding", "sdy.sharding", *SIGNATURE_ATTRS))
+    attrs = without(call.attrs, ("sharding", "sdy.sharding", "res_attrs"))
     if call.op == "func.call":
         outer += [(node, Ref(call.name, i), type_) for i, (node, _, type_) in enumerate(inner, len(call.types))]
         return [call._replace(types=types, attrs=attrs)]
@@ -91,6 +89,10 @@ def _with_results(body: Body, probes: list[_Probe], is_entry: bool, fresh: Calla
         types = tuple(body.by_name[ref.name].type for ref in refs)
         root = Instr(fresh("probes"), "tuple", refs, (Tuple(types),))
         return replace(body, instrs=(*body.instrs, root), root=root.name)
-    instrs = tuple(instr._replace(operands=refs) if instr.name == body.root else instr for instr in body.instrs)
-    # The arguments' attributes may name a result that they are donated to.
-    return replace(body, instrs=instrs, attrs=without(body.attrs, SIGNATURE_ATTRS))
+    instrs = tuple(
+        instr._replace(operands=refs)
+        if instr.name == body.root
+        else instr._replace(attrs=without(instr.attrs, _DONATION))
+        for instr in body.instrs
+    )
+    return replace(body, instrs=instrs, attrs=without(body.attrs, ("res_attrs",)))

@@ -8,13 +8,13 @@ from hlo_viz.ir.literals import is_elided
 from hlo_viz.ir.ops import is_hlo, opcode
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor, leaves
+from hlo_viz.xla.edits import call_target
 
 _DIALECTS = frozenset({"argument", "arith", "builtin", "chlo", "func", "mhlo", "sdy", "shape", "stablehlo", "tensor"})
 _ELIDED_FIX = {
     "hlo": "Dump it again with --xla_dump_large_constants=true in XLA_FLAGS, or trace the function with hv.trace",
     "mlir": "Print it again without --mlir-elide-elementsattrs-if-larger or large_elements_limit",
 }
-_CALL_TARGET = {"hlo": "custom_call_target", "mlir": "call_target_name"}
 
 
 def refuse_unknown_values(program: Program) -> None:
@@ -57,7 +57,7 @@ def refuse_missing_host(program: Program, has_callbacks: bool) -> None:
     for instr in program.instrs.values():
         if opcode(instr.op) in ("infeed", "outfeed"):
             raise HloVizError(f"{_place(instr)} is an {opcode(instr.op)}, and would wait for a host that is not there")
-        target = instr.attrs.get(_CALL_TARGET[program.syntax], "")
+        target = call_target(instr)
         if not has_callbacks and "python" in target and "callback" in target:
             raise HloVizError(
                 f"{_place(instr)} calls back into a Python function, which a module's text does not hold. "

@@ -56,12 +56,8 @@ def run_job(
     """Runs a job that has the signature of `program`."""
     arrays, placement = _inputs(job, program, args, call)
     dispatch(runtime.prepare, job, callbacks=call.callbacks)
-    results = dispatch(runtime.execute, job, arrays, placement, callbacks=call.callbacks, timeout=timeout)
-    return [
-        np.stack(shards) if len(shards) > 1 else shards[0]
-        for shards, type_ in zip(results, result_types(program))
-        if not isinstance(type_, Token)
-    ]
+    wanted = [index for index, type_ in enumerate(result_types(program)) if not isinstance(type_, Token)]
+    return dispatch(runtime.execute, job, arrays, placement, wanted, callbacks=call.callbacks, timeout=timeout)
 
 
 def as_input(program: Program) -> Program:
@@ -79,8 +75,10 @@ def as_input(program: Program) -> Program:
 def job_of(program: Program, platform: str | None) -> Job:
     """The job that compiles what `as_input` gave."""
     devices = devices_of(program)
-    text = hlo.write(program) if program.syntax == "hlo" else mlir.write_generic(program)
-    return Job(text, program.syntax, platform, devices.replicas, devices.partitions, devices.partitioned)
+    text = hlo.write_for_xla(program) if program.syntax == "hlo" else mlir.write_generic(program)
+    return Job(
+        text, program.syntax, platform, devices.replicas, devices.partitions, devices.partitioned, devices.shardy
+    )
 
 
 def _job_to_run(program: Program, call: TracedCall, strict: bool) -> Job:

@@ -34,20 +34,23 @@ def prepare(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
 
 
 def execute(
-    job: Job, arrays: Sequence[np.ndarray], placement: Placement | None, callbacks: tuple[Any, ...] = ()
-) -> list[list[np.ndarray]]:
-    """Each result as a list that holds the whole array, or one for each device where there is no tiling for it.
-
-    With no placement, the executable's own says how the arrays are spread.
-    """
+    job: Job,
+    arrays: Sequence[np.ndarray],
+    placement: Placement | None,
+    wanted: Sequence[int],
+    callbacks: tuple[Any, ...] = (),
+) -> list[np.ndarray]:
+    """The results at the `wanted` positions. With no placement, the executable's own says how arrays are spread."""
     executable = _loaded(job, callbacks)
     placement = placement or placement_of(executable)
     with xla_errors("run"):
         results = _launch(executable, _put(executable, arrays, placement))
-        shards = [[np.array(shard) for shard in result] for result in results]
-    if placement and placement.outputs is not None:
-        return [[tiling.join(result)] for tiling, result in zip(placement.outputs, shards)]
-    return shards
+        shards = {index: [jaxlib_api.to_numpy(shard) for shard in results[index]] for index in wanted}
+    if placement is None:
+        return [only for (only,) in shards.values()]
+    if placement.outputs is None:
+        return [np.stack(each) for each in shards.values()]
+    return [placement.outputs[index].join(each) for index, each in shards.items()]
 
 
 def time_run(
@@ -159,11 +162,14 @@ def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
         job = job.with_options(_STRICT_OPTIONS, _STRICT_DISABLED.get(backend.platform, ()))
     if job.partitioned:
         job = job.with_options({}, _PARTITIONING)
+    if "xla_dump_to" in dict(job.options):
+        job = job.with_options(jaxlib_api.plain_dump_flags(backend))
     if job.jax_options is not None:
         options = jaxlib_api.parse_compile_options(job.jax_options)
     else:
         assignment = np.reshape([device.id for device in devices], (job.replicas, job.partitions))
         options = get_compile_options(job.replicas, job.partitions, assignment, backend=backend)
+        options.executable_build_options.use_shardy_partitioner = job.shardy
     options.env_option_overrides = list(job.options)
     return options
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
+from hlo_viz.formats.mlir.native import print_generic
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, leaves
-from hlo_viz.xla.edits import expand, namer
-from hlo_viz.xla.entry import as_main
+from hlo_viz.xla.edits import expand, namer, with_main
+from hlo_viz.xla.entry import as_main, flat_entry
 from hlo_viz.xla.logical import logical
 from hlo_viz.xla.runtime import xla_errors
 
@@ -20,12 +23,13 @@ _TO_STABLEHLO = "builtin.module(hlo-legalize-to-stablehlo, func.func(shape-legal
 
 
 def needs_refining(program: Program) -> bool:
-    return any(instr.op.startswith(_SHAPE_OPS) or _is_unbounded(instr) for instr in program.instrs.values())
+    return any(instr.op.startswith(_SHAPE_OPS) or _is_dynamic(instr) for instr in program.instrs.values())
 
 
 def refine(program: Program) -> Program:
     """An MLIR program whose arguments are static, with each shape that follows from them made static too."""
-    refined = worker.call(_refine, mlir.write_generic(_with_matching_calls(as_main(program))))
+    text = mlir.write_generic(_with_matching_calls(as_main(program)))
+    refined = mlir.read(worker.call(_refine, text), entry="main")
     for instr in refined.instrs.values():
         if _is_unbounded(instr):
             raise HloVizError(
@@ -35,9 +39,22 @@ def refine(program: Program) -> Program:
     return refined
 
 
-def as_stablehlo(program: Program) -> Program:
-    """HLO as StableHLO, where there is a pass to refine it."""
-    return worker.call(_import_hlo, hlo.write(logical(program)))
+def with_open_parameters(program: Program) -> Program:
+    """The program in MLIR, which has the pass that refines, with flat parameters that are free of their bounds."""
+    if program.syntax == "hlo":
+        program = mlir.read(worker.call(_import_hlo, hlo.write_for_xla(logical(program))), entry="main")
+    main = flat_entry(program)
+
+    def opened(instr: Instr) -> Instr:
+        if instr.op != "argument" or not isinstance(instr.type, Tensor):
+            return instr
+        return instr._replace(types=(replace(instr.type, bounds=()),))
+
+    return with_main(program, replace(main, instrs=tuple(map(opened, main.instrs))))
+
+
+def _is_dynamic(instr: Instr) -> bool:
+    return any(isinstance(leaf, Tensor) and not leaf.is_static for type_ in instr.types for leaf in leaves(type_))
 
 
 def _is_unbounded(instr: Instr) -> bool:
@@ -62,20 +79,20 @@ def _with_matching_calls(program: Program) -> Program:
     return expand(program, rule)
 
 
-def _refine(text: str) -> Program:
+def _refine(text: str) -> str:
     from jax.extend.mlir import refine_polymorphic_shapes
     from jaxlib.mlir import ir, passmanager
 
     with xla_errors("give these arguments' shapes to"), jaxlib_api.mlir_context():
         module = ir.Module.parse(text)
         passmanager.PassManager.parse(_TO_STABLEHLO).run(module.operation)
-        text = module.operation.get_asm(enable_debug_info=True)
-        refined = refine_polymorphic_shapes(text.encode(), validate_static_shapes=False, enable_shardy=True)
-        return mlir.from_module(ir.Module.parse(refined))
+        legal = print_generic(module).encode()
+        refined = refine_polymorphic_shapes(legal, validate_static_shapes=False, enable_shardy=True)
+        return print_generic(ir.Module.parse(refined))
 
 
-def _import_hlo(text: str) -> Program:
+def _import_hlo(text: str) -> str:
     from jaxlib.mlir import ir
 
     with xla_errors("read"):
-        return mlir.from_module(ir.Module.parse(jaxlib_api.hlo_to_stablehlo(text), jaxlib_api.mlir_context()))
+        return print_generic(ir.Module.parse(jaxlib_api.hlo_to_stablehlo(text), jaxlib_api.mlir_context()))

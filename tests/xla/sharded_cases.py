@@ -1,0 +1,79 @@
+"""Sharded programs. They need eight devices from the start, so test_sharding.py runs them in a process of their own."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from hlo_viz import execute
+from hlo_viz.formats import hlo, mlir
+from hlo_viz.ir.records import single
+from hlo_viz.xla.capture import trace
+
+jax.config.update("jax_num_cpu_devices", 8)
+
+MESH = Mesh(np.array(jax.devices())[::-1].reshape(4, 2), ("a", "b"))
+X = np.arange(32, dtype=np.float32).reshape(8, 4)
+W = np.arange(16, dtype=np.float32).reshape(4, 4) - 5
+EXPECTED = [X @ W + 1, (2 * X).reshape(4, 2, 4).sum(axis=0)]
+
+
+def model(x, w):
+    summed = jax.shard_map(
+        lambda x: jax.lax.psum(2 * x, "a"), mesh=MESH, in_specs=PartitionSpec("a"), out_specs=PartitionSpec()
+    )
+    return jnp.dot(x, w) + 1, summed(x)
+
+
+@pytest.fixture(scope="module")
+def record():
+    return trace(model, jax.device_put(X, NamedSharding(MESH, PartitionSpec("a", "b"))), W)
+
+
+def test_partitioning_is_a_step_that_adds_collectives(record):
+    step = next(step for step in record.steps if step.name == "spmd-partitioning")
+    before, after = ([instr.op for instr in s.program.instrs.values()] for s in (step.before, step.after))
+    assert after.count("all-reduce") > before.count("all-reduce") == 1
+
+
+def test_every_snapshot_takes_and_gives_whole_arrays(record):
+    for snapshot in (record.initial, *(step.after for step in record.steps)):
+        np.testing.assert_equal(execute.run(snapshot.program, [X, W], call=record.call), EXPECTED)
+
+
+def test_the_real_and_the_optimised_executable_agree(record):
+    np.testing.assert_equal(execute.real(record.steps[0].compilation, [X, W], call=record.call), EXPECTED)
+    np.testing.assert_equal(execute.run(record.initial.program, [X, W], call=record.call, optimize=True), EXPECTED)
+
+
+def test_a_nodes_value_is_whole_before_partitioning_and_per_device_after(record):
+    for snapshot, shape in ((record.steps[0].after, (8, 4)), (record.final, (8, 2, 4))):
+        dot = next(instr.name for instr in snapshot.program.instrs.values() if instr.op == "dot")
+        assert execute.node_values(snapshot.program, [X, W], [dot], call=record.call)[dot][0].shape == shape
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_loaded_sharded_module_compiles_and_still_takes_whole_arrays(record, index):
+    program = (record.initial, record.steps[0].after)[index].program
+    syntax = (mlir, hlo)[index]
+    compiled = execute.compile(single(syntax.read(syntax.write(program))))
+    np.testing.assert_equal(execute.run(compiled.final.program, [X, W], call=compiled.call), EXPECTED)
+    np.testing.assert_equal(execute.real(compiled.steps[0].compilation, [X, W], call=compiled.call), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("header", "channel"), [("replica_count=4", ""), ("num_partitions=4", ", channel_id=1, use_global_device_ids=true")]
+)
+def test_a_loaded_per_device_module_takes_a_leading_axis_of_devices(header, channel):
+    program = hlo.read(f"""HloModule m, {header}
+    sum {{
+      a = f32[] parameter(0)
+      b = f32[] parameter(1)
+      ROOT c = f32[] add(a, b)
+    }}
+    ENTRY main {{
+      x = f32[4] parameter(0)
+      ROOT y = f32[4] all-reduce(x), replica_groups={{{{0,1}},{{2,3}}}}, to_apply=sum{channel}
+    }}""")
+    np.testing.assert_equal(execute.run(program, [W]), [np.repeat(W.reshape(2, 2, 4).sum(axis=1), 2, axis=0)])

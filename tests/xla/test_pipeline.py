@@ -1,0 +1,141 @@
+import re
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from hlo_viz import execute
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlo, mlir
+from hlo_viz.ir.program import Source
+from hlo_viz.ir.records import Compilation, single
+from hlo_viz.xla.capture import trace
+from hlo_viz.xla.log import pass_log
+
+HAND_WRITTEN = """HloModule by_hand
+plus {
+  left = f32[] parameter(0)
+  right = f32[] parameter(1)
+  ROOT both = f32[] add(left, right)
+}
+ENTRY start {
+  x = f32[4] parameter(0)
+  zero = f32[] constant(0)
+  zeros = f32[4] broadcast(zero), dimensions={}
+  constant = f32[4] constant({1, 2, 4, 8})
+  same = f32[4] add(x, zeros), metadata={op_name="model/same" source_file="model.py" source_line=7}
+  multiply = f32[4] divide(same, constant)
+  my-sum.3 = f32[] reduce(multiply, zero), dimensions={0}, to_apply=plus
+  ROOT out = (f32[], f32[4]) tuple(my-sum.3, same)
+}"""
+
+
+def floor_of_ratio(x):
+    return jnp.floor(x / 41.0)
+
+
+def names(record):
+    return [step.name for step in record.steps]
+
+
+def real(record, *args):
+    return execute.real(record.steps[-1].compilation, args, call=record.call)
+
+
+@pytest.fixture(scope="module")
+def traced():
+    return trace(floor_of_ratio, 41.0)
+
+
+@pytest.fixture(scope="module")
+def by_hand():
+    return execute.compile(single(hlo.read(HAND_WRITTEN)))
+
+
+def test_loaded_hlo_reaches_the_first_pass_as_it_was(by_hand):
+    def facts(program):
+        return {i.name: (i.op, i.operands, i.bodies, program.body_of[i.name]) for i in program.instrs.values()}
+
+    first = by_hand.steps[0].after.program
+    assert facts(first) == facts(by_hand.initial.program)
+    assert (first.instr("same").scope, first.instr("same").source) == ("model/same", Source("model.py", 7))
+
+
+def test_xlas_own_pass_removes_the_added_zero(by_hand):
+    assert next(step.name for step in by_hand.steps if "same" not in step.after.program.instrs) == "algsimp"
+
+
+def test_a_name_never_comes_to_mean_another_instruction(by_hand):
+    original = by_hand.initial.program.instrs
+    for step in by_hand.steps:
+        program = step.after.program
+        assert all(instr.op == original[name].op for name, instr in program.instrs.items() if name in original)
+        assert "hvtag" not in hlo.write(program)
+
+
+def test_a_compiled_module_runs_and_compiles_again(by_hand):
+    expected = [4, [1, 2, 4, 8]]
+    np.testing.assert_equal(real(by_hand, [1, 2, 4, 8]), expected)
+    np.testing.assert_equal(real(execute.compile(single(by_hand.final.program)), [1, 2, 4, 8]), expected)
+
+
+def test_the_log_speaks_of_the_names_in_the_steps(by_hand, traced, capfd):
+    assert re.search(r"transformed %same = .* to %x = ", pass_log(by_hand.steps[0].compilation))
+    divide = next(name for name, instr in traced.steps[0].after.program.instrs.items() if instr.op == "divide")
+    log = pass_log(traced.steps[0].compilation, traced.call)
+    assert log.index("HLO pass algsimp") < log.index(f"transformed %{divide} = ")
+    assert capfd.readouterr() == ("", "")
+
+
+def test_compiling_again_starts_over_and_gives_the_same_steps(traced):
+    again = execute.compile(replace(traced, steps=traced.steps[:2]))
+    assert names(again) == names(traced)
+    assert again.initial is traced.initial
+    assert again.final.program.instrs.keys() == traced.final.program.instrs.keys()
+    assert execute.ends_compile(again)
+    assert not execute.ends_compile(replace(traced, steps=traced.steps[:-1]))
+
+
+def test_a_disabled_pass_does_not_run(traced):
+    without = execute.compile(traced, disable=["algsimp"])
+    assert "algsimp" not in names(without)
+    assert (real(traced, 41.0), real(without, 41.0)) == ([0], [1])
+    assert real(execute.compile(without), 41.0) == [0]
+
+
+def test_options_reach_xla(traced):
+    assert real(execute.compile(traced, options={"xla_disable_hlo_passes": "algsimp"}), 41.0) == [1]
+
+
+def test_a_compilation_from_a_file_is_run_again(traced):
+    compilation = Compilation(traced.initial, "cpu", disable=("algsimp",))
+    assert execute.real(compilation, [41.0]) == [1]
+
+
+def test_loaded_stablehlo_compiles(traced):
+    record = execute.compile(single(mlir.read(mlir.write(traced.initial.program))))
+    assert names(record) == names(traced)
+    assert record.backend == traced.backend
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ({"disable": ["algsimpl"]}, "no pass named 'algsimpl'.*Did you mean algsimp"),
+        ({"options": {"xla_no_such_flag": True}}, "xla_no_such_flag"),
+        ({"options": {"xla_cpu_enable_fast_math": [1]}}, "a bool, a number or a string"),
+        ({"options": {"xla_dump_to": "here"}}, "cannot be set"),
+    ],
+)
+def test_a_mistaken_what_if_is_an_error(traced, how, message):
+    with pytest.raises(HloVizError, match=message):
+        execute.compile(traced, **how)
+
+
+def test_a_failure_in_the_worker_keeps_the_passes_up_to_it():
+    text = HAND_WRITTEN.replace("divide(same, constant)", 'custom-call(same), custom_call_target="absent"')
+    with pytest.raises(HloVizError, match="absent") as caught:
+        execute.compile(single(hlo.read(text)))
+    assert "algsimp" in names(caught.value.trace)
+    assert not execute.ends_compile(caught.value.trace)
