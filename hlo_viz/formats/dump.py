@@ -56,7 +56,7 @@ def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRe
     pipelines = _pipelines(snapshots)
     gaps = {file.number for previous, file in pairwise(snapshots) if _is_gap(previous, file)}
     cache = hlo.Cache()
-    previous, *later = _one_for_each_pass(snapshots)
+    previous, *later = _one_for_each_pass(snapshots, is_complete=not pass_filter)
     initial = before = Snapshot(partial(_read, previous.path, cache, keep_alive))
     steps = []
     for file in later:
@@ -86,13 +86,34 @@ def _differ(first: DumpFile, second: DumpFile) -> bool:
     return first.size != second.size or not filecmp.cmp(first.path, second.path, shallow=False)
 
 
-def _one_for_each_pass(snapshots: Sequence[DumpFile]) -> list[DumpFile]:
-    """A few passes, such as copy insertion, also dump their own stages. Only the last of those is kept."""
-    return [
-        file
-        for file, following in zip(snapshots, [*snapshots[1:], None])
-        if file is snapshots[0] or not (_is_stage(file) and following and _pass_of(following) == file.pipeline)
-    ]
+def _one_for_each_pass(snapshots: Sequence[DumpFile], *, is_complete: bool) -> list[DumpFile]:
+    """Leaves out what a pass dumps midway: copy insertion's stages, and the pipeline that the partitioner runs."""
+    kept, index = [snapshots[0]], 1
+    while index < len(snapshots):
+        previous, file, following = snapshots[index - 1], snapshots[index], snapshots[index + 1 : index + 2]
+        if is_complete and file.after == PIPELINE_START and not _is_gap(previous, file):
+            end = _end_of_pass_around(snapshots, index)
+            if end is not None and _differ(previous, file):
+                index = end
+                continue
+        if not (_is_stage(file) and following and _pass_of(following[0]) == file.pipeline):
+            kept.append(file)
+        index += 1
+    return kept
+
+
+def _end_of_pass_around(snapshots: Sequence[DumpFile], start: int) -> int | None:
+    """The first snapshot after a pipeline's start that is of an outer pipeline, if it follows a real pass."""
+    inner = set()
+    for index in range(start, len(snapshots)):
+        file = snapshots[index]
+        if file.is_last or (index > start and _is_gap(snapshots[index - 1], file)):
+            return None
+        if file.after == PIPELINE_START:
+            inner.add(file.pipeline)
+        elif file.pipeline not in inner and not _is_stage(file):
+            return None if file.after in inner else index
+    return None
 
 
 def _is_stage(file: DumpFile) -> bool:

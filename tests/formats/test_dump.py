@@ -29,6 +29,11 @@ def story(record):
     return [(step.name, step.after.program.instr("y").op) for step in record.steps]
 
 
+def computing(program):
+    """Newer dumps leave out the names of tuple elements."""
+    return {instr.name for instr in program.instrs.values() if instr.op != "get-tuple-element"}
+
+
 def compile_into(folder, **options):
     def f(x):
         return jax.lax.fori_loop(0, 3, lambda _, y: jax.nn.leaky_relu(y / 4), x).sum()
@@ -41,7 +46,7 @@ def test_a_real_dump_is_a_chain_of_changes_that_ends_in_what_was_compiled(tmp_pa
     compiled = compile_into(tmp_path, xla_dump_hlo_pass_re=".*")
     record = steps_of_dump(tmp_path)
     assert (record.name, record.backend, record.notes) == ("jit_f", "cpu", ())
-    assert record.final.program.instrs.keys() == compiled.instrs.keys()
+    assert computing(record.final.program) == computing(compiled)
     assert [step.before for step in record.steps] == [record.initial, *(step.after for step in record.steps[:-1])]
     assert all(hlo.write(step.before.program) != hlo.write(step.after.program) for step in record.steps)
     names = [step.name for step in record.steps]
@@ -128,6 +133,17 @@ def test_each_backend_names_its_last_snapshot_its_own_way(tmp_path, last, backen
         backend,
         [("optimizations", "tan")],
     )
+
+
+def test_a_pass_that_runs_a_pipeline_of_its_own_is_one_step(tmp_path):
+    files = {
+        "0000.spmd.after_pipeline-start.before_partition": "abs",
+        "0001.cleanup.after_pipeline-start.before_dce": "tan",
+        "0002.cleanup.after_dce.before_pipeline-end": "log",
+        "0003.spmd.after_partition.before_pipeline-end": "log",
+        "0004.later.after_pipeline-start.before_a": "sine",
+    }
+    assert story(steps_of_dump(dump(tmp_path, files))) == [("partition", "log"), ("undumped-passes", "sine")]
 
 
 def test_stray_files_change_nothing(tmp_path):

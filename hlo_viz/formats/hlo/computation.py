@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats.hlo import tuple_elements
 from hlo_viz.formats.hlo.grammar import (
     ARRAY_TYPE,
     GAP,
@@ -57,7 +58,10 @@ def read_printed(text: str, instructions: Instructions) -> Draft | None:
     except HloVizError:
         return None
     roots = [instr.name for line, instr in zip(lines, instrs) if "ROOT" in line and line.split(None, 1)[0] == "ROOT"]
-    return Draft(match[1], 0, instrs, root="".join(roots)) if len(roots) <= 1 else None
+    if len(roots) > 1:
+        return None
+    draft = Draft(match[1], 0, instrs, root="".join(roots))
+    return _with_tuple_elements(draft, instructions) if "#" in text else draft
 
 
 def read_free_form(text: str, start: int, instructions: Instructions) -> Draft | None:
@@ -93,7 +97,7 @@ def read_instructions(text: str, draft: Draft, position: int, instructions: Inst
         draft.instrs.append(instr)
         draft.positions.append(position)
         position = end
-    return draft
+    return _with_tuple_elements(draft, instructions)
 
 
 def checked(draft: Draft, attrs: dict[str, str], *, is_whole: bool = True) -> Body:
@@ -123,6 +127,13 @@ def skip(text: str, position: int) -> int:
     """The first position from here that is neither space nor comment."""
     match = SKIP.match(text, position)
     return match.end() if match else position
+
+
+def _with_tuple_elements(draft: Draft, instructions: Instructions) -> Draft:
+    groups = tuple_elements.spelled_out(draft.instrs, instructions)
+    draft.instrs = [instr for group in groups for instr in group]
+    draft.positions = [position for position, group in zip(draft.positions, groups) for _ in group]
+    return draft
 
 
 def _after_signature(text: str, position: int) -> int | None:

@@ -9,19 +9,20 @@ from itertools import count
 
 from hlo_viz.formats.hlo.calls import callee_attrs
 from hlo_viz.formats.hlo.computation import Draft
-from hlo_viz.formats.hlo.grammar import ARRAY_TYPE, NAME
+from hlo_viz.formats.hlo.grammar import ARRAY_TYPE
 from hlo_viz.formats.hlo.shapes import UNKNOWN, read_type
-from hlo_viz.ir.program import Body, Instr
+from hlo_viz.ir.program import Body, Instr, Ref
 
-_TYPED_OPERAND = re.compile(rf"[(,]\s*+({ARRAY_TYPE}|\([^()]*+\))\s*+%?({NAME})(?=\s*[,)])")
+_TYPED_OPERAND = re.compile(rf"[(,]\s*+({ARRAY_TYPE}|\([^()]*+\))\s*+%?([\w.#-]++)(?=\s*[,)])")
 
 
 def add_missing_operands(draft: Draft, text: str) -> list[str]:
     """Gives loose instructions a parameter for each value that they use and do not define. Returns those names."""
     defined = {instr.name for instr in draft.instrs}
+    _name_outside_elements(draft)
     used = dict.fromkeys(operand.name for instr in draft.instrs for operand in instr.operands)
     missing = [name for name in used if name not in defined]
-    types = {name: type_ for type_, name in _TYPED_OPERAND.findall(text)}
+    types = {name.replace("#", "_"): type_ for type_, name in _TYPED_OPERAND.findall(text)}
     taken = {int(instr.attrs["number"]) for instr in draft.instrs if instr.op == "parameter"}
     numbers = (number for number in count() if number not in taken)
     draft.instrs[:0] = [
@@ -30,6 +31,14 @@ def add_missing_operands(draft: Draft, text: str) -> list[str]:
     ]
     draft.positions[:0] = [draft.start] * len(missing)
     return missing
+
+
+def _name_outside_elements(draft: Draft) -> None:
+    """`%tuple#1` of a tuple that is not in the fragment is one more value from outside."""
+    draft.instrs = [
+        instr._replace(operands=tuple(Ref(operand.name.replace("#", "_")) for operand in instr.operands))
+        for instr in draft.instrs
+    ]
 
 
 def without_missing_callees(body: Body, defined: Container[str]) -> Body:

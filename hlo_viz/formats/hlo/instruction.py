@@ -67,6 +67,7 @@ class Instructions(dict[str, Instr]):
         self._ref = _Refs().__getitem__
         self._types = _Types()
         self._tails: dict[tuple[str, ...], _Tail] = {}
+        self._variants: dict[tuple[int, tuple[Ref, ...]], Instr] = {}
         self._origins: dict[str, tuple[Source | None, str, str]] = {"": (None, "", "")}
 
     def __missing__(self, text: str) -> Instr:
@@ -94,6 +95,13 @@ class Instructions(dict[str, Instr]):
             tail = self._tails[key] = self._read_tail(op, inside, rest, types[0])
         instr = self[text] = _new(Instr, (name, sys.intern(op), operands, types) + tail)  # noqa: RUF005 (faster)
         return instr
+
+    def with_operands(self, instr: Instr, operands: tuple[Ref, ...]) -> Instr:
+        """One of these instructions with other operands: the same object each time."""
+        key = (id(instr), operands)
+        if key not in self._variants:
+            self._variants[key] = instr._replace(operands=operands)
+        return self._variants[key]
 
     def _read_tail(self, op: str, inside: str, rest: str, type_: Type) -> _Tail:
         attrs, end = read_attributes(rest, 0)

@@ -102,6 +102,26 @@ def test_repeated_names_are_made_unique_and_the_entry_keeps_its_own():
     assert program.instr("z.1").attrs["control-predecessors"] == "{x.2}"
 
 
+@pytest.mark.parametrize("space", ["", "\n"], ids=["as printed", "by hand"])
+def test_numbered_operands_become_tuple_elements(space):
+    lines = [
+        "p = ((s8[2]{0}, f32[]), f32[]) parameter(0)",
+        "p_1 = f32[] add(p#1, p#1)",
+        "b = f32[] add(%p#0#1, f32[] %p#1)",
+    ]
+    text, cache = module(*(line + space for line in lines)), hlo.Cache()
+    program = hlo.read(text, cache=cache)
+    assert [hlo.write_instr(instr, program.main) for instr in program.main.instrs[1:]] == [
+        "%p_1.1 = f32[] get-tuple-element(%p), index=1",
+        "%p_1 = f32[] add(%p_1.1, %p_1.1)",
+        "%p_0 = (s8[2]{0}, f32[]) get-tuple-element(%p), index=0",
+        "%p_0_1 = f32[] get-tuple-element(%p_0), index=1",
+        "%b = f32[] add(%p_0_1, %p_1.1)",
+    ]
+    changed = hlo.read(text.replace("add(p#1", "power(p#1"), cache=cache)
+    assert all(changed.instr(name) is program.instr(name) for name in ("p_0", "b"))
+
+
 def test_old_metadata_gives_the_source():
     metadata = r'metadata={op_type="Add" op_name="<b>a\"b\n source_line=9" source_file="C:\\m.py" source_line=12}'
     instr = hlo.read(module(f"x = f32[] parameter(0), {metadata}")).instr("x")
@@ -161,6 +181,7 @@ def test_a_cache_notices_that_the_same_line_now_has_another_source():
 X = "x = f32[2] parameter(0)"
 TYPOS = [
     (module(X, "y = f32[2] add(x, z)"), 4, "`z`, which is not defined"),
+    (module("t = (f32[]) parameter(0)", "a = f32[] abs(t#0)", "b = f32[] abs(t#1)"), 5, "`t#1`, which is not"),
     (module("x = f32[2] parameter(1)"), 3, r"no parameter\(0\)"),
     (module(X, "y = f32[2] parameter(0)"), 4, r"parameter\(0\) twice"),
     (module("x = f32[2] parameter(first)"), 3, "takes its number"),
@@ -231,12 +252,12 @@ def test_a_module_with_no_entry_is_whole_if_its_last_computation_fits_the_header
 
 
 def test_loose_instructions_get_parameters_for_what_they_lack():
-    record = hlo.load("%s = f32[4]{0} add(f32[4]{0} %a, %b)\n%f = f32[4]{0} fusion(%s), kind=kLoop, calls=%fused.3")
+    record = hlo.load("%s = f32[4]{0} add(f32[4]{0} %a, %b#2)\n%f = f32[4]{0} fusion(%s), kind=kLoop, calls=%fused.3")
     program = record.initial.program
-    assert program.main.params == ("a", "b")
+    assert program.main.params == ("a", "b_2")
     assert (str(program.instr("a").type), program.main.root) == ("f32[4]", "f")
     assert (program.instr("f").bodies, program.instr("f").attrs["calls"]) == ((), "%fused.3")
-    assert "`a`, `b`" in record.notes[0]
+    assert "`a`, `b_2`" in record.notes[0]
     assert "`fused.3`" in record.notes[1]
 
 
