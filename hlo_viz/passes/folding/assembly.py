@@ -10,8 +10,21 @@ from typing import TypeAlias
 import numpy as np
 
 from hlo_viz.ir import mlir_attributes
+from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Tuple, Type
+
+# XLA compiles these only where it can see the operands that give their shapes.
+_TAKE_SHAPES = frozenset(
+    {
+        "dynamic-broadcast-in-dim",
+        "dynamic-conv",
+        "dynamic-gather",
+        "dynamic-pad",
+        "dynamic-reshape",
+        "real-dynamic-slice",
+    }
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -96,7 +109,10 @@ class _Assembler:
 
     def evaluate(self, evaluation: Evaluation) -> None:
         instr = evaluation.instr
-        operands = tuple(self._ref(operand) for operand in evaluation.operands)
+        inline = not self.hlo and opcode(instr.op) in _TAKE_SHAPES
+        operands = tuple(
+            (inline and self._constant(operand, self.instrs)) or self._ref(operand) for operand in evaluation.operands
+        )
         if instr.op == "bitcast":
             # Its meaning lies in its operand's layout, which terms do not have.
             operands = (self._add("copy", operands, (self.source.type_of(instr.operands[0]),)),)
@@ -129,6 +145,14 @@ class _Assembler:
             self.refs[operand] = Ref(self.params[-1].name)
         return self.refs[operand]
 
+    def _constant(self, operand: Operand, into: list[Instr]) -> Ref | None:
+        """The operand as a StableHLO constant, if its value is at hand."""
+        if not isinstance(operand, Term) or operand.value is None:
+            return None
+        attrs = {"value": mlir_attributes.encode_literal(operand.value)}
+        into.append(Instr(next(self.names), "stablehlo.constant", (), (operand.type,), attrs))
+        return Ref(into[-1].name)
+
     def _leaves(self, ref: Ref, type_: Type) -> Iterator[Ref]:
         if not isinstance(type_, Tuple):
             yield ref
@@ -155,14 +179,7 @@ class _Assembler:
     def _copy(self, regions: list[Body], captured: Mapping[Ref, Operand], prefix: str, copied: dict[str, str]) -> None:
         # XLA lets a reducer use only constants from outside, so values that are at hand go inside as constants.
         constants: list[Instr] = []
-        outer: dict[Ref, Ref] = {}
-        for ref, operand in captured.items():
-            if isinstance(operand, Term) and operand.value is not None:
-                attrs = {"value": mlir_attributes.encode_literal(operand.value)}
-                constants.append(Instr(next(self.names), "stablehlo.constant", (), (operand.type,), attrs))
-                outer[ref] = Ref(constants[-1].name)
-            else:
-                outer[ref] = self._ref(operand)
+        outer = {ref: self._constant(operand, constants) or self._ref(operand) for ref, operand in captured.items()}
         for region in regions:
             instrs = [
                 inner._replace(
