@@ -122,7 +122,7 @@ class Trace(Viewable):
         *args: Any,
         exact: bool = False,
         every: bool = False,
-        timeout: float | None = execute.TIMEOUT,
+        timeout: float = execute.TIMEOUT,
         **kwargs: Any,
     ) -> Report:
         """Finds the step, the rewrite and the source line at which the result changes.
@@ -141,7 +141,8 @@ class Trace(Viewable):
                 progress(i, len(self._steps), f"reading the rewrites of {step.name}")
                 # XLA's log can be had only here. What is inferred from the diff can be inferred again anywhere.
                 steps.append(replace(step, rewrites=rewrites(step, self.record.call)) if step.compilation else step)
-        hlotrace.save(replace(self.record, steps=tuple(steps)), path, full_source=full_source, arguments=arguments)
+            record = replace(self.record, steps=tuple(steps))
+            hlotrace.save(record, Path(path), full_source=full_source, arguments=arguments, progress=progress)
 
     def to_html(self, path: FilePath | None = None, *, max_bytes: int = page.BUDGET) -> str:
         """One offline page with the viewer. Past `max_bytes` it leaves views out, and says which."""

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from hlo_viz.draw.comparison import Comparison
-from hlo_viz.draw.labels import inline_literal
 from hlo_viz.draw.layout import PlacedScene, place
 from hlo_viz.draw.lens import Lens, is_transparent
 from hlo_viz.draw.module import cut_long_edges, shown, whole
@@ -26,19 +26,20 @@ class Context(NamedTuple):
     everything: bool = False
 
 
-_CONTEXTS = (Context(8, 3), Context(4, 1), Context(2, 1), Context(1, 1), Context(0, 0))
+_CONTEXTS = (Context(8, 2), Context(4, 1), Context(2, 1), Context(1, 1), Context(0, 0))
 _EVERYTHING = Context(0, 0, everything=True)
 
 
 def whole_page(comparison: Comparison) -> Page:
     """Every change at once."""
     removed = [name for name, mark in comparison.before.marks.items() if mark == "removed"]
-    return page_of(comparison, removed, list(comparison.after.marks))
+    edited = [name for name in comparison.after.marks if name not in comparison.rewired]
+    return page_of(comparison, removed, edited if edited or removed else list(comparison.after.marks))
 
 
-def place_whole(comparison: Comparison, page: Page, dressings: Dressings, caption: str = "") -> PlacedScene:
+def place_whole(comparison: Comparison, page: Page, dressings: Dressings, room: Room, caption: str = "") -> PlacedScene:
     """The page amid all the rest of the program."""
-    return place(change_scene(comparison, page, dressings, _EVERYTHING, caption))
+    return place(change_scene(comparison, page, dressings, _EVERYTHING, caption), room)
 
 
 def place_change(
@@ -49,7 +50,7 @@ def place_change(
     for context in _CONTEXTS:
         scene = change_scene(comparison, page, dressings, context, caption)
         if not tried or scene != tried[-1].scene:
-            tried.append(place(scene))
+            tried.append(place(scene, room))
             if tried[-1].overflow(room) <= 1:
                 return tried[-1]
     least = min(placed.overflow(room) for placed in tried)
@@ -82,7 +83,7 @@ def _context(lens: Lens, focus: Sequence[str], context: Context) -> list[str]:
         ref.name
         for name in cards
         for ref in lens.operands(name)[:4]
-        if ref.name not in cards and inline_literal(program, program.instr(ref.name)) is None
+        if ref.name not in cards and lens.literal(ref.name) is None
     )
     # A constant's other users are no neighbours of the change, and the users of its last nodes matter most.
     users = {name: lens.users(name) for name in reversed(cards) if program.instr(name).operands or len(cards) == 1}
@@ -96,11 +97,15 @@ def _shared_context(
 ) -> list[list[str]]:
     """Each side's neighbours, and the other side's where they are in sight, so that neither seems to lose one."""
     own = [_context(lens, names, context) for lens, names in zip(lenses, focus)]
-    shared = [list(names) for names in own]
-    for i, side in enumerate(comparison.sides):
-        others = [side.across(name) for name in [*own[i], *focus[i]]]
-        others += [comparison.replaced.get(name) for name in focus[i] if not i and context.users]
-        shared[1 - i] += [name for name in others if name and lenses[1 - i].is_drawn(name)]
+    # What took over from a removed node is part of the story, even if it was there all along.
+    heirs = (comparison.replaced.get(name) for name in focus[0] if not lenses[0].literal(name))
+    own[1] += [name for name in heirs if name and lenses[1].is_drawn(name)]
+    shared = []
+    for lens, names, mine, side, theirs in zip(lenses, focus, own, comparison.sides[::-1], own[::-1]):
+        others = [name for name in map(side.across, theirs) if name and lens.is_drawn(name)]
+        cards = {name for name in (*names, *mine, *others) if lens.is_drawn(name)}
+        near = {name: [*lens.users(name), *(ref.name for ref in lens.operands(name))] for name in others}
+        shared.append(mine + [name for name in others if not names or cards.intersection(near[name])])
     return shared
 
 
@@ -129,13 +134,14 @@ def _places(comparison: Comparison, panels: Sequence[Panel], same: Mapping[str, 
     places = dict(same)
     boxes = [{card.name: card.box for card in panel.cards} for panel in panels]
     free = set(boxes[0]) - set(places.values())
-    operands: list[dict[str, list[str]]] = [{card.name: [] for card in panel.cards} for panel in panels]
+    operands, users = ([defaultdict[str, list[str]](list) for _ in panels] for _ in range(2))
     for side, panel in enumerate(panels):
         for edge in panel.edges:
             operands[side][edge.head].append(edge.tail)
+            users[side][edge.tail].append(edge.head)
 
-    def pair(new: str | None, old: str) -> bool:
-        if new is None or new in places or new not in boxes[1] or old not in free:
+    def pair(new: str, old: str) -> bool:
+        if new in places or new not in boxes[1] or old not in free:
             return False
         if bool(boxes[0][old]) != bool(boxes[1][new]):
             return False
@@ -144,12 +150,13 @@ def _places(comparison: Comparison, panels: Sequence[Panel], same: Mapping[str, 
         return True
 
     for old in boxes[0]:
-        pair(comparison.replaced.get(old), old)
+        if comparison.after.marks.get(heir := comparison.replaced.get(old, "")) == "added":
+            pair(heir, old)
     queue = list(places.items())
     for new, old in queue:
-        news = [name for name in operands[1][new] if name not in places]
-        olds = [name for name in operands[0][old] if name in free]
-        queue += [ends for ends in zip(news, olds) if pair(*ends)]
+        for earlier, later in operands, users:
+            news = [name for name in later[new] if name not in places]
+            queue += [ends for ends in zip(news, [name for name in earlier[old] if name in free]) if pair(*ends)]
     return places
 
 

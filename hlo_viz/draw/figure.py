@@ -32,7 +32,7 @@ class Figure:
 
 
 def render(figure: Figure, theme: Theme) -> str:
-    blocks = [_block(placed, theme) for placed in figure.scenes]
+    blocks = [_block(placed, _LEAST_WIDTH if len(figure.scenes) == 1 else 0, theme) for placed in figure.scenes]
     rows = _rows(blocks)
     widest = max((sum(block.width + 2 * _GAP for block in row) - 2 * _GAP for row in rows), default=0.0)
     width = max(widest, _LEAST_WIDTH)
@@ -93,13 +93,15 @@ def _moved(markup: str, x: float, y: float, **attrs: str | float) -> str:
     return svg.element("g", markup, transform=f"translate({x:.1f} {y:.1f})", **attrs)
 
 
-def _block(placed: PlacedScene, theme: Theme) -> _Block:
+def _block(placed: PlacedScene, least_width: float, theme: Theme) -> _Block:
     titles = [each.panel.title for each in placed.panels]
-    panel_width = max(placed.width + 8, _LEAST_PANEL, *(text_width(title, 12) + 20 for title in titles))
+    panel_width = max(
+        placed.width + 8, _LEAST_PANEL, least_width / len(titles), *(text_width(title, 12) + 20 for title in titles)
+    )
     column = _Column(len(titles) * (panel_width + _GAP) - _GAP)
     column.paragraph(placed.scene.caption, _CAPTION_SIZE, theme["ink"], bold=True)
     top, heading = column.y + 4 * bool(placed.scene.caption), 24.0 if any(titles) else 4.0
-    height = heading + placed.height + 4
+    height = heading + placed.height + 8
     for i, each in enumerate(placed.panels):
         frame = svg.element("rect", width=panel_width, height=height, rx=6, fill="none", stroke=theme["border"])
         title = svg.text(titles[i], 10, 17, theme["soft"], font_size=12) if titles[i] else ""
@@ -130,13 +132,13 @@ def _keys(figure: Figure, theme: Theme) -> Iterator[tuple[str, str]]:
     for mark in marks_in(figure.scenes):
         yield svg.badge(mark, 13, 7.5, theme), mark
     if any(card.mark and card.quiet for card in cards):
-        yield svg.badge("changed", 13, 7.5, theme, quiet=True), "hollow: part of another change"
+        yield svg.badge("changed", 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
     if any(not card.mark for card in cards):
         plain = svg.element("rect", y=1, width=20, height=13, rx=3, fill=theme["card"], stroke=theme["border"])
         unchanged = any(len(placed.panels) > 1 for placed in figure.scenes) or marks_in(figure.scenes)
         yield plain, "unchanged" if unchanged else "op or group; values flow along the arrows"
     if any(span.role == "literal" and "·" in span.text for card in cards for line in card.lines for span in line):
-        yield svg.text("(·, 2)", -4, 11.5, theme["literal"]), "constant operand"
+        yield svg.text("(·,2)", 0, 11.5, theme["literal"]), "constant operand"
     states = {cell.state for card in cards if card.grid for row in card.grid.rows for cell in row}
     for meaning, cell in _CELL_KEYS.items():
         if cell.state in states:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,20 @@ def window(shape: Sequence[int], at: Index, most: tuple[int, int]) -> list[list[
     return [[(*at[:-2], i, j) for j in span(-1, most[1])] for i in span(-2, most[0])]
 
 
-def cells(array: np.ndarray, indices: Sequence[Sequence[Index]], differs: np.ndarray | None = None) -> list[list[Cell]]:
+class Compared(NamedTuple):
+    """An array's counterpart on the other side of a step, and the elements that differ by more than rounding."""
+
+    other: np.ndarray
+    differs: np.ndarray
+
+    @property
+    def first(self) -> Index:
+        """The first element that differs, or else the first of all."""
+        flat = int(np.argmax(self.differs)) if self.differs.size else 0
+        return tuple(map(int, np.unravel_index(flat, tuple(max(size, 1) for size in self.differs.shape))))
+
+
+def cells(array: np.ndarray, indices: Sequence[Sequence[Index]], compared: Compared | None = None) -> list[list[Cell]]:
     """`array` may be masked where it is unknown. Only the indexed elements are touched."""
     values = [[array[index] for index in row] for row in indices]
     levels = [[_level(value) for value in row] for row in values]
@@ -43,11 +56,16 @@ def cells(array: np.ndarray, indices: Sequence[Sequence[Index]], differs: np.nda
     def cell(index: Index, value: Any, level: float) -> Cell:
         if value is np.ma.masked:
             return Cell("?", "unknown")
-        if differs is not None and differs[index]:
-            return Cell(number(value), "differs")
+        text = number(value)
+        if compared is not None and compared.other.shape == array.shape:
+            other = compared.other[index]
+            # Two values that are not the same never read the same.
+            text = str(value) if other != value and number(other) == text else text
+        if compared is not None and compared.differs[index]:
+            return Cell(text, "differs")
         if not np.isfinite(level):
-            return Cell(number(value), "non-finite")
-        return Cell(number(value), "known", (level / 2 - low / 2) / spread if spread else 0.3)
+            return Cell(text, "non-finite")
+        return Cell(text, "known", (level / 2 - low / 2) / spread if spread else 0.3)
 
     return [[cell(*each) for each in zip(*row)] for row in zip(indices, values, levels)]
 
@@ -65,9 +83,9 @@ def card_window(shape: Sequence[int], at: Index | None = None) -> list[list[Inde
     return window(shape, at or (0,) * len(shape), (_CARD_NUMBERS[0] + 1, _CARD_NUMBERS[1]) if small else _CARD_HEAT)
 
 
-def card_grid(array: np.ndarray, caption: str = "", differs: np.ndarray | None = None, at: Index | None = None) -> Grid:
-    indices = card_window(array.shape, at)
-    rows = tuple(map(tuple, cells(array, indices, differs)))
+def card_grid(array: np.ndarray, caption: str = "", compared: Compared | None = None) -> Grid:
+    indices = card_window(array.shape, compared.first if compared else None)
+    rows = tuple(map(tuple, cells(array, indices, compared)))
     if not rows:
         return Grid(caption=caption or "no elements")
     shown = sum(map(len, rows))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hlo_viz.draw.metrics import line_width, shorten, span_width
+from hlo_viz.draw.metrics import line_width, shorten
 from hlo_viz.draw.scene import Line, Span
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir import literals
@@ -38,6 +38,8 @@ def number(value: Any) -> str:
         return f"{complex(value):.3g}".strip("()")
     if isinstance(value, int) or "int" in np.asarray(value).dtype.name:
         return str(int(value))
+    if 1000 <= abs(float(value)) < 1e6:
+        return f"{float(value):.0f}"
     return f"{float(value):.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
@@ -53,18 +55,9 @@ def small_literal(instr: Instr) -> str | None:
         return None
     if not isinstance(value, np.ndarray) or value.size == 0:
         return None
-    if value.ndim == 1 and value.size <= 5 and value.dtype.kind in "iu" and value.strides != (0,):
+    if value.ndim == 1 and value.size <= 5 and value.dtype.kind in "iu":
         return f"[{','.join(map(number, value))}]"
     return number(value.flat[0]) if value.size == 1 or not any(value.strides) else None
-
-
-def inline_literal(program: Program, instr: Instr) -> str | None:
-    """What stands for a small constant, or a broadcast of a scalar one, inside its user."""
-    if opcode(instr.op) == "broadcast" and len(instr.operands) == 1:
-        instr = program.instr(instr.operands[0].name)
-        if not (isinstance(instr.type, Tensor) and instr.type.shape == ()):
-            return None
-    return small_literal(instr)
 
 
 def short_op(op: str) -> str:
@@ -131,10 +124,14 @@ def _reducer(program: Program, instr: Instr) -> str:
     return f" {opcode(work[0].op)}" if len(work) == 1 and len(body.params) == 2 else ""
 
 
+def _written(name: str, characters: int = 14) -> str:
+    return f"%{name}" if name.isdigit() else shorten(name, characters)
+
+
 def short_name(instr: Instr) -> str:
     """`.12` for a `multiply.12` that is a multiply."""
     rest = instr.name.removeprefix(instr.op.rpartition(".")[2])
-    return rest if not rest or rest[0] == "." else shorten(instr.name, 14)
+    return rest if re.fullmatch(r"([._]\d+)*", rest) else _written(instr.name)
 
 
 def card_lines(
@@ -161,11 +158,12 @@ def card_lines(
         else:
             lines.append([Span(detail, "type")])
     if instr.types and (name := short_name(instr)):
-        span = Span(f" {name}", "name")
-        room = max(_LINE_WIDTH - 16 * brief, *(line_width(tuple(line)) for line in lines)) - span_width(span)
-        line = next((line for line in lines if line_width(tuple(line)) <= room), None)
-        if line is not None:
-            line.append(span if line is head else Span(f" {shorten(name, 14)}", "name"))
-        elif not brief:
-            lines.append([Span(shorten(instr.name, 20), "name")])
+        room = max(_LINE_WIDTH - 16 * brief, *(line_width(tuple(line)) for line in lines))
+        for line in lines:
+            span = Span(f" {name if line is head else _written(instr.name)}", "name")
+            if line_width((*line, span)) <= room:
+                line.append(span)
+                break
+        else:
+            lines += [] if brief and opcode(instr.op) != "parameter" else [[Span(_written(instr.name, 20), "name")]]
     return tuple(map(tuple, lines))

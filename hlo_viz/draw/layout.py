@@ -6,22 +6,25 @@ Before and after are laid out as one graph, their union, so that a node that sur
 from __future__ import annotations
 
 import json
+import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import graphviz
 import pygraphviz
 
 from hlo_viz.draw.metrics import LINE_HEIGHT, card_size, line_width, note_size
-from hlo_viz.draw.scene import Box, Panel, Room, Scene
+from hlo_viz.draw.scene import Box, Edge, Panel, Room, Scene
 
 Point = tuple[float, float]
 MARGIN = 11.0
 """Around a panel, for the marks and counts that straddle a card's border."""
 _POINTS_PER_INCH = 72
+_FEW_BOXES = 6
+_PROBE, _ARROW = 24, 6
 _graphviz_lock = threading.Lock()  # Graphviz keeps its state in globals, and widgets draw on threads.
 
 
@@ -30,6 +33,9 @@ class Rect(NamedTuple):
     y: float
     width: float
     height: float
+
+    def holds(self, point: Point, margin: float = 0.0) -> bool:
+        return -margin < point[0] - self.x < self.width + margin and -margin < point[1] - self.y < self.height + margin
 
 
 class Route(NamedTuple):
@@ -59,12 +65,20 @@ class PlacedScene:
         return max(self.width / room.width, self.height / room.height)
 
 
-def place(scene: Scene) -> PlacedScene:
+def place(scene: Scene, room: Room | None = None) -> PlacedScene:
+    """A scene that is too wide for `room` is made taller, if that helps."""
+    placed = _place(scene, staggered=False)
+    if room is None or placed.width / room.width <= max(1, placed.height / room.height):
+        return placed
+    return min(placed, _place(scene, staggered=True), key=lambda each: each.overflow(room))
+
+
+def _place(scene: Scene, staggered: bool) -> PlacedScene:
     slots = _slots(scene)
     clusters = _clusters(scene.panels, slots)
     if clusters is not None:
-        return PlacedScene(scene, *_lay_out(scene.panels, slots, clusters))
-    apart = [place(Scene((panel,))) for panel in scene.panels]
+        return PlacedScene(scene, *_lay_out(scene.panels, slots, clusters, staggered))
+    apart = [_place(Scene((panel,)), staggered) for panel in scene.panels]
     width, height = max(each.width for each in apart), max(each.height for each in apart)
     return PlacedScene(scene, tuple(each.panels[0] for each in apart), width, height)
 
@@ -139,7 +153,9 @@ def _edge_ids(panel: Panel, slots: Mapping[str, str]) -> Iterator[tuple[str, str
         yield f"{ends[0]}_{ends[1]}_{seen[ends]}", *ends
 
 
-def _union(panels: Sequence[Panel], slots: Sequence[Mapping[str, str]], clusters: Sequence[_Cluster]) -> str:
+def _union(
+    panels: Sequence[Panel], slots: Sequence[Mapping[str, str]], clusters: Sequence[_Cluster], staggered: bool
+) -> str:
     sizes: dict[str, tuple[float, float]] = {}
     for panel, names in zip(panels, slots):
         for card in panel.cards:
@@ -147,7 +163,7 @@ def _union(panels: Sequence[Panel], slots: Sequence[Mapping[str, str]], clusters
             sizes[names[card.name]] = max(width, so_wide), max(height, so_high)
 
     root = graphviz.Digraph(
-        graph_attr={"nodesep": "0.17", "ranksep": "0.32"},
+        graph_attr={"nodesep": "0.17", "ranksep": "0.32", "newrank": "true"},
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
         edge_attr={"arrowsize": "0.5"},
     )
@@ -161,24 +177,43 @@ def _union(panels: Sequence[Panel], slots: Sequence[Mapping[str, str]], clusters
         outer = (graphs[j] for j in reversed(range(i)) if clusters[i].slots <= clusters[j].slots)
         next(outer, root).subgraph(graphs[i])
     edges = dict.fromkeys(edge for panel, names in zip(panels, slots) for edge in _edge_ids(panel, names))
+    pairs = [(tail, head) for _, tail, head in edges]
+    raised = _raised(pairs) if staggered else set()
     for name, tail, head in edges:
-        root.edge(tail, head, id=name)
+        root.edge(tail, head, id=name, minlen="2" if tail in raised or head in raised else "1")
+    for tail, head in _above_boxes(pairs, clusters):
+        root.edge(tail, head, style="invis", weight="0")
     return str(root.source)
+
+
+def _raised(edges: Sequence[tuple[str, str]]) -> set[str]:
+    """Every other card at the top or the bottom of the graph, to be set one row further out."""
+    tails, heads = (dict.fromkeys(ends) for ends in zip(*edges)) if edges else ({}, {})
+    return {*[tail for tail in tails if tail not in heads][::2], *[head for head in heads if head not in tails][1::2]}
+
+
+def _above_boxes(edges: Sequence[tuple[str, str]], clusters: Sequence[_Cluster]) -> Iterator[tuple[str, str]]:
+    """Constraints that put a box's operands above it. Graphviz would put some beside it, at twice the width."""
+    for cluster in clusters if len(clusters) <= _FEW_BOXES else ():
+        inside = cluster.slots
+        tops = sorted(inside - {head for tail, head in edges if tail in inside})
+        outside = dict.fromkeys(tail for tail, head in edges if head in inside and tail not in inside)
+        yield from ((tail, top) for tail in outside for top in tops[:3] if (tail, top) not in edges)
 
 
 def _cluster_attrs(cluster: _Cluster) -> dict[str, str]:
     """An empty table makes room for the heading without Graphviz looking for a font."""
     boxes = cluster.boxes.values()
     width = max(max(line_width(box.label) + 14, note_size(box.note)[0]) for box in boxes)
-    height = LINE_HEIGHT - 2 + max(note_size(box.note)[1] for box in boxes)
+    height = LINE_HEIGHT + max(note_size(box.note)[1] for box in boxes)
     size = f'width="{width:.0f}" height="{height:.0f}"'
-    return {"label": f'<<table border="0" cellpadding="0" {size}><tr><td></td></tr></table>>', "margin": "9"}
+    return {"label": f'<<table border="0" cellpadding="0" {size}><tr><td></td></tr></table>>', "margin": "12"}
 
 
 def _lay_out(
-    panels: Sequence[Panel], slots: Sequence[Mapping[str, str]], clusters: Sequence[_Cluster]
+    panels: Sequence[Panel], slots: Sequence[Mapping[str, str]], clusters: Sequence[_Cluster], staggered: bool
 ) -> tuple[tuple[PlacedPanel, ...], float, float]:
-    source = _union(panels, slots, clusters)
+    source = _union(panels, slots, clusters, staggered)
     with _graphviz_lock:
         graph = pygraphviz.AGraph(string=source)
         laid = json.loads(graph.draw(format="json0", prog="dot"))
@@ -197,7 +232,7 @@ def _lay_out(
         else:
             left, bottom, right, top = map(float, item["bb"].split(","))
             rects[item["name"]] = Rect(left + MARGIN, height - top + MARGIN, right - left, top - bottom)
-    curves = {edge["id"]: edge["pos"].split() for edge in laid.get("edges", ()) if "pos" in edge}
+    curves = {edge["id"]: edge["pos"].split() for edge in laid.get("edges", ()) if edge.keys() >= {"id", "pos"}}
 
     def route(name: str, tail: str, head: str) -> Route:
         if name in curves:
@@ -216,4 +251,28 @@ def _lay_out(
         )
         for side, (panel, names) in enumerate(zip(panels, slots))
     )
+    if len(placed) > 1:
+        placed = tuple(map(_straightened, placed))
     return placed, width + 2 * MARGIN, height + 2 * MARGIN
+
+
+def _straightened(placed: PlacedPanel) -> PlacedPanel:
+    """An edge that bends around the other side's cards goes straight where this side has none in the way."""
+
+    def straight(edge: Edge, route: Route) -> Route:
+        (x, y), (tip_x, tip_y) = route.points[0], route.tip
+        length = math.hypot(tip_x - x, tip_y - y)
+        if length < 2 * _PROBE:
+            return route
+        along = [
+            (x + (tip_x - x) * d / length, y + (tip_y - y) * d / length) for d in range(3, int(length) - 3, _PROBE // 4)
+        ]
+        for name, rect in placed.cards.items():
+            if rect.y < tip_y and rect.y + rect.height > y:
+                margin = -1 if name in (edge.tail, edge.head) else 8
+                if any(rect.holds(point, margin) for point in along):
+                    return route
+        end = tip_x - (tip_x - x) * _ARROW / length, tip_y - (tip_y - y) * _ARROW / length
+        return Route(((x, y), (x, y), along[len(along) // 2], end), route.tip)
+
+    return replace(placed, routes=list(map(straight, placed.panel.edges, placed.routes)))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from hlo_viz.draw.labels import small_literal
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.types import Tensor
 
 
 def is_transparent(program: Program, instr: Instr) -> bool:
@@ -86,6 +88,15 @@ class Lens:
 
     def operands(self, name: str) -> list[Ref]:
         return [self.source_of(ref) for ref in self.program.instr(name).operands]
+
+    def literal(self, name: str) -> str | None:
+        """What stands for a small constant, or a broadcast of a scalar one, inside its user."""
+        instr = self.program.instr(name)
+        if opcode(instr.op) == "broadcast" and len(instr.operands) == 1:
+            instr = self.program.instr(self.source_of(instr.operands[0]).name)
+            if not (isinstance(instr.type, Tensor) and instr.type.shape == ()):
+                return None
+        return small_literal(instr)
 
     def users(self, name: str) -> list[str]:
         return list(dict.fromkeys(self._users(name)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from hlo_viz.draw.labels import inline_literal, short_op
+from hlo_viz.draw.labels import short_op
 from hlo_viz.draw.lens import Lens, is_transparent, is_wall
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.panel import Annotate, Dressing, Marking, build_panel, contents
@@ -34,7 +34,7 @@ def _neighbours(program: Program, name: str) -> tuple[list[str], list[str]]:
     """Operands and users, looking through the walls of the fusion that the node is in."""
     lens = Lens(program, [name])
     operands = [ref.name for ref in lens.operands(name)]
-    return [each for each in operands if inline_literal(program, program.instr(each)) is None], lens.users(name)
+    return [each for each in operands if lens.literal(each) is None], lens.users(name)
 
 
 def around(program: Program, name: str, most: int) -> list[str]:
@@ -135,7 +135,8 @@ def cut_long_edges(panel: Panel, program: Program) -> Panel:
         rank[name] = min((rank[head] - 1 for head in heads[name]), default=rank[name])
 
     boxes = {card.name: card.box for card in panel.cards}
-    stubs, edges = [], []
+    stubs: list[Card] = []
+    edges = []
     for edge in panel.edges:
         if rank[edge.head] - rank[edge.tail] > _LONGEST_EDGE:
             label = Span(f"↑ {short_op(program.instr(edge.tail).op)} ", "type"), Span(shorten(edge.tail, 16), "name")

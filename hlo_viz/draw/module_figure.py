@@ -47,7 +47,10 @@ def module_figure(
             )
         scene = module.module_scene(program, names, dressed, marking=marking)
         return Figure(
-            program.name, [place(scene)], ". ".join(filter(None, (subtitle, overlay and overlay.subtitle))), left_out
+            program.name,
+            [place(scene, room)],
+            ". ".join(filter(None, (subtitle, overlay.subtitle if overlay else ""))),
+            left_out,
         )
 
     total = f"{len(program.instrs):,} nodes"
@@ -72,7 +75,7 @@ def module_figure(
     if not groups:
         return figure(group.names, where)
     facts = overlay.facts_of(program) if isinstance(overlay, Masks) else None
-    scenes = [place(overview.overview(program, groups, facts))]
+    scenes = [place(overview.overview(program, groups, facts), room)]
     if dressing.pinned:
         scenes += figure([each for name in dressing.pinned for each in module.around(program, name, 5)], "").scenes
     return Figure(program.name, scenes, f"{where}, in groups. Arrows show the main flows between them")

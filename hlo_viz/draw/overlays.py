@@ -12,7 +12,7 @@ from hlo_viz import execute
 from hlo_viz.analysis.inference import Facts, infer
 from hlo_viz.analysis.verify import differing
 from hlo_viz.draw.comparison import Comparison
-from hlo_viz.draw.grids import card_grid, card_window, value_range
+from hlo_viz.draw.grids import Compared, card_grid, card_window, value_range
 from hlo_viz.draw.labels import small_literal
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.panel import Annotate, Annotation
@@ -59,14 +59,15 @@ class Masks:
             if not program.instr(name).types:
                 return None
             fact = facts[name]
-            caption = f"{fact.status}, assumed" if fact.assumed else ""
+            summary = shorten(fact.summary.partition(": ")[2] or fact.summary, 40)
+            caption = summary if fact.assumed or fact.status == "bounded" else ""
             array = getattr(fact, self.bound)
             if isinstance(array, tuple):
-                return Annotation(fact.status, Grid(caption=caption or fact.status))
+                return Annotation(fact.status, Grid(caption=summary))
             if sum(map(len, card_window(array.shape))) < array.size:
                 if fact.status == "dynamic":
                     return Annotation(fact.status, Grid(caption=f"all {array.size:,} unknown"))
-                caption = shorten(fact.summary, 44)
+                caption = summary
             return Annotation(fact.status, card_grid(array, caption))
 
         return annotate
@@ -108,25 +109,24 @@ class Values:
             lambda name: self._annotation(after.get(name, ()), before.get(comparison.counterpart(1, name) or "", ())),
         )
 
-    def differences(self, mine: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    def compare(self, mine: np.ndarray, theirs: np.ndarray) -> Compared:
         if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
-            return np.ones(mine.shape, bool)
-        return np.asarray(differing(mine, theirs, self.exact) | differing(theirs, mine, self.exact))
+            return Compared(theirs, np.ones(mine.shape, bool))
+        return Compared(theirs, np.asarray(differing(mine, theirs, self.exact) | differing(theirs, mine, self.exact)))
 
     def _annotation(self, mine: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> Annotation | None:
+        """Of several arrays, it shows the first that differs."""
         if not mine:
             return None
-        masks = [self.differences(*pair) for pair in zip(mine, theirs)] if len(mine) == len(theirs) else []
-        leaf = next((i for i, mask in enumerate(masks) if mask.any()), None)
-        array, words = mine[leaf or 0], [f"value {leaf or 0} of {len(mine)}"] if len(mine) > 1 else []
-        if leaf is None:
-            if sum(map(len, card_window(array.shape))) < array.size:
-                words.append(value_range(array))
-            return Annotation(grid=card_grid(array, ", ".join(words)))
-        first = tuple(map(int, np.unravel_index(np.argmax(masks[leaf]), array.shape)))
-        if array.size > 1:
-            words.append(f"{np.count_nonzero(masks[leaf]):,} of {array.size:,} differ")
-        return Annotation(grid=card_grid(array, ", ".join(words), masks[leaf], first))
+        compared = list(map(self.compare, mine, theirs)) if len(mine) == len(theirs) else []
+        counts = [np.count_nonzero(each.differs) for each in compared]
+        leaf = next((i for i, count in enumerate(counts) if count), 0)
+        array, words = mine[leaf], [f"value {leaf} of {len(mine)}"] if len(mine) > 1 else []
+        if any(counts) and array.size > 1:
+            words.append(f"{counts[leaf]:,} of {array.size:,} differ")
+        elif sum(map(len, card_window(array.shape))) < array.size:
+            words.append(value_range(array))
+        return Annotation(grid=card_grid(array, ", ".join(words), compared[leaf] if compared else None))
 
 
 def constants(program: Program) -> Annotate:

@@ -48,7 +48,8 @@ class Group:
 @lru_cache(maxsize=16384)
 def _levels(scope: str) -> tuple[str, ...]:
     """`layer3 (backward)`, `attn` for `jit(f)/transpose(jvp(layer3))/attn`."""
-    levels, backward = [], False
+    levels: list[str] = []
+    backward = False
     for part in scope.split("/"):
         while transform := _TRANSFORM.fullmatch(part):
             backward |= transform[1] == "transpose"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hlo_viz.draw.comparison import Comparison
-from hlo_viz.draw.labels import inline_literal, is_simple_reducer
+from hlo_viz.draw.labels import is_simple_reducer
 from hlo_viz.draw.lens import Lens, is_transparent
 from hlo_viz.draw.scene import Room
 from hlo_viz.ir.ops import is_constant
@@ -16,7 +16,6 @@ from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord
 
 _CARD_PITCH = Room(130, 60)
-_CONTEXT_ROWS = 2
 
 Unit = tuple[int, str]
 """A side and a name. A node that is on both sides counts as the later side's."""
@@ -61,10 +60,12 @@ def pages(comparison: Comparison, change: RewriteRecord, room: Room) -> list[Pag
     later = [*change.added, *(name for name in change.changed if name not in comparison.rewired)]
     whole = page_of(comparison, change.removed, later if later or change.removed else change.changed)
     units = _Units(comparison, whole)
-    rows = max(3, int(room.height / _CARD_PITCH.height) - _CONTEXT_ROWS)
-    parts = units.cut(rows, max(2, int(room.width / _CARD_PITCH.width)))
-    if len(parts) <= 1:
+    rows, columns = max(4, int(room.height / _CARD_PITCH.height)), max(2, int(room.width / _CARD_PITCH.width))
+    rows -= any(lens.hosts for lens in units.lenses)
+    # A change stays whole if it only just fits. One that must be cut leaves a row on each page for its neighbours.
+    if len(units.order) <= 2 * rows * columns and len(units.cut(rows, columns)) <= 1:
         return [whole]
+    parts = units.cut(rows - 1, columns)
     found = []
     for part in parts:
         removed, later = ([name for side, name in part if side == wanted] for wanted in (0, 1))
@@ -82,11 +83,10 @@ class _Units:
         self.lenses = [Lens(side.program, names) for side, names in zip(comparison.sides, whole.names)]
         self.order: dict[Unit, int] = {}
         for side, lens in enumerate(self.lenses):
-            program = lens.program
             names = [name for name in whole.names[side] if lens.is_drawn(name)]
             used = {ref.name for name in names for ref in lens.operands(name)} - whole.pinned[side]
             for name in names:
-                is_inside = name in used and inline_literal(program, program.instr(name)) is not None
+                is_inside = name in used and lens.literal(name) is not None
                 if not is_inside and (side or comparison.before.marks.get(name) == "removed"):
                     self.order[side, name] = len(self.order)
         self.twins = {(1, comparison.replaced.get(name, "")): (0, name) for side, name in self.order if not side}
@@ -100,38 +100,35 @@ class _Units:
         return [each for each in found if each in self.order]
 
     def cut(self, rows: int, columns: int) -> list[list[Unit]]:
-        """Grows each page up from the last nodes not yet shown, while its rows have room."""
         waiting = dict.fromkeys(self.order)
         parts = []
         while waiting:
-            part: list[Unit] = []
-            filled: Counter[tuple[int, int]] = Counter()
-            while waiting and len(part) < rows * (columns - 1):
-                grown = self._grow(next(reversed(waiting)), waiting, filled, rows, columns)
-                if not grown:
-                    break
-                part += grown
-            parts.append(part)
+            parts.append(self._fill_page(waiting, rows, columns))
         return parts
 
-    def _grow(
-        self, seed: Unit, waiting: dict[Unit, None], filled: Counter[tuple[int, int]], rows: int, columns: int
-    ) -> list[Unit]:
-        grown, levels, queue = [], {seed: 0}, [(0, seed)]
-        while queue:
-            unit = heapq.heappop(queue)[1]
-            level = levels[unit]
+    def _fill_page(self, waiting: dict[Unit, None], rows: int, columns: int) -> list[Unit]:
+        """Grows a page up from the last nodes not yet shown, while its rows have room."""
+        page: list[Unit] = []
+        filled: Counter[tuple[int, int]] = Counter()
+        levels: dict[Unit, int] = {}
+        queue: list[tuple[int, Unit]] = []
+        while waiting and len(page) < rows * (columns - 1):
+            is_seed = not queue
+            unit = next(reversed(waiting)) if is_seed else heapq.heappop(queue)[1]
+            level = levels.setdefault(unit, 0)
             sides = (0, 1) if unit[0] and self.comparison.after.across(unit[1]) else (unit[0],)
             if unit not in waiting or level >= rows or any(filled[side, level] >= columns for side in sides):
+                if is_seed:
+                    break
                 continue
             del waiting[unit]
             filled.update((side, level) for side in sides)
-            grown.append(unit)
+            page.append(unit)
             onward = [(operand, level + 1) for operand in self._operands(unit)]
             for other, at in [*onward, *([(self.twins[unit], level)] if unit in self.twins else [])]:
                 levels[other] = max(at, levels.get(other, 0))
                 heapq.heappush(queue, (-self.order[other], other))
-        return grown
+        return page
 
     def with_boxes(self, side: int, names: Sequence[str]) -> list[str]:
         """The names, after the calls and fusions that they are in, so that each body opens where this change has it."""

@@ -84,9 +84,7 @@ def build_panel(
     in_focus = set(focus)
     wanted = [name for name in dict.fromkeys([*focus, *context]) if lens.is_drawn(name)]
     operands = {name: lens.operands(name) for name in wanted}
-    literal = {
-        ref.name: labels.inline_literal(program, program.instr(ref.name)) for refs in operands.values() for ref in refs
-    }
+    literal = {ref.name: lens.literal(ref.name) for refs in operands.values() for ref in refs}
     own_card = {*pinned, *dressing.pinned}
     absorbed = {name for name, text in literal.items() if text is not None and name not in own_card}
     absorbed |= {ref.name for name in absorbed for ref in lens.operands(name)} - own_card

@@ -51,14 +51,16 @@ class Painter:
         ):
             return None
         page = whole_page(comparison)
-        placed = place_whole(comparison, page, self._dressed(comparison, page), caption)
+        placed = place_whole(comparison, page, self._dressed(comparison, page), self.room, caption)
         return self._merged(comparison, placed) if placed.overflow(self.room) <= 1 else None
 
     def _merged(self, comparison: Comparison, placed: PlacedScene) -> PlacedScene:
         return place(overlaid(comparison, placed.scene)) if self.as_one else placed
 
     def _dressed(self, comparison: Comparison, page: Page) -> Dressings:
-        annotators: list[list[Annotate]] = [[], [overlays.refusals(self.step.declined)]]
+        # What a pattern has just made, it declines the next time round; that would only hide the rewrite.
+        declined = [each for each in self.step.declined if comparison.after.marks.get(each.node) != "added"]
+        annotators: list[list[Annotate]] = [[], [overlays.refusals(declined)]]
         if self.overlay is not None:
             panels = change_scene(comparison, page, self.dressings).panels
             names = [[card.name for card in panel.cards if card.kind == "node"] for panel in panels]
@@ -114,7 +116,7 @@ def quiet_page(step: StepRecord) -> Page:
 def _scenes(
     painter: Painter, rewrites: Sequence[tuple[str, RewriteRecord]], most: int
 ) -> tuple[list[PlacedScene], int]:
-    """Up to `most` pages of each labelled rewrite, then the noted nodes that none holds; and how many parts were cut."""
+    """Up to `most` pages of each rewrite, then the noted nodes that none holds; and how many parts were cut."""
     scenes, cut, unplaced = [], 0, painter.noted
     whole_step = comparisons.of_step(painter.step)
     for label, rewrite in rewrites:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import html
 import math
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from hlo_viz.draw import metrics
-from hlo_viz.draw.layout import PlacedPanel, Rect, Route
+from hlo_viz.draw.layout import PlacedPanel, Point, Rect, Route
 from hlo_viz.draw.metrics import LINE_HEIGHT, PAD_X, PAD_Y, SIZES, SMALL
 from hlo_viz.draw.scene import Box, Card, Cell, Edge, Grid, Line
 from hlo_viz.draw.themes import CELL_COLOURS, MARKS, Theme
@@ -23,7 +24,7 @@ def escape(text: str) -> str:
     return html.escape(_NOT_XML.sub("\ufffd", text)).replace("\n", "&#10;")
 
 
-def element(tag: str, content: str = "", **attrs: str | float | None) -> str:
+def element(tag: str, content: str = "", /, **attrs: str | float | None) -> str:
     """`content` is markup; attributes are escaped, and those that are None or empty are left out."""
     written = "".join(_attribute(key, value) for key, value in attrs.items() if value not in (None, ""))
     return f"<{tag}{written}>{content}</{tag}>" if content else f"<{tag}{written}/>"
@@ -52,14 +53,18 @@ def badge(mark: str, x: float, y: float, theme: Theme, quiet: bool = False) -> s
 
 def paint(placed: PlacedPanel, theme: Theme) -> str:
     panel = placed.panel
+    ends: dict[str, list[Point]] = defaultdict(list)
+    for edge, route in zip(panel.edges, placed.routes):
+        ends[edge.tail] += route.points[:2]
+        ends[edge.head] += route.points[-1], route.tip
     boxes = sorted(panel.boxes, key=lambda box: -placed.boxes[box.name].width * placed.boxes[box.name].height)
     return "".join(
         [
             *(_box(box, placed.boxes[box.name], theme) for box in boxes),
             *(_edge(edge, route, theme) for edge, route in zip(panel.edges, placed.routes)),
             *(_heading(box, placed.boxes[box.name], theme) for box in boxes),
-            *(_card(card, placed.cards[card.name], theme) for card in panel.cards),
-            *(_ports(edge, route, theme) for edge, route in zip(panel.edges, placed.routes)),
+            *(_card(card, placed.cards[card.name], ends[card.name], theme) for card in panel.cards),
+            *_ports(placed, theme),
         ]
     )
 
@@ -111,7 +116,7 @@ def _note(note: str, rect: Rect, theme: Theme) -> str:
     return element("g", element("title", escape(note)) + _rect(rect, rx=3, fill=theme["note"]) + " ".join(lines))
 
 
-def _card(card: Card, rect: Rect, theme: Theme) -> str:
+def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme) -> str:
     x, y, width, height = rect
     fill = theme[f"{MARKS[card.mark].colour}-fill" if card.mark and not card.quiet else "card"]
     outline = _outline(card.mark, card.quiet, theme)
@@ -134,10 +139,10 @@ def _card(card: Card, rect: Rect, theme: Theme) -> str:
         parts.append(badge(card.mark, x, y + 1, theme, card.quiet))
     if card.opens:
         parts.append(_opener(x + width, y + height / 2, theme))
-    for count, what, at in (card.hidden_operands, "operand", y - 2), (card.hidden_users, "user", y + height + 10):
-        if count:
-            label = f"+{count} {what if what == 'user' else 'input'}{'s' * (count > 1)}"
-            parts.append(_count(label, f"{what}s", x + width, at, theme))
+    if count := card.hidden_operands:
+        parts.append(_count(count, "input", "operands", rect, y - 2, ends, theme))
+    if count := card.hidden_users:
+        parts.append(_count(count, "user", "users", rect, y + height + 10, ends, theme))
     subject = {"data_group" if card.kind in ("group", "stack") else "data_node": card.name.partition("\0")[0]}
     return element("g", "".join(parts), **subject, data_mark=None if card.quiet else card.mark)
 
@@ -148,8 +153,14 @@ def _opener(x: float, y: float, theme: Theme) -> str:
     return element("g", element("title", "Open") + disc + arrow, data_open="1")
 
 
-def _count(label: str, what: str, right: float, baseline: float, theme: Theme) -> str:
-    return text(label, right, baseline, theme["faint"], text_anchor="end", data_reveal=what)
+def _count(count: int, noun: str, what: str, card: Rect, baseline: float, ends: Sequence[Point], theme: Theme) -> str:
+    """At whichever corner no edge crosses, and without its noun if the edges leave no room for it."""
+    right, words = card.x + card.width, f"+{count} {noun}{'s' * (count > 1)}"
+    width = metrics.text_width(words)
+    for left in right - width, card.x + 8:
+        if not any(Rect(left, baseline - 9, width, 10).holds(point, 7) for point in ends):
+            return text(words, left, baseline, theme["faint"], data_reveal=what)
+    return text(f"+{count}", right + 4, baseline, theme["faint"], text_anchor="end", data_reveal=what)
 
 
 def cell(content: Cell, rect: Rect, theme: Theme, index: int | None = None) -> str:
@@ -194,14 +205,16 @@ def _edge(edge: Edge, route: Route, theme: Theme) -> str:
     return halo + line + element("path", d=arrow, fill=colour)
 
 
-def _ports(edge: Edge, route: Route, theme: Theme) -> str:
-    """Which operand, beside the arrow and on the side that the edge does not come from; and which result."""
-    labels = []
-    if edge.operand:
-        (tip_x, tip_y), from_left = route.tip, route.points[-2][0] < route.tip[0] - 2
-        shift, anchor = (5, "start") if from_left else (-5, "end")
-        labels.append(text(edge.operand, tip_x + shift, tip_y - 2.5, theme["soft"], text_anchor=anchor))
-    if edge.result:
-        x, y = route.points[0]
-        labels.append(text(edge.result, x + 3, y + 10, theme["soft"]))
-    return "".join(labels)
+def _ports(placed: PlacedPanel, theme: Theme) -> Iterator[str]:
+    """Which operand, beside the arrow and on a side that is free; and which result, at the tail."""
+    taken: dict[str, list[float]] = defaultdict(list)
+    for edge, route in zip(placed.panel.edges, placed.routes):
+        if edge.operand:
+            (tip_x, tip_y), offset = route.tip, 5 + 3 * len(edge.operand)
+            spots = [tip_x + offset, tip_x - offset][:: 1 if route.points[-2][0] < tip_x - 2 else -1]
+            x = next((spot for spot in spots if all(abs(spot - other) > 11 for other in taken[edge.head])), spots[0])
+            taken[edge.head].append(x)
+            yield text(edge.operand, x, tip_y - 2.5, theme["soft"], text_anchor="middle")
+        if edge.result:
+            x, y = route.points[0]
+            yield text(edge.result, x + 3, y + 10, theme["soft"])

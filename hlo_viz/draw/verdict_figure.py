@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from hlo_viz.analysis.verify import Verdict
 from hlo_viz.draw.figure import Figure
 from hlo_viz.draw.layout import place
@@ -22,6 +24,6 @@ def verdict_figure(verdict: Verdict) -> Figure:
     scenes = []
     for start in range(0, len(cards), _STEPS_A_COLUMN):
         column = tuple(cards[start : start + _STEPS_A_COLUMN])
-        edges = tuple(Edge(tail.name, head.name) for tail, head in zip(column, column[1:]))
+        edges = tuple(Edge(tail.name, head.name) for tail, head in pairwise(column))
         scenes.append(place(Scene((Panel("", column, edges=edges),))))
     return Figure(f"Verifying {verdict.record.name}", scenes, verdict.sentence)

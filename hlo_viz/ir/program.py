@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PureWindowsPath
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from hlo_viz.ir.types import Tuple, Type
 
 NO_ATTRS: Mapping[str, str] = MappingProxyType({})
+_CELL = re.compile(r"ipykernel_\d+.\d+\.py$|^<ipython-input-")
 
 
 class Source(NamedTuple):
@@ -19,8 +22,13 @@ class Source(NamedTuple):
     file: str
     line: int
 
+    @property
+    def short_file(self) -> str:
+        """The file's name without its folders. A notebook cell's is a hash, which tells a reader nothing."""
+        return "<cell>" if _CELL.search(self.file) else PureWindowsPath(self.file).name
+
     def __str__(self) -> str:
-        return f"{self.file.replace(chr(92), '/').rpartition('/')[2]}:{self.line}"
+        return f"{self.short_file}:{self.line}"
 
 
 class Ref(NamedTuple):

@@ -10,6 +10,13 @@ from importlib.resources import files
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
 
+OVERLAYS = {
+    "masks": "What the compiler can know before the program runs. A static node is known in full, a bounded one only "
+    "as a range, and a ? is unknown. Click a ? to light the path to what makes it so.",
+    "values": "What each node really computes from the arguments, run exactly as written. "
+    "Elements that differ between before and after by more than rounding are outlined.",
+}
+
 
 def _key(name: str) -> str:
     """XLA spells its passes with hyphens, underscores and capitals, and tf and tfl spell their ops likewise."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from hlo_viz.analysis.rewrites import describe
@@ -18,7 +19,7 @@ from hlo_viz.widget.view import AFTER, INPUT, View
 Frame = dict[str, Any]
 _CHANGES_LISTED = 30
 _REFUSALS_LISTED = 50
-_ORIGINS = {"pattern": "", "log": "from XLA's log", "inferred": "inferred from the diff"}
+_DOCSTRING = re.compile(r'(?<=:\n) *""".*?"""\n', re.DOTALL)
 
 
 def frame(timeline: Timeline, view: View) -> Frame:
@@ -29,6 +30,7 @@ def frame(timeline: Timeline, view: View) -> Frame:
     try:
         drawn = picture(timeline, view)
         shown |= _graph(timeline, view, drawn) | _story(timeline, view, drawn)
+        shown["about"] = explanations.OVERLAYS.get(view.overlay, shown["about"])
         shown["node"] = inspector.inspect(timeline, view)
         shown["text"] = listings.text(timeline, view) if view.tab == "text" else None
         shown["source"] = listings.source(timeline, view) if view.tab == "source" else None
@@ -79,9 +81,14 @@ def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
     if drawn.is_one_change and (rewrite := timeline.rewrite(view)):
         story |= {
             "summary": describe(rewrite),
-            "origin": _ORIGINS[rewrite.origin],
             "fold": tensors.of_fold(timeline, view),
         }
         if rewrite.origin == "pattern":
-            story["pattern"] = {"name": rewrite.name, "doc": rewrite.doc, "code": rewrite.code}
+            story["pattern"] = {
+                "name": rewrite.name,
+                "doc": rewrite.doc,
+                "code": _DOCSTRING.sub("", rewrite.code, count=1),
+            }
+        else:
+            story["origin"] = rewrite.origin
     return story

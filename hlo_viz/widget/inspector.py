@@ -73,6 +73,8 @@ def inspect(timeline: Timeline, view: View) -> dict[str, Any] | None:
     if at is not None and program.instr(name).source is None:
         details["source"] = _source(timeline, source_of(timeline.record, name, at))
     if at is not None and view.history:
-        events = history(timeline.record, name, at).events
-        details["history"] = [{"step": event.step, "text": f"{event.name}: {event.what}"} for event in events]
+        story = history(timeline.record, name, at)
+        start, *_, end = str(story).splitlines()
+        events = [[event.step, f"{event.name}: {event.what}"] for event in story.events]
+        details["history"] = [[INPUT, start], *events, [len(timeline.record.steps) - 1, end]]
     return details

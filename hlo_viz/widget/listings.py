@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections import Counter
 from functools import lru_cache
 from typing import Any
 
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.formats.source import file_lines
 from hlo_viz.formats.text import write
-from hlo_viz.ir.program import Program
+from hlo_viz.ir.program import Program, Source
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 
@@ -51,18 +50,17 @@ def text(timeline: Timeline, view: View) -> dict[str, Any]:
 
 
 def source(timeline: Timeline, view: View) -> list[dict[str, Any]]:
-    """For each file, each line that some node came from: its number, its text, and how many nodes still name it."""
-    first, now = timeline.record.initial.program, timeline.program(view)
-    counts = Counter(instr.source for instr in now.instrs.values())
+    """For each file, the number and text of each line that some node came from."""
+    programs = timeline.record.initial.program, timeline.program(view)
     files: dict[str, set[int]] = {}
-    for place in {instr.source for instr in first.instrs.values()} | counts.keys():
+    for place in {instr.source for program in programs for instr in program.instrs.values()}:
         if place is not None:
             files.setdefault(place.file, set()).add(place.line)
     listing = []
     for file, numbers in sorted(files.items(), key=lambda each: (-len(each[1]), each[0]))[:_FILES_SHOWN]:
         texts = file_lines(timeline.record, file)
-        lines = [[number, texts.get(number, ""), counts[file, number]] for number in sorted(numbers)[:_LINES_A_PAGE]]
-        listing.append({"file": file, "lines": lines})
+        lines = [[number, texts.get(number, "")] for number in sorted(numbers)[:_LINES_A_PAGE]]
+        listing.append({"file": file, "title": Source(file, 0).short_file, "lines": lines})
     return listing
 
 

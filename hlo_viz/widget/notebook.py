@@ -139,7 +139,7 @@ class Viewer(anywidget.AnyWidget):
                 self._adopt(actions.ACTIONS[do](self._timeline, self._view, **arguments))
                 self._redraw()
             else:
-                commands = {"count": self._count, "verify": self._verify, "stop": self._stop, "entry": self._reopen}
+                commands: dict[str, Callable[..., None]] = {"count": self._count, "verify": self._verify, "stop": self._stop, "entry": self._reopen}
                 commands[do](**arguments)
         except HloVizError as error:
             self.send({"error": str(error)})
@@ -252,7 +252,7 @@ def _set_rewrite(timeline: Timeline, view: View, index: int | None) -> View:
 _TRAITS: dict[str, Callable[[Timeline, View, Any], View]] = {
     "step": actions.go_to_step,
     "rewrite": _set_rewrite,
-    "selection": lambda timeline, view, name: (actions.show if name else actions.select)(timeline, view, name or None),
+    "selection": lambda timeline, view, name: actions.show(timeline, view, name) if name else actions.select(timeline, view, None),
     "tab": lambda timeline, view, tab: actions.go(timeline, view, tab=tab),
     "overlay": lambda timeline, view, overlay: replace(view, overlay=overlay),
     "bound": lambda timeline, view, bound: replace(view, bound=bound),

@@ -20,13 +20,16 @@ from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import INPUT, View
 
 BUDGET = 10_000_000
-_STAGE = Room(1000, 460)
+_STAGE = Room(800, 460)
 _ENDS_SCRIPT = re.compile(r"<(?=/?script|!)", re.IGNORECASE)
 _PAGE = """<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
 <title>{title}</title><style>{style}</style></head>
-<body class="hv-page"><script type="application/json">{data}</script><script type="module">{script}</script></body></html>
+<body class="hv-page">
+<script type="application/json">{data}</script><script type="module">{script}</script></body></html>
 """
 
 
@@ -104,7 +107,7 @@ def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int,
 def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | None = None) -> str:
     timeline, pool, frames = Timeline(record), _Pool(), {}
     timeline.count_for(float("inf"))
-    tree = timeline.tree() | {"entries": []}
+    tree: dict[str, Any] = timeline.tree() | {"entries": []}
     shell = {"title": html.escape(record.name), "style": bundle.style(), "script": bundle.script("page.js")}
     spent = len(_PAGE.format(data=_json(tree), **shell).encode()) + 1000
 

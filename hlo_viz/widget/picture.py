@@ -17,6 +17,7 @@ from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 _WHOLE_UP_TO = 60
 _LIT_AT_MOST = 30
 _WHY_ENDS = 8
+_NO_CHANGE = "no node changed"
 
 Position = tuple[int, int]
 """A change and one of its parts."""
@@ -49,9 +50,14 @@ def picture(timeline: Timeline, view: View) -> Picture:
         return Figure(step.name, [placed], ". ".join(filter(None, subtitle)))
 
     if (view.mode == "changes" or rewrite is None) and (whole := painter.whole(comparison)):
-        return Picture(figure(whole), (BEFORE, AFTER), counted(len(changes), "change"), is_one_change=len(changes) == 1)
+        return Picture(
+            figure(whole),
+            (BEFORE, AFTER),
+            counted(len(changes), "change") if changes else _NO_CHANGE,
+            is_one_change=len(changes) == 1,
+        )
     if rewrite is None:
-        return Picture(figure(painter.page(comparison, quiet_page(step))), (BEFORE, AFTER), "no change")
+        return Picture(figure(painter.page(comparison, quiet_page(step))), (BEFORE, AFTER), _NO_CHANGE)
 
     parts = timeline.pages(view)
     whole = painter.whole(comparison, caption(rewrite)) if rewrite.origin == "pattern" else None
@@ -96,7 +102,7 @@ def _single(timeline: Timeline, view: View) -> Picture:
         if part == Part() and not is_small and (parts := timeline.pages(view)) and parts[view.part].names[AFTER]:
             names = parts[view.part].names[AFTER]
             part, paged = Part(nodes=tuple(near for name in names for near in module.around(program, name, 3))), True
-        if view.selection in program.instrs and view.side == side:
+        if view.selection and view.selection in program.instrs and view.side == side:
             path = list(timeline.facts_of(program).why(view.selection, view.element).path)
             ends = path if len(path) <= 2 * _WHY_ENDS else path[:_WHY_ENDS] + path[-_WHY_ENDS:]
             dressing = replace(dressing, highlight=ends if len(ends) > 1 else ())

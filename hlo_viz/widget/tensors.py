@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hlo_viz.draw import grids
-from hlo_viz.draw.grids import Index
+from hlo_viz.draw.grids import Compared, Index
 from hlo_viz.draw.overlays import FOLDING, leaves
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Program
@@ -20,10 +20,8 @@ _LEAVES_SHOWN = 4
 Tensor = dict[str, Any]
 
 
-def _tensor(view: View, key: str, title: str, array: np.ndarray, differs: np.ndarray | None = None) -> Tensor:
-    start = (
-        np.unravel_index(np.argmax(differs), array.shape) if differs is not None and array.size else (0,) * array.ndim
-    )
+def _tensor(view: View, key: str, title: str, array: np.ndarray, compared: Compared | None = None) -> Tensor:
+    start = compared.first if compared else (0,) * array.ndim
     wanted = dict(view.windows).get(key, start)
     at: Index = tuple(min(max(int(i), 0), size - 1) for i, size in zip((*wanted, *start), array.shape))
     indices = grids.window(array.shape, at, _WINDOW)
@@ -32,7 +30,7 @@ def _tensor(view: View, key: str, title: str, array: np.ndarray, differs: np.nda
             {"text": cell.text, "state": cell.state, "heat": round(cell.heat, 2), "at": list(index)}
             for index, cell in zip(*row)
         ]
-        for row in zip(indices, grids.cells(array, indices, differs))
+        for row in zip(indices, grids.cells(array, indices, compared))
     ]
     # The window's own extent along each axis: the picker offers the axes that it does not cover.
     extent = [1] * (array.ndim - 2) + list(_WINDOW) if array.ndim > 1 else [_WINDOW[0] * _WINDOW[1]] * array.ndim
@@ -67,7 +65,7 @@ def _values(timeline: Timeline, view: View, program: Program, name: str) -> list
     for i, pair in enumerate(list(zip(mine, theirs) if view.side == BEFORE else zip(theirs, mine))[:_LEAVES_SHOWN]):
         for title, array, counterpart in zip(("before", "after"), pair, reversed(pair)):
             # One key for both, so that they turn together.
-            shown.append(_tensor(view, f"value{i}", title, array, timeline.values.differences(array, counterpart)))
+            shown.append(_tensor(view, f"value{i}", title, array, timeline.values.compare(array, counterpart)))
     return shown
 
 

@@ -6,6 +6,10 @@ const MODES = [
   ["rewrites", "Rewrites", "The pass's single rewrites (r)"],
   ["module", "Module", "The whole module after this pass (o)"],
 ];
+const ORIGINS = {
+  log: ["XLA's log", "XLA logged this rewrite"],
+  inferred: ["inferred", "Grouped from the difference between the two modules, not reported by the compiler"],
+};
 const BOUNDS = [["value", "Value", "Known values"], ["lower", "Lower", "Lower bounds"], ["upper", "Upper", "Upper bounds"]];
 
 /** @param {{turn: (way: string) => void, play: Function, playing: boolean}} player */
@@ -22,7 +26,8 @@ export function changeBar(frame, act, player) {
     frame.aside && button("◀ Back", "Back to the change or the module", () => act({ do: "go", change: view.change, part: view.part })),
     view.line && h("span.hv-position", {}, frame.position),
     view.group.length > 0 && crumbs(view.group, act),
-    h("span.hv-summary", { title: frame.summary }, frame.summary, frame.origin && h("i", {}, ` ${frame.origin}`)),
+    h("span.hv-summary", { title: frame.summary }, frame.summary),
+    frame.origin && h("i.hv-position", { title: ORIGINS[frame.origin][1] }, ORIGINS[frame.origin][0]),
     view.overlay === "masks" && choice("Grids show", BOUNDS, view.bound, (bound) => act({ do: "go", bound })),
     view.step >= 0 && choice("Show", MODES, view.mode, (mode) => act({ do: "go", mode })),
   ];

@@ -26,8 +26,8 @@ export function inspector(node, act, grids, { isOpen, isDrawn, isLive }) {
     h("div.hv-node-head", {}, h("span", { title: name }, h("b", {}, node.op), ` ${node.type} `, h("i", {}, name)), commands),
     node.source && h("p.hv-source-line", {}, h("i", {}, node.source.place), " ", h("code", {}, node.source.text.trim())),
     node.declined.map((reason) => h("p.hv-declined", {}, reason)),
-    node.mask && h("p.hv-why", {}, h("b", {}, node.mask.summary), " ", node.mask.why, " ", node.mask.path.length > 1 && link(node.mask.path.at(-1))),
-    node.history && h("div.hv-list.hv-wrap.hv-history", {}, node.history.map(({ step, text }) => button(text, text, () => act({ do: "go", step })))),
+    node.mask && h("p.hv-why", {}, h("b", {}, node.mask.summary), ". ", node.mask.why, " ", node.mask.path.length > 1 && link(node.mask.path.at(-1))),
+    node.history && h("div.hv-list.hv-wrap.hv-history", {}, node.history.map(([step, text]) => button(text, text, () => act({ do: "go", step })))),
     node.tensors?.length > 0 && grids.draw(node.tensors, node.element),
     node.about && h("p.hv-about", {}, node.about),
     h(

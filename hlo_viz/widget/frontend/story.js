@@ -1,13 +1,15 @@
 // What the pass is for and what it did: its pattern's words and code, a fold's values, its refusals and its changes.
 import { button, h } from "./dom.js";
 
+const FITS_THE_BAR = 30;
+
 export function story(frame, act, grids) {
   if (frame.fold?.length) return [grids.draw(frame.fold)];
   if (frame.pattern) {
     const { name, doc, code } = frame.pattern;
     return [h("p.hv-doc", {}, h("b", {}, name), " ", doc), code && h("pre.hv-code", { tabindex: 0, "aria-label": "The pattern's source" }, code)];
   }
-  return [h("p.hv-about", {}, frame.about || "There is no description of this pass.")];
+  return [frame.summary?.length > FITS_THE_BAR && h("p", {}, h("b", {}, frame.summary)), h("p.hv-about", {}, frame.about)];
 }
 
 /** What the inspector's space holds while no node is selected. */

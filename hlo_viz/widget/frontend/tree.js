@@ -50,7 +50,7 @@ export class Tree {
       this.list.querySelector(`[data-key="${key}"]`).focus();
     };
     const isFolded = this.folded.has(key);
-    return button(`${isFolded ? "▸" : "▾"} ${name}`, `Pipeline ${name}`, toggle, {
+    return button(`${isFolded ? "▸" : "▾"} ${name.replace(/^HLO_passes_/, "").replaceAll("_", " ")}`, `Pipeline ${name}`, toggle, {
       class: "hv-pipeline",
       style: `padding-left: ${4 + depth * INDENT}px`,
       "aria-expanded": String(!isFolded),
@@ -60,7 +60,7 @@ export class Tree {
 
   row({ name, pipeline, counts, verdict }, i) {
     const marks = COUNT_MARKS.map((mark, j) => [...mark, counts?.[j]]).filter((mark) => mark[3]);
-    const largest = [...marks].sort((a, b) => b[3] - a[3]).slice(0, 2);
+    const largest = marks.toSorted((a, b) => (a[2] === "changed") - (b[2] === "changed") || b[3] - a[3]).slice(0, 2);
     const [sign, colour, meaning] = VERDICT_MARKS[verdict] ?? [];
     const content = [
       sign && h("b.hv-verdict", { style: `color: var(--hv-${colour})`, "data-verdict": verdict }, sign),

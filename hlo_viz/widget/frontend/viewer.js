@@ -13,6 +13,7 @@ import { onShortcut, shortcutCard } from "./keys.js";
 
 const PLAY_PAUSE = 1300;
 const RESIZE_PAUSE = 120;
+const WIDE = 1400;
 
 export class Viewer {
   /**
@@ -44,7 +45,7 @@ export class Viewer {
 
     this.setTheme("auto");
     watchTheme(() => this.setTheme(this.wantedTheme), signal);
-    const observer = new ResizeObserver(() => this.resized());
+    const observer = new ResizeObserver(() => requestAnimationFrame(() => this.resized()));
     observer.observe(main);
     signal.addEventListener("abort", () => {
       observer.disconnect();
@@ -119,6 +120,7 @@ export class Viewer {
   }
 
   resized() {
+    this.root.classList.toggle("hv-wide", this.root.offsetWidth >= WIDE);
     this.stage.fit();
     if (this.tree) keepInSight(this.passes.list, this.passes.list.querySelector("[aria-current]"));
     clearTimeout(this.resizing);
