@@ -9,7 +9,8 @@ from itertools import count
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 
-_CALLS = frozenset({"func.call", "tf.LegacyCall", "tf.PartitionedCall", "tf.StatefulPartitionedCall"})
+# shape.assuming runs its region as a call would, once shapes pass a check that refining them makes anyway.
+_CALLS = frozenset({"func.call", "shape.assuming", "tf.LegacyCall", "tf.PartitionedCall", "tf.StatefulPartitionedCall"})
 _DEEPEST = 64
 _MOST_INSTRUCTIONS = 1_000_000
 
@@ -54,16 +55,18 @@ def _inline_once(program: Program, copies: Iterator[int]) -> Program:
 
 
 def _copy(program: Program, function: str, suffix: str) -> list[Body]:
-    """A function and then its regions, with a suffix on every name in them."""
+    """A body and then its regions, with a suffix on every name that they define."""
     originals = [program.bodies[function]]
     for body in originals:
         nested = (program.bodies[name] for instr in body.instrs for name in instr.bodies)
         originals.extend(region for region in nested if region.kind == "region")
 
+    own = {instr.name for body in originals for instr in body.instrs}
+
     def renamed(instr: Instr) -> Instr:
         return instr._replace(
             name=instr.name + suffix,
-            operands=tuple(Ref(ref.name + suffix, ref.result) for ref in instr.operands),
+            operands=tuple(Ref(ref.name + suffix * (ref.name in own), ref.result) for ref in instr.operands),
             bodies=tuple(name + suffix * (program.bodies[name].kind == "region") for name in instr.bodies),
         )
 

@@ -12,17 +12,20 @@ import numpy as np
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Ref
-from hlo_viz.ir.types import Tensor
-from hlo_viz.rewrite.inference.shapes import ints
+from hlo_viz.ir.types import Opaque, Tensor
+from hlo_viz.rewrite.inference.shapes import Shape, broadcast_shapes, ints, product
 
-MOST_ELEMENTS = 1024
+_SCALARS = tuple(map(Opaque, ("index", "i32", "i64", "!shape.shape", "!shape.size")))
+_MOST_ELEMENTS = 1024
 _DEEPEST = 48
 
 
 def is_shape_like(node: Node) -> bool:
     type_ = node.type
-    is_integer = isinstance(type_, Tensor) and type_.kind in ("signed", "unsigned", "bool")
-    return is_integer and type_.is_static and (type_.size or 0) <= MOST_ELEMENTS  # type: ignore[union-attr]
+    if not isinstance(type_, Tensor):
+        return type_ in _SCALARS
+    is_small = type_.is_static and (type_.size or 0) <= _MOST_ELEMENTS
+    return type_.dtype == "index" or (is_small and type_.kind in ("signed", "unsigned", "bool"))
 
 
 def known(node: Node) -> list[int | None] | None:
@@ -33,20 +36,26 @@ def known(node: Node) -> list[int | None] | None:
 def _elements(node: Node, seen: dict[Ref, np.ndarray], depth: int) -> np.ndarray:
     """An array of Python's ints and None, on which numpy's own data movement works."""
     if node.ref not in seen:
-        shape = node.type.max_shape if isinstance(node.type, Tensor) else None
-        rule = _RULES.get(opcode(node.op))
-        result = None
-        if opcode(node.op) == "get-dimension-size":
-            result = _dimension_size(node)
+        rule, result = _RULES.get(opcode(node.op)), None
+        if opcode(node.op) in _SIZE_READERS:
+            result = _SIZE_READERS[opcode(node.op)](node, _sizes(node.operands[0]))
         elif rule and depth and all(map(is_shape_like, node.operands)):
             result = rule(node, *(_elements(operand, seen, depth - 1) for operand in node.operands))
-        seen[node.ref] = np.broadcast_to(np.asarray(result, object), shape or ())
+        array = np.asarray(result, object)
+        seen[node.ref] = array if array.ndim else np.broadcast_to(array, _shape(node))
     return seen[node.ref]
 
 
-def _dimension_size(op: Node) -> int | None:
-    type_ = op.operands[0].type
-    return type_.shape[op.attr("dimension")] if isinstance(type_, Tensor) and type_.shape else None
+def _sizes(node: Node) -> Shape | None:
+    return node.type.shape if isinstance(node.type, Tensor) else None
+
+
+def _at(sizes: Any, index: Any) -> int | None:
+    return None if sizes is None or index is None or not np.ndim(sizes) else sizes[int(index)]
+
+
+def _broadcast_shapes(op: Node, *shapes: np.ndarray) -> Any:
+    return None if any(None in shape for shape in shapes) else broadcast_shapes([tuple(shape) for shape in shapes])
 
 
 def _shape(op: Node) -> tuple[int, ...]:
@@ -81,6 +90,11 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "select": lambda condition, a, b: a if condition else b,
     "subtract": operator.sub,
 }
+_SIZE_READERS: dict[str, Callable[[Node, Shape | None], Any]] = {
+    "get-dimension-size": lambda op, sizes: _at(sizes, op.attr("dimension")),
+    "shape.shape_of": lambda op, sizes: sizes,
+    "tensor.dim": lambda op, sizes: _at(sizes, op.operands[1].constant),
+}
 _RULES: dict[str, Callable[..., Any]] = {
     **{op: partial(_elementwise, function) for op, function in _ARITHMETIC.items()},
     "broadcast": lambda op, x: x.reshape(-1)[0] if x.size == 1 else None,
@@ -90,4 +104,12 @@ _RULES: dict[str, Callable[..., Any]] = {
     "convert": _convert,
     "reshape": lambda op, x: x.reshape(_shape(op)),
     "slice": _slice,
+    # TensorFlow's own lowering works out shapes in these dialects.
+    **{f"arith.{op[:3]}i": partial(_elementwise, _ARITHMETIC[op]) for op in ("add", "multiply", "subtract")},
+    **dict.fromkeys(("arith.index_cast", "shape.to_extent_tensor", "tensor.cast"), lambda op, x: x),
+    "shape.broadcast": _broadcast_shapes,
+    "shape.const_shape": lambda op: op.attr("shape"),
+    "shape.num_elements": lambda op, x: product(x.reshape(-1).tolist()),
+    "tensor.extract": lambda op, x, *indices: _at(x.reshape(-1), indices[0].item() if indices else 0),
+    "tensor.from_elements": lambda op, *xs: np.reshape([x.item() for x in xs], _shape(op)),
 }

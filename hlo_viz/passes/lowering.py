@@ -53,7 +53,7 @@ def lower(program: Program, args: Sequence[np.ndarray] | None = None) -> Program
 
     Given arguments, the result holds for their shapes, and for the values of those that shapes depend on.
     """
-    if not lowerings(program) and not any(map(_is_unranked, program.instrs.values())):
+    if not any(map(_is_beyond_jaxlib, program.instrs.values())):
         return program
     program = replace(program, bodies={name: program.bodies[name] for name in program.reachable(program.entry)})
     _refuse_quantized(program)
@@ -73,8 +73,14 @@ def _is_foreign(instr: Instr) -> bool:
     return instr.op.partition(".")[0] in _LOWERINGS
 
 
-def _is_unranked(instr: Instr) -> bool:
-    return any(isinstance(type_, Tensor) and type_.shape is None for type_ in instr.types)
+def _is_beyond_jaxlib(instr: Instr) -> bool:
+    """jaxlib has no tf or tfl, cannot refine through the shape dialect, and rejects unranked types.
+
+    It also folds a dynamic constant_like into an invalid constant.
+    """
+    is_unranked = any(isinstance(type_, Tensor) and type_.shape is None for type_ in instr.types)
+    is_dynamic_fill = instr.op == "chlo.constant_like" and _is_open(instr)
+    return _is_foreign(instr) or instr.op.startswith("shape.") or is_unranked or is_dynamic_fill
 
 
 def _is_open(instr: Instr) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Tensor
 from hlo_viz.passes.emit import movement
@@ -17,26 +19,35 @@ def _target(op: Node) -> list[int]:
     return static_shape(op) if tensor(op).is_static else constant_ints(op.operands[-1], "shape")
 
 
-@pattern("stablehlo.dynamic_reshape")
+@pattern("*hlo.dynamic_reshape")
 def fix_reshape(op: Node, b: Builder) -> Node:
     return movement.reshape(b, op.operands[0], _target(op))
 
 
-@pattern("stablehlo.dynamic_broadcast_in_dim")
+@pattern("*hlo.dynamic_broadcast_in_dim")
 def fix_broadcast(op: Node, b: Builder) -> Node:
     return movement.broadcast(b, op.operands[0], _target(op), ints(op, "broadcast_dimensions"))
 
 
-@pattern("stablehlo.dynamic_iota")
+@pattern("*hlo.dynamic_iota")
 def fix_iota(op: Node, b: Builder) -> Node:
     return movement.iota(b, _target(op), op.attr("iota_dimension"), tensor(op).dtype)
 
 
-@pattern("stablehlo.real_dynamic_slice")
+@pattern("*hlo.real_dynamic_slice")
 def fix_slice(op: Node, b: Builder) -> Node:
     x, *bounds = op.operands
     starts, limits, strides = (constant_ints(bound, "bound") for bound in bounds)
     return b.stablehlo.slice(x, start_indices=starts, limit_indices=limits, strides=strides)
+
+
+@pattern("arith.*", "shape.*", "tensor.*")
+def fix_shape_arithmetic(op: Node, b: Builder) -> Node | None:
+    if not isinstance(op.type, Tensor) or op.type.kind == "opaque":
+        return None
+    if op.op == "tensor.cast":
+        return op.operands[0]
+    return b.constant(np.reshape(constant_ints(op, "result"), static_shape(op)), op.type.dtype)
 
 
 @pattern("stablehlo.*", "mhlo.*", "chlo.*")
@@ -51,4 +62,4 @@ def infer_again(op: Node, b: Builder) -> Any:
     return built if (built if isinstance(built, Node) else built[0]).instr.types != types else None
 
 
-PATTERNS = (fix_reshape, fix_broadcast, fix_iota, fix_slice, infer_again)
+PATTERNS = (fix_reshape, fix_broadcast, fix_iota, fix_slice, fix_shape_arithmetic, infer_again)

@@ -42,7 +42,7 @@ class Dialect:
 
 
 class Builder:
-    """New nodes go just before the matched op, and inherit its source position and scope."""
+    """New nodes take the matched op's place, and inherit its source position and scope."""
 
     def __init__(self, graph: WorkingGraph, matched: str, *, trusted: bool = False) -> None:
         self.graph = graph

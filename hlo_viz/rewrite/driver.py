@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import traceback
 from collections.abc import Sequence
 from contextlib import closing, nullcontext
@@ -156,7 +157,7 @@ class _Driver:
 
 def _line(pattern: Pattern, error: BaseException) -> str:
     """The line of the pattern that was running, if it still was."""
-    code = getattr(pattern.function, "__code__", None)
+    code = getattr(inspect.unwrap(pattern.function), "__code__", None)
     frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code is code]
     texts = [summary.line for summary in traceback.StackSummary.extract(iter(frames)) if summary.line]
     return f", at `{texts[-1]}`" if texts else ""

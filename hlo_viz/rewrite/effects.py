@@ -21,7 +21,7 @@ _OTHER_TF_OPS = """
     AvgPool AvgPool3D BatchToSpaceND ClipByValue Conv2D Conv2DBackpropInput Conv3D Cumsum DepthToSpace
     DepthwiseConv2dNative Einsum Erfc Fill FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 GatherNd GatherV2
     IdentityN IsFinite MaxPool MaxPool3D OneHot Range Rank ResizeBilinear ResizeNearestNeighbor ReverseV2
-    SpaceToBatchND SpaceToDepth StatelessMultinomial StridedSlice
+    SpaceToBatchND SpaceToDepth StatelessMultinomial StridedSlice TopKV2
 """
 _PURE_IN_TF = frozenset(f"tf.{op}" for op in _OTHER_TF_OPS.split())
 

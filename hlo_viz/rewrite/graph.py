@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hlo_viz.ir.program import Body, Instr, Program, Ref
@@ -34,8 +34,8 @@ class WorkingGraph:
     def instr(self, name: str) -> Instr:
         return self.journal.instr(name, self.journal.version)
 
-    def body(self, name: str) -> Iterator[str]:
-        return iter(self.journal.names(name, self.journal.version))
+    def body(self, name: str) -> list[str]:
+        return self.journal.names(name, self.journal.version)
 
     def users(self, name: str) -> list[str]:
         results = range(len(self.journal.instrs[name].types))
@@ -70,12 +70,14 @@ class WorkingGraph:
 
     def is_visible(self, name: str, *, at: str) -> bool:
         """Whether one instruction is computed before another, in its body or around its region."""
-        while name not in self.journal.earlier(at):
-            body = self.journal.body_of[at]
+        if not self.journal.is_live(name):
+            return False
+        while (body := self.journal.body_of[at]) != self.journal.body_of[name]:
             if self.journal.bodies[body].kind != "region":
                 return False
             at = self.callers(body)[0]
-        return self.journal.is_live(name)
+        names = self.body(body)
+        return names.index(name) < names.index(at)
 
     def fresh_name(self, stem: str) -> str:
         while True:
@@ -100,7 +102,7 @@ class WorkingGraph:
         return order
 
     def replace(self, name: str, values: Sequence[Ref], instrs: Sequence[Instr], bodies: Sequence[Body]) -> Edit:
-        """Puts `instrs` before an op and hands its users `values`. What that leaves dead goes too."""
+        """Puts `instrs` after an op and hands its users `values`. What that leaves dead goes too."""
         journal = self.journal
         journal.version += 1
         changed: dict[str, None] = {}
@@ -108,7 +110,8 @@ class WorkingGraph:
         for old, users in [(old, self._users.pop(old, {})) for old in moves]:
             self._hand_over(users, old, moves[old])
             changed |= users
-        journal.insert(instrs, before=self._after_parameter(name) if name in self._params else name)
+        is_argument = journal.instrs[name].op == "argument"
+        journal.insert(instrs, after=journal.bodies[journal.body_of[name]].params[-1] if is_argument else name)
         for body in bodies:
             journal.add_body(body)
             self._roots.add(body.root)
@@ -126,11 +129,6 @@ class WorkingGraph:
             added=tuple(instr.name for instr in added if journal.is_live(instr.name)),
             changed=tuple(filter(journal.is_live, changed)),
         )
-
-    def _after_parameter(self, name: str) -> str:
-        names = list(self.body(self.journal.body_of[name]))
-        later = names[names.index(name) + 1 :]
-        return next((other for other in later if self.journal.instrs[other].op != "argument"), name)
 
     def _link(self, instr: Instr) -> None:
         for ref in instr.operands:

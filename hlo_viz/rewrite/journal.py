@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from weakref import WeakValueDictionary
@@ -32,7 +32,7 @@ class Journal:
         self._body_born: dict[str, int] = {}
         self._body_died: dict[str, int] = {}
         self._forwards: dict[Ref, list[tuple[int, Ref]]] = {}
-        self._previous: dict[str, str] = {}
+        self._next: dict[str, str] = {}
         self._edits: dict[str, list[int]] = {}
         self._latest: dict[str, Instr] = {}
         self._built: WeakValueDictionary[tuple[str, int], Body] = WeakValueDictionary()
@@ -40,14 +40,15 @@ class Journal:
     def is_live(self, name: str) -> bool:
         return name in self.instrs and name not in self._died
 
-    def insert(self, instrs: Sequence[Instr], *, before: str) -> None:
-        body = self.body_of[before]
+    def insert(self, instrs: Sequence[Instr], *, after: str) -> None:
+        body = self.body_of[after]
         self.touch(body)
         for instr in instrs:
             self._admit(instr, body)
-            if before in self._previous:
-                self._previous[instr.name] = self._previous[before]
-            self._previous[before] = instr.name
+            if after in self._next:
+                self._next[instr.name] = self._next[after]
+            self._next[after] = instr.name
+            after = instr.name
 
     def remove(self, name: str) -> None:
         self.touch(self.body_of[name])
@@ -70,27 +71,19 @@ class Journal:
         """Notes that a body differs from what it was at the version before."""
         if body not in self._edits:
             self._edits[body] = []
-            self._previous.update((later.name, earlier.name) for earlier, later in pairwise(self.bodies[body].instrs))
+            self._next.update(pairwise(instr.name for instr in self.bodies[body].instrs))
         if self._edits[body][-1:] != [self.version]:
             self._edits[body].append(self.version)
 
-    def earlier(self, name: str) -> Iterator[str]:
-        """What precedes an instruction in its body, nearest first, dead or alive."""
-        body = self.body_of[name]
-        if body not in self._edits:
-            names = [instr.name for instr in self.bodies[body].instrs]
-            yield from reversed(names[: names.index(name)])
-            return
-        while name in self._previous:
-            name = self._previous[name]
-            yield name
-
     def names(self, body: str, version: int) -> list[str]:
         """The instructions of a body at one version, in order."""
-        if not self.bodies[body].instrs:
-            return []
-        last = self.bodies[body].instrs[-1].name
-        return [name for name in [*reversed([*self.earlier(last)]), last] if self._exists(name, version)]
+        original = self.bodies[body].instrs
+        if body not in self._edits:
+            return [instr.name for instr in original]
+        names = [original[0].name]
+        while names[-1] in self._next:
+            names.append(self._next[names[-1]])
+        return [name for name in names if self._exists(name, version)]
 
     def body_names(self, version: int) -> list[str]:
         names = [

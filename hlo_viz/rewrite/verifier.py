@@ -17,10 +17,10 @@ def verify_op(op: Node) -> None:
     if not op.op.startswith(("stablehlo.", "chlo.", "mhlo.")) or op.instr.bodies or unranked:
         return
     params = [Instr(f"arg{number}", "argument", (), (operand.type,)) for number, operand in enumerate(op.operands)]
-    alone = op.instr._replace(name="op", operands=tuple(Ref(param.name) for param in params))
+    alone = op.instr._replace(name="new", operands=tuple(Ref(param.name) for param in params))
     instrs = (*params, alone, Instr("return", "func.return", (), ()))
     main = Body("main", instrs, tuple(param.name for param in params), "return", "function")
     try:
         mlir.verify(Program("op", "mlir", {"main": main}, "main"))
     except HloVizError as error:
-        raise IllTyped(str(error)) from None
+        raise IllTyped(f"{op.op}: {error}") from None

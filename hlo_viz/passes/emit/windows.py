@@ -10,6 +10,7 @@ from hlo_viz.ir.node import Node
 from hlo_viz.passes.emit.arithmetic import identity, reducer
 from hlo_viz.passes.preconditions import rank, ranked_shape, static_size
 from hlo_viz.rewrite import Builder, Decline
+from hlo_viz.rewrite.inference.shapes import require
 
 # Without it a GPU multiplies f32 in reduced precision, and strays from what TensorFlow and LiteRT give on a CPU.
 FULL_PRECISION = "[#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]"
@@ -35,8 +36,9 @@ class Window:
         strides, dilations = (op.attr(key, [1] * len(letters)) for key in ("strides", "dilations"))
         if any(strides[letters.index(letter)] != 1 for letter in "NC"):
             raise Decline(f"the strides {strides} step over the batch or the channels")
-        padding, explicit = op.attr("padding"), op.attr("explicit_paddings")
+        padding, explicit = op.attr("padding"), op.attr("explicit_paddings", [])
         if padding == "EXPLICIT":
+            require(len(explicit) == 2 * len(letters), "EXPLICIT padding needs two explicit_paddings for each axis")
             padding = [explicit[2 * axis : 2 * axis + 2] for axis in space]
         return Window(layout, [strides[axis] for axis in space], [dilations[axis] for axis in space], padding)
 
@@ -54,6 +56,7 @@ class Window:
             return [list(pair) for pair in self.padding]
         if self.padding == "VALID":
             return [[0, 0] for _ in widths]
+        require(self.padding == "SAME", f"the padding {self.padding} is neither SAME nor VALID")
         totals = []
         for size, width, stride, dilation in zip(sizes, widths, self.strides, self.dilations):
             if size is None and stride > 1:

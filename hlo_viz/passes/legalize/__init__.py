@@ -20,7 +20,7 @@ from hlo_viz.passes.legalize import (
     shapes,
     structure,
 )
-from hlo_viz.passes.legalize.argmax import argmax_one_pass, argmax_two_pass
+from hlo_viz.passes.legalize.argmax import argmax_one_pass, argmax_two_pass, in_one_pass, in_two_passes
 from hlo_viz.passes.legalize.leaky_relu import FORMS as LEAKY_RELU_FORMS
 from hlo_viz.passes.legalize.sampling import multinomial
 from hlo_viz.passes.preconditions import is_quantized
@@ -30,7 +30,7 @@ from hlo_viz.rewrite.patterns import Outcome
 NO_LOWERING = "no_lowering"
 
 _FAMILIES = (structure, elementwise, activations, reductions, shapes, indexing, matmul, convolution, images)
-_ARGMAX_FORMS = {"one-pass": argmax_one_pass, "two-pass": argmax_two_pass}
+_ARGMAX_FORMS = {"one-pass": (argmax_one_pass, in_one_pass), "two-pass": (argmax_two_pass, in_two_passes)}
 _QUANTIZED = "it is quantized, and only float and plain integer ops have a lowering"
 
 
@@ -48,7 +48,8 @@ def legalize_tf(
     for option, value, forms in (("leaky_relu", leaky_relu, LEAKY_RELU_FORMS), ("argmax", argmax, _ARGMAX_FORMS)):
         if value not in list(forms):
             raise HloVizError(f"{option}={value!r} is not a lowering; choose {' or '.join(map(repr, forms))}")
-    chosen = [*LEAKY_RELU_FORMS[leaky_relu], _ARGMAX_FORMS[argmax](tie_low), multinomial]
+    argmax_pattern, build_argmax = _ARGMAX_FORMS[argmax]
+    chosen = [*LEAKY_RELU_FORMS[leaky_relu], argmax_pattern(tie_low), multinomial(build_argmax, tie_low)]
     is_default = (leaky_relu, argmax, tie_low) == ("constant-like", "one-pass", True)
     return pattern_pass("legalize-tf", _for_dialect("tf", chosen), reference=is_default)
 

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from hlo_viz.ir.node import Node
+from hlo_viz.ir.types import Tensor
 from hlo_viz.passes.emit.arithmetic import compare, extreme, identity, reduce, spread
-from hlo_viz.passes.emit.movement import iota
+from hlo_viz.passes.emit.movement import broadcast, iota
 from hlo_viz.passes.emit.sizes import sizes
-from hlo_viz.passes.preconditions import constant_int, rank, tensor
+from hlo_viz.passes.preconditions import constant_int, rank, ranked_shape, tensor
 from hlo_viz.rewrite import Builder, Decline, Pattern, pattern
 from hlo_viz.rewrite.inference.shapes import normal_axis
 
 _OPS = ("tf.ArgMax", "tf.ArgMin", "tfl.arg_max", "tfl.arg_min")
 
 
-def index_of_best(b: Builder, x: Node, axis: int, dtype: str, *, largest: bool = True, tie_low: bool = True) -> Node:
+def in_one_pass(b: Builder, x: Node, axis: int, dtype: str, largest: bool, tie_low: bool) -> Node:
     """One variadic reduce. Its order on (value, index) pairs is total, so XLA may combine them in any order."""
     op = b.stablehlo
 
@@ -33,12 +34,21 @@ def index_of_best(b: Builder, x: Node, axis: int, dtype: str, *, largest: bool =
     return index
 
 
-def _input_and_axis(op: Node) -> tuple[Node, int]:
+def in_two_passes(b: Builder, x: Node, axis: int, dtype: str, largest: bool, tie_low: bool) -> Node:
+    best = reduce(b, "maximum" if largest else "minimum", x, [axis])
+    is_best = b.stablehlo.compare(x, spread(b, best, x, [axis]), comparison_direction="EQ")
+    dims = sizes(b, x)
+    filler = broadcast(b, b.constant(extreme(Tensor(dtype), highest=tie_low), dtype), dims)
+    candidates = b.stablehlo.select(is_best, iota(b, dims, axis, dtype), filler)
+    return reduce(b, "minimum" if tie_low else "maximum", candidates, [axis])
+
+
+def _axis(op: Node) -> int:
     x, axis_operand = op.operands
     axis = normal_axis(constant_int(axis_operand, "axis"), rank(x))
-    if (tensor(x).shape or ())[axis] == 0:
+    if ranked_shape(x)[axis] == 0:
         raise Decline(f"axis {axis} of the input {x.type} is empty, so it has no best element")
-    return x, axis
+    return axis
 
 
 def argmax_one_pass(tie_low: bool) -> Pattern:
@@ -48,8 +58,8 @@ def argmax_one_pass(tie_low: bool) -> Pattern:
 
         Of equal values the lowest index wins, or with tie_low=False the highest. A NaN beats every number, as in numpy.
         """
-        x, axis = _input_and_axis(op)
-        return index_of_best(b, x, axis, tensor(op).dtype, largest=op.op.lower().endswith("max"), tie_low=tie_low)
+        largest = op.op.lower().endswith("max")
+        return in_one_pass(b, op.operands[0], _axis(op), tensor(op).dtype, largest, tie_low)
 
     return argmax_one_pass
 
@@ -57,15 +67,11 @@ def argmax_one_pass(tie_low: bool) -> Pattern:
 def argmax_two_pass(tie_low: bool) -> Pattern:
     @pattern(*_OPS)
     def argmax_two_pass(op: Node, b: Builder) -> Node:
-        """ArgMax(x, axis) -> min(select(x == max(x), iota, largest index)), which reads x twice.
+        """ArgMax(x, axis) -> min(select(x == max(x), iota, largest integer)), which reads x twice.
 
-        A NaN equals nothing, so a row that holds one gives the filler, an index that is out of range.
+        A NaN equals nothing, so a row that holds one gives that integer, an index that is out of range.
         """
-        x, axis = _input_and_axis(op)
-        best = reduce(b, "maximum" if op.op.lower().endswith("max") else "minimum", x, [axis])
-        is_best = b.stablehlo.compare(x, spread(b, best, x, [axis]), comparison_direction="EQ")
-        indices = iota(b, sizes(b, x), axis, tensor(op).dtype)
-        filler = spread(b, b.constant(extreme(tensor(op), highest=tie_low), tensor(op).dtype), x, range(rank(x)))
-        return reduce(b, "minimum" if tie_low else "maximum", b.stablehlo.select(is_best, indices, filler), [axis])
+        largest = op.op.lower().endswith("max")
+        return in_two_passes(b, op.operands[0], _axis(op), tensor(op).dtype, largest, tie_low)
 
     return argmax_two_pass

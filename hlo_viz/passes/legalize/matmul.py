@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from hlo_viz.ir.node import Node
 from hlo_viz.passes.emit.arithmetic import activated, add_bias, common_sizes
-from hlo_viz.passes.emit.movement import broadcast, reshape
+from hlo_viz.passes.emit.movement import broadcast, reshape, transpose
 from hlo_viz.passes.emit.sizes import product, sizes
 from hlo_viz.passes.emit.windows import FULL_PRECISION
 from hlo_viz.passes.preconditions import is_absent, rank, static_shape, static_size, tensor
@@ -51,6 +52,27 @@ def batch_matmul(op: Node, b: Builder) -> Node | Decline:
     return _dot(b, x, len(batch) + (not adjoint_x), y, len(batch) + adjoint_y, range(len(batch)))
 
 
+@pattern("tf.Einsum")
+def einsum(op: Node, b: Builder) -> Node | Decline:
+    """Einsum("bij,bjk->bki", x, y) -> dot_general(x, y), then a transpose into the order asked for."""
+    match = re.fullmatch(r"([a-zA-Z]*),([a-zA-Z]*)->([a-zA-Z]*)", op.attr("equation").replace(" ", ""))
+    if match is None or any(len(set(labels)) < len(labels) for labels in match.groups()):
+        return Decline("only an equation of two operands, with no ellipsis and no diagonal, has a lowering")
+    left, right, result = match.groups()
+    batch = [label for label in left if label in right and label in result]
+    summed = [label for label in left if label in right and label not in result]
+    order = [*batch, *(label for label in left + right if label not in batch + summed)]
+    if sorted(order) != sorted(result):
+        return Decline("it sums over an axis that only one operand has")
+    axes = {
+        f"{side}_{role}_dimensions": [labels.index(label) for label in chosen]
+        for side, labels in (("lhs", left), ("rhs", right))
+        for role, chosen in (("batching", batch), ("contracting", summed))
+    }
+    dot = b.stablehlo.dot_general(op.operands, precision_config=FULL_PRECISION, **axes)
+    return transpose(b, dot, [order.index(label) for label in result])
+
+
 @pattern("tf.BiasAdd")
 def bias_add(op: Node, b: Builder) -> Node:
     """BiasAdd(x, bias) -> x + the bias, broadcast along the channels."""
@@ -72,4 +94,4 @@ def fully_connected(op: Node, b: Builder) -> Node | Decline:
     return reshape(b, result, static_shape(op)) if tensor(op).is_static else result
 
 
-PATTERNS = (matmul, batch_matmul, bias_add, fully_connected)
+PATTERNS = (matmul, batch_matmul, einsum, bias_add, fully_connected)

@@ -18,7 +18,7 @@ from hlo_viz.passes.emit.arithmetic import (
 )
 from hlo_viz.passes.emit.movement import broadcast, reshape
 from hlo_viz.passes.emit.sizes import product, scalar, sizes
-from hlo_viz.passes.preconditions import constant_int, constant_ints, rank, static_size, tensor
+from hlo_viz.passes.preconditions import constant_int, constant_ints, rank, ranked_shape, static_size, tensor
 from hlo_viz.rewrite import Builder, Decline, pattern
 from hlo_viz.rewrite.inference.shapes import normal_axis
 
@@ -106,6 +106,15 @@ def cumulative_sum(op: Node, b: Builder) -> Node:
     )
 
 
+@pattern("tf.TopKV2", "tfl.topk_v2")
+def top_k(op: Node, b: Builder) -> list[Node]:
+    """topk_v2(x, k) -> chlo.top_k(x), with k as an attribute."""
+    x, k = op.operands
+    ranked_shape(x)
+    values, indices = b.chlo.top_k(x, k=constant_int(k, "k"))
+    return [values, convert(b, indices, tensor(op.results[1]).dtype)]
+
+
 @pattern("tf.FusedBatchNorm", "tf.FusedBatchNormV2", "tf.FusedBatchNormV3")
 def batch_norm(op: Node, b: Builder) -> list[Node] | Decline:
     """FusedBatchNorm(x) -> (x - mean) * scale / sqrt(variance + epsilon) + offset, with the statistics as given."""
@@ -121,4 +130,4 @@ def batch_norm(op: Node, b: Builder) -> list[Node] | Decline:
     return [normalized, mean, variance, mean, variance, mean][: len(op.results)]
 
 
-PATTERNS = (reduction, mean, softmax, l2_normalization, cumulative_sum, batch_norm)
+PATTERNS = (reduction, mean, softmax, l2_normalization, cumulative_sum, top_k, batch_norm)

@@ -3,38 +3,39 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable
 
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Tensor
 from hlo_viz.passes.emit.arithmetic import add, convert, elementwise, multiply, widened
 from hlo_viz.passes.emit.movement import broadcast, reshape
-from hlo_viz.passes.legalize.argmax import index_of_best
 from hlo_viz.passes.preconditions import constant_int, static_shape, tensor
-from hlo_viz.rewrite import Builder, Decline, pattern
+from hlo_viz.rewrite import Builder, Decline, Pattern, pattern
 
 _RANDOM_BITS = 23
 """Few enough that an f32 holds k + 1/2 exactly, which keeps the noise clear of 0 and 1."""
 
 
-@pattern("tf.Multinomial", "tf.StatelessMultinomial")
-def multinomial(op: Node, b: Builder) -> Node | Decline:
-    """Multinomial(logits) -> argmax(logits - log(-log(u))), for uniform noise u: the Gumbel trick.
+def multinomial(argmax: Callable[..., Node], tie_low: bool) -> Pattern:
+    @pattern("tf.Multinomial", "tf.StatelessMultinomial")
+    def multinomial(op: Node, b: Builder) -> Node | Decline:
+        """Multinomial(logits) -> argmax(logits - log(-log(u))), for uniform noise u: the Gumbel trick.
 
-    Each sample needs noise of its own, so there is an axis for samples. A single sample does without, and is reshaped.
-    """
-    logits = op.operands[0]
-    if len(static_shape(logits, "table of logits")) != 2:
-        return Decline(f"the logits are {logits.type}, and must be a matrix of batch by classes")
-    batch, classes = static_shape(logits)
-    samples = constant_int(op.operands[1], "number of samples")
-    shape = [batch, classes] if samples == 1 else [batch, samples, classes]
-    logits = widened(b, logits)
-    noise = b.stablehlo.log(b.stablehlo.negate(b.stablehlo.log(_uniform(b, _state(op, b), shape))))
-    scores = b.stablehlo.subtract(
-        broadcast(b, logits, shape, [0, len(shape) - 1]), convert(b, noise, tensor(logits).dtype)
-    )
-    chosen = index_of_best(b, scores, len(shape) - 1, tensor(op).dtype)
-    return reshape(b, chosen, [batch, samples])
+        Each sample needs its own noise, so there is an axis for samples. A single sample does without, and is reshaped.
+        """
+        logits = widened(b, op.operands[0])
+        if len(static_shape(logits, "table of logits")) != 2:
+            return Decline(f"the logits are {logits.type}, and must be a matrix of batch by classes")
+        batch, classes = static_shape(logits)
+        samples = constant_int(op.operands[1], "number of samples")
+        shape = [batch, classes] if samples == 1 else [batch, samples, classes]
+        uniform = convert(b, _uniform(b, _state(op, b), shape), tensor(logits).dtype)
+        noise = b.stablehlo.log(b.stablehlo.negate(b.stablehlo.log(uniform)))
+        scores = b.stablehlo.subtract(broadcast(b, logits, shape, [0, len(shape) - 1]), noise)
+        chosen = argmax(b, scores, len(shape) - 1, tensor(op).dtype, largest=True, tie_low=tie_low)
+        return reshape(b, chosen, [batch, samples])
+
+    return multinomial
 
 
 def _state(op: Node, b: Builder) -> Node:

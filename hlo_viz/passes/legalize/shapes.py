@@ -68,6 +68,8 @@ def expand_dims(op: Node, b: Builder) -> Node:
 def squeeze(op: Node, b: Builder) -> Node:
     """squeeze(x) -> a reshape without the named axes, or without all of size 1."""
     (x,) = op.operands
+    if tensor(op).is_static:
+        return movement.reshape(b, x, static_shape(op))
     axes = [normal_axis(axis, rank(x)) for axis in op.attr("squeeze_dims", [])]
     axes = axes or [axis for axis, size in enumerate(static_shape(x)) if size == 1]
     return movement.reshape(b, x, [size for axis, size in enumerate(sizes(b, x)) if axis not in axes])

@@ -1,10 +1,14 @@
-"""Ops that compute nothing: constants, identities and calls."""
+"""Ops that compute nothing: constants, identities, calls and control flow."""
 
 from __future__ import annotations
+
+from functools import partial
 
 from hlo_viz.ir.mlir_types import read_type
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Tensor
+from hlo_viz.passes.emit.arithmetic import convert
+from hlo_viz.passes.emit.movement import reshape
 from hlo_viz.rewrite import Builder, Decline, pattern
 
 
@@ -40,4 +44,34 @@ def call(op: Node, b: Builder) -> Node | Decline:
     return b.op("func.call", op.operands, bodies=op.instr.bodies)
 
 
-PATTERNS = (constant, identity, nothing, call)
+def _truth(b: Builder, condition: Node) -> Node:
+    return reshape(b, convert(b, condition, "pred"), [])
+
+
+def _functions(op: Node, b: Builder) -> tuple[str, ...]:
+    if [b.graph.journal.bodies[name].kind for name in op.instr.bodies] != ["function", "function"]:
+        raise Decline("only the form that names two functions of this module has a lowering")
+    return op.instr.bodies
+
+
+@pattern("tf.While", "tf.StatelessWhile", "tfl.while")
+def loop(op: Node, b: Builder) -> Node:
+    """while(state, cond=f, body=g) -> XLA's while, whose two regions call f and g."""
+    condition, body = _functions(op, b)
+    types = [operand.type for operand in op.operands]
+    regions = (
+        b.region(types, lambda *state: _truth(b, b.op("func.call", state, bodies=[condition]))),
+        b.region(types, lambda *state: b.op("func.call", state, bodies=[body])),
+    )
+    return b.stablehlo.while_(op.operands, types=types, bodies=regions)
+
+
+@pattern("tf.If", "tf.StatelessIf", "tfl.if")
+def branch(op: Node, b: Builder) -> Node:
+    """if(condition, arguments, then=f, else=g) -> XLA's if, whose two regions call f and g."""
+    condition, *arguments = op.operands
+    regions = [b.region([], partial(b.op, "func.call", arguments, bodies=[name])) for name in _functions(op, b)]
+    return b.stablehlo.if_(_truth(b, condition), types=op.instr.types, bodies=regions)
+
+
+PATTERNS = (constant, identity, nothing, call, loop, branch)

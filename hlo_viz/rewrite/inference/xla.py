@@ -337,6 +337,12 @@ def _broadcast_select(op: Node) -> Type:
     return Tensor(same_dtype(types[1:]), broadcast_shapes([type_.shape for type_ in types]))
 
 
+def _top_k(op: Node) -> Sequence[Type]:
+    (x,), k = tensors(op, 1), needed(op, "k")
+    require(dims(x) and 0 <= k <= (dims(x)[-1] or k), f"the last axis of {x} does not have {k} elements")
+    return [Tensor(dtype, (*dims(x)[:-1], k)) for dtype in (x.dtype, "s32")]
+
+
 _ELEMENTWISE_RULES: dict[str, Rule] = {
     **{op: partial(_same_type, *signature) for signature, ops in _SAME_TYPE.items() for op in ops.split()},
     **dict.fromkeys(("abs", "real", "imag"), _real_part),
@@ -377,4 +383,5 @@ RULES: dict[str, Rule] = {
     "chlo.broadcast_compare": partial(_broadcasting, "pred"),
     "chlo.broadcast_select": _broadcast_select,
     "chlo.constant_like": _constant_like,
+    "chlo.top_k": _top_k,
 }

@@ -1,0 +1,115 @@
+"""Running what is only partly lowered: calls, control flow, mixed dialects, and what cannot run."""
+
+import numpy as np
+import pytest
+
+import hlo_viz as hv
+from hlo_viz.formats import mlir
+
+X = np.array([[1, -2, 3], [-4, 5, -6]], np.float32)
+
+
+def run_everywhere(text, *args):
+    trace = hv.load(text).apply("legalize-tf", "legalize-tfl")
+    before, after = trace.initial.run(*args), trace.final.run(*args)
+    for one, other in zip(before, after, strict=True):
+        np.testing.assert_array_equal(one, other)
+    return after
+
+
+def test_one_unranked_function_is_called_with_two_shapes():
+    text = """
+    func.func @main(%x: tensor<*xf32>, %y: tensor<*xf32>) -> (tensor<*xf32>, tensor<*xf32>) {
+      %0 = "tf.PartitionedCall"(%x) {f = @total} : (tensor<*xf32>) -> tensor<*xf32>
+      %1 = func.call @total(%y) : (tensor<*xf32>) -> tensor<*xf32>
+      return %0, %1 : tensor<*xf32>, tensor<*xf32>
+    }
+    func.func private @total(%v: tensor<*xf32>) -> tensor<*xf32> {
+      %last = "tf.Const"() {value = dense<-1> : tensor<i32>} : () -> tensor<i32>
+      %0 = "tfl.relu"(%v) : (tensor<*xf32>) -> tensor<*xf32>
+      %1 = "tf.Sum"(%0, %last) : (tensor<*xf32>, tensor<i32>) -> tensor<*xf32>
+      return %1 : tensor<*xf32>
+    }"""
+    rows, total = run_everywhere(text, X, X[0])
+    assert (rows.tolist(), total) == ([4, 5], 4)
+
+
+def test_a_lowering_that_learns_a_shape_keeps_a_callees_signature():
+    text = """
+    func.func @main(%x: tensor<2x3xf32>) -> tensor<?x?xf32> {
+      %0 = func.call @negated(%x) : (tensor<2x3xf32>) -> tensor<?x?xf32>
+      return %0 : tensor<?x?xf32>
+    }
+    func.func private @negated(%v: tensor<2x3xf32>) -> tensor<?x?xf32> {
+      %0 = "tf.Neg"(%v) : (tensor<2x3xf32>) -> tensor<?x?xf32>
+      return %0 : tensor<?x?xf32>
+    }"""
+    mlir.verify(hv.load(text).apply("legalize-tf").final.program)
+    np.testing.assert_array_equal(run_everywhere(text, X)[0], -X)
+
+
+def test_loops_and_branches_that_name_functions_run():
+    text = """
+    func.func @main(%x: tensor<f32>, %p: tensor<i1>) -> (tensor<f32>, tensor<f32>) {
+      %0 = "tf.While"(%x) {cond = @small, body = @double} : (tensor<f32>) -> tensor<f32>
+      %1 = "tf.If"(%p, %x) {then_branch = @double, else_branch = @same} : (tensor<i1>, tensor<f32>) -> tensor<f32>
+      return %0, %1 : tensor<f32>, tensor<f32>
+    }
+    func.func private @small(%v: tensor<f32>) -> tensor<i1> {
+      %limit = arith.constant dense<100.0> : tensor<f32>
+      %0 = "tfl.less"(%v, %limit) : (tensor<f32>, tensor<f32>) -> tensor<i1>
+      return %0 : tensor<i1>
+    }
+    func.func private @double(%v: tensor<f32>) -> tensor<f32> {
+      %0 = "tf.AddV2"(%v, %v) : (tensor<f32>, tensor<f32>) -> tensor<f32>
+      return %0 : tensor<f32>
+    }
+    func.func private @same(%v: tensor<f32>) -> tensor<f32> {
+      return %v : tensor<f32>
+    }"""
+    assert [run_everywhere(text, np.float32(3), np.bool_(p)) for p in (True, False)] == [[192, 6], [192, 3]]
+
+
+def test_an_op_with_no_lowering_is_declined_and_named_when_run(ops):
+    trace = hv.load(ops.write([ops.case("tf.Zeta", [X, X], X)])[0]).apply("legalize-tf")
+    assert "no pattern lowers tf.Zeta" in trace.steps[0].declined[0].reason
+    with pytest.raises(hv.HloVizError, match=r"no lowering for tf\.Zeta"):
+        trace.final.run(X, X)
+
+
+def test_arguments_whose_shapes_do_not_fit_are_refused_at_the_op(ops):
+    text, _ = ops.write([ops.case("tf.MatMul", [X, X.T], X @ X.T)], "dynamic")
+    with pytest.raises(hv.HloVizError, match=r"tf\.MatMul.*f32\[2,3\] and f32\[2,3\]"):
+        hv.load(text).final.run(X, X)
+
+
+def test_recursion_is_refused():
+    text = """
+    func.func @main(%x: tensor<*xf32>) -> tensor<*xf32> {
+      %0 = "tf.PartitionedCall"(%x) {f = @main} : (tensor<*xf32>) -> tensor<*xf32>
+      return %0 : tensor<*xf32>
+    }"""
+    with pytest.raises(hv.HloVizError, match="recurs"):
+        hv.load(text).final.run(X)
+
+
+def test_compile_continues_the_trace_from_tf_into_xla(ops):
+    case = ops.case("tf.LeakyRelu", [X], np.where(X > 0, X, X / 4), {"alpha": 0.25})
+    trace = hv.load(ops.write([case])[0]).compile()
+    assert trace.steps[0].name == "legalize-tf"
+    assert "fusion" in {node.op for node in trace.final.nodes}
+    ops.compare([case], trace.final.run(X))
+
+
+@pytest.mark.parametrize("folder", ["2021-08_after_seed", "2024-04"])
+def test_upstreams_functions_lower_or_say_why_not(corpus, folder):
+    path = corpus / "tf" / folder / "legalize-tf.mlir"
+    whole = hv.load(path)
+    wanted = ("leaky_relu", "argm", "conv_simple", "matmul_", "biasAdd", "relu", "mean", "concat_v2", "transpose_2d")
+    names = [name for name in hv.entries(path) if name.startswith(wanted)]
+    assert len(names) > 20
+    for name in names:
+        trace = hv.Trace(whole.record.reopen(name)).apply("legalize-tf")
+        left = {node.name for node in trace.final.nodes if node.op.startswith("tf.")}
+        assert left == {refusal.node.name for refusal in trace.steps[0].declined}
+        assert not (left and name.startswith(("leaky_relu", "argm", "conv_simple")))

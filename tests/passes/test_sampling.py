@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+import hlo_viz as hv
+
+PROBABILITIES = np.array([[0.1, 0.2, 0.7, 0], [0.25, 0.25, 0.25, 0.25]])
+with np.errstate(divide="ignore"):
+    LOGITS = (np.log(PROBABILITIES) + 3).astype(np.float32)
+DRAWS = 20_000
+
+
+def sampler(ops, op, logits, samples, *seed, shapes="static", **attrs):
+    result = np.zeros((len(logits), samples), np.int64)
+    return hv.load(ops.write([ops.case(op, [logits, samples, *seed], result, attrs)], shapes)[0]).apply("legalize-tf")
+
+
+def assert_distributed(draws, probabilities):
+    frequencies = np.bincount(draws, minlength=4) / len(draws)
+    four_sigma = 4 * np.sqrt(probabilities * (1 - probabilities) / len(draws))
+    assert (abs(frequencies - probabilities) <= four_sigma).all()
+
+
+@pytest.mark.parametrize("shapes", ["static", "batch"])
+def test_samples_follow_the_logits(ops, shapes):
+    (draws,) = sampler(ops, "tf.Multinomial", LOGITS, DRAWS, shapes=shapes, seed=1, seed2=2).final.run(LOGITS)
+    assert (draws.shape, draws.dtype) == ((2, DRAWS), np.int64)
+    for row, probabilities in zip(draws, PROBABILITIES):
+        assert_distributed(row, probabilities)
+
+
+def test_a_single_sample_is_one_argmax_and_a_reshape(ops):
+    logits = np.tile(LOGITS[0], (DRAWS, 1))
+    final = sampler(ops, "tf.Multinomial", logits, 1).final
+    assert ops.names(final).count("stablehlo.reduce") == ops.names(final).count("stablehlo.reshape") == 1
+    assert_distributed(final.run(logits)[0][:, 0], PROBABILITIES[0])
+
+
+def test_the_stateless_op_is_a_function_of_both_halves_of_its_seed(ops):
+    final = sampler(ops, "tf.StatelessMultinomial", LOGITS, DRAWS, np.zeros(2, np.int32)).final
+    first, again, *others = (final.run(LOGITS, np.array(s, np.int32))[0] for s in ([1, 2], [1, 2], [1, 3], [-2, 2]))
+    np.testing.assert_array_equal(first, again)
+    assert_distributed(first[0], PROBABILITIES[0])
+    for other in others:
+        assert np.mean(first[1] == other[1]) == pytest.approx(0.25, abs=0.02)
+
+
+def test_the_form_of_argmax_is_the_one_chosen(ops):
+    text, _ = ops.write([ops.case("tf.Multinomial", [LOGITS, 5], np.zeros((2, 5), np.int32), {"seed": 7})])
+    one, two = (hv.load(text).apply(hv.passes.legalize_tf(argmax=form)).final for form in ("one-pass", "two-pass"))
+    assert [ops.names(module).count("stablehlo.reduce") for module in (one, two)] == [1, 2]
+    np.testing.assert_array_equal(one.run(LOGITS), two.run(LOGITS))
