@@ -138,7 +138,7 @@ def _read_literal(text: str, type_: Type | None) -> np.ndarray | None:
 
 def _read_bytes(data: bytes, dtype: np.dtype[Any], size: int) -> np.ndarray:
     raw = np.frombuffer(data, np.uint8)
-    if dtype == bool:
+    if dtype.kind == "b":
         packed = len(data) == (size + 7) // 8
         return (np.unpackbits(raw, count=size, bitorder="little") if packed else raw).astype(bool)
     if dtype.name in ("int2", "uint2", "int4", "uint4"):

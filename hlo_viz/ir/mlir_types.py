@@ -21,7 +21,7 @@ def _spelling(dtype: str) -> str:
 _SPELLINGS = {dtype: _spelling(dtype) for dtype in NUMPY_DTYPES}
 _DTYPES = {spelling: dtype for dtype, spelling in _SPELLINGS.items()}
 _TENSOR = re.compile(r"tensor<\s*(\*\s*x|(?:(?:\d{1,19}|\?)\s*x\s*)*+)(.+)>", re.DOTALL)
-_OTHER_ELEMENT = re.compile(r"[su]?i\d+|t?f\d+(?:E\w+)?|index|(?:complex|vector)<.+>|!.+", re.DOTALL)
+_OTHER_ELEMENT = re.compile(r"[su]?i\d+|tf32|f80|f128|f\dE\w+|index|(?:complex|vector)<.+>|!.+", re.DOTALL)
 _BOUNDS = re.compile(r"#(?:stablehlo|mhlo)\.(?:bounds<|type_extensions<bounds = \[)([\d?, -]*)\]?>")
 
 

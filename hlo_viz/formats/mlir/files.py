@@ -104,7 +104,9 @@ def _read(module: Module, entry: str, whole: bool) -> tuple[Program, list[str]]:
             kept |= set() if name in kept else _read_reachable(reader, module, name)
         except TextError as error:
             notes.append(f"@{name} is left out: {error}")
-    notes += [f"The text is cut short at line {line}, inside @{name}." for name, line in reader.cut_short.items()]
+    if reader.cut_short or module.is_cut_short:
+        inside = reader.cut_short and f", inside @{reader.cut_short}"
+        notes.append(f"The text is cut short at line {module.scanner.last_line}{inside}.")
     program = assemble(module, reader, [name for name in module.functions if name in kept], entry)
     return _resolve_doubts(program, reader), notes
 

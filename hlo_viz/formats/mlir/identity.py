@@ -56,6 +56,8 @@ def pair_by_structure(before: Program, after: Program, known: Pairs, *, loosely:
 def _corresponding_bodies(before: Program, after: Program, pairs: Pairs) -> Iterator[tuple[Body, Body]]:
     """Functions by name, then the regions of each op that has been paired by the time its body is left."""
     bodies = [(b, before.bodies[n]) for n, b in after.bodies.items() if b.kind == "function" and n in before.bodies]
+    if after.entry not in before.bodies and before.entry not in after.bodies:
+        bodies.append((after.main, before.main))  # It was renamed.
     for new, old in bodies:
         yield new, old
         for instr in new.instrs:

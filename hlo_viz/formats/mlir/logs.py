@@ -147,7 +147,8 @@ def _advance(states: list[_State], pass_name: str, shell: Module | None, printed
             state.shell = shell
             state.functions |= {name: each for name, each in printed.items() if name not in state.functions}
     last = states[-1]
-    functions = dict(printed) if shell else {**last.functions, **printed}
+    # A pass on a function cannot add one, so a stranger in a module of one function is that one, renamed.
+    functions = dict(printed) if shell or len(last.functions) == 1 else {**last.functions, **printed}
     old, new = ({name: each.fingerprint for name, each in side.items()} for side in (last.functions, functions))
     if old == new and (not shell or not last.shell or shell.attrs == last.shell.attrs):
         return

@@ -11,6 +11,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.mlir.assemble import read_printed
 from hlo_viz.formats.mlir.identity import carry_over, pair_by_structure, pair_by_tags
 from hlo_viz.formats.mlir.names import Names
+from hlo_viz.formats.mlir.scanner import describe
 from hlo_viz.formats.mlir.writer import write_generic
 from hlo_viz.ir.mlir_lexis import STRING, split, unquote
 from hlo_viz.ir.program import Instr, Program
@@ -89,7 +90,7 @@ def _ask(program: Program, pipeline: str) -> tuple[str, str]:
             raise
         message, instr = str(error)[where.end() :], program.instrs.get(where[1])
         if instr:
-            message += f" (at {instr.name}{f', from {instr.source}' if instr.source else ''})"
+            message += f", at %{instr.name}" + (f" ({describe(instr.source)})" if instr.source else "")
             types = [*instr.types, *map(program.type_of, instr.operands)]
             if any(isinstance(type_, Tensor) and type_.shape is None for type_ in types):
                 message += ". StableHLO has no unranked types: give the function's arguments a rank first"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hlo_viz.formats.mlir.locations import Place
@@ -71,6 +71,7 @@ class Module:
     """The hexadecimal bytes behind each `dense_resource`."""
     is_implicit: bool = False
     """Whether the text has no `module` around the functions."""
+    is_cut_short: bool = False
     is_fragment: bool = False
     """Whether the text is ops with no function around them."""
     places: dict[str, Place] = field(default_factory=dict)
@@ -101,41 +102,75 @@ def read_argument(scanner: Scanner) -> Argument:
 
 def outline(scanner: Scanner, *, first_only: bool = False) -> list[Module]:
     """Each module that defines a function. `first_only` ignores what follows the first op, as in a log."""
-    resources: dict[str, str] = {}
-    open_modules = [(Module(scanner, resources=resources, is_implicit=True), False)]
-    modules = [open_modules[0][0]]
+    nest = _Nest(scanner)
     done = False
     while not scanner.at_end:
-        module, is_generic = open_modules[-1]
-        if _read_definition(scanner, resources):
-            continue
-        if done:
-            break
-        if scanner.peek("}"):
-            if len(open_modules) == 1:
-                # A function that was pasted from a module often brings the module's brace along.
-                scanner.expect("}")
+        start = scanner.position
+        try:
+            if _read_definition(scanner, nest.resources):
                 continue
-            _close_module(scanner, module, is_generic)
-            open_modules.pop()
+            if done:
+                break
+            nest.read_statement()
+        except TextError as error:
+            if not nest.latest:
+                raise
+            if _skip_to_function(scanner, start + 1) or not scanner.is_cut_at(error):
+                nest.latest.error = nest.latest.error or error
+            else:
+                nest.is_cut_short = True
+        done = first_only and len(nest.open) == 1
+    for module in nest.modules:
+        module.is_cut_short = nest.is_cut_short or len(nest.open) > 1
+    return [module for module in nest.modules if any(function.is_defined for function in module.functions.values())]
+
+
+class _Nest:
+    """The modules so far, and those that are open at the cursor."""
+
+    def __init__(self, scanner: Scanner) -> None:
+        self.scanner = scanner
+        self.resources: dict[str, str] = {}
+        self.modules = [Module(scanner, resources=self.resources, is_implicit=True)]
+        self.open = [(self.modules[0], False)]
+        """Each with whether it is in generic form."""
+        self.latest: Function | None = None
+        """The function that takes the blame for stray text after it, as when a brace too many ends it early."""
+        self.is_cut_short = False
+
+    def read_statement(self) -> None:
+        scanner, (module, is_generic) = self.scanner, self.open[-1]
+        if scanner.accept("}"):
+            # Outside any module, this is the brace of the one that a function was pasted from.
+            if len(self.open) > 1:
+                _close_module(scanner, *self.open.pop())
         elif (generic := scanner.match(_GENERIC_MODULE)) or scanner.match(_MODULE):
-            modules.append(Module(scanner, _open_module(scanner, generic is not None), resources=resources))
-            open_modules.append((modules[-1], generic is not None))
+            self.modules.append(Module(scanner, _open_module(scanner, generic is not None), resources=self.resources))
+            self.open.append((self.modules[-1], generic is not None))
         elif function := _read_function(scanner):
+            if function.error and self.latest and scanner.is_cut_at(function.error):
+                raise function.error
             if function.name in module.functions:
                 # Functions pasted together from several tests may share a name.
-                modules.append(Module(scanner, module.attrs, others=module.others, resources=resources))
-                module = modules[-1]
-                open_modules[-1] = (module, is_generic)
-            module.functions[function.name] = function
-        elif scanner.peek(("%", '"')) and len(modules) == 1 and not _ANY_FUNCTION.search(scanner.text):
+                module = replace(module, functions={})
+                self.modules.append(module)
+                self.open[-1] = (module, is_generic)
+            self.latest = module.functions[function.name] = function
+            scanner.location()
+        elif self.latest and scanner.peek(("%", "return", "func.return")):
+            raise scanner.error(f"this op is outside any function: @{self.latest.name} has a '}}' too many")
+        elif scanner.peek(("%", '"')) and len(self.modules) == 1 and not _ANY_FUNCTION.search(scanner.text):
             module.functions["main"] = Function("main", scanner.position, body=scanner.position)
             module.is_fragment = True
-            break
+            scanner.seek(len(scanner.text))
         else:
             module.others.append(_read_other(scanner))
-        done = first_only and len(open_modules) == 1
-    return [module for module in modules if any(function.is_defined for function in module.functions.values())]
+
+
+def _skip_to_function(scanner: Scanner, start: int) -> bool:
+    following = _ANY_FUNCTION.search(scanner.text, start)
+    scanner.seek(following.start() if following else len(scanner.text))
+    return following is not None
 
 
 def _read_definition(scanner: Scanner, resources: dict[str, str]) -> bool:
@@ -167,7 +202,6 @@ def _open_module(scanner: Scanner, is_generic: bool) -> dict[str, str]:
 
 
 def _close_module(scanner: Scanner, module: Module, is_generic: bool) -> None:
-    scanner.expect("}")
     if is_generic:
         scanner.expect(")")
         module.attrs |= scanner.attributes()
@@ -197,11 +231,9 @@ def _read_function(scanner: Scanner) -> Function | None:
             _read_custom_header(scanner, function, header[2].strip())
         else:
             _read_generic_header(scanner, function)
-        scanner.location()
     except TextError as error:
         function.error = error
-        following = _ANY_FUNCTION.search(scanner.text, header.end())
-        scanner.seek(following.start() if following else len(scanner.text))
+        _skip_to_function(scanner, header.end())
     function.name = function.name or "unnamed"
     return function
 

@@ -17,12 +17,11 @@ from hlo_viz.formats.mlir.names import Names, as_value_name, region_name, stem_o
 from hlo_viz.formats.mlir.outline import VALUE, Argument, Function, Module, read_argument, read_dictionaries
 from hlo_viz.formats.mlir.scanner import Scanner, TextError
 from hlo_viz.formats.mlir.symbols import callees
+from hlo_viz.formats.mlir.value_types import ValueTypes
 from hlo_viz.formats.mlir.verbatim import UNKNOWN, read_verbatim
-from hlo_viz.ir.mlir_attributes import decode_literal
 from hlo_viz.ir.mlir_lexis import STRING, unquote
-from hlo_viz.ir.mlir_types import write_type
 from hlo_viz.ir.program import NO_ATTRS, Body, Instr, Ref, Source
-from hlo_viz.ir.types import Tensor, Type
+from hlo_viz.ir.types import Type
 
 MAX_RESULTS = 100_000
 BLOCK = "builtin.block"
@@ -31,7 +30,7 @@ SUCCESSORS = "successors"
 
 _RESULT = re.compile(rf"({VALUE})(?::(\d{{1,9}}))?")
 _HEAD = re.compile(
-    rf"(?:({VALUE}(?::\d+)?(?:\s*,\s*{VALUE}(?::\d+)?)*)\s*=\s*)?(?:({STRING})\s*\(([^()]*)\)|([A-Za-z_][\w$.]*))"
+    rf"(?:({VALUE}(?::\d+)?(?:\s*,\s*{VALUE}(?::\d+)?)*)\s*=\s*)?(?:({STRING})\s*\(([^()]*)\)?|([A-Za-z_][\w$.]*))"
 )
 _USE = re.compile(rf"({VALUE})(?:#(\d{{1,9}}))?")
 _LABEL = re.compile(r"\^[\w$.\-]+")
@@ -66,12 +65,11 @@ class Reader:
         self.tags: dict[str, str] = {}
         self.doubts: dict[str, Doubt] = {}
         """The instructions that were kept verbatim."""
-        self.cut_short: dict[str, int] = {}
-        """The line at which the text ends inside a function."""
+        self.cut_short = ""
+        """The function inside which the text ends."""
         self._names, self._region_names = Names(), Names(functions)
         self._values: dict[str, tuple[Ref, ...]] = {}
-        self._types: dict[str, Sequence[Type]] = {}
-        self._guessed: set[str] = set()
+        self._types = ValueTypes()
         self._tails: dict[tuple[str, str], tuple[Draft, tuple[str, ...]]] = {}
         self._open: list[_Block] = []
         self._regions: dict[str, _Block] = {}
@@ -92,14 +90,14 @@ class Reader:
         except TextError as error:
             if function.end is not None or not self._ends_early(block, error):
                 raise
-            if not self.module.is_fragment:
-                self.cut_short[function.name] = self.scanner.error("", len(self.scanner.text)).line
-            else:
+            if module.is_fragment:
                 self._return_unused(block)
+            else:
+                self.cut_short = function.name
         attrs = dict(function.attrs)
         for index, entries in enumerate(read_dictionaries(attrs.pop("arg_attrs", "[]"))[: len(block.params)]):
             block.instrs[index] = block.instrs[index]._replace(attrs=entries or NO_ATTRS)
-        if self._returns_as_declared(block, function):
+        if self.cut_short != function.name and self._returns_as_declared(block, function):
             attrs.pop("function_type", None)
         self.bodies[function.name] = self._finish(block, attrs)
         owners = [block]
@@ -113,9 +111,7 @@ class Reader:
         scanner = self.scanner
         if self.module.is_fragment:
             return scanner.at_end and "expected an op" in str(error)
-        on_last_line = error.line == scanner.error("", len(scanner.text)).line
-        unclosed = "closing" in str(error) and not scanner.text.rstrip().endswith("}")
-        return len(block.instrs) > len(block.params) and (on_last_line or unclosed)
+        return scanner.is_cut_at(error) and (len(block.instrs) > len(block.params) or bool(self.bodies))
 
     def _return_unused(self, block: _Block) -> None:
         if block.instrs[-1].op != "func.return":
@@ -131,24 +127,17 @@ class Reader:
             if function.end is not None and (last is None or last.types):
                 raise self.scanner.error(f"the function @{function.name} does not end with a return", function.end)
             return False
-        if self.printed or "function_type" not in function.attrs:
-            return True
-        _, declared = self.scanner.located(Scanner(function.attrs["function_type"]).function_type)
-        returned = [self.type_of(ref) for ref in last.operands]
-        if len(declared) != len(returned) or any(map(_differ, declared, returned)):
-            said, does = (", ".join(map(write_type, types)) for types in (declared, returned))
-            position = self.scanner.text.rfind("return", 0, function.end)
-            raise self.scanner.error(f"@{function.name} is declared to return ({said}) but returns ({does})", position)
+        if not self.printed and "function_type" in function.attrs:
+            self._types.check_return(self.scanner, function, last)
         return True
 
     def _finish(self, block: _Block, function_attrs: dict[str, str] | None) -> Body:
-        instrs = block.instrs
-        if self._guessed:
-            instrs = [i._replace(types=tuple(self._types[i.name])) if i.name in self._guessed else i for i in instrs]
+        instrs = self._types.corrected(block.instrs)
         root = instrs[-1].name if instrs and not instrs[-1].types else ""
         if function_attrs is None:
             return Body(block.name, tuple(instrs), tuple(block.params), root, "region")
-        root = "" if block.name in self.cut_short and instrs[-1].op != "func.return" else root
+        if root and block.name == self.cut_short and instrs[-1].op != "func.return":
+            root = ""
         return Body(block.name, tuple(instrs), tuple(block.params), root, "function", function_attrs)
 
     def _read_block(self, block: _Block, arguments: Sequence[Argument]) -> None:
@@ -178,9 +167,9 @@ class Reader:
         if self.printed:
             wanted = "" if len(self._open) > 1 else as_value_name(place.scope) if place.scope else f"arg{index}"
         name = self._names.claim(wanted, "argument")
-        self._types[name] = (argument.type,)
+        self._types.of[name] = (argument.type,)
         if argument.type is UNKNOWN:
-            self._guessed.add(name)
+            self._types.guessed.add(name)
         if place.tag:
             self.tags[name] = place.tag
         self._define(block, f"%{argument.name}", (Ref(name),), argument.position)
@@ -222,8 +211,8 @@ class Reader:
         else:
             location, called = self._read_generic(draft, head)
         if not self.printed:
-            self._check(draft, start)
-        types = self._types[name] = tuple(draft.types)
+            self._types.check(scanner, draft, start)
+        types = self._types.of[name] = tuple(draft.types)
         first = 0
         for value, count in results:
             refs = (Ref(name, first),) if count == 1 else tuple(Ref(name, first + i) for i in range(count))
@@ -283,7 +272,7 @@ class Reader:
                 read_verbatim(self, draft, start)
             except TextError as error:
                 raise doubt or error from None
-            self._guessed.add(draft.name)
+            self._types.guessed.add(draft.name)
             self.doubts[draft.name] = Doubt(start, doubt)
         return scanner.location(), self._settle_attributes(draft)
 
@@ -300,26 +289,6 @@ class Reader:
         if resource and (data := self.module.resources.get(unquote(resource[1]))) is not None:
             attrs["value"] = f'dense<"0x{data}">{attrs["value"][resource.end() :]}'
         return callees(attrs, self.functions)
-
-    def _check(self, draft: Draft, position: int) -> None:
-        scanner = self.scanner
-        if draft.result_count and draft.result_count != len(draft.types):
-            counts = f"{len(draft.types)} result types but names {draft.result_count}"
-            raise scanner.error(f"{draft.op} has {counts}", position)
-        if (literal := draft.attrs.get("value", "")).startswith("dense<") and not literal.startswith('dense<"'):
-            scanner.located(decode_literal, literal, position=position)
-        if draft.operand_types is None:
-            return
-        if len(draft.operand_types) != len(draft.operands):
-            counts = f"{len(draft.operands)} operands but {len(draft.operand_types)} operand types"
-            raise scanner.error(f"{draft.op} has {counts}", position)
-        for number, (ref, stated) in enumerate(zip(draft.operands, draft.operand_types), 1):
-            types = self._types[ref.name]
-            if ref.name in self._guessed:
-                self._types[ref.name] = (*types[: ref.result], stated, *types[ref.result + 1 :])
-            elif _differ(types[ref.result], stated):
-                clash = f"is {write_type(types[ref.result])} but is used as {write_type(stated)}"
-                raise scanner.error(f"operand {number} of {draft.op} {clash}", position)
 
     def use(self) -> Ref:
         use = self.scanner.require(_USE, "a value such as %0")
@@ -338,7 +307,7 @@ class Reader:
         return value in self._values
 
     def type_of(self, ref: Ref) -> Type:
-        return self._types[ref.name][ref.result]
+        return self._types.of[ref.name][ref.result]
 
     def _new_region(self, owner: Draft) -> _Block:
         block = _Block(self._region_names.claim(region_name(owner.name, owner.op, len(owner.regions))))
@@ -369,10 +338,3 @@ class Reader:
             applied,
             Instr(fresh("return"), f"{owner.op.partition('.')[0]}.return", (Ref(applied.name),), (), source=source),
         ]
-
-
-def _differ(a: Type, b: Type) -> bool:
-    """Whether two types are certainly not the same. Those of other dialects have more than one spelling."""
-    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
-        return isinstance(a, Tensor) != isinstance(b, Tensor) and UNKNOWN not in (a, b)
-    return a.shape != b.shape or (a.dtype != b.dtype and "!" not in (a.dtype[0], b.dtype[0]))

@@ -10,6 +10,7 @@ from typing import TypeVar
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.mlir_lexis import STRING, SYMBOL, item_end, read_entries, unquote
 from hlo_viz.ir.mlir_types import read_type
+from hlo_viz.ir.program import Source
 from hlo_viz.ir.types import Type
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ _TERM_HEAD = re.compile(rf"{STRING}|{SYMBOL}|-?\d[\w.]*(?:[-+]\d+)?|[#!]?[A-Za-z
 _TYPE_HEAD = re.compile(r"!?[A-Za-z_][\w$.]*")
 _SYMBOL = re.compile(SYMBOL)
 _ALIAS_USE = re.compile(rf"{STRING}|[#!][\w$.\-]++(?!<)")
+_STATEMENT_STARTS = ("%", '"', "}", "return", "func.return")
 _MOST_ALIAS_GROWTH = 1 << 20
 
 
@@ -35,6 +37,10 @@ class TextError(HloVizError):
     def __init__(self, message: str, line: int = 0) -> None:
         super().__init__(message)
         self.line = line
+
+
+def describe(place: Source) -> str:
+    return f"line {place.line}" if place.file == PASTED else f"{place.file}, line {place.line}"
 
 
 class Scanner:
@@ -75,11 +81,22 @@ class Scanner:
         start = self.text.rfind("\n", 0, position) + 1
         excerpt = self.text[start : start + 400].partition("\n")[0].strip()[:160]
         line = self.line_at(position)
-        place = f"line {line}" if self.file == PASTED else f"{self.file}, line {line}"
-        return TextError(f"{place}: {cause}, in `{excerpt}`", line)
+        return TextError(f"{describe(Source(self.file, line))}: {cause}, in `{excerpt}`", line)
+
+    @cached_property
+    def last_line(self) -> int:
+        return self.line_at(len(self.text.rstrip()))
+
+    def is_cut_at(self, error: TextError) -> bool:
+        """Whether the error says no more than that the text stops there."""
+        unclosed = "closing" in str(error) and not self.text.rstrip().endswith("}")
+        return error.line == self.last_line or unclosed
 
     def unexpected(self, wanted: str) -> TextError:
         found = self.text[self.position : self.position + 24].split()
+        end_of_previous = len(self.text[: self.position].rstrip())
+        if wanted == "':'" and self.text.startswith("\n", end_of_previous) and self.peek(_STATEMENT_STARTS):
+            return self.error("expected ':' and the op's types", end_of_previous - 1)
         return self.error(f"expected {wanted} but " + (f"found '{found[0]}'" if found else "the text ends"))
 
     def peek(self, token: str | tuple[str, ...]) -> bool:
@@ -195,7 +212,10 @@ class Scanner:
         start = self.position
         if not self.peek("{"):
             return {}
-        return self.located(read_entries, self.take(self._bracket_end(start))[1:-1], position=start)
+        text = self.take(self._bracket_end(start))[1:-1]
+        if "%" in text and "%" in re.sub(STRING, "", text):
+            raise self.error("the attributes run on into the next op, for want of a '}'", start)
+        return self.located(read_entries, text, position=start)
 
     def properties(self) -> dict[str, str]:
         if not self.accept("<"):

@@ -42,7 +42,7 @@ class _Writer:
 
     def module(self) -> str:
         program = self.program
-        name = f" @{identifier(program.name)}" if program.name != program.entry else ""
+        name = f" @{identifier(program.name)}" if program.name != program.entry or not self.readable else ""
         lines = [f"module{name}{_dictionary(program.attrs, ' attributes')} {{"]
         lines += [f"  {program.preamble}"] if program.preamble else []
         lines += [self._function(body) for body in program.bodies.values() if body.kind == "function"]
@@ -57,9 +57,11 @@ class _Writer:
     def _function(self, body: Body) -> str:
         attrs = dict(body.attrs)
         op, visibility = attrs.pop(FUNCTION_OP, "func.func"), unquote(attrs.pop("sym_visibility", ""))
-        inputs, outputs = [], [self.program.type_of(ref) for ref in body.outputs]
+        inputs: list[Type] = []
+        outputs = [self.program.type_of(ref) for ref in body.outputs]
         if "function_type" in attrs:
-            inputs, outputs = Scanner(attrs.pop("function_type")).function_type()
+            inputs, declared = Scanner(attrs.pop("function_type")).function_type()
+            outputs = outputs if body.root and body.by_name[body.root].op == "func.return" else declared
         arguments = _annotated(inputs, attrs.pop("arg_attrs", "[]"))
         if body.instrs:
             arguments = [self.argument(name, with_attributes=True) for name in body.params]

@@ -174,7 +174,7 @@ class _Subgraph:
             attrs["tfl.is_variable"] = "unit"
         if tensor.sparsity:
             op, attrs = "tfl.pseudo_sparse_const", {"compressed_data": encode_literal(np.frombuffer(data, np.uint8))}
-        elif stored.dtype not in NUMPY_DTYPES or getattr(tensor, "externalBuffer", 0):
+        elif stored.dtype not in NUMPY_DTYPES or vars(tensor).get("externalBuffer"):
             attrs["value"] = f"dense_resource<__elided__> : {write_type(stored)}"
         else:
             attrs["value"] = encode_literal(_elements(data, stored))

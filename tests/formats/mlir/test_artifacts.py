@@ -1,0 +1,42 @@
+import io
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jaxlib.mlir import ir
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import mlir
+from hlo_viz.jaxlib_api import mlir_context
+
+
+@pytest.fixture(scope="module")
+def exported():
+    return jax.export.export(jax.jit(jnp.sin))(np.ones(3, np.float32))
+
+
+def test_an_export_gives_its_function_and_not_its_vjp(exported):
+    for data in (bytes(exported.serialize(vjp_order=1)), exported.mlir_module_serialized):
+        assert mlir.is_bytecode(data)
+        ops = [instr.op for instr in mlir.load_bytes(data).final.program.instrs.values()]
+        assert ops == ["argument", "stablehlo.sine", "func.return"]
+
+
+def test_plain_bytecode_loses_nothing(forms, meaning):
+    stream = io.BytesIO()
+    ir.Module.parse(forms, mlir_context()).operation.write_bytecode(stream)
+    record = mlir.load_bytes(stream.getvalue())
+    assert meaning(mlir.write(record.final.program)) == meaning(forms)
+    assert record.reopen("a helper").final.program.entry == "a helper"
+
+
+def test_bytecode_cut_short_is_an_error(exported):
+    with pytest.raises(HloVizError, match="cut short"):
+        mlir.load_bytes(exported.mlir_module_serialized[:60])
+
+
+def test_other_data_is_not_bytecode():
+    assert not mlir.is_bytecode(b"module {}")
+    with pytest.raises(HloVizError, match="neither MLIR bytecode"):
+        mlir.load_bytes(b"\0" * 64)
