@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from hlo_viz.analysis.expressions import count, expression, listed, mention, op_name
+from hlo_viz.analysis.expressions import constant_text, count, expression, listed, mention, op_name
 from hlo_viz.analysis.matching.signatures import attributes, same_attributes, same_shapes
-from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.ops import is_constant, opcode
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, leaves
@@ -109,6 +109,10 @@ def _edited(change: _Change) -> str:
     old = change.before.instrs.get(new.name)
     if old is None or old.op != new.op:
         return f"changed {mention(new)}{more}"
+    if is_constant(new) and old.types == new.types:
+        values = constant_text(change.before, old), constant_text(change.after, new)
+        if values[0] != values[1]:
+            return f"changed {mention(new)} from {values[0]} to {values[1]}{more}"
     if old.operands != new.operands and old.types == new.types and same_attributes(old, new):
         first = expression(change.before, old.name, (old.name, *change.rewrite.removed))
         second = expression(change.after, new.name, (new.name, *change.rewrite.added))

@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
+from hlo_viz.analysis.matching.places import Flow, Place
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.literals import constant_value
 from hlo_viz.ir.ops import is_constant, opcode
@@ -14,25 +15,38 @@ from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
 
 _MAX_DEPTH = 3
+_MAX_LENGTH = 56
 _MAX_OPERANDS = 4
 _MAX_ELEMENTS = 4
 _MAX_LISTED = 4
 _MAX_DECODED = 4096
 
 
-def expression(program: Program, name: str, inside: Container[str], depth: int = _MAX_DEPTH) -> str:
-    """Spells out the instructions that are `inside`, to a small depth, and names the rest."""
+def expression(program: Program, name: str, inside: Container[str]) -> str:
+    """Spells out the instructions that are `inside`, as deep as fits in a caption, and names the rest."""
     instr = program.instrs[name]
-    is_subject = depth == _MAX_DEPTH and name in inside and not is_constant(instr)
-    if not is_subject and (value := _constant_text(program, instr)) is not None:
-        return value
-    if name not in inside or opcode(instr.op) == "parameter":
-        return label(instr)
-    if depth == 0:
-        return "…"
-    operands = [expression(program, ref.name, inside, depth - 1) for ref in instr.operands[:_MAX_OPERANDS]]
+    if name not in inside or not instr.operands:
+        return _operand(program, instr, inside, 1)
+    texts = (_call(program, instr, inside, depth) for depth in range(_MAX_DEPTH, 1, -1))
+    return next((text for text in texts if len(text) <= _MAX_LENGTH), None) or _call(program, instr, inside, 1)
+
+
+def _call(program: Program, instr: Instr, inside: Container[str], depth: int) -> str:
+    operands = [
+        _operand(program, program.instrs[name], inside, depth - 1) for name, _ in instr.operands[:_MAX_OPERANDS]
+    ]
     more = ", …" if len(instr.operands) > _MAX_OPERANDS else ""
     return f"{op_name(instr)}({', '.join(operands)}{more})"
+
+
+def _operand(program: Program, instr: Instr, inside: Container[str], depth: int) -> str:
+    if instr.op == "parameter" and (passed := Flow(program).unwrap(Place(instr))):
+        instr, inside = passed.instr, ()  # A fusion's parameter goes by what the fusion is given.
+    if (value := constant_text(program, instr)) is not None:
+        return value
+    if instr.name not in inside or opcode(instr.op) == "parameter":
+        return label(instr)
+    return _call(program, instr, inside, depth) if depth else "…"
 
 
 def op_name(instr: Instr) -> str:
@@ -69,13 +83,16 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
 
 
-def _constant_text(program: Program, instr: Instr) -> str | None:
+def constant_text(program: Program, instr: Instr) -> str | None:
+    """The value of a constant or of a broadcast of one, if it is short; else its type."""
     if opcode(instr.op) == "broadcast" and instr.operands:
         instr = program.instrs[instr.operands[0].name]
     if not is_constant(instr):
         return None
     unread = f"constant {instr.type}"
-    if not isinstance(instr.type, Tensor) or (instr.type.size or 0) > _MAX_DECODED:
+    if not isinstance(instr.type, Tensor):
+        return instr.attrs["value"].partition(" :")[0][:_MAX_LENGTH]
+    if (instr.type.size or 0) > _MAX_DECODED:
         return unread
     try:
         value = constant_value(instr)

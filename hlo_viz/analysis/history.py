@@ -40,8 +40,9 @@ class History:
     """What it is in the final program; empty if it died."""
 
     def __str__(self) -> str:
-        start = f"starts as {self.origin}" if self.origin else "is made by a pass"
-        lines = [f"{self.node} {start}" + (f", at {self.source}" if self.source else "")]
+        place = f"comes from {self.source}" if self.source else "has no source position"
+        start = f"In the initial program it is {self.origin}." if self.origin else "A pass made it."
+        lines = [f"{self.node} {place}. {start}"]
         width = max((len(event.name) for event in self.events), default=0)
         lines += [f"{event.step:>4}  {event.name:<{width}}  {event.what}" for event in self.events]
         return "\n".join([*lines, f"It ends as {listed(self.end)}." if self.end else "It is not in the final program."])
@@ -226,12 +227,15 @@ def _happened(step: StepRecord, old: str, news: tuple[str, ...]) -> str:
 
 def _replacing(step: StepRecord, old: str, new: str) -> str:
     changes, after = step_diff(step), step.after.program
-    if after.instrs[new].op == "fusion" and changes.forward.of(old):
-        return f"fused into {new}"
+    if changes.forward.of(old):
+        is_export = step.before.program.syntax != after.syntax
+        return f"exported as {new}" if is_export else f"fused into {new}"
     if opcode(step.before.program.instrs[old].op) == "call" and new in changes.moved:
         return f"inlined; its result is {new}"
     if new not in changes.added:
         return f"replaced by the existing {mention(after.instrs[new])}"
+    if changes.replaced.get(old) != new and (rewrite := _remover(step, old)):
+        return f"rewritten, giving {new}: {describe(rewrite)}"
     return f"replaced by {new} = {expression(after, new, changes.added)}"
 
 

@@ -43,6 +43,7 @@ class Matcher(Matches):
         self._match_by(self._operands_key)
         self._settle_doubts()
         self._match_by(self._position_key, users_first=True)
+        self._match_copies()
         if not self.identity.trusted:
             for name in self.after.program.bodies.keys() & self.before.program.bodies.keys():
                 if name not in self.after.program.callers:
@@ -183,9 +184,7 @@ class Matcher(Matches):
                 continue
             for place in olds:
                 if place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr):
-                    self._match(place, candidate)
-                    self._follow(place, candidate)
-                    self._descend()
+                    self._take(place, candidate)
                     break
 
     def _match_by(self, key: Key, *, users_first: bool = False) -> None:
@@ -211,10 +210,26 @@ class Matcher(Matches):
             while stack and stack[-1].name in self._claimed:
                 stack.pop()
             if stack:
-                pair = Place(stack.pop()), Place(new)
-                self._match(*pair)
-                self._follow(*pair)
-                self._descend()
+                self._take(Place(stack.pop()), Place(new))
+
+    def _match_copies(self) -> None:
+        """An op that was fused more than once has been claimed by its first copy."""
+        news = [
+            new
+            for name, new in self.identity.fresh.items()
+            if name not in self.found and new.scope and _is_keyed(new) and not self.is_exact(name)
+        ]
+        news = [new for new in news if self.after.fusion_of(self.after.body_of[new.name])]
+        claimed = (self.before.instrs[name] for name in sorted(self._claimed)) if news else ()
+        originals = {(self._operands_key(old, False), old.scope): old for old in claimed if old.operands}
+        for new in news:
+            if self._is_open(new.name) and (old := originals.get((self._operands_key(new, True), new.scope))):
+                self._take(Place(old), Place(new))
+
+    def _take(self, old: Place, new: Place) -> None:
+        self._match(old, new)
+        self._follow(old, new)
+        self._descend()
 
     def _signature(self, instr: Instr) -> Hashable:
         return signature(instr, with_attributes=not self.translated)

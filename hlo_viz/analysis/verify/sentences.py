@@ -69,7 +69,7 @@ def failing_input(arguments: Flat) -> str:
 
 def agreement(run: Run) -> str:
     if "same" not in run.marks:
-        return "Nothing was verified." if "unchecked" in run.marks else "No step changed the result."
+        return "Nothing was verified." if "unchecked" in run.marks else "Both ends of the trace give one result."
     how = "bit for bit" if run.exact else "to within rounding"
     on = f"on {count(run.made_up, 'made-up input')}" if run.made_up else "on these arguments"
     end = "the executable" if run.has_executable else "the final program"
@@ -78,7 +78,8 @@ def agreement(run: Run) -> str:
     elif "skipped" in run.marks:
         claim = f"The initial program and {end} agree {how}, {on}. The steps between them were not run one by one."
     else:
-        claim = f"Every step kept the result {how}, from the initial program to {end}, {on}."
+        steps = "Every step that can be checked" if "reference" in run.marks else "Every step"
+        claim = f"{steps} kept the result {how}, from the initial program to {end}, {on}."
     notes = [claim]
     if not run.has_executable:
         notes.append("The trace does not end in an executable, so code generation is no part of this.")
