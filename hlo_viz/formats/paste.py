@@ -14,12 +14,15 @@ _FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)[^`\n]*+$", re.MULTILINE)
 _LOG_PREFIX = re.compile(
     r"^(?:[IWEF]\d{4} [\d:.]++ ++\d++|\d{4}-\d\d-\d\d [\d:.]++ [IWEF]) \S+?:\d++\] ?", re.MULTILINE
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*+m")
 _INDENTED = re.compile(r"\n*+[ \t]")
 
 
 def cleaned(text: str, is_ir: Callable[[str], bool]) -> str:
-    """Without a byte-order mark, CRs, Markdown around its code blocks, a logger's prefixes, or common indentation."""
+    """Without a byte-order mark, CRs, a terminal's colours, Markdown, a logger's prefixes or common indentation."""
     text = with_plain_newlines(text.removeprefix("\ufeff"))
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     if "\xa0" in text:
         text = re.sub(r'("(?:[^"\\\n]|\\.)*+")|\xa0', lambda match: match[1] or " ", text)
     if "```" in text or "~~~" in text:

@@ -40,6 +40,7 @@ PASTES = {
     "indented": lambda text: "\n" + textwrap.indent(text, "    "),
     "indented but for its first line": lambda text: textwrap.indent(text, "\t").lstrip(),
     "no-break spaces": lambda text: text.replace("  ", "\xa0\xa0"),
+    "colours": lambda text: text.replace("main", "\x1b[1;32mmain\x1b[0m"),
     "fence": lambda text: f"```\n{text}```",
     "fence with prose": lambda text: f"It fails (why?):\n\n```sh\nrun it\n```\n  ~~~mlir\n{text}  ~~~\nThanks {{\n",
     "fence never closed": lambda text: f"```hlo\n{text}",

@@ -26,7 +26,7 @@ from hlo_viz.ir.program import Body, Instr
 ASSIGNMENT = re.compile(rf"(ROOT\s++)?%?{NAME}{GAP}={GAP}", re.DOTALL)
 
 _TITLE = re.compile(rf"(?:ENTRY\s++)?%?({NAME}){GAP}", re.DOTALL)
-_PRINTED_TITLE = re.compile(rf"(?:ENTRY )?%?({NAME}) (?:\(.*\) -> .* )?\{{")
+_PRINTED_TITLE = re.compile(rf"(?:ENTRY )?%?({NAME}) (?:(?>\(.*\) -> ).* )?\{{")
 _ARROW = re.compile(rf"{GAP}->{GAP}", re.DOTALL)
 _TYPE = re.compile(rf"{ARRAY_TYPE}|b?\(")
 _OP = re.compile(rf"{GAP}[a-z][\w-]*+\s*+\(", re.DOTALL)

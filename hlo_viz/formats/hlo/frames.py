@@ -15,8 +15,8 @@ _TITLE = "FileNames|FunctionNames|FileLocations|StackFrames"
 TABLES = re.compile(rf"(?>(?:\s*+(?:{_TITLE})(?=\s)(?>(?:\s*+\d++\s*+(?:{STRING}|\{{[^{{}}]*+\}}))*))+)", re.DOTALL)
 
 _ROW = re.compile(rf"({_TITLE})|(\d{{1,18}})\s*({STRING}|\{{[^{{}}]*\}})", re.DOTALL)
-_NUMBERS = re.compile(r"(\w+)=(\d{1,18})")
-_FIELD = re.compile(rf"(\w++)\s*=\s*({STRING}|\d{{1,18}})", re.DOTALL)
+_NUMBERS = re.compile(r"\b(\w++)=(\d{1,18})")
+_FIELD = re.compile(rf"\b(\w++)\s*+=\s*({STRING}|\d{{1,18}})", re.DOTALL)
 
 
 @lru_cache(maxsize=8)

@@ -21,7 +21,7 @@ def _bracketed(depth: int) -> str:
 
 BRACKETED = _bracketed(MAX_BRACKETS)
 LAYOUT = r"\{[\d,\s]*+(?::(?>(?:[^{}]++|\{[^{}]*+\})*))?\}"
-ARRAY_TYPE = rf"\w++\[[^\]]*+\](?:\s*+{LAYOUT})?"
+ARRAY_TYPE = rf"\w++\[[^\[\]]*+\](?:\s*+{LAYOUT})?"
 
 # A value may hold spaces, as `literal=s32[] 1` does. It ends where the next instruction on the line begins.
 _VALUE = (

@@ -27,7 +27,7 @@ _HEAD = re.compile(
     rf"\s*+(?:ROOT\s++)?%?({NAME})\s*+=\s*+({ARRAY_TYPE}|b?\(.*?\))\s*+([a-z][\w-]*+)\s*+\((?:([^()]*+)\)(.*))?",
     re.DOTALL,
 )
-_ARRAY_SUFFIX = re.compile(rf"\[[^\]]*+\](?:\s*+{LAYOUT})?")
+_ARRAY_SUFFIX = re.compile(rf"\[[^\[\]]*+\](?:\s*+{LAYOUT})?")
 _INNERMOST_TUPLE = re.compile(r"(?<![\w-])b?\([^()]*+\)")
 _PARAMETER_NUMBER = re.compile(r"\d{1,9}")
 _LONGEST_CHECKED_LITERAL = 200
@@ -107,8 +107,10 @@ class Instructions(dict[str, Instr]):
         attrs, end = read_attributes(rest, 0)
         if rest[end:].strip():
             raise Malformed(f"expected `, key=value` after the operands, not `{rest[end:].strip()[:60]}`")
+        if "/*" in rest:
+            attrs = {key: without_comments(value) for key, value in attrs.items()}
         if op == "constant":
-            attrs = {"value": _checked_literal(inside.strip(), type_), **attrs}
+            attrs = {"value": _checked_literal(without_comments(inside).strip(), type_), **attrs}
         elif op == "parameter":
             if not _PARAMETER_NUMBER.fullmatch(inside.strip()):
                 raise Malformed(f"a parameter takes its number, as in `parameter(0)`, not `{inside[:40]}`")

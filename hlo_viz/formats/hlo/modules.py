@@ -19,9 +19,9 @@ _FRAGMENT = re.compile(
     rf"(?:ROOT\s++)?%?{NAME}\s*+=[\s(]*+\w++\[[\d\s,<=?]*+\]",
     re.DOTALL,
 )
-_TITLE = re.compile(rf"^[ \t]*+(?:(ENTRY)\s|%?({NAME})\s*+(?:\(.*->.*)?\{{[ \t]*+$)", re.MULTILINE)
+_TITLE = re.compile(rf"^[ \t]*+(?:(ENTRY)\s|%?({NAME})\s*+(?:(?>\(.*->).*)?\{{[ \t]*+$)", re.MULTILINE)
 _ENTRY_NAME = re.compile(rf"ENTRY\s++%?({NAME})")
-_MORE_HLO = re.compile(r"[{}]\s*$|\]\S* [a-z][\w-]*\(", re.MULTILINE)
+_MORE_HLO = re.compile(r"[{}][ \t]*+$|\][^\s\]]*+ [a-z][\w-]*\(", re.MULTILINE)
 _GLANCE = 2**20
 
 

@@ -16,7 +16,7 @@ from hlo_viz.formats.hlo.writer import CUT_SHORT
 from hlo_viz.ir.program import Body, Program
 
 _ENTRY = re.compile(r"ENTRY\s")
-_ARRAY = re.compile(r"\w++\[[\d,<=?]*+\]")
+_ARRAY = re.compile(r"\b\w++\[[\d,<=?]*+\]")
 _FRAGMENT = "fragment"
 
 
@@ -33,7 +33,7 @@ def read_with_notes(text: str, *, cache: Cache | None = None, first_line: int = 
         try:
             return _Reader(through_xla.reprint(text), cache or Cache(), first_line).read(), []
         except HloVizError as refusal:
-            raise HloVizError(f"{reader.located(error)}\nXLA cannot read it either: {refusal}") from None
+            raise HloVizError(f"{reader.located(error)}\nXLA cannot read it either: {refusal!s:.500}") from None
     except Malformed as error:
         raise HloVizError(reader.located(error)) from None
 

@@ -1,0 +1,5 @@
+"""The `hlo-viz` command."""
+
+from hlo_viz.cli.commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,289 @@
+"""The subcommands, each a few calls of the public API."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import webbrowser
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import hlo_viz as hv
+from hlo_viz.analysis.verify import sample_arguments
+from hlo_viz.api.progress import progress_bar
+from hlo_viz.cli import arrays
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats.files import printable
+from hlo_viz.ir.types import Tensor
+
+DIFFERS, FAILED, UNDECIDED = 1, 2, 3
+
+app = typer.Typer(
+    help="A time-travel debugger for the XLA compiler.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Input = Annotated[
+    str,
+    typer.Argument(
+        metavar="INPUT", help="IR text, a log, a dump folder or archive, a model, a saved trace, or - for stdin."
+    ),
+]
+Entry = Annotated[str | None, typer.Option(metavar="NAME", help="One module or function; `entries` lists them.")]
+Apply = Annotated[list[str] | None, typer.Option(metavar="PASS", help="Apply a pass first. May be repeated.")]
+Compile = Annotated[bool, typer.Option("--compile", help="Take it on through XLA's pipeline first.")]
+Step = Annotated[str | None, typer.Option(metavar="INDEX|NAME", help="A step, as `passes` lists them.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Arguments = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[ARGUMENT]...", help=".npy files, .npz files or JSON. By default, seeded random values."),
+]
+
+
+def _output(what: str) -> Any:
+    return typer.Option("--output", "-o", help=what)
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def lab(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Option(help="Where the notebooks are copied.")] = Path("hlo-viz-notebooks"),
+) -> None:
+    """Open JupyterLab on the first notebook. Other options go to JupyterLab."""
+    from hlo_viz.api.course import open_lab  # It imports JupyterLab, which no other command needs.
+
+    open_lab(folder, context.args)
+
+
+@app.command()
+def entries(source: Input, as_json: Json = False) -> None:
+    """List the modules or functions of an input."""
+    names = hv.entries(_loadable(source))
+    _print(json.dumps(names) if as_json else "\n".join(names))
+
+
+@app.command()
+def passes(
+    source: Input, entry: Entry = None, apply: Apply = None, compile_: Compile = False, as_json: Json = False
+) -> None:
+    """List the passes that changed the program."""
+    trace = _open(source, entry, apply, compile_, with_notes=as_json)
+    _print(json.dumps(trace.summary()) if as_json else str(trace))
+    if not (trace.steps or apply or compile_):
+        _tell("The input is one module. Add --compile to see what XLA's passes make of it.")
+
+
+@app.command()
+def view(
+    source: Input,
+    output: Annotated[Path | None, _output("The page to write. By default NAME.html, opened in a browser.")] = None,
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+) -> None:
+    """Write the viewer as one offline HTML page."""
+    trace = _open(source, entry, apply, compile_)
+    page = output or _unused(_file_name(trace.name), ".html")
+    trace.to_html(page)
+    _print(str(page))
+    if output is None and sys.stdout.isatty():
+        webbrowser.open(page.absolute().as_uri())
+
+
+@app.command()
+def svg(
+    source: Input,
+    output: Annotated[Path | None, _output("The file to write, or with --all the folder. By default, stdout.")] = None,
+    step: Step = None,
+    every: Annotated[bool, typer.Option("--all", help="Draw every step, one file each.")] = False,
+    theme: Annotated[str, typer.Option(help="light or dark.")] = "light",
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+) -> None:
+    """Draw one step, every step, or else the last module."""
+    if every and (step is not None or output is None):
+        raise HloVizError("--all needs a folder, as in `--all -o pictures`, and takes no --step")
+    trace = _open(source, entry, apply, compile_)
+    if not (every and output):
+        picture = (trace.final if step is None else _step(trace, step)).to_svg(output, theme=theme)
+        typer.echo(printable(str(output)) if output else picture.encode())
+        return
+    output.mkdir(parents=True, exist_ok=True)
+    subjects: dict[str, Any] = {f"{each.index:03}-{each.name}": each for each in trace.steps} or {
+        trace.name: trace.final
+    }
+    paths = [output / f"{_file_name(name)}.svg" for name in subjects]
+    with progress_bar() as progress:
+        for done, (subject, path) in enumerate(zip(subjects.values(), paths)):
+            progress(done, len(paths), path.name)
+            subject.to_svg(path, theme=theme)
+    _print("\n".join(map(str, paths)))
+
+
+@app.command()
+def diff(
+    source: Input,
+    other: Annotated[str | None, typer.Argument(metavar="[OTHER]", help="A second input to compare with.")] = None,
+    output: Annotated[Path | None, _output("Also draw the difference, as SVG.")] = None,
+    step: Step = None,
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+    as_json: Json = False,
+) -> None:
+    """Compare two inputs, the two sides of one step, or a trace's two ends."""
+    trace = _open(source, entry, apply, compile_)
+    if other is not None:
+        change = hv.diff(_module(trace, step), _module(_open(other, entry, apply, compile_), step))
+    else:
+        change = hv.diff(trace.initial, trace.final) if step is None else _step(trace, step)
+    if output:
+        change.to_svg(output)
+    found = change.diff
+    kinds = {"removed": found.removed, "added": found.added, "changed": found.changed, "moved": found.moved}
+    if as_json:
+        _print(json.dumps({kind: [_node(node) for node in nodes] for kind, nodes in kinds.items()}))
+    else:
+        lines = (f"{mark} {repr(node)[1:-1]}" for mark, nodes in zip("-+~>", kinds.values()) for node in nodes)
+        _print("\n".join([str(change), *lines]))
+
+
+@app.command()
+def run(
+    source: Input,
+    arguments: Arguments = None,
+    output: Annotated[Path | None, _output("Also write the results, as .npz.")] = None,
+    optimize: Annotated[
+        bool, typer.Option("--optimize", help="Compile as XLA normally would, not as written.")
+    ] = False,
+    step: Step = None,
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+    as_json: Json = False,
+) -> None:
+    """Run the last module, or the one after a step, through XLA."""
+    module = _module(_open(source, entry, apply, compile_), step)
+    values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module.alone)
+    if values and not arguments and not (module.trace.call and module.trace.call.arguments):
+        _tell("No arguments were given, so these are the results for seeded random ones.")
+    results = module.run(*values, optimize=optimize)
+    if output:
+        with output.open("wb") as file:
+            np.savez(file, *results)
+    if as_json:
+        _print(json.dumps([arrays.describe(result) for result in results]))
+    else:
+        _print("\n".join(f"result {index}: {Tensor.of(result)}\n{result}" for index, result in enumerate(results)))
+
+
+@app.command()
+def verify(
+    source: Input,
+    arguments: Arguments = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Count any difference, however small.")] = False,
+    every: Annotated[
+        bool, typer.Option("--every", help="Check every step, not just enough to find the first.")
+    ] = False,
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+    as_json: Json = False,
+) -> None:
+    """Find the pass that changes the result.
+
+    The exit status is 1 if one does, and 3 if steps that could not run leave it undecided.
+    """
+    trace = _open(source, entry, apply, compile_)
+    report = trace.verify(*arrays.read_arguments(arguments or (), trace.initial), exact=exact, every=every)
+    facts = {
+        "ok": report.ok,
+        "culprit": report.culprit and report.culprit.name,
+        "step": report.culprit and report.culprit.step,
+        "node": report.node and _node(report.node),
+        "unchecked": [each._asdict() for each in report.unchecked],
+        "message": str(report),
+    }
+    _print(json.dumps(facts) if as_json else str(report))
+    if not report.ok:
+        raise typer.Exit(DIFFERS if report.culprit else UNDECIDED)
+
+
+@app.command()
+def save(
+    source: Input,
+    output: Annotated[Path, _output("The .hlotrace to write.")],
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+) -> None:
+    """Write the whole trace as one compact file."""
+    _open(source, entry, apply, compile_).save(output)
+    _print(str(output))
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="hlo-viz")
+    except (HloVizError, OSError) as error:
+        _tell(f"hlo-viz: {' | '.join(line.strip() for line in str(error).splitlines() if line.strip())}")
+        sys.exit(FAILED)
+
+
+def _loadable(source: str) -> Any:
+    return sys.stdin.buffer.read() if source == "-" else Path(source)
+
+
+def _open(
+    source: str, entry: str | None, apply: Sequence[str] | None, compile_: bool, *, with_notes: bool = True
+) -> hv.Trace:
+    trace = hv.load(_loadable(source), entry=entry)
+    for note in trace.notes if with_notes else ():
+        _tell(note)
+    trace = trace.apply(*apply) if apply else trace
+    return trace.compile() if compile_ else trace
+
+
+def _step(trace: hv.Trace, step: str) -> hv.Step:
+    return trace[int(step) if re.fullmatch(r"-?[0-9]{1,9}", step) else step]
+
+
+def _module(trace: hv.Trace, step: str | None) -> hv.Module:
+    return trace.final if step is None else _step(trace, step).after
+
+
+def _node(node: hv.Node) -> dict[str, Any]:
+    source = node.source
+    return {"name": node.name, "op": node.op, "type": str(node.type), "source": source and source._asdict()}
+
+
+def _file_name(name: str) -> str:
+    """Names come from the input, so they must not choose where a file goes."""
+    return re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).lstrip(".-")[:100] or "trace"
+
+
+def _unused(stem: str, suffix: str) -> Path:
+    path, number = Path(stem + suffix), 1
+    while path.exists():
+        number += 1
+        path = Path(f"{stem}-{number}{suffix}")
+    return path
+
+
+def _print(text: str, *, err: bool = False) -> None:
+    """A name in the input must not be able to send the terminal an escape sequence."""
+    lines = (line if line.isprintable() else printable(line) for line in text.split("\n"))
+    typer.echo("\n".join(lines), err=err)
+
+
+def _tell(text: str) -> None:
+    _print(text, err=True)

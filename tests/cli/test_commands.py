@@ -1,0 +1,181 @@
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from hlo_viz.cli import main
+
+
+def module(op="add", dtype="f32"):
+    return f"""HloModule twice
+ENTRY main {{
+  x = {dtype}[2] parameter(0)
+  ROOT y = {dtype}[2] {op}(x, x)
+}}
+"""
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def hlo_viz(capsys, tmp_path, monkeypatch):
+    """Runs the command in a folder with `add.hlo`, and a `dump` whose second pass changes the result."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "add.hlo").write_text(module())
+    snapshots = {
+        "before_optimizations": module(),
+        "0000.main.after_harmless.before_faulty": module().replace("ROOT", "c = f32[] constant(1)\n  ROOT"),
+        "0001.main.after_faulty.before_pipeline-end": module("multiply"),
+        "after_optimizations": module("multiply"),
+    }
+    (tmp_path / "dump").mkdir()
+    for name, text in snapshots.items():
+        (tmp_path / "dump" / f"module_0001.jit_f.{name}.txt").write_text(text)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main(arguments)
+        return Outcome(exit_.value.code, *capsys.readouterr())
+
+    return run
+
+
+def test_entries(hlo_viz):
+    assert hlo_viz("entries", "dump") == (0, "module_0001.jit_f\n", "")
+    assert json.loads(hlo_viz("entries", "add.hlo", "--json").out) == ["twice"]
+
+
+def test_passes(hlo_viz):
+    rows = json.loads(hlo_viz("passes", "dump", "--json").out)
+    assert [(row["name"], row["nodes"]) for row in rows] == [("harmless", 3), ("faulty", 2)]
+    assert "faulty" in hlo_viz("passes", "dump").out
+    assert "--compile" in hlo_viz("passes", "add.hlo").err
+    assert "fusion" in hlo_viz("passes", "add.hlo", "--compile").out
+
+
+def test_passes_can_be_applied(hlo_viz):
+    path = "dump/module_0001.jit_f.0000.main.after_harmless.before_faulty.txt"
+    rows = json.loads(hlo_viz("passes", path, "--apply", "dce", "--json").out)
+    assert [(row["name"], row["removed"]) for row in rows] == [("dce", 1)]
+
+
+def test_view_writes_a_page_and_overwrites_only_a_file_that_was_named(hlo_viz, tmp_path):
+    assert [hlo_viz("view", "dump").out for _ in range(2)] == ["jit_f.html\n", "jit_f-2.html\n"]
+    assert hlo_viz("view", "dump", "-o", "page.html").status == 0
+    assert "faulty" in (tmp_path / "page.html").read_text()
+
+
+def words(svg):
+    return " ".join(ElementTree.fromstring(svg).itertext())
+
+
+def test_svg_draws_a_module_a_step_or_all(hlo_viz, tmp_path):
+    assert "add" in words(hlo_viz("svg", "add.hlo").out)
+    assert hlo_viz("svg", "dump", "--step", "faulty").out == hlo_viz("svg", "dump", "--step", "-1").out
+    listed = hlo_viz("svg", "dump", "--all", "-o", "pictures").out.split()
+    assert listed == ["pictures/000-harmless.svg", "pictures/001-faulty.svg"]
+    assert "multiply" in words((tmp_path / listed[1]).read_text())
+
+
+def test_a_name_in_the_input_chooses_no_path_and_sends_no_escape(hlo_viz, tmp_path):
+    (tmp_path / "odd.hlo").write_text(module().replace("twice", "../\x1b[2J"))
+    assert hlo_viz("svg", "odd.hlo", "--all", "-o", "pictures").out == "pictures/_2J.svg\n"
+    assert "\x1b" not in hlo_viz("entries", "odd.hlo").out
+
+
+def test_diff(hlo_viz):
+    first = json.loads(hlo_viz("diff", "dump", "--step", "0", "--json").out)
+    constant = {"name": "c", "op": "constant", "type": "f32[]", "source": None}
+    assert first == {"removed": [], "added": [constant], "changed": [], "moved": []}
+    assert "multiply(x, x)" in hlo_viz("diff", "add.hlo", "dump").out
+    assert not any(json.loads(hlo_viz("diff", "add.hlo", "add.hlo", "--json").out).values())
+
+
+def results(outcome):
+    return [result["values"] for result in json.loads(outcome.out)]
+
+
+def test_run_takes_json_and_numpy_files(hlo_viz):
+    np.save("x.npy", np.float32([3, np.inf]))
+    np.savez("x.npz", np.float32([3, 4]))
+    assert results(hlo_viz("run", "add.hlo", "[1, 2.5]", "--json")) == [[2, 5]]
+    assert results(hlo_viz("run", "add.hlo", "x.npy", "--json")) == [[6, "inf"]]
+    assert results(hlo_viz("run", "dump", "x.npz", "--step", "0", "--json")) == [[6, 8]]
+    assert "f32[2]" in hlo_viz("run", "dump", "x.npz", "-o", "out.npz").out
+    assert np.load("out.npz")["arr_0"].tolist() == [9, 16]
+
+
+def test_run_says_when_it_made_the_arguments_up(hlo_viz):
+    outcome = hlo_viz("run", "add.hlo", "--json")
+    assert (np.shape(results(outcome)), "random" in outcome.err) == ((1, 2), True)
+
+
+def test_run_takes_bfloat16_from_a_numpy_file(hlo_viz, tmp_path):
+    (tmp_path / "half.hlo").write_text(module(dtype="bf16"))
+    np.save("x.npy", np.array([1.5, 2], ml_dtypes.bfloat16))
+    assert results(hlo_viz("run", "half.hlo", "x.npy", "--json")) == [[3, 4]]
+
+
+def test_verify_exits_with_1_on_a_difference(hlo_viz):
+    outcome = hlo_viz("verify", "dump", "[3, 4]", "--json")
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["culprit"], report["step"], report["node"]["name"]) == (1, "faulty", 1, "y")
+    assert hlo_viz("verify", "dump", "[0, 2]").status == 0
+    assert hlo_viz("verify", "add.hlo").status == 0
+
+
+def test_verify_exits_with_3_when_it_cannot_tell(hlo_viz, tmp_path):
+    for path in (tmp_path / "dump").iterdir():
+        path.write_text(path.read_text().replace("multiply", "warp-drive"))
+    assert hlo_viz("verify", "dump", "[3, 4]").status == 3
+
+
+def test_save(hlo_viz):
+    assert hlo_viz("save", "dump", "-o", "t.hlotrace").status == 0
+    assert hlo_viz("passes", "t.hlotrace") == hlo_viz("passes", "dump")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("passes nowhere", "no such file"),
+        ("passes typo.hlo", "line 4"),
+        ("passes dump --entry nobody", "no entry"),
+        ("passes add.hlo --apply nothing", "nothing"),
+        ("svg dump --step 7", "no step 7"),
+        ("svg dump --all", "needs a folder"),
+        ("svg dump -o no/folder.svg", "No such file"),
+        ("run add.hlo 1 2", "give 1, not 2"),
+        ("run add.hlo one", "neither a .npy"),
+        ("run add.hlo missing.npy", "No such file"),
+        ("run integers.hlo [1.5,2]", "not a value of type s32[2]"),
+        ("run add.hlo [1,2,3]", "f32[2]"),
+    ],
+)
+def test_an_error_is_one_line(hlo_viz, tmp_path, arguments, cause):
+    (tmp_path / "typo.hlo").write_text(module().replace("x, x", "x, z"))
+    (tmp_path / "integers.hlo").write_text(module(dtype="s32"))
+    status, out, err = hlo_viz(*arguments.split())
+    assert (status, out, err.count("\n"), cause in err) == (2, "", 1, True), err
+
+
+def test_stdin_is_an_input_and_neither_it_nor_help_imports_jax():
+    code = """if True:
+        import contextlib, sys
+        from hlo_viz.cli import main
+        for arguments in ["--help"], ["entries", "-"]:
+            with contextlib.suppress(SystemExit):
+                main(arguments)
+        print({"jax", "jaxlib"} & sys.modules.keys())"""
+    out = subprocess.check_output([sys.executable, "-c", code], input=module(), text=True)
+    assert "verify" in out
+    assert out.endswith("twice\nset()\n")
