@@ -1,6 +1,6 @@
 """A time-travel debugger for the XLA compiler."""
 
-from hlo_viz import passes
+from hlo_viz import examples, passes
 from hlo_viz.api.facts import Facts, infer
 from hlo_viz.api.module import Module
 from hlo_viz.api.report import Report
@@ -24,6 +24,7 @@ __all__ = [
     "Trace",
     "diff",
     "entries",
+    "examples",
     "infer",
     "load",
     "passes",

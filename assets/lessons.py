@@ -1,0 +1,25 @@
+"""Runs the lessons, and stores the outputs that a reader without a kernel needs."""
+
+from pathlib import Path
+
+import nbformat
+from nbclient import NotebookClient
+
+LESSONS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
+    resources = {"metadata": {"path": str(folder)}}
+    NotebookClient(notebook, timeout=600, store_widget_state=False, record_timing=False, resources=resources).execute()
+
+
+def refresh(path: Path, scratch: Path) -> None:
+    """A stored widget would only say "model not found", so its picture stays and it goes."""
+    notebook = nbformat.read(path, as_version=4)
+    execute(notebook, scratch)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+    notebook.metadata.language_info = {"name": "python"}
+    nbformat.write(notebook, path)

@@ -1,0 +1,33 @@
+"""Copies the lessons to a working folder and opens JupyterLab on the first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import chdir, suppress
+from importlib.resources import files
+from pathlib import Path
+
+import nbformat
+from nbformat.sign import NotebookNotary
+
+
+def copy_lessons(folder: Path) -> list[Path]:
+    """The lessons in `folder`, in order. One that is already there is left as it is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lessons = [file for file in files("hlo_viz_lessons").iterdir() if file.name.endswith(".ipynb")]
+    for lesson in lessons:
+        with suppress(FileExistsError), (folder / lesson.name).open("xb") as copy:
+            copy.write(lesson.read_bytes())
+            # Jupyter shows the stored pictures only of a notebook that it trusts.
+            NotebookNotary().sign(nbformat.reads(lesson.read_text(encoding="utf-8"), as_version=4))
+    return sorted(folder / lesson.name for lesson in lessons)
+
+
+def open_lab(folder: Path, jupyter_args: Sequence[str]) -> None:
+    """Returns when JupyterLab is shut down."""
+    from jupyterlab.labapp import LabApp
+
+    first = copy_lessons(folder)[0]
+    offline = "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate", "--LabApp.news_url=None"
+    with chdir(folder):
+        LabApp.launch_instance([f"--LabApp.default_url=/lab/tree/{first.name}", *offline, *jupyter_args])
