@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -97,6 +98,12 @@ def _default(index: dict[str, _Entry]) -> str:
 
 def _read(module: Module, entry: str, whole: bool) -> tuple[Program, list[str]]:
     reader = Reader(module.functions)
+    reader.read_function(module, module.functions[entry])
+    # Names go to whoever asks first. In the text's own order they come out as `from_module` gives them.
+    for function in module.functions.values() if whole else ():
+        if function.name != entry:
+            with suppress(TextError):
+                reader.read_function(module, function)
     kept = _read_reachable(reader, module, entry)
     notes = []
     for name in module.functions if whole else ():

@@ -1,5 +1,6 @@
 import inspect
 import os
+import re
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +43,7 @@ def lowered():
 def test_jaxs_module_keeps_its_meaning_scopes_and_lines(lowered, meaning):
     program = mlir.from_module(lowered.compiler_ir())
     generic = lowered.compiler_ir().operation.get_asm(print_generic_op_form=True)
+    generic = re.sub(r"(arg|res)_attrs = \[[{}, ]*\], ", "", generic)  # Lists of no attributes are not kept.
     assert meaning(mlir.write(program)) == meaning(mlir.write_generic(program)) == meaning(generic)
     assert (program.name, program.main.params) == ("jit_model", ("params.w", "x"))
     product = program.instr("multiply.1")
