@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from typing import Any
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.passes.dead_code import dce
@@ -30,7 +31,7 @@ def resolve(what: object) -> Pass:
         return _named(what)
     if any(what is make for make in BUILT_IN.values()) and callable(what):
         return what()
-    patterns = list(what) if isinstance(what, list | tuple) else [what]
+    patterns: list[Any] = list(what) if isinstance(what, list | tuple) else [what]
     if patterns and all(isinstance(each, Pattern) for each in patterns):
         return pattern_pass("+".join(each.name for each in patterns), patterns)
     raise HloVizError(

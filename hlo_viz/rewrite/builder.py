@@ -201,6 +201,9 @@ class Builder:
             for item in (operand if isinstance(operand, list | tuple) and _has_node(operand) else [operand])
         ]
         like = next((item for item in reversed(flat) if isinstance(item, Node)), None)
+        if opcode(op) == "select" and len(flat) == 3 and like is flat[0] and np.ndim(flat[1]) == 0:
+            dialect = Dialect(self, op.rpartition(".")[0] or "hlo")
+            like = dialect.convert(like, dtype=spelling.array(flat[1]).dtype)
         return [self.adopt(item) if isinstance(item, Node) else self._literal(op, item, like) for item in flat]
 
     def _literal(self, op: str, value: Any, like: Node | None) -> Node:
@@ -208,11 +211,11 @@ class Builder:
         if value is None and dialect == "tfl":
             return self._append(Instr("", "tfl.no_value", (), (Opaque("none"),), {"value": "unit"}))
         constant_op = _CONSTANTS.get(dialect)
-        if like is None or not isinstance(value, bool | int | float | complex):
+        if like is None or np.ndim(value):
             return self.constant(value, op=constant_op)
         if spelling.is_elementwise(op) and dialect in ("hlo", "stablehlo", "mhlo"):
             return self._filled(like, value, dialect)
-        is_index = isinstance(value, int) and not spelling.takes_elements(op)
+        is_index = spelling.array(value).dtype.kind in "iu" and not spelling.takes_elements(op)
         return self.constant(value, None if is_index else _tensor(like).dtype, op=constant_op)
 
     def _filled(self, like: Node, value: Any, dialect: str) -> Node:

@@ -21,7 +21,7 @@ from hlo_viz.rewrite.watchdog import Overdue, Watchdog
 
 # A rewrite may work on the result of an earlier one, as when a transpose sinks through a whole program. A chain of them
 # that is this much longer than the program, or this many in all, is going nowhere.
-_SPARE_GENERATIONS = 1_000
+_SPARE_GENERATIONS = 10_000
 _SPARE_REWRITES = 50_000
 _REWRITES_PER_NODE = 20
 

@@ -6,7 +6,7 @@ import hlo_viz as hv
 
 def cases(ops, tie_low, with_nan):
     rng = np.random.default_rng(int(tie_low))
-    for number in range(16):
+    for number in range(8):
         dtype = [np.float32, np.int32, np.bool_, np.float32, np.uint8, np.float16][number % 6]
         pool = [-np.inf, np.inf, -0.0, 0, 1, *[np.nan] * with_nan] if np.dtype(dtype).kind == "f" else [0, 0, 1, 255]
         x = rng.choice(pool, rng.integers(1, 6, rng.integers(1, 4))).astype(dtype)

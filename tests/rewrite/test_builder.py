@@ -31,6 +31,7 @@ SHARED = [
     (lambda d, x: d.subtract(1, d.multiply(x, 0.5)), 1 - X / 2),
     (lambda d, x: d.select(d.compare(x, 0, direction="GT"), x, 9), np.where(X > 0, X, 9)),
     (lambda d, x: d.not_(d.compare(x, x, comparison_direction="LT")), X == X),
+    (lambda d, x: d.select(d.compare(x, np.float32(0), direction="GT"), 1.0, 0.0), np.float32(X > 0)),
     (lambda d, x: d.clamp(0, x, 1), X.clip(0, 1)),
     (lambda d, x: d.convert(x, dtype=np.int32), X.astype(np.int32)),
     (lambda d, x: d.reshape(x, shape=[-1, 2]), X.reshape(3, 2)),

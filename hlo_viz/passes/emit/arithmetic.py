@@ -25,12 +25,8 @@ def elementwise(op: str, b: Builder, *operands: Operand, **attrs: Any) -> Node:
     like = next(operand for operand in reversed(operands) if isinstance(operand, Node))
     nodes = [x if isinstance(x, Node) else b.constant(x, tensor(like).dtype) for x in operands]
     if len(set(nodes)) > 1 and any(tensor(node).shape is None for node in nodes):
-        return b.op(f"chlo.broadcast_{op}", nodes, **{key: _in_chlo(key, value) for key, value in attrs.items()})
+        return b.op(f"chlo.broadcast_{op}", nodes, attrs={key: f"#chlo<{key} {word}>" for key, word in attrs.items()})
     return b.op(f"stablehlo.{op}", aligned(b, nodes), **attrs)
-
-
-def _in_chlo(enum: str, word: str) -> str:
-    return f"#chlo<{enum} {word}>"
 
 
 add = partial(elementwise, "add")

@@ -29,7 +29,7 @@ class _Range(NamedTuple):
     """What a strided slice takes of one axis. A range with a negative stride counts along the reversed axis."""
 
     start: Dim
-    count: Dim
+    length: Dim
     stride: int = 1
 
 
@@ -71,10 +71,10 @@ def strided_slice(op: Node, b: Builder) -> Node:
             end = end + begin if op.attr("offset", False) else end
             bounds = (None if "begin" in flag else begin, None if "end" in flag else end)
             ranges.append(_range(b, remaining.pop(0), *bounds, stride))
-            shape.append(ranges[-1].count)
+            shape.append(ranges[-1].length)
     if backwards := [axis for axis, taken in enumerate(ranges) if taken.stride < 0]:
         x = b.stablehlo.reverse(x, dimensions=backwards)
-    starts, counts = [taken.start for taken in ranges], [taken.count for taken in ranges]
+    starts, counts = [taken.start for taken in ranges], [taken.length for taken in ranges]
     part = movement.take(b, x, starts, counts, [abs(taken.stride) for taken in ranges])
     return part if shape == counts else movement.reshape(b, part, declared(op, shape))
 
