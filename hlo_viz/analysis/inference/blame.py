@@ -57,7 +57,7 @@ def _unknown_source(cell: Cell, index: Shape) -> tuple[Cell, Shape] | None:
 
 
 def _size_origin(cell: Cell, axis: int, path: list[str]) -> tuple[Cell, int, Cell | None]:
-    """Extends the path to where a dimension got its size. Returns that node, its dimension, and the size if it is set."""
+    """Extends the path to where a dimension got its size: that node, its dimension, and the size if it sets one."""
     while True:
         path.append(cell.name)
         rule = cell.value.rule

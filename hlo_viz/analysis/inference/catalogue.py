@@ -30,7 +30,7 @@ _RULES: dict[str, type[Rule]] = {
     "topk": TopK,
 }
 _IDENTITIES = frozenset(
-    {"add-dependency", "copy", "domain", "opt-barrier", "sdy.reshard", "sdy.sharding_constraint", "tensor.cast"}
+    {"add-dependency", "domain", "opt-barrier", "sdy.reshard", "sdy.sharding_constraint", "tensor.cast"}
 )
 _ANNOTATIONS = frozenset({"LayoutConstraint", "Sharding", "annotate_device_placement"})
 
@@ -40,7 +40,7 @@ def is_identity(program: Program, instr: Instr) -> bool:
     code = opcode(instr.op)
     if not instr.operands:
         return False
-    if code == "convert":
+    if code in ("convert", "copy"):  # On a TPU, a copy may convert too.
         return frame(program.type_of(instr.operands[0])) == frame(instr.type)
     return code in _IDENTITIES or (code == "custom-call" and custom_call_target(instr) in _ANNOTATIONS)
 
@@ -62,7 +62,7 @@ def rule_for(program: Program, instr: Instr, obstacles: Obstacles) -> type[Rule]
     if asserts:
         return SetBound
     if tensors and isinstance(instr.type, Tensor):
-        if is_movement(instr, tensors, instr.type):
+        if is_movement(instr, tensors, instr.type) and tensors[0].dtype == instr.type.dtype:
             return Move
         if code == "bitcast-convert" and shape_of(tensors[0]) != shape_of(instr.type):
             return Rule

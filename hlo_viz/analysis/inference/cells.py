@@ -33,6 +33,8 @@ class Value:
     captured: dict[Ref, Value] = field(default_factory=dict)
     ranges: Ranges | None = None
     draft: Draft | None = None
+    asked: bool = False
+    """Whether the draft was made from the operands' final facts, so that there is no asking XLA again."""
     note: str = ""
     """Why less is known than its rule could have found."""
     is_at_fault: bool = False

@@ -139,7 +139,7 @@ def _common(cells: Sequence[Cell]) -> Ranges:
 
 
 def _masked(values: np.ndarray, shown: np.ndarray, shape: Shape) -> np.ma.MaskedArray:
-    zero = np.zeros((), values.dtype)
+    zero: Any = np.zeros((), values.dtype)
     data, mask = np.broadcast_to(values if shown.any() else zero, shape), np.broadcast_to(~shown, shape)
     if data.size <= _MOST_COPIED:
         data, mask = np.where(mask, zero, data), mask.copy()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlo_viz.analysis.inference.ranges import Ranges, between, coarse, extent, fields, limits
+from hlo_viz.analysis.inference.ranges import Ranges, between, coarse, extent, fields, limits, unknown
 from hlo_viz.ir.types import Tensor
 from hlo_viz.passes.folding.movement import TooLarge
 
@@ -78,9 +78,15 @@ def bounds(code: str, operands: Sequence[Ranges], type_: Tensor) -> Ranges | Non
     rule = _RULES.get(code)
     if rule is None or (type_.kind == "bool" and code not in _LOGICAL):
         return None
+    if code in _PERMUTATIONS and any(_is_anything(operand) for operand in operands):
+        return unknown(type_)
     result = rule(Domain(*limits(type_.dtype)), *spans(operands, unlimited=code == "power"))
     limiting = operands[::2] if code == "clamp" else operands
     return fitted(type_, result, all(operand.closed.all() for operand in limiting))
+
+
+def _is_anything(x: Ranges) -> bool:
+    return x.low.size == x.high.size == 1 and (x.low.item(), x.high.item()) == limits(x.type.dtype)
 
 
 def _all(like: Span, low: int, high: int) -> Span:
@@ -192,6 +198,8 @@ def _population(domain: Domain, x: Span) -> Span:
     return Span(np.sign(low), _bit_length(high))
 
 
+_PERMUTATIONS = frozenset({"add", "negate", "not", "subtract", "xor"})
+"""If one operand can be any integer, so can the result."""
 _LOGICAL = frozenset({"and", "clamp", "maximum", "minimum", "not", "or", "xor"})
 _RULES: dict[str, Callable[..., Span]] = {
     "abs": lambda domain, x: magnitude(x),

@@ -1,6 +1,6 @@
 """Integers as linear forms in unknown ones, so that `a + (b - a)` is `b`.
 
-A form equals its element up to wrap-around, which is exact for integers. Floats get none: their rounding does not cancel.
+A form equals its element up to wrap-around. Floats get none, since their rounding does not cancel.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ class Form:
     terms: dict[Atom, int]
 
     def __add__(self, other: Form) -> Form:
+        if not other.terms:
+            return Form(self.constant + other.constant, self.terms)
         terms = {atom: self.terms.get(atom, 0) + other.terms.get(atom, 0) for atom in self.terms | other.terms}
         return Form(self.constant + other.constant, {atom: weight for atom, weight in terms.items() if weight})
 
@@ -51,8 +53,11 @@ class Form:
 
     @property
     def ends(self) -> tuple[int, int]:
-        ends = [sorted((atom.low * weight, atom.high * weight)) for atom, weight in self.terms.items()]
-        return self.constant + sum(low for low, _ in ends), self.constant + sum(high for _, high in ends)
+        low = high = self.constant
+        for atom, weight in self.terms.items():
+            low += weight * (atom.low if weight > 0 else atom.high)
+            high += weight * (atom.high if weight > 0 else atom.low)
+        return low, high
 
 
 _OPERATIONS: dict[str, Callable[..., Form | None]] = {
@@ -89,15 +94,18 @@ def tightened(code: str, operands: Sequence[Ranges], result: Ranges) -> Ranges:
         return result
     least, most = limits(result.type.dtype)
     columns = np.broadcast_arrays(result.low, result.high, *forms)
-    rows = []
+    rows, narrowed = [], False
     for low, high, *arguments in zip(*(column.flat for column in columns)):
         form, low, high = _OPERATIONS[code](*arguments), int(low), int(high)
         if form is not None and (ends := form.ends)[0] >= least and ends[1] <= most:
+            narrowed |= ends[0] > low or ends[1] < high
             low, high = max(low, ends[0]), min(high, ends[1])
         rows.append((low, high, form if form is not None and _is_small(form) and low != high else _atom(low, high)))
     lows, highs, new = (np.array(column, object).reshape(columns[0].shape) for column in zip(*rows))
-    machine = np.uint64 if result.type.dtype == "u64" else np.int64
-    return replace(between(result.type, lows.astype(machine), highs.astype(machine), result.closed), forms=new)
+    if narrowed:
+        machine = np.uint64 if result.type.dtype == "u64" else np.int64
+        result = between(result.type, lows.astype(machine), highs.astype(machine), result.closed)
+    return replace(result, forms=new)
 
 
 def _is_small(form: Form) -> bool:

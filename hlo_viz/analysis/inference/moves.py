@@ -211,7 +211,7 @@ class Gather(_Steered):
             first, last = windows.clamped(starts.low, room).min(), windows.clamped(starts.high, room).max()
             data = _slid(data, axis, int(first), int(last), numbers.window[axis])
         anywhere = _moved(numbers.pieces(data.shape, indices.low), [data], self.type, limit)
-        steered = indices.known.all(numbers.vector_axis, keepdims=True) if vector else indices.known
+        steered = np.asarray(indices.known.all(numbers.vector_axis if vector else (), keepdims=True))
         return chosen(move([numbers.index_piece()], [steered], self.shape, limit), picked, anywhere, limit)
 
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type
-from hlo_viz.passes.folding.movement import Shape, TooLarge, compact, same_bits, within
+from hlo_viz.passes.folding.movement import Shape, TooLarge, compact, same_bits, shape_of, within
 
 MOST_ELEMENTS = 1 << 22
 """The most distinct elements that are kept of one array."""
@@ -41,7 +41,7 @@ class Ranges:
 
     @property
     def shape(self) -> Shape:
-        return self.type.shape  # type: ignore[return-value]
+        return shape_of(self.type)
 
     @property
     def has_lower(self) -> np.ndarray:
@@ -105,10 +105,12 @@ def extent(arrays: Sequence[np.ndarray], limit: int) -> Shape:
 def shrunk(array: np.ndarray) -> np.ndarray:
     """The array with size one in each dimension along which it does not vary."""
     array = np.asarray(array)
+    if 1 < array.size <= 64 and (data := array.tobytes()) == data[: array.itemsize] * array.size:
+        return array[(slice(1),) * array.ndim]
     for axis, size in enumerate(array.shape):
         if size > 1:
             first = array.take([0], axis)
-            if same_bits(array.take([-1], axis), first).all() and same_bits(array, first).all():
+            if array.take([-1], axis).tobytes() == first.tobytes() and same_bits(array, first).all():
                 array = first
     return array
 
@@ -123,7 +125,7 @@ def unknown(type_: Tensor) -> Ranges:
 
 
 def exactly(type_: Tensor, value: np.ndarray) -> Ranges:
-    if type_.size == 0:
+    if 0 in shape_of(type_):
         return unknown(type_)
     value = shrunk(compact(value))
     everywhere = uniform(True, value.ndim)

@@ -34,8 +34,12 @@ from hlo_viz.passes.folding.movement import Shape, ints, within
 _EXTREMES = {"maximum": np.maximum, "minimum": np.minimum, "or": np.maximum, "and": np.minimum}
 
 
+def _is_zero(x: Ranges) -> bool:
+    return bool(x.known.all() and not x.low.any())
+
+
 def _rows_known(operands: Sequence[State], axes: Sequence[int], limit: int) -> np.ndarray:
-    masks = [operand.known.all(tuple(axes), keepdims=True) for operand in operands]
+    masks = [np.asarray(operand.known.all(tuple(axes), keepdims=True)) for operand in operands]
     extent(masks, limit)
     return np.asarray(reduce(np.logical_and, masks))
 
@@ -73,7 +77,7 @@ class Reduce(Rule):
         if code in _EXTREMES and (code in ("maximum", "minimum") or self.type.kind == "bool"):
             result = self._extreme(_EXTREMES[code], x, init)
         # XLA may fold the initial value in any number of times, so only the identity leaves a sum predictable.
-        elif code == "add" and init.known.all() and not init.low.any():
+        elif code == "add" and _is_zero(init):
             result = self._sum(x)
         elif self._only_picks:
             result = hull(hull_along(x, self.axes), init)
@@ -101,7 +105,7 @@ class Reduce(Rule):
         return replace(either, sizes=operands[position].sizes)
 
     def _ignores(self, init: Ranges) -> bool:
-        return self._combiner in _EXTREMES or (self._combiner == "add" and init.known.all() and not init.low.any())
+        return self._combiner in _EXTREMES or (self._combiner == "add" and _is_zero(init))
 
     @staticmethod
     def _halves(operands: Sequence[State]) -> tuple[Sequence[State], Sequence[State]]:

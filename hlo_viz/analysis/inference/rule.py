@@ -61,7 +61,7 @@ class Rule:
 
     evaluates = True
     """False where the known elements are copies of the operands', so that XLA has nothing to compute."""
-    reason = "depends on nothing unknown, but its value cannot be worked out"
+    reason = "has a size that is known only at run time"
 
     def __init__(self, program: Program, instr: Instr, leaf: int, declared: Type, operands: Sequence[Type]) -> None:
         self.program = program
@@ -74,7 +74,8 @@ class Rule:
 
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
         """The mask of the elements that XLA gets right when it is given the known elements of the operands."""
-        return np.array(all(operand.known.all() for operand in operands), ndmin=len(self.shape))
+        known = all(operand.known.all() for operand in operands) and not any(self.declared_sizes())
+        return np.array(known, ndmin=len(self.shape))
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
         within(self.shape, request.limit)

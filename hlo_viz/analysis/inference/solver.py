@@ -80,7 +80,7 @@ class Solver:
         """What can be asked of XLA before the operands' own values are back."""
         states = [_state(operand) for operand in value.operands]
         padded = any(isinstance(state, Ranges) and state.sizes for state in states) or any(value.rule.declared_sizes())
-        if padded or not value.rule.type.size:
+        if padded or 0 in value.rule.shape:
             return _waiting(value)
         try:
             known = self._computable(value, states)
@@ -93,7 +93,7 @@ class Solver:
     def _resolve(self, value: Value, operands: list[Ranges]) -> Ranges | None:
         """The facts, or None if XLA has to be asked first."""
         rule = value.rule
-        if not rule.type.size:
+        if 0 in rule.shape:
             return unknown(rule.type)
         operands = list(operands)
         for position, operand in enumerate(operands):
@@ -101,7 +101,7 @@ class Solver:
                 if size and rule.carried(position, axis) is None:
                     if (seen := rule.without_padding(operands, position, axis)) is None:
                         value.note = "moves or mixes elements along a dimension whose size is dynamic"
-                        value.is_at_fault = True
+                        value.is_at_fault = not all(each.is_blank for each in operands)
                         return unknown(rule.type)
                     operands[position] = seen
         try:
@@ -113,12 +113,13 @@ class Solver:
 
     def _evaluate(self, value: Value, operands: list[Ranges], known: np.ndarray) -> Ranges | None:
         rule, draft = value.rule, value.draft
-        if not (draft and _covers(draft, known)):
+        if not (draft and (value.asked or _covers(draft, known))):
             if self._rounds >= PATIENT_ROUNDS and is_integral(rule.type):
                 bounds = self._bounds(value, operands)
                 if bounds.known.all():
                     return bounds
             draft = value.draft = self._request(value, operands, known)
+            value.asked = True
         assert draft.term is not None
         if draft.term.error:
             value.note = f"could not be evaluated by XLA: {draft.term.error}"
@@ -148,7 +149,7 @@ class Solver:
         term = value.rule.term(operands, replace(request, captured=captured) if captured else request)
         if value.rule.evaluates and term.value is None and not term.error:
             self._wanted.append(term)
-            self._promised += (term.type.size or 0) * term.type.numpy_dtype.itemsize
+            self._promised += term.nbytes
         return Draft(value.rule.type, known, term)
 
     def _settle(self, value: Value, ranges: Ranges, operands: Sequence[Ranges]) -> None:

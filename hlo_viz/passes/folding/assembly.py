@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
@@ -13,6 +14,7 @@ from hlo_viz.ir import mlir_attributes
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.passes.folding.movement import Shape, shape_of
 
 # XLA compiles these only where it can see the operands that give their shapes.
 _TAKE_SHAPES = frozenset(
@@ -38,8 +40,12 @@ class Term:
     """Why XLA refused this op, or one that it depends on."""
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.type.max_shape or ()
+    def shape(self) -> Shape:
+        return shape_of(self.type)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.type.numpy_dtype.itemsize
 
 
 Operand: TypeAlias = "Term | tuple[Operand, ...]"

@@ -19,8 +19,8 @@ OPS_PER_COMPILE = 2_500
 BYTES_PER_COMPILE = 1 << 28
 
 _ANNOTATIONS = frozenset(
-    {"control-predecessors", "frontend_attributes", "mhlo.frontend_attributes", "mhlo.sharding", "origin",
-     "sdy.sharding", "sharding"}
+    {"control-predecessors", "frontend_attributes", "is_composite", "mhlo.frontend_attributes", "mhlo.sharding",
+     "origin", "sdy.sharding", "sharding"}
 )  # fmt: skip
 
 
@@ -137,7 +137,7 @@ def _groups(order: list[Evaluation]) -> Iterator[list[Evaluation]]:
     held = 0
     for evaluation in order:
         group.append(evaluation)
-        held += sum((term.type.size or 0) * term.type.numpy_dtype.itemsize for term in evaluation.results)
+        held += sum(term.nbytes for term in evaluation.results)
         if len(group) == OPS_PER_COMPILE or held >= BYTES_PER_COMPILE:
             yield group
             group, held = [], 0

@@ -9,7 +9,8 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
@@ -75,9 +76,14 @@ def same_bits(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Like `==`, but a NaN equals itself and the two zeros differ."""
     if a.dtype.kind == "c":
         return np.asarray(same_bits(a.real, b.real) & same_bits(a.imag, b.imag))
-    if "float" in a.dtype.name:
+    if _is_float(a.dtype):
         a, b = a.view(f"u{a.itemsize}"), b.view(f"u{b.itemsize}")
     return np.asarray(a == b)
+
+
+@cache
+def _is_float(dtype: np.dtype[Any]) -> bool:
+    return "float" in dtype.name
 
 
 def move(pieces: Sequence[Piece], arrays: Sequence[np.ndarray], shape: Shape, limit: int) -> np.ndarray:
@@ -123,7 +129,7 @@ def pieces_of(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[
 
 
 def shape_of(type_: Tensor) -> Shape:
-    return type_.max_shape or ()
+    return cast(Shape, type_.shape) if type_.is_static else type_.max_shape or ()
 
 
 def is_movement(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> bool:

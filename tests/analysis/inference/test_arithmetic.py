@@ -20,7 +20,25 @@ INTEGER = [
 INTEGER += ["popcnt(a)", "count-leading-zeros(a)"]
 FLOAT = [
     f"{op}(a)"
-    for op in ["abs", "sign", "floor", "ceil", "round-nearest-afz", "round-nearest-even", "exponential", "exponential-minus-one", "log", "log-plus-one", "logistic", "sqrt", "rsqrt", "cbrt", "tanh", "sine", "cosine"]
+    for op in [
+        "abs",
+        "sign",
+        "floor",
+        "ceil",
+        "round-nearest-afz",
+        "round-nearest-even",
+        "exponential",
+        "exponential-minus-one",
+        "log",
+        "log-plus-one",
+        "logistic",
+        "sqrt",
+        "rsqrt",
+        "cbrt",
+        "tanh",
+        "sine",
+        "cosine",
+    ]
 ] + ["power(a, b)"]
 
 

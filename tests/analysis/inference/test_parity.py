@@ -45,7 +45,8 @@ def branches(predicate, argument, true, false):
 
 
 def set_bound(operand):
-    return f'v = s32[] {operand}; r = s32[] custom-call(v), custom_call_target="SetBound", literal=( s32[] 32, pred[] false )'
+    literal = "( s32[] 32, pred[] false )"
+    return f'v = s32[] {operand}; r = s32[] custom-call(v), custom_call_target="SetBound", literal={literal}'
 
 
 # Each is a program and the value of its last instruction, with None where that is unknown.
@@ -98,11 +99,12 @@ VALUES = {
     ),
     "a QR decomposition": (QR, None),
     "a dynamic slice of constants": (
-        "c = s32[4] constant({0,1,2,3}); i = s32[] constant(1); r = s32[1] dynamic-slice(c, i), dynamic_slice_sizes={1}",
+        "c = s32[4] constant({0,1,2,3}); i = s32[] constant(1);r = s32[1] dynamic-slice(c, i), dynamic_slice_sizes={1}",
         [1],
     ),
     "a gather at a difference of parameters": (
-        f"a = s32[2] parameter(0); b = s32[2] parameter(1); i = s32[2] subtract(a, b); r = s32[2,1] gather(a, i), {PICK}",
+        "a = s32[2] parameter(0); b = s32[2] parameter(1); i = s32[2] subtract(a, b);"
+        f"r = s32[2,1] gather(a, i), {PICK}",
         [[None], [None]],
     ),
     "a gather of constants": (
@@ -153,7 +155,8 @@ UPPER_BOUNDS = {
     "a size over a parameter": (SIZES.format("<=2,3") + "p = s32[] parameter(1); r = s32[] divide(d0, p)", 2),
     "the payload of a sort": (
         "k = s32[17] parameter(0); i = s32[17] iota(), iota_dimension=0;"
-        "t = (s32[17], s32[17]) sort(k, i), dimensions={0}, to_apply=at_least; r = s32[17] get-tuple-element(t), index=1",
+        "t = (s32[17], s32[17]) sort(k, i), dimensions={0}, to_apply=at_least;"
+        "r = s32[17] get-tuple-element(t), index=1",
         [16] * 17,
     ),
 }
@@ -206,7 +209,8 @@ TRAPS = {
     "leading zeros": ("r = s32[] count-leading-zeros(n)", 29, 32),
     "a shift by a range": ("k = s32[] constant(16); r = s32[] shift-right-logical(k, n)", 1, 16),
     "a dynamic slice": (
-        "v = s32[5] constant({9,1,1,1,1}); a = s32[1] dynamic-slice(v, n), dynamic_slice_sizes={1}; r = s32[] reshape(a)",
+        "v = s32[5] constant({9,1,1,1,1}); a = s32[1] dynamic-slice(v, n), dynamic_slice_sizes={1};"
+        "r = s32[] reshape(a)",
         1,
         9,
     ),

@@ -198,11 +198,13 @@ func.func @main(%p: tensor<2xi32>, %q: tensor<i1>, %any: tensor<?x3xf32>,
   %clamped = stablehlo.clamp %one, %p, %two : (tensor<i32>, tensor<2xi32>, tensor<i32>) -> tensor<2xi32>
   %shape = stablehlo.constant dense<[2, 2]> : tensor<2xi32>
   %negative = stablehlo.negate %c : tensor<2xi32>
-  %spread = stablehlo.dynamic_broadcast_in_dim %negative, %shape, dims = [1] : (tensor<2xi32>, tensor<2xi32>) -> tensor<2x2xi32>
+  %spread = stablehlo.dynamic_broadcast_in_dim %negative, %shape, dims = [1]
+    : (tensor<2xi32>, tensor<2xi32>) -> tensor<2x2xi32>
   %positive = stablehlo.abs %spread : tensor<2x2xi32>
   %first = stablehlo.constant dense<1> : tensor<1xi32>
   %last = stablehlo.add %first, %first : tensor<1xi32>
-  %tail = stablehlo.real_dynamic_slice %c, %first, %last, %first : (tensor<2xi32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
+  %tail = stablehlo.real_dynamic_slice %c, %first, %last, %first
+    : (tensor<2xi32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<1xi32>
   return %both#0 : tensor<2xi32>
 }
 func.func private @swap(%a: tensor<2xi32>, %b: tensor<2xi32>) -> (tensor<2xi32>, tensor<2xi32>) {
@@ -292,3 +294,32 @@ def test_every_element_type_has_facts_that_print(facts_of, dtype):
     )
     assert facts["r"].value.tolist() == facts["r"].upper.tolist() == [0, 1, None]
     assert "--" in repr(facts["r"].value) and "2 of 3 known" in repr(facts["r"]) and "static" in repr(facts)
+
+
+def test_a_refusal_on_large_operands_is_final(facts_of):
+    facts = facts_of(
+        "i = s32[300,1] iota(), iota_dimension=0; b = s32[300,2] iota(), iota_dimension=0; r = s32[] hologram(i, b)"
+    )
+    assert "could not be evaluated" in facts.why("r").reason
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        "s32[] reduce(x, zero), dimensions={0}, to_apply=add_s32",
+        "s32[] reduce(x, zero), dimensions={0}, to_apply=maximum_s32",
+        "s32[] reduce(x, two), dimensions={0}, to_apply=add_s32",
+        "s32[<=4] multiply(x, x)",
+        "s32[2,<=4] broadcast(x), dimensions={1}",
+        "s32[<=2] slice(x), slice={[0:2]}",
+        "s32[] get-dimension-size(x), dimensions={0}",
+    ],
+)
+def test_facts_about_a_bounded_dimension_hold_at_each_size(module, op):
+    program = module(RESIZED + f"r = {op}")
+    fact = infer(program)["r"]
+    for size in (2, 3):
+        (truth,) = xla.run(program, [np.int32(size)])
+        present = (*map(slice, truth.shape), ...)
+        for claim in (fact.value[present] == truth, fact.lower[present] <= truth, fact.upper[present] >= truth):
+            assert np.ma.filled(claim, True).all()

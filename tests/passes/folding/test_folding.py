@@ -17,14 +17,17 @@ from hlo_viz.xla import run as xla
 
 COMPUTATIONS = """
 sum { sum_a = s32[] parameter(0); sum_b = s32[] parameter(1); ROOT sum_r = s32[] add(sum_a, sum_b) }
-split { split_a = s32[] parameter(0); split_b = s32[] negate(split_a); ROOT split_r = (s32[], s32[]) tuple(split_a, split_b) }
+split { split_a = s32[] parameter(0); split_b = s32[] negate(split_a)
+       ROOT split_r = (s32[], s32[]) tuple(split_a, split_b) }
 spread { spread_a = s32[] parameter(0); ROOT spread_r = s32[3] broadcast(spread_a), dimensions={} }
 dice { dice_a = s32[] parameter(0); ROOT dice_r = s32[] rng(dice_a, dice_a), distribution=rng_uniform }
 game { game_a = s32[] parameter(0); ROOT game_r = s32[] call(game_a), to_apply=dice }
-test { test_i = s32[] parameter(0); test_n = s32[] constant(5); ROOT test_r = pred[] compare(test_i, test_n), direction=LT }
+test { test_i = s32[] parameter(0); test_n = s32[] constant(5)
+       ROOT test_r = pred[] compare(test_i, test_n), direction=LT }
 step { step_i = s32[] parameter(0); ROOT step_r = s32[] add(step_i, step_i) }
 flip { flip_i = s32[] parameter(0); ROOT flip_r = s32[] negate(flip_i) }
-less { less_a = s32[] parameter(0); less_b = s32[] parameter(1); ROOT less_r = pred[] compare(less_a, less_b), direction=LT }
+less { less_a = s32[] parameter(0); less_b = s32[] parameter(1)
+       ROOT less_r = pred[] compare(less_a, less_b), direction=LT }
 scale { scale_k = s32[] parameter(0); scale_x = s32[] parameter(1); scale_m = s32[] multiply(scale_k, scale_k)
         ROOT scale_r = s32[] add(scale_m, scale_x) }
 """
@@ -76,7 +79,8 @@ def on_arrays(syntax, arrays, expected, hlo_op, stablehlo_op):
         mlir_literal(expected).rpartition(" : ")[2],
     )
     name, _, attrs = stablehlo_op.partition(" ")
-    return mlir.read(
+        + f'%r = "stablehlo.{name}"({", ".join(f"%k{n}" for n in range(len(arrays)))}) {{{attrs}}}'
+        + f" : ({types}) -> {result}\n"
         f"func.func @main() -> {result} {{\n"
         + "".join(f"%k{n} = stablehlo.constant {text}\n" for n, text in enumerate(literals))
         + f'%r = "stablehlo.{name}"({", ".join(f"%k{n}" for n in range(len(arrays)))}) {{{attrs}}} : ({types}) -> {result}\n'
@@ -245,7 +249,8 @@ def test_a_long_chain_is_single_rewrites_from_one_compile(monkeypatch):
     assert constant_value(halfway.after.program.instr(halfway.added[0])) == 3500
 
 
-def test_an_op_that_xla_refuses_costs_only_its_users():
+;"
+"r = def test_an_op_that_xla_refuses_costs_only_its_users():
     step = fold(
         module(
             "n = s32[] negate(c); bad = s32[] hologram(n); u = s32[] add(bad, c); m = s32[] add(n, n); r = s32[] add(u, m)"
