@@ -79,11 +79,11 @@ def on_arrays(syntax, arrays, expected, hlo_op, stablehlo_op):
         mlir_literal(expected).rpartition(" : ")[2],
     )
     name, _, attrs = stablehlo_op.partition(" ")
-        + f'%r = "stablehlo.{name}"({", ".join(f"%k{n}" for n in range(len(arrays)))}) {{{attrs}}}'
-        + f" : ({types}) -> {result}\n"
+    return mlir.read(
         f"func.func @main() -> {result} {{\n"
         + "".join(f"%k{n} = stablehlo.constant {text}\n" for n, text in enumerate(literals))
-        + f'%r = "stablehlo.{name}"({", ".join(f"%k{n}" for n in range(len(arrays)))}) {{{attrs}}} : ({types}) -> {result}\n'
+        + f'%r = "stablehlo.{name}"({", ".join(f"%k{n}" for n in range(len(arrays)))}) {{{attrs}}}'
+        + f" : ({types}) -> {result}\n"
         + f"return %r : {result}\n}}"
     )
 
@@ -189,7 +189,8 @@ ALSO_DECLINED = {
 }
 SUNK = {
     "one call": "r = s32[] call(c, p), to_apply=scale",
-    "two calls alike": "once = s32[] call(c, p), to_apply=scale; k = s32[] constant(7); r = s32[] call(k, once), to_apply=scale",
+    "two calls alike": "once = s32[] call(c, p), to_apply=scale; k = s32[] constant(7);"
+    "r = s32[] call(k, once), to_apply=scale",
 }
 
 
@@ -249,11 +250,11 @@ def test_a_long_chain_is_single_rewrites_from_one_compile(monkeypatch):
     assert constant_value(halfway.after.program.instr(halfway.added[0])) == 3500
 
 
-;"
-"r = def test_an_op_that_xla_refuses_costs_only_its_users():
+def test_an_op_that_xla_refuses_costs_only_its_users():
     step = fold(
         module(
-            "n = s32[] negate(c); bad = s32[] hologram(n); u = s32[] add(bad, c); m = s32[] add(n, n); r = s32[] add(u, m)"
+            "n = s32[] negate(c); bad = s32[] hologram(n); u = s32[] add(bad, c); m = s32[] add(n, n);"
+            "r = s32[] add(u, m)"
         )
     )
     assert {name for rewrite in step.rewrites for name in rewrite.replaced} == {"n", "m"}
@@ -263,7 +264,8 @@ def test_a_long_chain_is_single_rewrites_from_one_compile(monkeypatch):
 def test_stablehlo_regions_results_and_foreign_ops():
     step = fold(
         mlir.read("""
-        func.func @main(%q: tensor<i1>) -> (tensor<i32>, tensor<i32>, tensor<i32>, tensor<f32>, tensor<i32>, tensor<i32>) {
+        func.func @main(%q: tensor<i1>)
+            -> (tensor<i32>, tensor<i32>, tensor<i32>, tensor<f32>, tensor<i32>, tensor<i32>) {
           %c = stablehlo.constant dense<7> : tensor<i32>
           %yes = stablehlo.constant dense<true> : tensor<i1>
           %f = stablehlo.constant dense<0.0> : tensor<f32>
