@@ -14,12 +14,17 @@ def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
     NotebookClient(notebook, timeout=600, store_widget_state=False, record_timing=False, resources=resources).execute()
 
 
+def _is_worth_keeping(output: nbformat.NotebookNode) -> bool:
+    """A stored widget would only say "model not found", and a finished progress bar is blank."""
+    data = output.get("data", {})
+    return WIDGET not in data and data != {"text/plain": ""}
+
+
 def refresh(path: Path, scratch: Path) -> None:
-    """A stored widget would only say "model not found", so its picture stays and it goes."""
     notebook = nbformat.read(path, as_version=4)
     execute(notebook, scratch)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
+            cell.outputs = [output for output in cell.outputs if _is_worth_keeping(output)]
     notebook.metadata.language_info = {"name": "python"}
     nbformat.write(notebook, path)

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import hlo_viz as hv
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -14,3 +16,10 @@ def corpus():
     if "HLO_VIZ_CORPUS" not in os.environ:
         pytest.skip("HLO_VIZ_CORPUS is not set")
     return Path(os.environ["HLO_VIZ_CORPUS"])
+
+
+@pytest.fixture(scope="session")
+def train_trace():
+    """A transformer's train step of two layers, through all of XLA."""
+    train_step, shapes = hv.examples.transformer.make(layers=2)
+    return hv.trace(train_step, *shapes)

@@ -179,10 +179,7 @@ class Trace(Viewable):
 
     @property
     def _headline(self) -> str:
-        count = len(self._steps)
-        return " · ".join(
-            filter(None, (self.name, self.record.backend, f"{count} pass{'es' * (count != 1)} changed it"))
-        )
+        return " · ".join(filter(None, (self.name, self.record.outline)))
 
     def __repr__(self) -> str:
         return f"<Trace {self._headline}>"

@@ -60,13 +60,12 @@ def place_change(
 def change_scene(
     comparison: Comparison, page: Page, dressings: Dressings, context: Context = _CONTEXTS[0], caption: str = ""
 ) -> Scene:
-    focus = [shown(side.program, names, each) for side, names, each in zip(comparison.sides, page.names, dressings)]
-    if context.everything:
-        near = [shown(side.program, whole(side.program, each), each) for side, each in zip(comparison.sides, dressings)]
-        lenses = [Lens(side.program, [*focus[i], *near[i]]) for i, side in enumerate(comparison.sides)]
-    else:
-        lenses = [Lens(side.program, names) for side, names in zip(comparison.sides, focus)]
-        near = _shared_context(comparison, lenses, focus, context)
+    programs = [side.program for side in comparison.sides]
+    focus = [shown(*each, replace(dressings[i], revealed=())) for i, each in enumerate(zip(programs, page.names))]
+    near = [shown(p, whole(p, each) if context.everything else (), each) for p, each in zip(programs, dressings)]
+    lenses = [Lens(program, [*focus[i], *near[i]]) for i, program in enumerate(programs)]
+    if not context.everything:
+        near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, lenses, focus, context))]
     panels = []
     for i, title in enumerate((f"before {comparison.name}", "after")):
         panel = build_panel(title, lenses[i], focus[i], near[i], dressings[i], comparison.marking(i), page.pinned[i])

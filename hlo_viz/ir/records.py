@@ -95,6 +95,13 @@ class TraceRecord:
     """The user's source by file and line, in a trace that was saved; None where it is read from this machine."""
 
     @property
+    def outline(self) -> str:
+        """`cpu · 14 passes changed it`. A pass that only declined is a step, but changed nothing."""
+        count = sum(step.after is not step.before for step in self.steps)
+        changed = f"{count} pass{'es' * (count != 1)} changed it" if self.steps else ""
+        return " · ".join(filter(None, (self.backend, changed)))
+
+    @property
     def final(self) -> Snapshot:
         return self.steps[-1].after if self.steps else self.initial
 

@@ -135,7 +135,8 @@ def reveal(timeline: Timeline, view: View, name: str, side: int, what: str, draw
     lens = Lens(timeline.program(view, side), drawn)
     near = lens.users(name) if what == "users" else [ref.name for ref in lens.operands(name)]
     hidden = [each for each in dict.fromkeys(near) if each not in drawn][:_REVEALED_A_CLICK]
-    nodes = [node for each in (name, *hidden) for node in _both_sides(timeline, view, each, side)]
+    # What is drawn already must stay, though the picture may no longer fit.
+    nodes = [node for each in (*drawn, *hidden) for node in _both_sides(timeline, view, each, side)]
     return replace(view, revealed=(*view.revealed, *nodes))
 
 

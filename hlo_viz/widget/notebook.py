@@ -61,7 +61,7 @@ class Viewer(anywidget.AnyWidget):
         facts: Facts | None = None,
         **traits: Any,
     ) -> None:
-        self._setting = False
+        self._view = View()
         self._thread = ThreadPoolExecutor(1)
         self._job = threading.Event()
         """Set when the work on the thread is no longer wanted."""
@@ -70,7 +70,7 @@ class Viewer(anywidget.AnyWidget):
         self._open(Timeline(record, verdict, exact, facts), traits)
 
     def _open(self, timeline: Timeline, traits: dict[str, Any]) -> None:
-        self._timeline, self._view = timeline, View()
+        self._timeline = timeline
         view = actions.go_to_step(timeline, View(), 0) if timeline.record.steps else View()
         view = self._at_culprit(view)
         for name in sorted(traits, key=lambda name: (name != "step", name != "rewrite", name == "selection")):
@@ -102,27 +102,32 @@ class Viewer(anywidget.AnyWidget):
         self._thread.shutdown(wait=False, cancel_futures=True)
         super().close()
 
+    def _moved_by(self, name: str, value: Any) -> View:
+        is_news = value != _trait_values(self._view)[name]
+        return _TRAITS[name](self._timeline, self._view, value) if is_news else self._view
+
     @traitlets.validate("step", "rewrite", "selection")
     def _check(self, proposal: dict[str, Any]) -> Any:
-        if not self._setting:
-            _TRAITS[proposal["trait"].name](self._timeline, self._view, proposal["value"])
+        self._moved_by(proposal["trait"].name, proposal["value"])
         return proposal["value"]
 
-    @traitlets.observe("step", "rewrite", "selection", "tab", "overlay", "bound", "notes")
-    def _on_trait(self, change: dict[str, Any]) -> None:
-        if change["new"] != _trait_values(self._view)[change["name"]]:
-            self._adopt(_TRAITS[change["name"]](self._timeline, self._view, change["new"]))
+    def notify_change(self, change: Any) -> None:
+        """Observers hear of the trait that was set before those that follow from it, as linked viewers need."""
+        was = self._view
+        if change.name in _TRAITS:
+            self._view = self._moved_by(change.name, change.new)
+        is_moved = self._view is not was
+        super().notify_change(change)
+        if is_moved:
+            self._adopt(self._view)
             self._job.set()
             self._draw(self._view)
 
     def _adopt(self, view: View) -> None:
         """Makes the traits say what the view does. An observer may move the view again meanwhile."""
-        self._view, self._setting = view, True
-        try:
-            for name in _TRAITS:
-                self.set_trait(name, _trait_values(self._view)[name])
-        finally:
-            self._setting = False
+        self._view = view
+        for name in _TRAITS:
+            self.set_trait(name, _trait_values(self._view)[name])
 
     def _draw(self, view: View) -> None:
         timeline = self._timeline
@@ -139,7 +144,12 @@ class Viewer(anywidget.AnyWidget):
                 self._adopt(actions.ACTIONS[do](self._timeline, self._view, **arguments))
                 self._redraw()
             else:
-                commands: dict[str, Callable[..., None]] = {"count": self._count, "verify": self._verify, "stop": self._stop, "entry": self._reopen}
+                commands: dict[str, Callable[..., None]] = {
+                    "count": self._count,
+                    "verify": self._verify,
+                    "stop": self._stop,
+                    "entry": self._reopen,
+                }
                 commands[do](**arguments)
         except HloVizError as error:
             self.send({"error": str(error)})
@@ -206,7 +216,7 @@ class Viewer(anywidget.AnyWidget):
     def _at_culprit(self, view: View) -> View:
         timeline, verdict = self._timeline, self._timeline.verdict
         if verdict is None or verdict.culprit is None:
-            return replace(view)
+            return view
         if verdict.culprit.step is None:
             return actions.go(
                 timeline, replace(view, selection=None), step=len(timeline.record.steps) - 1, mode="module"
@@ -252,7 +262,9 @@ def _set_rewrite(timeline: Timeline, view: View, index: int | None) -> View:
 _TRAITS: dict[str, Callable[[Timeline, View, Any], View]] = {
     "step": actions.go_to_step,
     "rewrite": _set_rewrite,
-    "selection": lambda timeline, view, name: actions.show(timeline, view, name) if name else actions.select(timeline, view, None),
+    "selection": lambda timeline, view, name: (
+        actions.show(timeline, view, name) if name else actions.select(timeline, view, None)
+    ),
     "tab": lambda timeline, view, tab: actions.go(timeline, view, tab=tab),
     "overlay": lambda timeline, view, overlay: replace(view, overlay=overlay),
     "bound": lambda timeline, view, bound: replace(view, bound=bound),

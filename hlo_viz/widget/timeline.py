@@ -130,7 +130,7 @@ class Timeline:
         ]
         return {
             "name": record.name,
-            "backend": record.backend,
+            "outline": record.outline,
             "notes": list(record.notes),
             "entries": list(record.entries) if record.reopen and len(record.entries) > 1 else [],
             "entry": record.entry,

@@ -65,6 +65,6 @@ function answer({ do: action, ...fields }) {
   drawPage();
 }
 
-const viewer = new Viewer(document.body, answer, false, new AbortController().signal);
+const viewer = new Viewer(document.body, (action) => queueMicrotask(() => answer(action)), false, new AbortController().signal);
 drawPage();
 viewer.root.focus();

@@ -47,8 +47,7 @@ export class Toolbar {
   }
 
   show(tree, { view, found }) {
-    const passes = tree.steps.length ? `${tree.steps.length} pass${tree.steps.length > 1 ? "es" : ""} changed it` : "";
-    const facts = [tree.backend, passes].filter(Boolean).map((fact) => ` · ${fact}`).join("");
+    const facts = tree.outline && ` · ${tree.outline}`;
     fill(this.title, tree.entries.length ? this.picker(tree) : h("b", {}, tree.name), facts);
     this.title.title = tree.name + facts;
     fill(

@@ -1,0 +1,57 @@
+"""Opening real models: `python -m benchmarks.large_models MIXTRAL.hlo GEMMA3.hlo`."""
+
+import multiprocessing
+import resource
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import hlo_viz as hv
+from benchmarks.measure import report, seconds
+
+
+def xla_parser(path: str) -> float:
+    from jaxlib import _hlo
+
+    text = Path(path).read_text()
+    return seconds(lambda: _hlo.hlo_module_from_text(text), repeat=3)
+
+
+def compile_and_dump(path: str, folder: Path) -> float:
+    from benchmarks import saving
+
+    return saving.compile_and_dump(path, folder)
+
+
+def first_svg(path: str) -> float:
+    return seconds(lambda: hv.load(path).initial.to_svg())
+
+
+def first_picture(folder: Path) -> float:
+    hv.load(hv.examples.text("masks")).widget()
+    return seconds(lambda: hv.load(folder).widget().to_svg())
+
+
+def every_step(folder: Path) -> tuple[float, float]:
+    took = seconds(lambda: [step.to_svg() for step in hv.load(folder).steps])
+    return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+
+
+def main(mixtral: str, gemma: str) -> None:
+    # Each measurement has a process to itself, so that none inherits a cache or a peak of memory.
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    with pool, tempfile.TemporaryDirectory() as scratch:
+        ours, theirs = pool.submit(first_svg, mixtral).result(), pool.submit(xla_parser, mixtral).result()
+        report("Mixtral: load to first SVG, against XLA's parser", ours, theirs, "at most 6")
+        dump = Path(scratch)
+        compiling = pool.submit(compile_and_dump, gemma, dump).result()
+        opening = pool.submit(first_picture, dump).result()
+        report("Gemma 3's dump: open to first picture, against its compile", opening, compiling, "at most 0.2")
+        drawing, megabytes = pool.submit(every_step, dump).result()
+        report("Gemma 3's dump: diff and draw every step, against its compile", drawing, compiling, "at most 2")
+        report("The same: peak memory, against 1 GB", megabytes, 1000, "at most 1", "MB")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

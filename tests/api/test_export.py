@@ -1,0 +1,130 @@
+from xml.etree import ElementTree
+
+import graphviz
+import jax.numpy as jnp
+import numpy as np
+import pydot
+import pygraphviz
+import pytest
+
+import hlo_viz as hv
+
+HOSTILE = '<script>a"b\n&\\N\\'
+
+
+@pytest.fixture(scope="module")
+def trace():
+    return hv.trace(lambda x: jnp.floor(x / 41.0), np.float32([41, 100]))
+
+
+def texts(svg):
+    root = ElementTree.fromstring(svg)
+    assert {each.tag.partition("}")[2] for each in root.iter()} <= {
+        "svg",
+        "title",
+        "g",
+        "rect",
+        "text",
+        "tspan",
+        "path",
+        "circle",
+    }
+    assert "var(--" not in svg
+    return ["".join(each.itertext()) for each in root.iter() if each.tag.endswith(("}text", "}title"))]
+
+
+def test_a_step_exports_with_title_legend_notes_and_highlights(trace, tmp_path):
+    step = trace["algsimp"]
+    (multiply,) = (node for node in step.diff.added if node.op == "multiply")
+    svg = step.to_svg(tmp_path / "step.svg", title="Why 41?", notes={multiply.name: "rounds down"}, highlight=multiply)
+    assert (tmp_path / "step.svg").read_text(encoding="utf-8") == svg
+    assert {"Why 41?", "rounds down", "added", "removed", "highlighted"} <= set(texts(svg))
+
+
+@pytest.mark.parametrize("theme", ["light", "dark", "print"])
+def test_everything_exports_in_every_theme(trace, theme):
+    step = trace["algsimp"]
+    for each in (
+        trace.initial,
+        step,
+        step.rewrites[0],
+        hv.infer(trace.final),
+        trace.verify(),
+        hv.diff(trace.initial, trace.final),
+    ):
+        assert any("floor" in text for text in texts(each.to_svg(theme=theme)))
+        assert isinstance(each.to_dot(), graphviz.Digraph)
+        assert isinstance(each.to_pydot(), pydot.Dot)
+
+
+def test_an_overlay_draws_what_both_sides_share_once(trace):
+    def floors(layout):
+        return sum(text.startswith("floor ") for text in texts(trace["algsimp"].to_svg(layout=layout)))
+
+    assert (floors("pair"), floors("overlay")) == (2, 1)
+
+
+def test_a_strip_numbers_the_rewrites():
+    step = hv.load(hv.examples.text("folding")).apply("constant-folding")[0]
+    assert [text[0] for text in texts(step.to_svg(layout="strip")) if text[1:3] == ". "] == ["1", "2", "3", "4"]
+
+
+def test_values_and_masks_annotate_a_picture(trace):
+    assert {"41", "100", "2"} <= set(texts(trace.initial.to_svg(values=True)))
+    assert "1 of 2 differ" in texts(trace["algsimp"].to_svg(values=(np.float32([41, 7]),)))
+    assert {"14", "?", "partly static"} <= set(texts(hv.load(hv.examples.text("masks")).initial.to_svg(masks=True)))
+
+
+def test_a_clean_report_exports_each_steps_mark():
+    report = hv.trace(jnp.negative, np.float32([1])).verify()
+    assert {"same", "0 stablehlo-to-hlo"} <= set(texts(report.to_svg()))
+
+
+def test_a_large_step_counts_what_it_leaves_out_and_shows_every_note(train_trace):
+    step = train_trace["algsimp"]
+    notes = {step.diff.added[-1].name: "in the last change", step.after.nodes[0].name: "far from any"}
+    found = texts(step.to_svg(notes=notes))
+    assert set(notes.values()) <= set(found)
+    assert any("more changes" in text for text in found)
+    assert step.to_svg(page=1) != step.to_svg()
+
+
+def test_users_text_stays_text_in_svg_and_dot():
+    text = 'func.func @main(%x: tensor<f32>) -> tensor<f32> {\n%0 = "a.<script>\\22b\\0A&\\\\N"(%x) : (tensor<f32>) -> tensor<f32>\nreturn %0 : tensor<f32>\n}'
+    module = hv.load(text).initial
+    assert HOSTILE in texts(module.to_svg(title=HOSTILE + "", notes={"x": HOSTILE + "\0"}))
+    for source in module.to_dot().source, module.to_pydot().to_string():
+        graph = pygraphviz.AGraph(string=source)
+        assert (len(graph.nodes()), len(graph.edges())) == (3, 2)
+        assert "<script>" not in source
+
+
+@pytest.mark.parametrize(
+    "options, cause",
+    [
+        ({"notes": {"flor.1": "x"}}, "no node named 'flor.1'; the nearest are floor.1"),
+        ({"theme": "sepia"}, "light, dark, print"),
+        ({"layout": "grid"}, "pair, overlay, strip"),
+        ({"masks": "middle"}, "value, lower, upper"),
+        ({"masks": True, "values": True}, "not both"),
+        ({"values": np.ones(2)}, "tuple of the arguments"),
+        ({"page": 5}, "pages 0 to 0"),
+    ],
+)
+def test_a_bad_option_names_the_choices(trace, options, cause):
+    with pytest.raises(hv.HloVizError, match=cause):
+        trace["algsimp"].to_svg(**options)
+
+
+def test_every_module_in_the_corpus_draws(corpus):
+    files = [path for kind in ("hlo", "stablehlo", "tf", "tfl", "tflite") for path in (corpus / kind).rglob("*.*")]
+    folders = [
+        path
+        for path in (corpus / "hlo_dumps").rglob("*")
+        if path.is_dir() and any(map(type(path).is_file, path.iterdir()))
+    ]
+    assert len(files) > 300
+    for path in *files, *folders:
+        trace = hv.load(path)
+        assert len(texts(trace.final.to_svg())) > 2, path
+        assert all(texts(step.to_svg()) for step in trace.steps[:1]), path

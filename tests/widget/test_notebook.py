@@ -1,0 +1,129 @@
+"""The widget from Python, with no browser."""
+
+import json
+
+import ipywidgets
+import jax
+import jax.numpy as jnp
+import pytest
+
+import hlo_viz as hv
+from hlo_viz.widget import explanations
+
+
+@pytest.fixture(scope="module")
+def trace():
+    return hv.trace(lambda x: jax.nn.leaky_relu(x / 4), jnp.ones(3))
+
+
+def named(module, op):
+    return next(node.name for node in module.nodes if node.op == op)
+
+
+def act(widget, do, **arguments):
+    """As the front end would, waiting for any work on the widget's thread."""
+    widget._handle_custom_msg({"do": do, **arguments}, [])
+    widget._thread.submit(lambda: None).result()
+    assert "error" not in widget._frame, widget._frame["error"]
+    return json.loads(json.dumps(widget._frame, allow_nan=False))
+
+
+def test_step_links_both_ways_with_a_slider(trace):
+    widget, slider = trace.widget(), ipywidgets.IntSlider(max=len(trace.steps) - 1)
+    ipywidgets.link((slider, "value"), (widget, "step"))
+    slider.value = 2
+    assert widget._frame["view"]["step"] == 2
+    act(widget, "go", step=1)
+    assert slider.value == 1
+
+
+def test_two_widgets_link_their_step_and_selection(trace):
+    first, second = trace.widget(), trace.widget()
+    for trait in "step", "selection":
+        ipywidgets.link((first, trait), (second, trait))
+    first.selection = named(trace[0].after, "select")
+    first.step = len(trace.steps) - 1
+    assert (second.step, second.selection) == (first.step, first.selection)
+    assert trace.final.node(second.selection).op == "select"
+
+
+@pytest.mark.parametrize("trait, value", [("step", 99), ("selection", "nothing"), ("rewrite", 99)])
+def test_a_trait_refuses_what_is_not_there_and_keeps_its_value(trace, trait, value):
+    widget = trace.widget()
+    was = getattr(widget, trait)
+    with pytest.raises(hv.HloVizError, match=str(value)):
+        setattr(widget, trait, value)
+    assert getattr(widget, trait) == was
+
+
+def test_the_selection_follows_a_replacement_forwards_and_back(trace):
+    algsimp = trace["algsimp"]
+    widget = trace.widget(step=algsimp.index - 1, selection=named(algsimp.before, "divide"))
+    widget.step = algsimp.index
+    assert algsimp.after.node(widget.selection) in algsimp.diff.added
+    widget.step = -1
+    assert trace.initial.node(widget.selection).op == "stablehlo.divide"
+
+
+def test_every_view_of_every_step_draws(trace):
+    widget = trace.widget()
+    for step in range(-1, len(trace.steps)):
+        for mode in "changes", "module":
+            act(widget, "go", step=step, mode=mode)
+            for tab, overlay in ("text", "diff"), ("source", "diff"), ("graph", "masks"), ("graph", "values"):
+                side, name, *_ = act(widget, "go", tab=tab, overlay=overlay, history=True)["cards"][0]
+                assert act(widget, "select", name=name, side=side)["node"]["name"] == name
+            act(widget, "go", overlay="diff")
+
+
+def test_paging_reaches_every_rewrite():
+    trace = hv.load(hv.examples.text("gpu_model")).apply("tfl-device-transform")
+    widget = trace.widget()
+    frame, patterns = act(widget, "go", change=0), {}
+    while True:
+        patterns[widget.rewrite] = frame["pattern"]["name"]
+        if not frame["next"]:
+            break
+        frame = act(widget, "go", change=frame["next"][0], part=frame["next"][1])
+    assert list(patterns.values()) == [rewrite.name for rewrite in trace[0].rewrites]
+
+
+def test_picking_a_dynamic_element_names_the_parameter_at_fault():
+    widget = hv.infer(hv.load(hv.examples.text("masks")).initial).widget()
+    assert act(widget, "select", name="pooled", cell=0)["node"]["mask"]["path"] == ["pooled", "shape", "batch"]
+    assert act(widget, "pick-element", at=[1])["node"]["mask"]["path"] == ["pooled"]
+
+
+def test_hidden_users_are_one_click_away():
+    users = "\n".join(f"u{i} = f32[] negate(p)" for i in range(90))
+    widget = hv.load(f"ENTRY e {{\np = f32[] parameter(0)\n{users}\n}}").widget(selection="p")
+    drawn = [card[1] for card in widget._frame["cards"]]
+    assert f"+{91 - len(drawn)}" in widget.to_svg()
+    assert len(act(widget, "reveal", name="p", side=1, what="users", drawn=drawn)["cards"]) == len(drawn) + 6
+
+
+def test_paths_run_between_two_selections():
+    widget = hv.load(hv.examples.text("folding")).widget(selection="top")
+    act(widget, "go", anchor="top")
+    assert {card[1] for card in act(widget, "select", name="corner")["cards"]} == {"top", "table", "turned", "corner"}
+
+
+def test_the_picker_opens_another_entry():
+    widget = hv.load(hv.examples.text("leaky_relu"), entry="static").widget()
+    assert "gradient" in widget._tree["entries"]
+    assert "tf.LeakyReluGrad" in act(widget, "entry", entry="gradient")["figure"]
+
+
+def test_counts_fill_in_to_match_the_diffs(trace):
+    widget = trace.widget()
+    while widget._tree["counting"]:
+        act(widget, "count")
+    for row, step in zip(widget._tree["steps"], trace.steps, strict=True):
+        assert row["counts"][:2] == [len(step.diff.added), len(step.diff.removed)]
+        assert row["counts"][4] == len(step.after.nodes)
+
+
+def test_every_pass_and_op_of_a_train_step_is_explained(train_trace):
+    assert [step.name for step in train_trace.steps if not explanations.of_pass(step.name)] == []
+    ops = {node.op for module in (train_trace.initial, train_trace.final) for node in module.nodes}
+    assert [op for op in ops if not explanations.of_op(op)] == []

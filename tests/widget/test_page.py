@@ -1,0 +1,87 @@
+import re
+
+import jax.numpy as jnp
+import pytest
+from playwright.sync_api import expect
+
+import hlo_viz as hv
+
+
+def model(x):
+    unshown = "a line that made no op"
+    return jnp.floor(x / 41.0) + jnp.sum(x) * len(unshown)
+
+
+@pytest.fixture(scope="module")
+def trace():
+    argument = jnp.array([31337.5, 1.0])
+    return hv.trace(model, argument)
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    page, trouble = browser.new_page(), []
+    page.on("pageerror", lambda error: trouble.append(str(error)))
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("request", lambda request: request.url.startswith(("file:", "blob:")) or trouble.append(request.url))
+
+    def open_(trace, **options):
+        trace.to_html(tmp_path / "page.html", **options)
+        page.goto((tmp_path / "page.html").as_uri())
+        return page
+
+    yield open_
+    page.close()
+    assert trouble == []
+
+
+def test_the_page_steps_inspects_searches_and_exports_without_python(trace, opened):
+    page = opened(trace)
+    page.locator(".hv-pass", has_text="algsimp").first.click()
+    page.locator('[data-node][aria-label$=" divide"]').click()
+    expect(page.locator(".hv-source-line")).to_contain_text("jnp.floor(x / 41.0)")
+    page.keyboard.press("t")
+    expect(page.locator('[data-sign="added"]', has_text="0.0243")).to_have_count(1)
+    page.keyboard.press("g")
+    page.get_by_label("Search nodes (/)").fill("floor")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hv-node-head")).to_contain_text("floor")
+    with page.expect_download() as download:
+        page.keyboard.press("e")
+    assert "algsimp" in download.value.path().read_text(encoding="utf-8")
+
+
+def test_the_page_steps_through_a_patterns_rewrites(opened):
+    page = opened(hv.load(hv.examples.text("gpu_model")).apply("tfl-device-transform"))
+    expect(page.locator(".hv-code")).to_contain_text("@pattern")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator(".hv-position").first).to_contain_text(re.compile("rewrite 2 of|part 2"))
+
+
+def test_the_page_goes_into_groups(opened):
+    lines = [f'  v{i + 1} = f32[] negate(v{i}), metadata={{op_name="f/layer{i // 30}/neg"}}' for i in range(120)]
+    page = opened(hv.load("\n".join(["ENTRY e {", "  v0 = f32[] parameter(0)", *lines, "}"])))
+    page.locator('[data-group="f"]').click()
+    page.locator('[data-group="layer2"]').click()
+    expect(page.locator("[data-node]")).to_have_count(30)
+
+
+def test_text_cannot_break_out_of_the_page(opened):
+    attack = "</script><!--<script>alert(1)</script>"
+    page = opened(hv.load(f'ENTRY e {{ ROOT c = f32[] custom-call(), custom_call_target="{attack}" }}'))
+    page.locator("[data-node]").click()
+    expect(page.locator(".hv-inspector")).to_contain_text(attack)
+
+
+def test_a_page_has_no_argument_values_and_no_other_source(trace):
+    text = trace.to_html()
+    assert "jnp.floor(x / 41.0)" in text
+    assert "31337" not in text
+    assert "a line that made no op" not in text
+
+
+def test_past_its_budget_a_page_says_what_it_left_out(trace):
+    assert "left out" not in trace.to_html().partition("application/json")[2].partition("</script>")[0]
+    text = trace.to_html(max_bytes=100_000)
+    assert len(text.encode()) <= 100_000
+    assert "To stay within 0.1 MB, this page left out" in text
