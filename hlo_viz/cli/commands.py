@@ -55,10 +55,10 @@ def _output(what: str) -> Any:
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def lab(
     context: typer.Context,
-    folder: Annotated[Path, typer.Option(help="Where the notebooks are copied.")] = Path("hlo-viz-notebooks"),
+    folder: Annotated[Path, typer.Option(help="Where the notebooks are copied.")] = Path("hlo-viz-course"),
 ) -> None:
     """Open JupyterLab on the first notebook. Other options go to JupyterLab."""
-    from hlo_viz.api.course import open_lab  # It imports JupyterLab, which no other command needs.
+    from hlo_viz.course.lab import open_lab  # No other command should wait for Jupyter's imports.
 
     open_lab(folder, context.args)
 

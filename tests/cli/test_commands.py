@@ -49,6 +49,13 @@ def hlo_viz(capsys, tmp_path, monkeypatch):
     return run
 
 
+def test_lab_hands_other_options_to_jupyterlab(hlo_viz, monkeypatch):
+    calls = []
+    monkeypatch.setattr("hlo_viz.course.lab.open_lab", lambda folder, options: calls.append((str(folder), options)))
+    assert hlo_viz("lab", "--no-browser", "--folder", "mine", "--port", "9000").status == 0
+    assert calls == [("mine", ["--no-browser", "--port", "9000"])]
+
+
 def test_entries(hlo_viz):
     assert hlo_viz("entries", "dump") == (0, "module_0001.jit_f\n", "")
     assert json.loads(hlo_viz("entries", "add.hlo", "--json").out) == ["twice"]

@@ -96,7 +96,7 @@ class _Programs:
     def __init__(self, document: dict[str, Any]) -> None:
         self._types = _types(document["types"])
         self._attrs = _Table(document, "attrs", dict)
-        self._origins = _Table(document, "origins", lambda row: (row[0] and Source(*row[0]), *row[1:]))
+        self._origins = _Table(document, "origins", lambda row: (row[0] and Source(*row[0]), row[1], row[2]))
         self._preambles = _Table(document, "preambles", str)
         self._instrs = _Table(document, "instrs", self._instr)
         self._bodies = _Table(document, "bodies", self._body)
@@ -133,7 +133,8 @@ class _Programs:
         name, op, operands, results, types, attrs, bodies, origin = row
         refs = tuple(map(Ref, operands, results or repeat(0)))
         result_types = tuple([self._types[type_] for type_ in types])
-        return Instr(name, op, refs, result_types, self._attrs[attrs], tuple(bodies), *self._origins[origin])
+        source, scope, metadata = self._origins[origin]
+        return Instr(name, op, refs, result_types, self._attrs[attrs], tuple(bodies), source, scope, metadata)
 
 
 def _types(rows: Sequence[Any]) -> list[Type]:

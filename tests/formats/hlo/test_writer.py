@@ -1,5 +1,4 @@
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,12 +14,17 @@ from hlo_viz.ir.program import Body, Instr, Program, Ref, Source
 from hlo_viz.ir.types import Tensor
 
 
+def without_elision(text):
+    """XLA would spend seconds filling elided constants with junk."""
+    return text.replace("constant({...})", 'custom-call(), custom_call_target="elided"')
+
+
 def as_xla_sees_it(text):
     """XLA's own printing, with instructions renamed in order, and its count of them."""
-    module, options = _hlo.hlo_module_from_text(text), _hlo.HloPrintOptions()
+    module, options = _hlo.hlo_module_from_text(without_elision(text)), _hlo.HloPrintOptions()
     options.canonicalize_instruction_names = True
     options.print_program_shape = False
-    options.print_large_constants = "constant({...})" not in re.sub("//.*", "", text)
+    options.print_large_constants = True
     count = sum(len(computation.instructions()) for computation in module.computations())
     return module.to_string(options).partition(",")[2], count
 
@@ -91,7 +95,7 @@ def test_public_hlo_has_xlas_instruction_count_and_loses_nothing(corpus, name):
         written = hlo.write(program)
         assert hlo.read(written).instrs == program.instrs
     try:
-        through_xla.reprint(text)  # Where XLA would abort, it does so in the worker.
+        through_xla.reprint(without_elision(text))  # Where XLA would abort, it does so in the worker.
     except HloVizError:
         return
     printed, count = as_xla_sees_it(text)
