@@ -39,7 +39,8 @@ class _Replayer:
         self._chains: dict[str, list[Replacement]] = {}
 
     def group(self) -> dict[Group, int]:
-        grouper, times = self.grouper, {}
+        grouper = self.grouper
+        times: dict[Group, int] = {}
         chains = self._link()
         grouper.earlier.reserved.update(each.old for each in self.replacements)
         grouper.later.reserved.update(grouper.added.intersection(self._final.values()))

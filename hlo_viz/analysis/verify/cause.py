@@ -56,7 +56,7 @@ def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord,
     rewrite = recorded[bad]
     old = next(iter(rewrite.replaced), None) or next(iter(rewrite.removed), None)
     source = position(rewrite.before.program, old) if old else None
-    if source is None and old in step.before.program.instrs:
+    if source is None and old and old in step.before.program.instrs:
         source = source_of(replays.record, old, index)
     by = "" if rewrite.name == step.name else f"(pattern {rewrite.name}) "
     return Cause(f"{by}{predicate(rewrite)}", _surviving(step, recorded[bad:]), bad, source)
