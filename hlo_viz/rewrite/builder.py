@@ -201,7 +201,8 @@ class Builder:
             for item in (operand if isinstance(operand, list | tuple) and _has_node(operand) else [operand])
         ]
         like = next((item for item in reversed(flat) if isinstance(item, Node)), None)
-        if opcode(op) == "select" and len(flat) == 3 and like is flat[0] and np.ndim(flat[1]) == 0:
+        if opcode(op) == "select" and len(flat) == 3 and like and not _has_node(flat[1:]):
+            # The condition gives the branches their shape, but not their element type.
             dialect = Dialect(self, op.rpartition(".")[0] or "hlo")
             like = dialect.convert(like, dtype=spelling.array(flat[1]).dtype)
         return [self.adopt(item) if isinstance(item, Node) else self._literal(op, item, like) for item in flat]

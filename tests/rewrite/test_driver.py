@@ -195,7 +195,8 @@ def test_a_pattern_that_rewrites_for_ever_is_stopped():
     np.testing.assert_array_equal(error.trace.final.run(X)[0], 0.25 + X / 4)
 
 
-def test_patterns_that_undo_each_other_are_both_named():
+def test_patterns_that_undo_each_other_are_both_named(monkeypatch):
+    monkeypatch.setattr("hlo_viz.rewrite.driver._SPARE_GENERATIONS", 50)
     there = hv.pattern("stablehlo.add", name="there")(lambda op, b: b.stablehlo.subtract(*op.operands))
     back = hv.pattern("stablehlo.subtract", name="back")(lambda op, b: b.stablehlo.add(*op.operands))
     assert all(word in str(failure([there, back])) for word in ("there", "back", "never stops"))

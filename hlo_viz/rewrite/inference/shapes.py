@@ -190,3 +190,18 @@ def asked_shape(op: Node) -> Shape:
     if shape is None:
         raise IllTyped("its shape cannot be inferred; pass shape=")
     return shape
+
+
+def distinct_axes(axes: list[int], rank: int) -> list[int]:
+    valid = len(set(axes)) == len(axes) and all(0 <= axis < rank for axis in axes)
+    require(valid, f"{axes} are not distinct axes from 0 to {rank - 1}")
+    return axes
+
+
+def per_axis(x: Tensor, *columns: Sequence[Any]) -> list[tuple[Any, ...]]:
+    require(all(len(column) == len(dims(x)) for column in columns), f"it needs one entry for each axis of {x}")
+    return list(zip(dims(x), *columns))
+
+
+def padded(size: Size, low: int, high: int, interior: int) -> Size:
+    return None if size is None else low + high + size + max(size - 1, 0) * interior

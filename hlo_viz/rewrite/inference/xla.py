@@ -5,25 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
-
-import numpy as np
 
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.ops import is_hlo
 from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.rewrite.inference import contractions
 from hlo_viz.rewrite.inference.shapes import (
     IllTyped,
-    Size,
     agree,
     asked,
     asked_shape,
     broadcast_shapes,
     concatenated,
     dims,
+    distinct_axes,
     ints,
     needed,
-    product,
+    padded,
+    per_axis,
     require,
     reshaped,
     same,
@@ -120,19 +119,13 @@ def _broadcast(op: Node) -> Type:
 
 
 def _iota(op: Node) -> Type:
-    _axes(ints(op, "iota_dimension"), len(asked_shape(op)))
+    distinct_axes(ints(op, "iota_dimension"), len(asked_shape(op)))
     return asked(op)
-
-
-def _axes(axes: list[int], rank: int) -> list[int]:
-    valid = len(set(axes)) == len(axes) and all(0 <= axis < rank for axis in axes)
-    require(valid, f"{axes} are not distinct axes from 0 to {rank - 1}")
-    return axes
 
 
 def _concatenate(op: Node) -> Type:
     types = tensors(op)
-    (axis,) = _axes(ints(op, "dimensions" if is_hlo(op.instr) else "dimension"), len(dims(types[0])))
+    (axis,) = distinct_axes(ints(op, "dimensions" if is_hlo(op.instr) else "dimension"), len(dims(types[0])))
     return concatenated(types, axis)
 
 
@@ -142,13 +135,8 @@ def _transpose(op: Node) -> Type:
 
 def _reverse(op: Node) -> Type:
     (x,) = tensors(op, 1)
-    _axes(ints(op, "dimensions"), len(dims(x)))
+    distinct_axes(ints(op, "dimensions"), len(dims(x)))
     return x
-
-
-def _per_axis(x: Tensor, *columns: Sequence[Any]) -> list[tuple[Any, ...]]:
-    require(all(len(column) == len(dims(x)) for column in columns), f"it needs one entry for each axis of {x}")
-    return list(zip(dims(x), *columns))
 
 
 def _slice(op: Node) -> Type:
@@ -159,7 +147,7 @@ def _slice(op: Node) -> Type:
         columns = [[int(entry[column] or 1) for entry in ranges] for column in range(3)]
     else:
         columns = [ints(op, key) for key in ("start_indices", "limit_indices", "strides")]
-    rows = _per_axis(x, *columns)
+    rows = per_axis(x, *columns)
     for size, start, stop, step in rows:
         inside = 0 <= start <= stop and step > 0 and (size is None or stop <= size)
         require(inside, f"[{start}:{stop}:{step}] is not inside an axis of size {size}")
@@ -169,7 +157,7 @@ def _slice(op: Node) -> Type:
 def _dynamic_slice(op: Node) -> Type:
     x, *starts = tensors(op)
     sizes = ints(op, "dynamic_slice_sizes" if is_hlo(op.instr) else "slice_sizes")
-    for size, wanted, start in _per_axis(x, sizes, starts):
+    for size, wanted, start in per_axis(x, sizes, starts):
         require(start.shape == () and start.kind in _INTEGER, f"a start index is {start}, not an integer scalar")
         require(size is None or 0 <= wanted <= size, f"a slice of {show(sizes)} is not inside {x}")
     return Tensor(x.dtype, tuple(sizes))
@@ -179,13 +167,9 @@ def _dynamic_update_slice(op: Node) -> Type:
     x, *others = tensors(op)
     require(others, "it takes an operand, an update and start indices")
     same_dtype([x, others[0]])
-    for size, update, _ in _per_axis(x, dims(others[0]), others[1:]):
+    for size, update, _ in per_axis(x, dims(others[0]), others[1:]):
         require(size is None or update is None or update <= size, f"the update {others[0]} is not inside {x}")
     return x
-
-
-def _padded(size: Size, low: int, high: int, interior: int) -> Size:
-    return None if size is None else low + high + size + max(size - 1, 0) * interior
 
 
 def _pad(op: Node) -> Type:
@@ -197,101 +181,16 @@ def _pad(op: Node) -> Type:
         columns = [[int(entry[column] or 0) for entry in entries] for column in range(3)]
     else:
         columns = [ints(op, key) for key in ("edge_padding_low", "edge_padding_high", "interior_padding")]
-    shape = tuple(_padded(*row) for row in _per_axis(x, *columns))
+    shape = tuple(padded(*row) for row in per_axis(x, *columns))
     require(all(size is None or size >= 0 for size in shape), f"the padding removes more than all of {x}")
     return Tensor(x.dtype, shape)
-
-
-def _reduced(op: Node, shape_of: Callable[[Tensor], Sequence[Size]]) -> Type | Sequence[Type]:
-    types = tensors(op)
-    require(len(types) % 2 == 0, "it takes as many initial values as inputs")
-    inputs, initials = types[: len(types) // 2], types[len(types) // 2 :]
-    for x, initial in zip(inputs, initials):
-        require(initial.shape == () and initial.dtype == x.dtype, f"the initial value for {x} is {initial}")
-    shape = tuple(shape_of(same_shape("", inputs)))
-    results = [Tensor(x.dtype, shape) for x in inputs]
-    return Tuple(tuple(results)) if is_hlo(op.instr) and len(results) > 1 else results
-
-
-def _reduce(op: Node) -> Type | Sequence[Type]:
-    def shape_of(x: Tensor) -> list[Size]:
-        axes = _axes(ints(op, "dimensions"), len(dims(x)))
-        return [size for axis, size in enumerate(dims(x)) if axis not in axes]
-
-    return _reduced(op, shape_of)
-
-
-def _windows(op: Node, sizes: Sequence[Size], window: Sequence[Size], dilations: tuple[str, str]) -> list[Size]:
-    """How many windows fit along each axis."""
-    strides, base, spread = (
-        ints(op, key) if key in op.attrs else [1] * len(sizes) for key in ("window_strides", *dilations)
-    )
-    padding = np.reshape(op.attr("padding", [[0, 0]] * len(sizes)), (-1, 2)).tolist()
-    counts: list[Size] = []
-    for row in _per_axis(Tensor("the window", tuple(sizes)), window, strides, base, spread, padding):
-        size, width, stride, base_dilation, dilation, (low, high) = row
-        require(min(stride, base_dilation, dilation) > 0, "strides and dilations must be positive")
-        outer, inner = _padded(size, low, high, base_dilation - 1), _padded(width, 0, 0, dilation - 1)
-        counts.append(None if outer is None or inner is None else max((outer - inner) // stride + 1, 0))
-    return counts
-
-
-def _reduce_window(op: Node) -> Type | Sequence[Type]:
-    window = ints(op, "window_dimensions")
-    return _reduced(op, lambda x: _windows(op, dims(x), window, ("base_dilations", "window_dilations")))
-
-
-def _convolution(op: Node) -> Type:
-    x, kernel = tensors(op, 2)
-    numbers = needed(op, "dimension_numbers")
-    require(
-        isinstance(numbers, dict), "dimension_numbers must read like #stablehlo.conv<[b, 0, f]x[0, i, o]->[b, 0, f]>"
-    )
-    spatial = numbers["output_spatial_dimensions"]
-    require(
-        len(dims(x)) == len(dims(kernel)) == len(spatial) + 2, f"{x} and {kernel} must have rank {len(spatial) + 2}"
-    )
-    features, batch = (dims(x)[numbers[f"input_{role}_dimension"]] for role in ("feature", "batch"))
-    taken = product([dims(kernel)[numbers["kernel_input_feature_dimension"]], op.attr("feature_group_count", 1)])
-    require(agree(features, taken), f"the input {x} has {features} features, and the kernel {kernel} takes {taken}")
-    sizes = [dims(x)[axis] for axis in numbers["input_spatial_dimensions"]]
-    window = [dims(kernel)[axis] for axis in numbers["kernel_spatial_dimensions"]]
-    shape = dict(zip(spatial, _windows(op, sizes, window, ("lhs_dilation", "rhs_dilation"))))
-    shape[numbers["output_batch_dimension"]] = batch and batch // op.attr("batch_group_count", 1)
-    shape[numbers["output_feature_dimension"]] = dims(kernel)[numbers["kernel_output_feature_dimension"]]
-    return Tensor(asked(op).dtype or same_dtype([x, kernel]), tuple(shape[axis] for axis in sorted(shape)))
-
-
-def _dot_axes(op: Node, side: str, rank: int) -> tuple[list[int], list[int]]:
-    if is_hlo(op.instr):
-        return op.attr(f"{side}_batch_dims", []), op.attr(f"{side}_contracting_dims", [])
-    if op.op.endswith(".dot"):
-        return [], [rank - 1 if side == "lhs" else 0]
-    numbers = needed(op, "dot_dimension_numbers")
-    return numbers.get(f"{side}_batching_dimensions", []), numbers.get(f"{side}_contracting_dimensions", [])
-
-
-def _dot(op: Node) -> Type:
-    lhs, rhs = tensors(op, 2)
-    batches, contractions, free = [], [], []
-    for side, x in (("lhs", lhs), ("rhs", rhs)):
-        batch, contracted = _dot_axes(op, side, len(dims(x)))
-        _axes([*batch, *contracted], len(dims(x)))
-        batches.append(Tensor("", tuple(dims(x)[axis] for axis in batch)))
-        contractions.append(Tensor("", tuple(dims(x)[axis] for axis in contracted)))
-        free += [size for axis, size in enumerate(dims(x)) if axis not in (*batch, *contracted)]
-    try:
-        same(contractions)
-        return Tensor(asked(op).dtype or same_dtype([lhs, rhs]), (*dims(same(batches)), *free))
-    except IllTyped:
-        raise IllTyped(f"{lhs} and {rhs} differ in element type, or along a contracting or batch dimension") from None
 
 
 def _gather(op: Node) -> Type:
     x, indices = tensors(op, 2)
     numbers = needed(op, "dimension_numbers")
     dropped = [*numbers.get("collapsed_slice_dims", []), *numbers.get("operand_batching_dims", [])]
-    sizes = [row[1] for row in _per_axis(x, ints(op, "slice_sizes"))]
+    sizes = [row[1] for row in per_axis(x, ints(op, "slice_sizes"))]
     shape = [size for axis, size in enumerate(dims(indices)) if axis != numbers.get("index_vector_dim", 0)]
     for axis, size in zip(numbers.get("offset_dims", []), (s for a, s in enumerate(sizes) if a not in dropped)):
         shape.insert(axis, size)
@@ -312,7 +211,7 @@ def _copy(op: Node) -> Type:
 
 
 def _dimension_size(op: Node) -> Type:
-    _axes(ints(op, "dimension", "dimensions"), len(dims(tensors(op, 1)[0])))
+    distinct_axes(ints(op, "dimension", "dimensions"), len(dims(tensors(op, 1)[0])))
     return Tensor("s32")
 
 
@@ -359,25 +258,23 @@ RULES: dict[str, Rule] = {
     "concatenate": _concatenate,
     "convert": _convert,
     "copy": _copy,
-    "dot": _dot,
+    "dot": contractions.dot,
     "dynamic-slice": _dynamic_slice,
     "dynamic-update-slice": _dynamic_update_slice,
     "get-dimension-size": _dimension_size,
     "get-tuple-element": _tuple_element,
     "iota": _iota,
     "pad": _pad,
-    "reduce": _reduce,
+    "reduce": contractions.reduce,
     "reshape": _reshape,
     "reverse": _reverse,
     "slice": _slice,
     "transpose": _transpose,
     "tuple": lambda op: Tuple(tuple(operand.type for operand in op.operands)),
     # HLO spells the attributes of these in its own way, so there a pattern gives the result type.
-    **{
-        f"{dialect}.{op}": rule
-        for dialect in ("stablehlo", "mhlo")
-        for op, rule in (("convolution", _convolution), ("gather", _gather), ("reduce_window", _reduce_window))
-    },
+    **dict.fromkeys(("stablehlo.convolution", "mhlo.convolution"), contractions.convolution),
+    **dict.fromkeys(("stablehlo.gather", "mhlo.gather"), _gather),
+    **dict.fromkeys(("stablehlo.reduce_window", "mhlo.reduce_window"), contractions.reduce_window),
     **{f"chlo.{op}": partial(_same_type, 1, _NUMBER) for op in _CHLO_UNARY.split()},
     **{f"chlo.broadcast_{op}": partial(_broadcasting, "") for op in _CHLO_BINARY.split()},
     "chlo.broadcast_compare": partial(_broadcasting, "pred"),
