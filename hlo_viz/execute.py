@@ -139,7 +139,11 @@ def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> Tra
     record = rewrite.apply(record, passes.lowerings(_reachable(record.final.program)))
     program = record.final.program
     if program.syntax == "mlir" and (refusals.foreign_ops(_reachable(program)) or shapes.needs_refining(program)):
-        record = _with_step(record, "stablehlo-refine-shapes", _lowered(program, flat))
+        try:
+            record = _with_step(record, "refine-shapes", _lowered(program, flat))
+        except HloVizError as error:
+            error.trace = record
+            raise
     return record
 
 
@@ -160,13 +164,14 @@ def _reachable(program: Program) -> Program:
 def _lowered(program: Program, flat: Flat | None) -> Program:
     """The program as HLO or StableHLO with no unbounded shape."""
     program = _reachable(program)
-    if flat is not None and _has_dynamic_parameters(program):
+    is_specialized = flat is not None and _has_dynamic_parameters(program)
+    if flat is not None and is_specialized:
         program = _specialized(program, flat)
     elif program.syntax == "hlo":
         return program
     program = passes.lower(program, flat)
     refusals.refuse_foreign_ops(program)
-    return shapes.refine(program) if shapes.needs_refining(program) else program
+    return shapes.refine(program) if is_specialized or shapes.needs_refining(program) else program
 
 
 def _specialized(program: Program, flat: Flat) -> Program:

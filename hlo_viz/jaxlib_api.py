@@ -115,14 +115,16 @@ def compile_module(backend: Any, module: Any, devices: Sequence[Any], options: A
 
 @cache
 def plain_dump_flags(backend: Any) -> Mapping[str, Any]:
-    """Flags that make dumps list every instruction. Newer versions fold `get-tuple-element` into its users' operands."""
+    """Flags that make dumps list every instruction. Newer versions fold `get-tuple-element` into its users."""
     from jax.errors import JaxRuntimeError
     from jax.extend.backend import get_compile_options
+    from jaxlib.mlir import ir
 
     flags = {"xla_dump_compact_gte": False}
-    options = get_compile_options(1, 1, env_options_overrides=flags)
+    options = get_compile_options(1, 1, env_options_overrides={**flags, "xla_enable_dumping": False})
+    empty = ir.Module.parse("module @empty { func.func @main() { return } }", mlir_context())
     try:
-        backend.compile_and_load("func.func @main() { return }", backend.local_devices()[:1], options)
+        compile_module(backend, empty, backend.devices()[:1], options, ())
     except JaxRuntimeError:  # Only a compile tells whether XLA knows a flag.
         return {}
     return flags
@@ -146,7 +148,7 @@ def parse_compile_options(serialized: bytes) -> Any:
 
 
 def hlo_to_stablehlo(text: str) -> bytes:
-    """StableHLO bytecode with the entry's tuples flattened. XLA's parser aborts on some typos: call it in the worker."""
+    """StableHLO bytecode with the entry's tuples flattened. XLA's parser may abort, so this is for the worker."""
     from jax.extend import mlir
     from jaxlib import _hlo
 

@@ -66,7 +66,7 @@ class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         self.environment = environment
         self.owner = os.getpid()
-        self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115 (closed by stop)
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by stop)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", "from hlo_viz.worker import serve; serve()"],
             stdin=subprocess.PIPE,
@@ -84,7 +84,8 @@ class _Worker:
 
     def ask(self, request: bytes, timeout: float | None) -> bytes:
         assert self._process.stdin
-        self._log.truncate(0)
+        self._log.seek(0)  # The child shares this offset.
+        self._log.truncate()
         with contextlib.suppress(BrokenPipeError):  # Its death is reported below.
             _send(self._process.stdin, request)
         try:

@@ -51,6 +51,7 @@ def test_any_other_error_crosses_as_ours():
 
 
 def test_an_abort_costs_an_error_that_quotes_xla():
+    worker.call(chatter)
     with pytest.raises(worker.Aborted, match="Check failed: sizes differ"):
         worker.call(die_like_xla)
     assert worker.call(abs, -2) == 2

@@ -7,6 +7,7 @@ from dataclasses import replace
 from hlo_viz.ir.ops import is_constant, opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor
+from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.edits import map_bodies, namer
 
 # The bodies of other ops are scalar combiners, which XLA must recognise: only their constants are hidden.
@@ -26,6 +27,8 @@ def with_barriers(program: Program) -> Program:
     fresh = namer(program)
     barrier_op = "opt-barrier" if program.syntax == "hlo" else "stablehlo.optimization_barrier"
     combiners = _combiners(program)
+    # Inside a manual region, GSPMD wants to be told so of every op. Shardy would take the mark for GSPMD's.
+    inherited = () if devices_of(program).stage == "shardy" else ("sharding",)
 
     def hide(body: Body) -> Body:
         # A barrier goes in the body that uses the value: a combiner may capture outer constants, and nothing else.
@@ -36,7 +39,7 @@ def with_barriers(program: Program) -> Program:
                 for ref in instr.operands:
                     producer = program.instr(ref.name)
                     if ref not in hidden and _is_hidden(producer, ref, body.name in combiners):
-                        attrs = {"sharding": producer.attrs["sharding"]} if _has_hlo_sharding(producer) else {}
+                        attrs = {key: producer.attrs[key] for key in inherited if key in producer.attrs}
                         instrs.append(Instr(fresh("barrier"), barrier_op, (ref,), (program.type_of(ref),), attrs))
                         hidden[ref] = Ref(instrs[-1].name)
                 instr = instr._replace(operands=tuple(hidden.get(ref, ref) for ref in instr.operands))
@@ -53,10 +56,6 @@ def _is_hidden(producer: Instr, ref: Ref, in_combiner: bool) -> bool:
     if in_combiner:
         return is_constant(producer)
     return opcode(producer.op) not in _OPAQUE and opcode(producer.op) != "parameter"
-
-
-def _has_hlo_sharding(instr: Instr) -> bool:
-    return "." not in instr.op and "sharding" in instr.attrs
 
 
 def _combiners(program: Program) -> set[str]:

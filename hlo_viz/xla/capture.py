@@ -20,6 +20,7 @@ from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.records import EXPORT, Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import runtime
+from hlo_viz.xla.devices import Devices
 from hlo_viz.xla.job import Job
 
 
@@ -105,7 +106,7 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
         executable=cache(lambda: executable.serialize() if executable and not lowering.callbacks else b""),
         end=None if failure else steps[-1].after,
     )
-    placement = runtime.placement_of(executable) if executable else None
+    placement = runtime.placement_of(executable, len(lowering.devices)) if executable else None
     call = TracedCall(signature.flatten, arguments, compilation, platform, lowering.callbacks, placement)
     name = lowering.module.operation.attributes["sym_name"].value
     return extended(TraceRecord(name, initial, notes=traced.notes, call=call), steps, compilation, failure)
@@ -131,7 +132,7 @@ def _job_of(lowering: jaxlib_api.Lowering) -> Job:
         bytecode.getvalue(),
         "mlir",
         lowering.backend.platform,
-        partitions=len(lowering.devices),
+        Devices(partitions=len(lowering.devices)),
         options=tuple(lowering.overrides.items()),
         jax_options=lowering.options.SerializeAsString(),
         device_ids=tuple(device.id for device in lowering.devices),

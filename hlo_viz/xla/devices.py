@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from hlo_viz.ir.ops import opcode
-from hlo_viz.ir.program import Program
-from hlo_viz.xla.edits import call_target
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.xla.edits import call_target, expand, without
 
 _COUNT_KEYS = {"hlo": ("replica_count", "num_partitions"), "mlir": ("mhlo.num_replicas", "mhlo.num_partitions")}
 _ACROSS_DEVICES = frozenset(
@@ -15,29 +16,58 @@ _ACROSS_DEVICES = frozenset(
         "ragged-all-to-all", "reduce-scatter",
     }
 )  # fmt: skip
+_AT_THE_EDGES = frozenset({"parameter", "tuple", "get-tuple-element"})
 _SHARDING_KEYS = frozenset({"sharding", "mhlo.sharding", "sdy.sharding", "manual_axes"})
 
 
 @dataclass(frozen=True)
 class Devices:
-    replicas: int
-    partitions: int
-    partitioned: bool
-    """Whether there are several, and the module's shapes are those on each one."""
-    shardy: bool
-    """False where a manual region is marked as GSPMD marks it. That is also Shardy's output, and it crashes on it."""
+    replicas: int = 1
+    partitions: int = 1
+    stage: Literal["shardy", "gspmd", "propagated", "partitioned"] = "shardy"
+    """How far sharding has got: annotated for either propagator, past that, or with the shapes of a single device."""
 
     @property
     def count(self) -> int:
         return self.replicas * self.partitions
 
+    @property
+    def partitioned(self) -> bool:
+        return self.stage == "partitioned"
+
 
 def devices_of(program: Program) -> Devices:
     replicas, partitions = (int(program.attrs.get(key, "1").partition(":")[0]) for key in _COUNT_KEYS[program.syntax])
-    if partitions == 1:
-        return Devices(replicas, 1, partitioned=replicas > 1, shardy=True)
-    shardy = not any(call_target(instr) == "SPMDFullToShardShape" for instr in program.instrs.values())
-    return Devices(replicas, partitions, replicas > 1 or _is_partitioned(program), shardy)
+    if replicas > 1 or (partitions > 1 and _is_partitioned(program)):
+        return Devices(replicas, partitions, "partitioned")
+    if program.syntax == "mlir":
+        return Devices(1, partitions, "shardy")
+    return Devices(1, partitions, _stage_of_hlo(program) if partitions > 1 else "gspmd")
+
+
+def without_stale_shardings(program: Program) -> Program:
+    """HLO without the shardings that are past use, or that repeat Shardy's and would be taken for GSPMD's."""
+    devices = devices_of(program)
+
+    def rule(instr: Instr) -> list[Instr]:
+        is_repeat = instr.op != "parameter" and "xla.sdy.sharding" in instr.attrs.get("frontend_attributes", "")
+        is_stale = devices.partitioned or is_repeat
+        return [instr._replace(attrs=without(instr.attrs, ("sharding",))) if is_stale else instr]
+
+    return expand(program, rule) if devices.count > 1 else program
+
+
+def _stage_of_hlo(program: Program) -> Literal["shardy", "gspmd", "propagated"]:
+    """Shardy crashes on its own output, and GSPMD on shardings that name a mesh."""
+    instrs = program.instrs.values()
+    if any("xla.sdy" in call_target(instr) + instr.attrs.get("frontend_attributes", "") for instr in instrs):
+        return "shardy"
+    on_a_mesh = [instr for instr in instrs if "mesh[" in instr.attrs.get("sharding", "")]
+    if not on_a_mesh:
+        return "gspmd"
+    # Shardy turns each constraint into a copy, and gives every op a sharding.
+    has_constraints = any(call_target(instr) == "Sharding" for instr in on_a_mesh)
+    return "shardy" if has_constraints or all(instr.op in _AT_THE_EDGES for instr in on_a_mesh) else "propagated"
 
 
 def _is_partitioned(program: Program) -> bool:

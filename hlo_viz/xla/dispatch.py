@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import importlib.util
-import re
 import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
 from hlo_viz import worker
-from hlo_viz.errors import HloVizError
 from hlo_viz.xla.job import Job
+from hlo_viz.xla.runtime import NoHandler
 
 T = TypeVar("T")
 
-_NO_HANDLER = re.compile(r"No FFI handler registered|No registered implementation for|Custom call target .* not")
+_needs_users_handlers: set[int] = set()
+"""The hashes of jobs that the worker has already failed on."""
 
 
 def dispatch(
@@ -26,15 +26,17 @@ def dispatch(
     timeout: float | None = worker.TIMEOUT,
 ) -> T:
     """Calls one of `runtime`'s functions. In the user's process there is no time limit and no guard against aborts."""
-    if callbacks or _on_tpu(job.platform):
+    if callbacks or _on_tpu(job.platform) or hash(job) in _needs_users_handlers:
         return function(job, *args, callbacks)
     try:
         return worker.call(function, job, *args, (), timeout=timeout)
-    except HloVizError as error:
-        # XLA looks handlers up last, so it has been through the whole module by now and did not abort.
-        if "jax" not in sys.modules or not _NO_HANDLER.search(str(error)):
+    except NoHandler:
+        if "jax" not in sys.modules:
             raise
-    return function(job, *args, callbacks)
+    # The user may have registered it. XLA looks handlers up last, so it has been through the module with no abort.
+    result = function(job, *args, callbacks)
+    _needs_users_handlers.add(hash(job))
+    return result
 
 
 @cache

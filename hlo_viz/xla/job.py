@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from hlo_viz.xla.devices import Devices
+
 DISABLED_PASSES = "xla_disable_hlo_passes"
 
 
@@ -15,12 +17,7 @@ class Job:
     form: Literal["hlo", "mlir", "executable"]
     platform: str | None = None
     """None for the default backend."""
-    replicas: int = 1
-    partitions: int = 1
-    partitioned: bool = False
-    """Whether the module is already what each device runs."""
-    shardy: bool = True
-    """Whether Shardy propagates the shardings, or its predecessor GSPMD."""
+    devices: Devices = field(default_factory=Devices)
     strict: bool = False
     options: tuple[tuple[str, Any], ...] = ()
     """XLA's flags."""

@@ -10,6 +10,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Tuple, Type
 from hlo_viz.xla.edits import expand, namer, without
+from hlo_viz.xla.replica_groups import with_listed_groups
 
 _MODULE_ATTRS = ("num_partitions", "replica_count", "frontend_attributes")
 _PHYSICAL_ATTRS = ("control-predecessors", "origin", "statistics", "parameter_replication", "schedule")
@@ -44,6 +45,8 @@ def logical(program: Program) -> Program:
 
 def _bare(instr: Instr) -> Instr:
     attrs = without(instr.attrs, _PHYSICAL_ATTRS)
+    if "replica_groups" in attrs:
+        attrs = with_listed_groups(attrs)
     if instr.op != "custom-call":
         attrs = without(attrs, ("backend_config", "output_to_operand_aliasing"))
     if "xla_cpu_small_call" in attrs.get("frontend_attributes", ""):  # It would keep the callee as one kernel.

@@ -37,7 +37,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     folder = DumpFolder()
     executable, placement, failure = b"", None, None
     try:
-        executable, placement = dispatch(runtime.build, job.with_options(folder.options))
+        executable, placement = dispatch(runtime.build, job.with_options(folder.options), folder.path)
     except HloVizError as error:
         failure = error
     if names and folder.first:
@@ -54,7 +54,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
         end=None if failure else steps[-1].after,
         restore_names=names.restore if names else str,
     )
-    if placement and not job.partitioned:
+    if placement and not job.devices.partitioned:
         record = replace(record, call=replace(call, placement=placement))
     return extended(record, steps, compilation, failure)
 

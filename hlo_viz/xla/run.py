@@ -16,9 +16,9 @@ from hlo_viz.ir.types import Token
 from hlo_viz.xla import refusals, runtime
 from hlo_viz.xla.arguments import bind, parameter_types, result_types
 from hlo_viz.xla.barriers import with_barriers
-from hlo_viz.xla.devices import devices_of
+from hlo_viz.xla.devices import devices_of, without_stale_shardings
 from hlo_viz.xla.dispatch import dispatch
-from hlo_viz.xla.edits import expand, prune, without
+from hlo_viz.xla.edits import expand, prune
 from hlo_viz.xla.entry import as_main, without_checks
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.logical import logical
@@ -67,18 +67,13 @@ def as_input(program: Program) -> Program:
     refusals.refuse_foreign_ops(program)
     if program.syntax == "mlir":
         return as_main(program)
-    if devices_of(program).partitioned:
-        program = expand(program, lambda instr: [instr._replace(attrs=without(instr.attrs, ("sharding",)))])
-    return logical(program)
+    return logical(without_stale_shardings(program))
 
 
 def job_of(program: Program, platform: str | None) -> Job:
     """The job that compiles what `as_input` gave."""
-    devices = devices_of(program)
     text = hlo.write_for_xla(program) if program.syntax == "hlo" else mlir.write_generic(program)
-    return Job(
-        text, program.syntax, platform, devices.replicas, devices.partitions, devices.partitioned, devices.shardy
-    )
+    return Job(text, program.syntax, platform, devices_of(program))
 
 
 def _job_to_run(program: Program, call: TracedCall, strict: bool) -> Job:
@@ -103,8 +98,8 @@ def _inputs(
     job: Job, program: Program, args: Sequence[Any], call: TracedCall
 ) -> tuple[list[np.ndarray], Placement | None]:
     """An array for every parameter, tokens included, and their placement unless the executable knows it."""
-    placement = (call.placement or Placement()) if job.partitioned else None
+    placement = (call.placement or Placement()) if job.devices.partitioned else None
     stacked = placement is not None and placement.inputs is None
-    token = np.zeros((job.replicas * job.partitions, 0), bool) if stacked else _TOKEN
+    token = np.zeros((job.devices.count, 0), bool) if stacked else _TOKEN
     given = iter(bind(program, Flat(args), call))
     return [token if isinstance(type_, Token) else next(given) for type_ in parameter_types(program)], placement

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,12 +22,27 @@ from hlo_viz.xla.job import Job
 
 # A backend with no row keeps the barriers until it schedules, so that they alone hold its optimisations back.
 _STRICT_DISABLED = {"cpu": ("algsimp", "constant_folding", "cse", "simplify-fp-conversions", "fusion")}
-_STRICT_OPTIONS = {"xla_allow_excess_precision": False, "xla_backend_optimization_level": 0}
-_PARTITIONING = ("shardy-xla", "sharding-propagation", "spmd-partitioning")
+_STRICT_OPTIONS = {
+    "xla_allow_excess_precision": False,
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_enable_fast_math": False,
+    "xla_cpu_enable_fast_min_max": False,
+    "xla_gpu_enable_fast_min_max": False,
+}
+_ALREADY_DONE = {
+    "propagated": ("shardy-xla", "sharding-propagation"),
+    "partitioned": ("shardy-xla", "sharding-propagation", "spmd-partitioning"),
+}
 
 _TIMED_SECONDS = 0.2
 _TIMED_RUNS = range(3, 200)
 _LONGEST_MESSAGE = 2000
+_NO_HANDLER = re.compile(r"No FFI handler registered|No registered implementation for")
+_FILE_AND_LINE = re.compile(r'"(?!-")(?:[^"]*/)?([^"/]+)":(\d+)')
+
+
+class NoHandler(HloVizError):
+    """The module has a custom call that nothing in this process implements."""
 
 
 def prepare(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
@@ -42,7 +59,7 @@ def execute(
 ) -> list[np.ndarray]:
     """The results at the `wanted` positions. With no placement, the executable's own says how arrays are spread."""
     executable = _loaded(job, callbacks)
-    placement = placement or placement_of(executable)
+    placement = placement or placement_of(executable, job.devices.count)
     with xla_errors("run"):
         results = _launch(executable, _put(executable, arrays, placement))
         shards = {index: [jaxlib_api.to_numpy(shard) for shard in results[index]] for index in wanted}
@@ -60,7 +77,7 @@ def time_run(
     import jax
 
     executable = _loaded(job, callbacks)
-    placement = placement or placement_of(executable)
+    placement = placement or placement_of(executable, job.devices.count)
     times: list[float] = []
     buffers: list[Any] = []
     with xla_errors("run"):
@@ -73,10 +90,13 @@ def time_run(
     return min(times)
 
 
-def build(job: Job, callbacks: tuple[Any, ...] = ()) -> tuple[bytes, Placement | None]:
-    """Compiles afresh, for the sake of the job's dumps. The executable is serialized unless it has callbacks."""
+def build(job: Job, dumps: Path, callbacks: tuple[Any, ...] = ()) -> tuple[bytes, Placement | None]:
+    """Compiles afresh, for the sake of what the job dumps in `dumps`, and serializes the executable."""
+    for path in dumps.iterdir():  # The worker may have tried first.
+        path.unlink()
     executable = _compile(job, callbacks)
-    return b"" if callbacks else executable.serialize(), placement_of(executable)
+    with xla_errors("serialize"):
+        return executable.serialize(), placement_of(executable, job.devices.count)
 
 
 def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = ()) -> str:
@@ -92,9 +112,8 @@ def platform_of(job: Job, callbacks: tuple[Any, ...] = ()) -> str:
     return _backend(job).platform
 
 
-def placement_of(executable: Any) -> Placement | None:
-    """None for one device."""
-    count = len(executable.local_devices())
+def placement_of(executable: Any, count: int) -> Placement | None:
+    """How an executable for `count` devices spreads its arrays. None for one device."""
     if count == 1:
         return None
     inputs, outputs = (
@@ -112,9 +131,19 @@ def xla_errors(verb: str) -> Iterator[None]:
     except HloVizError:
         raise
     except Exception as error:
-        message = str(error).strip()
-        cut = " …" if len(message) > _LONGEST_MESSAGE else ""
-        raise HloVizError(f"XLA could not {verb} the module: {message[:_LONGEST_MESSAGE]}{cut}") from error
+        message = f"XLA could not {verb} the module: {_first_complaint(error)[:_LONGEST_MESSAGE]}"
+        if _NO_HANDLER.search(message):
+            raise NoHandler(f"{message}. It is another backend's, or its library has not registered it here") from error
+        raise HloVizError(message) from error
+
+
+def _first_complaint(error: Exception) -> str:
+    """MLIR follows each error with a printout of the op, which may be a whole function."""
+    diagnostic = next(iter(getattr(error, "error_diagnostics", ())), None)
+    if diagnostic is None:
+        return str(error).partition(": note: see current operation")[0].strip().rstrip(".")
+    place = _FILE_AND_LINE.search(str(diagnostic.location))
+    return diagnostic.message + (f" ({place[1]}:{place[2]})" if place else "")
 
 
 def _compile(job: Job, callbacks: tuple[Any, ...]) -> Any:
@@ -140,12 +169,13 @@ _loaded = lru_cache(maxsize=8)(_compile)
 def _backend(job: Job) -> Any:
     from jax.extend import backend
 
-    return backend.get_backend(job.platform)
+    with xla_errors("find devices for"):
+        return backend.get_backend(job.platform)
 
 
 def _devices(job: Job, backend: Any) -> list[Any]:
     available = backend.local_devices()
-    count = job.replicas * job.partitions
+    count = job.devices.count
     if count > len(available):
         raise HloVizError(
             f"the module is for {count} devices, and JAX has {len(available)} here. To simulate them on the CPU, call "
@@ -160,16 +190,16 @@ def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
 
     if job.strict:
         job = job.with_options(_STRICT_OPTIONS, _STRICT_DISABLED.get(backend.platform, ()))
-    if job.partitioned:
-        job = job.with_options({}, _PARTITIONING)
-    if "xla_dump_to" in dict(job.options):
-        job = job.with_options(jaxlib_api.plain_dump_flags(backend))
+    job = job.with_options({}, _ALREADY_DONE.get(job.devices.stage, ()))
+    # The user's XLA_FLAGS may name a dump folder, and our replays would write over the very files that they look at.
+    is_captured = "xla_dump_to" in dict(job.options)
+    job = job.with_options(jaxlib_api.plain_dump_flags(backend) if is_captured else {"xla_enable_dumping": False})
     if job.jax_options is not None:
         options = jaxlib_api.parse_compile_options(job.jax_options)
     else:
-        assignment = np.reshape([device.id for device in devices], (job.replicas, job.partitions))
-        options = get_compile_options(job.replicas, job.partitions, assignment, backend=backend)
-        options.executable_build_options.use_shardy_partitioner = job.shardy
+        grid = (job.devices.replicas, job.devices.partitions)
+        options = get_compile_options(*grid, np.reshape([device.id for device in devices], grid), backend=backend)
+        options.executable_build_options.use_shardy_partitioner = job.devices.stage == "shardy"
     options.env_option_overrides = list(job.options)
     return options
 

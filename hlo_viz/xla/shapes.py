@@ -23,7 +23,7 @@ _TO_STABLEHLO = "builtin.module(hlo-legalize-to-stablehlo, func.func(shape-legal
 
 
 def needs_refining(program: Program) -> bool:
-    return any(instr.op.startswith(_SHAPE_OPS) or _is_dynamic(instr) for instr in program.instrs.values())
+    return any(instr.op.startswith(_SHAPE_OPS) or _is_unbounded(instr) for instr in program.instrs.values())
 
 
 def refine(program: Program) -> Program:
@@ -51,10 +51,6 @@ def with_open_parameters(program: Program) -> Program:
         return instr._replace(types=(replace(instr.type, bounds=()),))
 
     return with_main(program, replace(main, instrs=tuple(map(opened, main.instrs))))
-
-
-def _is_dynamic(instr: Instr) -> bool:
-    return any(isinstance(leaf, Tensor) and not leaf.is_static for type_ in instr.types for leaf in leaves(type_))
 
 
 def _is_unbounded(instr: Instr) -> bool:

@@ -77,3 +77,30 @@ def test_a_loaded_per_device_module_takes_a_leading_axis_of_devices(header, chan
       ROOT y = f32[4] all-reduce(x), replica_groups={{{{0,1}},{{2,3}}}}, to_apply=sum{channel}
     }}""")
     np.testing.assert_equal(execute.run(program, [W]), [np.repeat(W.reshape(2, 2, 4).sum(axis=1), 2, axis=0)])
+
+
+def assert_every_snapshot_gives(record, expected):
+    for snapshot in (record.initial, *(step.after for step in record.steps[:4]), record.final):
+        np.testing.assert_equal(execute.run(snapshot.program, [X], call=record.call), [expected])
+
+
+def test_resharding_keeps_the_order_of_devices():
+    def gram(x):
+        return jax.lax.with_sharding_constraint(x @ x.T, NamedSharding(MESH, PartitionSpec("b", "a"))).sum(axis=0)
+
+    record = trace(gram, jax.device_put(X, NamedSharding(MESH, PartitionSpec("a", "b"))))
+    assert_every_snapshot_gives(record, (X @ X.T).sum(axis=0))
+
+
+def test_a_mesh_with_explicit_axes():
+    sharded = jax.device_put(X, NamedSharding(jax.make_mesh((8,), ("x",)), PartitionSpec("x")))
+    assert_every_snapshot_gives(trace(lambda x: (x * x).sum(axis=0), sharded), (X * X).sum(axis=0))
+
+
+def test_a_shard_map_over_some_of_the_axes():
+    spec = PartitionSpec("a")
+    partly = jax.shard_map(
+        lambda x: x + jax.lax.pmax(x, "a"), mesh=MESH, in_specs=spec, out_specs=spec, axis_names={"a"}
+    )
+    record = trace(jax.jit(partly), jax.device_put(X, NamedSharding(MESH, PartitionSpec("a", "b"))))
+    assert_every_snapshot_gives(record, X + np.tile(X[-2:], (4, 1)))

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jaxlib.cpu import _lapack
 
 from hlo_viz import execute
 from hlo_viz.errors import HloVizError
@@ -71,6 +72,22 @@ def test_random_keys_are_arguments():
     assert_close(run(record, jax.random.key(5)), jax.random.bits(jax.random.key(5), (2,)))
     with pytest.raises(HloVizError, match=r"argument key should be a key<fry>"):
         run(record, 5)
+
+
+def test_a_custom_call_that_the_user_registered_runs_in_their_process():
+    jax.ffi.register_ffi_target("users_own_lu", _lapack.registrations()["lapack_sgetrf_ffi"])
+    results = [jax.ShapeDtypeStruct(*each) for each in (((2, 2), np.float32), ((2,), np.int32), ((), np.int32))]
+    lu = jax.ffi.ffi_call("users_own_lu", results, input_layouts=[(1, 0)], output_layouts=[(1, 0), None, None])
+    record = trace(lambda a: lu(a)[0], MATRIX)
+    expected = np.float32([[4, 1], [0.5, 2.5]])
+    assert_close(run(record, MATRIX), expected)
+    for each in (record, execute.compile(record, disable=["cse"])):
+        assert_close(execute.real(each.steps[0].compilation, [MATRIX], call=each.call), expected)
+
+
+def test_a_function_with_a_callback_compiles_again():
+    record = execute.compile(trace(FUNCTIONS["callback"], X), disable=["fusion"])
+    assert_close(execute.real(record.steps[0].compilation, [X], call=record.call), np.cbrt(2 * X))
 
 
 def test_an_ordered_effect_needs_no_token_from_the_caller():

@@ -11,7 +11,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.mlir_attributes import decode, encode_literal
 from hlo_viz.xla.capture import trace
-from hlo_viz.xla.run import run, timer
+from hlo_viz.xla.run import run
 
 f32, bf16 = np.float32, ml_dtypes.bfloat16
 
@@ -77,7 +77,7 @@ def interpret(text, array):
 
 def test_every_snapshot_agrees_with_stablehlos_interpreter():
     def function(x):
-        y = jax.lax.fori_loop(0, 3, lambda i, y: y.at[i].add(x[:, :, i].sum() * i), x)
+        y = jax.lax.fori_loop(0, 3, lambda i, y: y.at[i].add(x[:, :, i].sum() * i), -x)
         return (y.transpose(2, 0, 1).reshape(4, 6) @ x.reshape(6, 4)).T, jnp.cumsum(y, 1).max(0), y.argmin(2)
 
     x = np.random.default_rng(0).integers(-9, 9, (3, 2, 4)).astype(f32)
@@ -156,9 +156,11 @@ def test_a_result_with_a_bounded_size_has_its_actual_size():
     np.testing.assert_equal(run(program, [[1, 2, 3, 4], 3]), [[-1, -2, -3]])
 
 
-def test_the_timer_leaves_the_compile_out():
-    program = entry("x = f32[2] parameter(0)", "ROOT y = f32[2] negate(x)")
-    assert isinstance(timer(program, [[1, 2]]), float)
+def test_a_run_ignores_the_users_flags_for_dumps_and_fast_math(tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", f"--xla_dump_to={tmp_path} --xla_cpu_enable_fast_min_max=true")
+    program = entry("x = f32[2] parameter(0)", "y = f32[2] parameter(1)", "ROOT z = f32[2] maximum(x, y)")
+    np.testing.assert_equal(run(program, [[np.nan, 1], [1, np.nan]]), [[np.nan, np.nan]])
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from hlo_viz import execute
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.call import Tiling
+from hlo_viz.xla.logical import logical
 
 
 def test_sharded_programs_on_eight_host_devices():
@@ -35,3 +36,19 @@ def test_each_device_gets_its_tile_and_joining_undoes_splitting(grid, copies, ra
     shards = tiling.split(array)
     assert [shard.flat[0] for shard in shards] == [array[tuple(2 * index for index in tile)] for tile in tiles]
     np.testing.assert_array_equal(tiling.join(shards), array)
+
+
+@pytest.mark.parametrize(
+    ("written", "listed"),
+    [
+        ("mesh['a'=2,'b'=3] {'a'}", "{{0,3},{1,4},{2,5}}"),
+        ("mesh['a'=2,'b'=1,'c'=2] {'c','b','a'}", "{{0,2,1,3}}"),
+        ("mesh['x'=8] {'x':(2)2}", "{{0,2},{1,3},{4,6},{5,7}}"),
+        ("mesh['a'=2,'b'=3], device_ids=([3,2]T(1,0)) {'b'}", "{{0,2,4},{1,3,5}}"),
+        ("mesh['a'=2,'b'=2], device_ids=(3,1,2,0) {'b'}", "{{3,1},{2,0}}"),
+        ("[2,2]<=[4]", "[2,2]<=[4]"),
+    ],
+)
+def test_replica_groups_over_a_mesh_are_spelt_out(written, listed):
+    text = f"ENTRY e {{\n x = f32[1] parameter(0)\n ROOT y = f32[2] all-gather(x), replica_groups={written}\n}}"
+    assert logical(hlo.read(text)).instr("y").attrs == {"replica_groups": listed}
