@@ -259,12 +259,14 @@ def _set_rewrite(timeline: Timeline, view: View, index: int | None) -> View:
     return there
 
 
+def _set_selection(timeline: Timeline, view: View, name: str | None) -> View:
+    return actions.show(timeline, view, name) if name else actions.select(timeline, view.afresh(), None)
+
+
 _TRAITS: dict[str, Callable[[Timeline, View, Any], View]] = {
     "step": actions.go_to_step,
     "rewrite": _set_rewrite,
-    "selection": lambda timeline, view, name: (
-        actions.show(timeline, view, name) if name else actions.select(timeline, view, None)
-    ),
+    "selection": _set_selection,
     "tab": lambda timeline, view, tab: actions.go(timeline, view, tab=tab),
     "overlay": lambda timeline, view, overlay: replace(view, overlay=overlay),
     "bound": lambda timeline, view, bound: replace(view, bound=bound),

@@ -90,9 +90,12 @@ def test_a_large_step_counts_what_it_leaves_out_and_shows_every_note(train_trace
 
 
 def test_users_text_stays_text_in_svg_and_dot():
-    text = 'func.func @main(%x: tensor<f32>) -> tensor<f32> {\n%0 = "a.<script>\\22b\\0A&\\\\N"(%x) : (tensor<f32>) -> tensor<f32>\nreturn %0 : tensor<f32>\n}'
+    text = r"""func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %0 = "a.<script>\22b\0A&\\N"(%x) : (tensor<f32>) -> tensor<f32>
+      return %0 : tensor<f32>
+    }"""
     module = hv.load(text).initial
-    assert HOSTILE in texts(module.to_svg(title=HOSTILE + "", notes={"x": HOSTILE + "\0"}))
+    assert HOSTILE in texts(module.to_svg(title=HOSTILE, notes={"x": HOSTILE + "\0"}))
     for source in module.to_dot().source, module.to_pydot().to_string():
         graph = pygraphviz.AGraph(string=source)
         assert (len(graph.nodes()), len(graph.edges())) == (3, 2)

@@ -47,9 +47,7 @@ def lab(browser, tmp_path_factory):
         jupyterlab.wait_for_kernel(page)
         page.first_notebook = page.evaluate("jupyterapp.shell.currentWidget.context.path")
         jupyterlab.write_notebook(page.notebook, SETUP, SECOND, HOSTILE)
-        page.evaluate(
-            "async () => { const w = await jupyterapp.commands.execute('docmanager:open', { path: 'test.ipynb' }); await w.context.ready }"
-        )
+        command(page, "docmanager:open", {"path": "test.ipynb"})
         page.locator(".jp-Notebook:visible .cm-content").first.click()
         page.wait_for_function("jupyterapp.shell.currentWidget?.context?.path === 'test.ipynb'")
         jupyterlab.wait_for_kernel(page)
