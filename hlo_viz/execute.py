@@ -113,8 +113,7 @@ def compile(
     is_jax_module = record.call and record.call.origin and record.call.origin.start is record.final
     if not is_jax_module:
         record = _with_lowering_steps(record, like)
-    names = (disable,) if isinstance(disable, str) else tuple(disable)
-    return pipeline.compile_final(record, names, dict(options or {}))
+    return pipeline.compile_final(record, tuple(disable), dict(options or {}))
 
 
 def ends_compile(record: TraceRecord) -> bool:

@@ -26,6 +26,13 @@ TIMEOUT = 600.0
 """Seconds. Far above a real model's compile, so that only a loop with no end meets it."""
 
 _MOST_IDLE = 2
+# The package's `__init__` is skipped: it imports the whole API, which would double the time to start.
+_START = """
+import importlib.util, sys
+sys.modules["hlo_viz"] = importlib.util.module_from_spec(importlib.util.find_spec("hlo_viz"))
+from hlo_viz.worker import serve
+serve()
+"""
 _FATAL_LINE = re.compile(r"^F\d{4} [\d:.]+ +\d+ \S+\] (.*)|^(LLVM ERROR: .*|.*Assertion .*|.*what\(\): .*)", re.M)
 
 
@@ -57,18 +64,13 @@ def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT
     return result
 
 
-def start() -> None:
-    """Starts a worker in the background if none is idle, for a caller that has other work to do first."""
-    _give_back(_take())
-
-
 class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         self.environment = environment
         self.owner = os.getpid()
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by stop)
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", "from hlo_viz.worker import serve; serve()"],
+            [sys.executable, "-P", "-c", _START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

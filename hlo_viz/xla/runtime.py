@@ -191,7 +191,6 @@ def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
     if job.strict:
         job = job.with_options(_STRICT_OPTIONS, _STRICT_DISABLED.get(backend.platform, ()))
     job = job.with_options({}, _ALREADY_DONE.get(job.devices.stage, ()))
-    # The user's XLA_FLAGS may name a dump folder, and our replays would write over the very files that they look at.
     is_captured = "xla_dump_to" in dict(job.options)
     job = job.with_options(jaxlib_api.plain_dump_flags(backend) if is_captured else {"xla_enable_dumping": False})
     if job.jax_options is not None:
@@ -200,6 +199,8 @@ def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
         grid = (job.devices.replicas, job.devices.partitions)
         options = get_compile_options(*grid, np.reshape([device.id for device in devices], grid), backend=backend)
         options.executable_build_options.use_shardy_partitioner = job.devices.stage == "shardy"
+    # The user's XLA_FLAGS may name a dump folder, and our replays would write over the very files that they look at.
+    options.executable_build_options.debug_options.xla_dump_to = ""
     options.env_option_overrides = list(job.options)
     return options
 
