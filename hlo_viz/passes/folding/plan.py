@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 import ml_dtypes
 import numpy as np
 
-from hlo_viz.errors import HloVizError
 from hlo_viz.ir import literals
 from hlo_viz.ir.ops import is_constant, opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
@@ -105,11 +104,6 @@ class _Planner:
             widths = {_bits(self.program.type_of(instr.operands[0])), _bits(instr.type)}
             if len(widths) == 2 and min(widths) < 8:
                 return "repacks elements that are smaller than a byte, which depends on how they are stored"
-        if code == "pad" and [opcode(self.program.instr(ref.name).op) for ref in instr.operands] == [
-            "broadcast",
-            "constant",
-        ]:
-            return "pads a broadcast, and the constant would be far larger than the two ops"
         return ""
 
     def _refusal(self, instr: Instr, body: Body, refs: list[Ref]) -> str:
@@ -125,6 +119,8 @@ class _Planner:
             return "it has no operands, and XLA folds only ops with a constant among theirs"
         if all(self._constant(part) is None for part in parts):
             return "its operands are all broadcasts or iotas, which take less room than the constant would"
+        if opcode(instr.op) == "pad" and opcode(self.program.instr(refs[0].name).op) == "broadcast":
+            return "it pads a broadcast, and the constant would be far larger than the two ops"
         results = leaves(instr.type)
         for type_ in results:
             if not (isinstance(type_, Tensor) and type_.is_static and type_.kind != "opaque"):
@@ -182,10 +178,7 @@ class _Planner:
             return self.plan.values[ref.name][ref.result]
         if ref.name not in self.literals:
             instr = self.program.instr(ref.name)
-            try:
-                value = literals.constant_value(instr)
-            except HloVizError as error:
-                raise HloVizError(f"cannot fold with {instr.name}: {error}") from None
+            value = literals.constant_value(instr)
             usable = value is not None and all(
                 isinstance(type_, Tensor) and type_.kind != "opaque" for type_ in leaves(instr.type)
             )

@@ -219,6 +219,25 @@ def test_a_constant_argument_folds_inside_the_callee(case):
     assert xla.run(step.after.program, [np.int32(1)]) == xla.run(before, [np.int32(1)])
 
 
+@pytest.mark.parametrize(("visibility", "folds"), [("private", True), ("public", False)])
+def test_a_constant_argument_enters_only_a_private_function(visibility, folds):
+    step = fold(
+        mlir.read(f"""
+        func.func @main(%p: tensor<i32>) -> tensor<i32> {{
+          %c = stablehlo.constant dense<7> : tensor<i32>
+          %r = func.call @scale(%c, %p) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+          return %r : tensor<i32>
+        }}
+        func.func {visibility} @scale(%k: tensor<i32>, %x: tensor<i32>) -> tensor<i32> {{
+          %square = stablehlo.multiply %k, %k : tensor<i32>
+          %sum = stablehlo.add %square, %x : tensor<i32>
+          return %sum : tensor<i32>
+        }}""")
+    )
+    assert ("square" not in step.after.program.instrs) == folds
+    assert xla.run(step.after.program, [np.int32(1)]) == [50]
+
+
 def test_arguments_that_differ_stay_arguments():
     assert not fold(
         module("once = s32[] call(c, p), to_apply=scale; r = s32[] call(zero, once), to_apply=scale")
