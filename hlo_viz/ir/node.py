@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, Protocol
 
 import numpy as np
@@ -62,7 +63,7 @@ class Node:
     @property
     def attrs(self) -> Mapping[str, str]:
         """Each attribute as written."""
-        return self.instr.attrs
+        return MappingProxyType(self.instr.attrs)
 
     def attr(self, key: str, default: Any = None) -> Any:
         """An attribute as a Python value."""

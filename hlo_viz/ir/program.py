@@ -86,6 +86,20 @@ class Body:
     def by_name(self) -> Mapping[str, Instr]:
         return {instr.name: instr for instr in self.instrs}
 
+    @cached_property
+    def users(self) -> Mapping[str, tuple[str, ...]]:
+        """The instructions of this body that use each value."""
+        # Most values have one user. A list for each would set off full garbage collections, at ten times the cost.
+        users: dict[str, tuple[str, ...]] = {}
+        further: dict[str, list[str]] = {}
+        for instr in self.instrs:
+            for name, _ in instr.operands:
+                if name in users:
+                    further.setdefault(name, []).append(instr.name)
+                else:
+                    users[name] = (instr.name,)
+        return users | {name: (*users[name], *more) for name, more in further.items()}
+
     @property
     def outputs(self) -> tuple[Ref, ...]:
         """The values that the body returns."""
@@ -123,13 +137,16 @@ class Program:
         return merged
 
     @cached_property
-    def users(self) -> Mapping[str, list[str]]:
+    def users(self) -> Mapping[str, tuple[str, ...]]:
         """The instructions that use each one, once a use. One with no users is absent."""
-        users: dict[str, list[str]] = {}
-        for instr in self.instrs.values():
-            for operand in instr.operands:
-                users.setdefault(operand.name, []).append(instr.name)
-        return users
+        merged: dict[str, tuple[str, ...]] = {}
+        for body in self.bodies.values():
+            # Only a region shares values with another body.
+            shared = [name for name in body.users if name in merged] if self.syntax == "mlir" else []
+            joined = {name: merged[name] + body.users[name] for name in shared}
+            merged |= body.users
+            merged |= joined
+        return merged
 
     @cached_property
     def callers(self) -> Mapping[str, list[str]]:

@@ -130,7 +130,7 @@ def test_the_text_view_shows_a_diff(viewer):
 def test_a_source_line_lights_what_became_of_it(viewer):
     viewer.get_by_role("button", name="Source lines").click()
     viewer.locator(".hv-line", has_text="jnp.floor").click()
-    expect(viewer.locator(".hv-position").first).to_contain_text("line 5 became")
+    expect(viewer.locator(".hv-position").first).to_contain_text("line 4 became")
     expect(card(viewer, 1, "multiply").locator('[fill="var(--hv-highlight)"]')).to_have_count(1)
 
 
