@@ -311,7 +311,6 @@ def test_a_refusal_on_large_operands_is_final(facts_of):
         "s32[] reduce(x, two), dimensions={0}, to_apply=add_s32",
         "s32[<=4] multiply(x, x)",
         "s32[2,<=4] broadcast(x), dimensions={1}",
-        "s32[<=2] slice(x), slice={[0:2]}",
         "s32[] get-dimension-size(x), dimensions={0}",
     ],
 )
@@ -323,3 +322,7 @@ def test_facts_about_a_bounded_dimension_hold_at_each_size(module, op):
         present = (*map(slice, truth.shape), ...)
         for claim in (fact.value[present] == truth, fact.lower[present] <= truth, fact.upper[present] >= truth):
             assert np.ma.filled(claim, True).all()
+
+
+def test_a_slice_says_nothing_of_what_may_be_padding(facts_of):
+    assert facts_of(RESIZED + "r = s32[<=3] slice(x), slice={[1:4]}")["r"].upper.tolist() == [2, None, None]
