@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.draw.panel import Marking
@@ -17,6 +19,10 @@ class Side:
     marks: Mapping[str, str]
     across: Callable[[str], str | None]
     """The same node on the other side."""
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return dict(zip(self.program.instrs, count()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from hlo_viz.draw import svg
-from hlo_viz.draw.layout import PlacedScene, Rect
+from hlo_viz.draw.geometry import Rect
+from hlo_viz.draw.layout import PlacedScene
 from hlo_viz.draw.metrics import CELL_HEIGHT, FONT, SMALL, text_width
 from hlo_viz.draw.scene import Cell
 from hlo_viz.draw.themes import MARKS, Theme

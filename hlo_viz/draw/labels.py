@@ -30,6 +30,10 @@ _SAYS_NOTHING = {"", "[]", "{}", "NONE"}
 _DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def number(value: Any) -> str:
     """One element, short."""
     if isinstance(value, bool | np.bool_):
@@ -104,10 +108,11 @@ def _details(program: Program, instr: Instr, other: Instr | None) -> list[str]:
         details.insert(0, f"= {_attribute(instr, 'value')}")
     elif literals.is_elided(instr):
         details.insert(0, "elided")
-    elif opcode(instr.op) in ("fusion", "call") and len(instr.bodies) == 1:
+    elif opcode(instr.op) == "call" and instr.bodies:
+        details.insert(0, f"@{shorten(instr.bodies[0], 20)}")
+    elif opcode(instr.op) == "fusion" and len(instr.bodies) == 1:
         body = program.bodies[instr.bodies[0]]
-        count = len(body.instrs) - len(body.params) - (body.kind != "computation")
-        details.insert(0, f"{count} op{'s' * (count != 1)}")
+        details.insert(0, counted(len(body.instrs) - len(body.params), "op"))
     return details[:2]
 
 

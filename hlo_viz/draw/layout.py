@@ -6,43 +6,25 @@ Before and after are laid out as one graph, their union, so that a node that sur
 from __future__ import annotations
 
 import json
-import math
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import graphviz
 import pygraphviz
 
+from hlo_viz.draw.geometry import PORT_PITCH, Point, Rect, Route, spread, straight, straightened
 from hlo_viz.draw.metrics import LINE_HEIGHT, card_size, line_width, note_size
-from hlo_viz.draw.scene import Box, Edge, Panel, Room, Scene
+from hlo_viz.draw.scene import Box, Panel, Room, Scene
 
-Point = tuple[float, float]
 MARGIN = 11.0
 """Around a panel, for the marks and counts that straddle a card's border."""
 _POINTS_PER_INCH = 72
 _FEW_BOXES = 6
-_PROBE, _ARROW = 24, 6
+_BOX_GAP = 5
+"""Kept free around a box, for the counts and numbers of the cards next to it."""
 _graphviz_lock = threading.Lock()  # Graphviz keeps its state in globals, and widgets draw on threads.
-
-
-class Rect(NamedTuple):
-    x: float
-    y: float
-    width: float
-    height: float
-
-    def holds(self, point: Point, margin: float = 0.0) -> bool:
-        return -margin < point[0] - self.x < self.width + margin and -margin < point[1] - self.y < self.height + margin
-
-
-class Route(NamedTuple):
-    """The control points of a chain of cubic curves, and the arrow's tip."""
-
-    points: tuple[Point, ...]
-    tip: Point
 
 
 @dataclass(frozen=True)
@@ -158,9 +140,13 @@ def _union(
 ) -> str:
     sizes: dict[str, tuple[float, float]] = {}
     for panel, names in zip(panels, slots):
+        ports = Counter(edge.head for edge in panel.edges if edge.operand)
         for card in panel.cards:
             (width, height), (so_wide, so_high) = card_size(card), sizes.get(names[card.name], (0.0, 0.0))
-            sizes[names[card.name]] = max(width, so_wide), max(height, so_high)
+            sizes[names[card.name]] = (
+                max(width, so_wide, min(ports[card.name], 12) * PORT_PITCH + 8),
+                max(height, so_high),
+            )
 
     root = graphviz.Digraph(
         graph_attr={"nodesep": "0.17", "ranksep": "0.32", "newrank": "true"},
@@ -178,9 +164,12 @@ def _union(
         next(outer, root).subgraph(graphs[i])
     edges = dict.fromkeys(edge for panel, names in zip(panels, slots) for edge in _edge_ids(panel, names))
     pairs = [(tail, head) for _, tail, head in edges]
+    computed = {head for _, head in pairs}
     raised = _raised(pairs) if staggered else set()
     for name, tail, head in edges:
-        root.edge(tail, head, id=name, minlen="2" if tail in raised or head in raised else "1")
+        # Lighter edges from parameters and weights let the main line of the program run straight.
+        length, weight = 1 + (tail in raised or head in raised), 1 + 3 * (tail in computed)
+        root.edge(tail, head, id=name, minlen=str(length), weight=str(weight))
     for tail, head in _above_boxes(pairs, clusters):
         root.edge(tail, head, style="invis", weight="0")
     return str(root.source)
@@ -204,10 +193,13 @@ def _above_boxes(edges: Sequence[tuple[str, str]], clusters: Sequence[_Cluster])
 def _cluster_attrs(cluster: _Cluster) -> dict[str, str]:
     """An empty table makes room for the heading without Graphviz looking for a font."""
     boxes = cluster.boxes.values()
-    width = max(max(line_width(box.label) + 14, note_size(box.note)[0]) for box in boxes)
-    height = LINE_HEIGHT + max(note_size(box.note)[1] for box in boxes)
+    width = max(max(line_width(box.label) + 14, note_size(box.note)[0]) + 2 * _BOX_GAP for box in boxes)
+    height = LINE_HEIGHT + 2 + max(note_size(box.note)[1] for box in boxes)
     size = f'width="{width:.0f}" height="{height:.0f}"'
-    return {"label": f'<<table border="0" cellpadding="0" {size}><tr><td></td></tr></table>>', "margin": "12"}
+    return {
+        "label": f'<<table border="0" cellpadding="0" {size}><tr><td></td></tr></table>>',
+        "margin": f"{10 + _BOX_GAP}",
+    }
 
 
 def _lay_out(
@@ -231,7 +223,9 @@ def _lay_out(
             rects[item["name"]] = Rect(x - w / 2, y - h / 2, w, h)
         else:
             left, bottom, right, top = map(float, item["bb"].split(","))
-            rects[item["name"]] = Rect(left + MARGIN, height - top + MARGIN, right - left, top - bottom)
+            rects[item["name"]] = Rect(left + MARGIN, height - top + MARGIN, right - left, top - bottom).grown(
+                -_BOX_GAP
+            )
     curves = {edge["id"]: edge["pos"].split() for edge in laid.get("edges", ()) if edge.keys() >= {"id", "pos"}}
 
     def route(name: str, tail: str, head: str) -> Route:
@@ -239,40 +233,14 @@ def _lay_out(
             return Route(tuple(map(point, curves[name][1:])), point(curves[name][0]))
         # Graphviz gives up on the odd edge among nested boxes.
         start = rects[tail].x + rects[tail].width / 2, rects[tail].y + rects[tail].height
-        tip = rects[head].x + rects[head].width / 2, rects[head].y
-        return Route((start, start, *[(tip[0], tip[1] - 5)] * 2), tip)
+        return straight(start, (rects[head].x + rects[head].width / 2, rects[head].y))
 
-    placed = tuple(
-        PlacedPanel(
-            panel,
-            {name: rects[slot] for name, slot in names.items()},
-            {each.boxes[side].name: rects[f"cluster{i}"] for i, each in enumerate(clusters) if side in each.boxes},
-            [route(*edge) for edge in _edge_ids(panel, names)],
-        )
-        for side, (panel, names) in enumerate(zip(panels, slots))
-    )
-    if len(placed) > 1:
-        placed = tuple(map(_straightened, placed))
-    return placed, width + 2 * MARGIN, height + 2 * MARGIN
-
-
-def _straightened(placed: PlacedPanel) -> PlacedPanel:
-    """An edge that bends around the other side's cards goes straight where this side has none in the way."""
-
-    def straight(edge: Edge, route: Route) -> Route:
-        (x, y), (tip_x, tip_y) = route.points[0], route.tip
-        length = math.hypot(tip_x - x, tip_y - y)
-        if length < 2 * _PROBE:
-            return route
-        along = [
-            (x + (tip_x - x) * d / length, y + (tip_y - y) * d / length) for d in range(3, int(length) - 3, _PROBE // 4)
-        ]
-        for name, rect in placed.cards.items():
-            if rect.y < tip_y and rect.y + rect.height > y:
-                margin = -1 if name in (edge.tail, edge.head) else 8
-                if any(rect.holds(point, margin) for point in along):
-                    return route
-        end = tip_x - (tip_x - x) * _ARROW / length, tip_y - (tip_y - y) * _ARROW / length
-        return Route(((x, y), (x, y), along[len(along) // 2], end), route.tip)
-
-    return replace(placed, routes=list(map(straight, placed.panel.edges, placed.routes)))
+    placed = []
+    for side, (panel, names) in enumerate(zip(panels, slots)):
+        cards = {name: rects[slot] for name, slot in names.items()}
+        boxes = {each.boxes[side].name: rects[f"cluster{i}"] for i, each in enumerate(clusters) if side in each.boxes}
+        routes = [route(*edge) for edge in _edge_ids(panel, names)]
+        if len(panels) > 1:
+            routes = [straightened(edge, each, cards) for edge, each in zip(panel.edges, routes)]
+        placed.append(PlacedPanel(panel, cards, boxes, spread(panel.edges, routes, cards)))
+    return tuple(placed), width + 2 * MARGIN, height + 2 * MARGIN

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from hlo_viz.draw import module, overview
 from hlo_viz.draw.figure import Figure
+from hlo_viz.draw.labels import counted
 from hlo_viz.draw.layout import place
 from hlo_viz.draw.overlays import Masks, Overlay, first_of
 from hlo_viz.draw.panel import Dressing, Marking
@@ -53,7 +54,7 @@ def module_figure(
             left_out,
         )
 
-    total = f"{len(program.instrs):,} nodes"
+    total = counted(len(program.instrs), "node")
     if part.between:
         names, more = module.between(program, *part.between)
         left_out = f"{more:,} more nodes lie on longer paths" if more else ""

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from hlo_viz.analysis.inference import Facts
-from hlo_viz.draw.labels import short_op
+from hlo_viz.draw.labels import counted, short_op
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
 
-NODES_AT_MOST = 60
+NODES_AT_MOST = 100
 """A group with more nodes than this is drawn as smaller groups."""
 _GROUPS_AT_MOST = 14
+_SMALL_BODY = 30
+_RUNS = 6
+_OTHER = "other ops"
 _TRANSFORM = re.compile(r"(jit|pjit|jvp|transpose|vmap|pmap|xla_computation|remat|checkpoint)\((.*)\)")
 _DIGITS = re.compile(r"\d+")
 _PLUMBING = {
@@ -47,10 +50,10 @@ class Group:
 
 @lru_cache(maxsize=16384)
 def _levels(scope: str) -> tuple[str, ...]:
-    """`layer3 (backward)`, `attn` for `jit(f)/transpose(jvp(layer3))/attn`."""
+    """`layer3 (backward)`, `attn` for `jit(f)/transpose(jvp(layer3))/attn/dot_general[…]`."""
     levels: list[str] = []
     backward = False
-    for part in scope.split("/"):
+    for part in re.split("[;[]", scope, maxsplit=1)[0].split("/")[:-1]:
         while transform := _TRANSFORM.fullmatch(part):
             backward |= transform[1] == "transpose"
             part = "" if "jit" in transform[1] and not levels else transform[2]
@@ -63,36 +66,42 @@ def everything(program: Program) -> Group:
     return Group(program.name, list(program.instrs))
 
 
-def _partition(names: Sequence[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+def _partition(keys: Mapping[str, str]) -> dict[str, list[str]]:
     parts: dict[str, list[str]] = defaultdict(list)
-    for name in names:
-        parts[key(name)].append(name)
+    for name, key in keys.items():
+        parts[key].append(name)
     return parts
 
 
+def _owner(program: Program, name: str) -> str:
+    """The instruction under which a node is filed: its caller if it is in a reducer or a small fusion, else itself."""
+    body = program.body_of[name]
+    callers = program.callers.get(body) if len(program.bodies[body].instrs) <= _SMALL_BODY else None
+    return callers[0] if callers else name
+
+
+def _scope(program: Program, name: str) -> tuple[str, ...]:
+    return _levels(program.instrs[name].scope) or _levels(program.instrs[_owner(program, name)].scope)
+
+
 def _by_scope(program: Program, group: Group) -> list[Group]:
-    instrs, depth = program.instrs, group.depth
-    while depth is not None:
-
-        def level(name: str, at: int = depth) -> str:
-            levels = _levels(instrs[name].scope.partition(";")[0].partition("[")[0].rpartition("/")[0])
-            return levels[at] if at < len(levels) else ""
-
-        parts = _partition(group.names, level)
+    if group.depth is None:
+        return []
+    scopes = {name: _scope(program, name) for name in group.names}
+    for depth in range(group.depth, max(map(len, scopes.values()))):
+        parts = _partition({name: "".join(scope[depth : depth + 1]) for name, scope in scopes.items()})
         if len(parts) > 1:
-            return [
-                Group(key, names, depth + 1) if key else Group("other ops", names, None) for key, names in parts.items()
-            ]
-        depth = None if "" in parts else depth + 1
+            return [Group(key or _OTHER, names, depth + 1 if key else None) for key, names in parts.items()]
     return []
 
 
 def _by_body(program: Program, group: Group) -> list[Group]:
-    return [Group(body, names, None) for body, names in _partition(group.names, program.body_of.__getitem__).items()]
+    parts = _partition({name: program.body_of[_owner(program, name)] for name in group.names})
+    return [Group(body, names, None) for body, names in parts.items()]
 
 
 def _by_position(program: Program, group: Group) -> list[Group]:
-    size = max(NODES_AT_MOST * 2 // 3, -(-len(group.names) // 8))
+    size = max(NODES_AT_MOST // 2, -(-len(group.names) // _RUNS))
     runs = [group.names[start : start + size] for start in range(0, len(group.names), size)]
     return [Group(f"ops {i * size + 1:,} to {i * size + len(run):,}", run, None) for i, run in enumerate(runs)]
 
@@ -109,7 +118,24 @@ def _stack(groups: Sequence[Group]) -> list[Group]:
 
 
 def split(program: Program, group: Group) -> list[Group]:
-    """The groups inside a group; none if it is small enough to draw node by node."""
+    """The groups inside a group; none if it is small enough to draw node by node.
+
+    A group that holds nearly everything says nothing, so its own groups stand in its place.
+    """
+    parts = _split_once(program, group)
+    while parts and len((bulk := max(parts, key=lambda part: len(part.names))).names) > 0.8 * len(group.names):
+        inner = [] if bulk.stacked else _split_once(program, bulk)
+        rest = [part for part in parts if part is not bulk]
+        if not inner or len(inner) + len(rest) > _GROUPS_AT_MOST + 2:
+            break
+        taken = {part.label for part in rest}
+        parts = rest + [
+            replace(each, label=f"{bulk.label}: {each.label}") if each.label in taken else each for each in inner
+        ]
+    return parts
+
+
+def _split_once(program: Program, group: Group) -> list[Group]:
     if len(group.names) <= NODES_AT_MOST:
         return []
     parts = list(group.members)
@@ -121,7 +147,7 @@ def split(program: Program, group: Group) -> list[Group]:
     if len(parts) <= _GROUPS_AT_MOST:
         return parts
     if group.stacked:
-        size = -(-len(parts) // 8)
+        size = -(-len(parts) // _RUNS)
         runs = [parts[start : start + size] for start in range(0, len(parts), size)]
         return [_gather(f"{run[0].label} to {run[-1].label}", run, True) if run[1:] else run[0] for run in runs]
     large = {id(part) for part in sorted(parts, key=lambda part: -len(part.names))[: _GROUPS_AT_MOST - 1]}
@@ -133,10 +159,10 @@ def descend(program: Program, path: Sequence[str]) -> Group:
     """The group at a path of labels. Stacks may be skipped: `layer3`, `attn` finds what `layer*` holds."""
     group = everything(program)
     for label in path:
-        found = list(_with_members(split(program, group) or _by_scope(program, group)))
+        found = list(_with_members([*split(program, group), *_by_scope(program, group)]))
         match = next((each for each in found if each.label == label), None)
         if match is None:
-            choices = ", ".join(each.label for each in found[:20]) or "none"
+            choices = ", ".join(list(dict.fromkeys(each.label for each in found))[:20]) or "none"
             raise HloVizError(f"there is no group {label!r} in {group.label}; its groups are: {choices}")
         group = match
     return group
@@ -159,12 +185,16 @@ def _card(program: Program, group: Group, facts: Facts | None) -> Card:
     title = [Span(shorten(group.label, 30), "op")]
     if group.stacked:
         title.append(Span(f" ×{len(group.members)}", "literal"))
-    details = [shorten(", ".join(work[:2]), 24)]
+    details = [", ".join(work[:2]) if len("".join(work[:2])) < 22 else work[0]]
     if facts is not None:
         details = [
             f"{count:,} {status}" for status, count in Counter(facts[name].status for name in group.names).items()
         ]
-    lines = (tuple(title), (Span(f"{len(group.names):,} nodes", "type"),), *((Span(each, "name"),) for each in details))
+    lines = (
+        tuple(title),
+        (Span(counted(len(group.names), "node"), "type"),),
+        *((Span(each, "name"),) for each in details),
+    )
     tooltip = f"{group.label}: {', '.join(f'{count} {op}' for op, count in ops.most_common(6))}"
     return Card(group.label, lines, "stack" if group.stacked else "group", tooltip=tooltip)
 
@@ -179,7 +209,8 @@ def _main_flows(program: Program, groups: Sequence[Group]) -> list[tuple[str, st
             if (tail := home.get(source)) != head:
                 flows[tail, head] += 1
     onward: dict[str, list[str]] = {group.label: [] for group in groups}
-    for (tail, head), _ in flows.most_common():
+    # The odds and ends feed everything and are fed by everything, so their flows count last.
+    for tail, head in sorted(flows, key=lambda ends: (_OTHER in f"{ends}", -flows[ends])):
         if tail is not None and tail not in _reach(onward, [head]):
             onward[tail].append(head)
     return [

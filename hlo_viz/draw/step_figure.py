@@ -13,6 +13,7 @@ from hlo_viz.draw import overlays
 from hlo_viz.draw.change import Dressings, change_scene, overlaid, place_change, place_whole, whole_page
 from hlo_viz.draw.comparison import Comparison
 from hlo_viz.draw.figure import Figure
+from hlo_viz.draw.labels import counted
 from hlo_viz.draw.layout import PlacedScene, place
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.paging import Page, pages
@@ -86,10 +87,6 @@ class Painter:
     @property
     def noted(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.dressings for name in each.pinned))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def counts_text(step: StepRecord) -> str:

@@ -9,7 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hlo_viz.draw import metrics
-from hlo_viz.draw.layout import PlacedPanel, Point, Rect, Route
+from hlo_viz.draw.geometry import PORT_PITCH, Point, Rect, Route
+from hlo_viz.draw.labels import counted
+from hlo_viz.draw.layout import PlacedPanel
 from hlo_viz.draw.metrics import LINE_HEIGHT, PAD_X, PAD_Y, SIZES, SMALL
 from hlo_viz.draw.scene import Box, Card, Cell, Edge, Grid, Line
 from hlo_viz.draw.themes import CELL_COLOURS, MARKS, Theme
@@ -40,8 +42,7 @@ def text(content: str, x: float, y: float, fill: str, **attrs: str | float | Non
 
 
 def _rect(rect: Rect, grow: float = 0.0, **attrs: str | float | None) -> str:
-    x, y, width, height = rect
-    return element("rect", x=x - grow, y=y - grow, width=width + 2 * grow, height=height + 2 * grow, **attrs)
+    return element("rect", **rect.grown(grow)._asdict(), **attrs)
 
 
 def badge(mark: str, x: float, y: float, theme: Theme, quiet: bool = False) -> str:
@@ -155,10 +156,10 @@ def _opener(x: float, y: float, theme: Theme) -> str:
 
 def _count(count: int, noun: str, what: str, card: Rect, baseline: float, ends: Sequence[Point], theme: Theme) -> str:
     """At whichever corner no edge crosses, and without its noun if the edges leave no room for it."""
-    right, words = card.x + card.width, f"+{count} {noun}{'s' * (count > 1)}"
+    right, words = card.x + card.width, f"+{counted(count, noun)}"
     width = metrics.text_width(words)
     for left in right - width, card.x + 8:
-        if not any(Rect(left, baseline - 9, width, 10).holds(point, 7) for point in ends):
+        if not any(Rect(left, baseline - 9, width, 10).holds(point, 13 if what == "operands" else 6) for point in ends):
             return text(words, left, baseline, theme["faint"], data_reveal=what)
     return text(f"+{count}", right + 4, baseline, theme["faint"], text_anchor="end", data_reveal=what)
 
@@ -207,13 +208,15 @@ def _edge(edge: Edge, route: Route, theme: Theme) -> str:
 
 def _ports(placed: PlacedPanel, theme: Theme) -> Iterator[str]:
     """Which operand, beside the arrow and on a side that is free; and which result, at the tail."""
-    taken: dict[str, list[float]] = defaultdict(list)
+    tips: dict[str, list[Point]] = defaultdict(list)
+    for edge, route in zip(placed.panel.edges, placed.routes):
+        tips[edge.head].append(route.tip)
     for edge, route in zip(placed.panel.edges, placed.routes):
         if edge.operand:
-            (tip_x, tip_y), offset = route.tip, 5 + 3 * len(edge.operand)
-            spots = [tip_x + offset, tip_x - offset][:: 1 if route.points[-2][0] < tip_x - 2 else -1]
-            x = next((spot for spot in spots if all(abs(spot - other) > 11 for other in taken[edge.head])), spots[0])
-            taken[edge.head].append(x)
+            tip_x, tip_y = route.tip
+            is_right_free = not any(0 < x - tip_x < 1.5 * PORT_PITCH for x, _ in tips[edge.head])
+            side = 1 if route.points[-2][0] < tip_x - 2 and is_right_free else -1
+            x = tip_x + side * (5 + 3 * len(edge.operand))
             yield text(edge.operand, x, tip_y - 2.5, theme["soft"], text_anchor="middle")
         if edge.result:
             x, y = route.points[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.rewrites import describe
 from hlo_viz.draw.figure import marks_in, render
 from hlo_viz.draw.metrics import shorten
@@ -66,6 +67,9 @@ def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
     if view.step == INPUT:
         return {"about": explanations.of_input(timeline.program(view)), "summary": drawn.figure.footnote}
     step, changes = timeline.step(view), timeline.changes(view)
+    # The refusals that matter are of nodes that the pass found, not of those that it made.
+    added = set(step_diff(step).added)
+    declined = sorted(step.declined, key=lambda each: each.node in added)
     first = view.change // _CHANGES_LISTED * _CHANGES_LISTED
     story: Frame = {
         "about": explanations.of_pass(step.name),
@@ -75,7 +79,7 @@ def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
         ],
         "total": len(changes),
         "turns": bool(drawn.previous or drawn.next),
-        "declined": [[each.name, each.node, each.reason, AFTER] for each in step.declined[:_REFUSALS_LISTED]],
+        "declined": [[each.name, each.node, each.reason, AFTER] for each in declined[:_REFUSALS_LISTED]],
         "more_declined": len(step.declined[_REFUSALS_LISTED:]),
     }
     if drawn.is_one_change and (rewrite := timeline.rewrite(view)):

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 from hlo_viz.analysis.history import from_source
 from hlo_viz.draw import module, overlays
 from hlo_viz.draw.figure import Figure
+from hlo_viz.draw.labels import counted
 from hlo_viz.draw.layout import PlacedScene
 from hlo_viz.draw.module_figure import Part, module_figure
+from hlo_viz.draw.overview import NODES_AT_MOST
 from hlo_viz.draw.panel import Dressing
-from hlo_viz.draw.step_figure import Painter, caption, counted, counts_text, quiet_page
+from hlo_viz.draw.step_figure import Painter, caption, counts_text, quiet_page
 from hlo_viz.widget.timeline import Timeline, room
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 
-_WHOLE_UP_TO = 60
 _LIT_AT_MOST = 30
 _WHY_ENDS = 8
 _NO_CHANGE = "no node changed"
@@ -90,7 +91,7 @@ def _single(timeline: Timeline, view: View) -> Picture:
     part = view.shown
     side = timeline.locate(view, anchor, view.side) if (anchor := part.around or (part.between or [""])[0]) else AFTER
     program, dressing = timeline.program(view, side), _dressing(timeline, view, side)
-    is_small = len(module.whole(program, dressing)) <= _WHOLE_UP_TO
+    is_small = len(module.whole(program, dressing)) <= NODES_AT_MOST
     paged, position = False, ""
     if view.line:
         lit = [name for name in from_source(timeline.record, *view.line, view.step + 1) if name in program.instrs]
@@ -112,7 +113,7 @@ def _single(timeline: Timeline, view: View) -> Picture:
         marking = timeline.comparison(view).marking(side) if view.overlay != "masks" else None
         dressing = replace(dressing, annotate=overlays.refusals(timeline.step(view).declined if side == AFTER else ()))
     space = room(view, 2 if view.tab == "source" else 1)
-    figure = module_figure(program, part, dressing, space, _WHOLE_UP_TO, timeline.overlay(view), marking)
+    figure = module_figure(program, part, dressing, space, NODES_AT_MOST, timeline.overlay(view), marking)
     if view.step != INPUT:
         figure = replace(figure, title=f"{figure.title} {('before', 'after')[side]} {timeline.step(view).name}")
     shown = Picture(figure, (side,), position)

@@ -61,7 +61,6 @@ def test_the_page_steps_through_a_patterns_rewrites(opened):
 def test_the_page_goes_into_groups(opened):
     lines = [f'  v{i + 1} = f32[] negate(v{i}), metadata={{op_name="f/layer{i // 30}/neg"}}' for i in range(120)]
     page = opened(hv.load("\n".join(["ENTRY e {", "  v0 = f32[] parameter(0)", *lines, "}"])))
-    page.locator('[data-group="f"]').click()
     page.locator('[data-group="layer2"]').click()
     expect(page.locator("[data-node]")).to_have_count(30)
 

@@ -66,7 +66,9 @@ def control_flow(x):
     "make",
     [
         lambda: hv.trace(control_flow, jnp.ones((3, 4))),
-        lambda: hv.load(hv.examples.text("gpu_model")).apply("tfl-device-transform", "legalize-tfl", "constant-folding"),
+        lambda: hv.load(hv.examples.text("gpu_model")).apply(
+            "tfl-device-transform", "legalize-tfl", "constant-folding"
+        ),
     ],
     ids=["control flow", "patterns"],
 )

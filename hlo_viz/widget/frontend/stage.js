@@ -74,7 +74,7 @@ export class Stage {
     if (!room?.width) return;
     const [width, height] = this.frame.size;
     const scale = Math.max(least, Math.min(LARGEST_FIT, room.width / width, room.height / height));
-    const centre = this.interest() ?? { x: width / 2, y: 0 };
+    const centre = this.interest() ?? { x: 0, y: 0 };
     const offset = (space, length, middle) =>
       length <= space + 1 ? (space - length) / 2 : Math.min(0, Math.max(space - length, space / 2 - middle));
     this.camera = {
@@ -86,14 +86,15 @@ export class Stage {
     this.look();
   }
 
-  /** Where to open a picture that is too large: on the selection, or else amid the change. */
+  /** Where to open a picture that is too large: on the selection, else amid the change, else at the top. */
   interest() {
-    const find = (selector) => this.panels.flatMap((panel) => [...panel.graph.querySelectorAll(selector)]);
-    const selected = find(".hv-selected");
-    const boxes = (selected.length ? selected : find("[data-mark]")).map((card) => card.getBBox());
-    const middle = (low, size) =>
-      (Math.min(...boxes.map((box) => box[low])) + Math.max(...boxes.map((box) => box[low] + box[size]))) / 2;
-    return boxes.length ? { x: middle("x", "width"), y: middle("y", "height") } : null;
+    const centres = (selector) =>
+      this.panels
+        .flatMap((panel) => [...panel.graph.querySelectorAll(`${selector} > [data-frame]`)].map((frame) => frame.getBBox()))
+        .map(({ x, y, width, height }) => ({ x: x + width / 2, y: y + height / 2 }))
+        .sort((a, b) => a.y - b.y);
+    const marked = centres("[data-mark]:not([data-box])");
+    return centres(".hv-selected")[0] ?? marked[marked.length >> 1] ?? centres("g")[0];
   }
 
   look() {

@@ -1,0 +1,94 @@
+"""Rectangles and the routes of edges, and the touches that Graphviz's routes need."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from hlo_viz.draw.scene import Edge
+
+Point = tuple[float, float]
+PORT_PITCH = 19.0
+"""The room that an arrowhead and its operand's number need."""
+_ARROW = 6.0
+_PROBE_PITCH = 6
+
+
+class Rect(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+    def grown(self, by: float) -> Rect:
+        return Rect(self.x - by, self.y - by, self.width + 2 * by, self.height + 2 * by)
+
+    def holds(self, point: Point, margin: float = 0.0) -> bool:
+        x, y = point[0] - self.x, point[1] - self.y
+        return -margin < x < self.width + margin and -margin < y < self.height + margin
+
+
+class Route(NamedTuple):
+    """The control points of a chain of cubic curves, and the arrow's tip."""
+
+    points: tuple[Point, ...]
+    tip: Point
+
+
+def straight(start: Point, tip: Point) -> Route:
+    (x, y), (tip_x, tip_y) = start, tip
+    short = _ARROW / (math.dist(start, tip) or 1.0)
+    end = tip_x - (tip_x - x) * short, tip_y - (tip_y - y) * short
+    return Route((start, start, ((x + tip_x) / 2, (y + tip_y) / 2), end), tip)
+
+
+def straightened(edge: Edge, route: Route, cards: Mapping[str, Rect]) -> Route:
+    """An edge that bends around the other side's cards goes straight where this side has none in the way."""
+    (x, y), (tip_x, tip_y) = route.points[0], route.tip
+    length = math.dist((x, y), route.tip)
+    if length < 8 * _ARROW:
+        return route
+    shares = [distance / length for distance in range(3, int(length) - 3, _PROBE_PITCH)]
+    probes = [(x + (tip_x - x) * share, y + (tip_y - y) * share) for share in shares]
+    for name, rect in cards.items():
+        margin = -1 if name in (edge.tail, edge.head) else 8
+        if rect.y < tip_y and rect.y + rect.height > y and any(rect.holds(point, margin) for point in probes):
+            return route
+    return straight((x, y), route.tip)
+
+
+def spread(edges: Sequence[Edge], routes: Sequence[Route], cards: Mapping[str, Rect]) -> list[Route]:
+    """Graphviz aims every edge at a card's centre. Numbered ones are moved apart along its border."""
+    moved = list(routes)
+    tips = {i: (edge.head, routes[i].tip) for i, edge in enumerate(edges) if edge.operand}
+    for i, dx in _shifts(tips, cards):
+        *rest, before, last = moved[i].points
+        moved[i] = Route((*rest, _by(before, dx), _by(last, dx)), _by(moved[i].tip, dx))
+    starts = {i: (edge.tail, routes[i].points[0]) for i, edge in enumerate(edges) if edge.result}
+    for i, dx in _shifts(starts, cards):
+        first, second, *rest = moved[i].points
+        moved[i] = Route((_by(first, dx), _by(second, dx), *rest), moved[i].tip)
+    return moved
+
+
+def _by(point: Point, dx: float) -> Point:
+    return point[0] + dx, point[1]
+
+
+def _shifts(ends: Mapping[int, tuple[str, Point]], cards: Mapping[str, Rect]) -> Iterator[tuple[int, float]]:
+    """How far to move each end that shares a card's top or bottom with others too close to it."""
+    crowds: dict[str, list[tuple[float, int]]] = defaultdict(list)
+    for i, (name, (x, y)) in ends.items():
+        if not cards[name].y + 2 < y < cards[name].y + cards[name].height - 2:
+            crowds[name].append((x, i))
+    for name, crowd in crowds.items():
+        crowd.sort()
+        if any(right[0] - left[0] < PORT_PITCH - 2 for left, right in pairwise(crowd)):
+            rect = cards[name]
+            pitch = min(PORT_PITCH, (rect.width - 20) / (len(crowd) - 1))
+            span = pitch * (len(crowd) - 1)
+            left = min(max((crowd[0][0] + crowd[-1][0] - span) / 2, rect.x + 12), rect.x + rect.width - 8 - span)
+            yield from ((i, left + place * pitch - x) for place, (x, i) in enumerate(crowd))
