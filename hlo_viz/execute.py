@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -31,7 +31,7 @@ Kwargs = Mapping[str, Any] | None
 
 def bind(program: Program, args: Sequence[Any], *, call: TracedCall | None = None, kwargs: Kwargs = None) -> Flat:
     """The module's flat arguments, checked. A traced function's `args` are its own, unless they are `Flat`."""
-    _reachable(program)  # That a module cannot run at all matters more than its arguments.
+    _runnable(program, call)  # That a module cannot run at all matters more than its arguments.
     return arguments.bind(program, args, call, kwargs)
 
 
@@ -46,13 +46,13 @@ def run(
 ) -> list[np.ndarray]:
     """The flat results of the module as written, or with `optimize` as XLA would normally compile it."""
     flat = bind(program, args, call=call, kwargs=kwargs)
-    return xla.run(_lowered(program, flat), flat, optimize=optimize, call=call, timeout=timeout)
+    return xla.run(_lowered(_runnable(program, call), flat), flat, optimize=optimize, call=call, timeout=timeout)
 
 
 def timer(program: Program, args: Sequence[Any], *, call: TracedCall | None = None, kwargs: Kwargs = None) -> float:
     """The seconds of an optimised run, without its compile or the transfer of its arguments."""
     flat = bind(program, args, call=call, kwargs=kwargs)
-    return xla.timer(_lowered(program, flat), flat, call=call)
+    return xla.timer(_lowered(_runnable(program, call), flat), flat, call=call)
 
 
 def node_values(
@@ -69,7 +69,7 @@ def node_values(
     In a partitioned module each array has a leading axis of devices.
     """
     flat = bind(program, args, call=call, kwargs=kwargs)
-    probed, owners = probe.returning(program, names)
+    probed, owners = probe.returning(_runnable(program, call), names)
     if call and call.placement:
         call = replace(call, placement=replace(call.placement, outputs=None))
     values: dict[str, tuple[np.ndarray, ...]] = {}
@@ -90,7 +90,7 @@ def real(
     program = compilation.start.program
     flat = bind(program, args, call=call, kwargs=kwargs)
     call = call or TracedCall()
-    refusals.refuse_missing_host(_reachable(program), bool(call.callbacks))
+    refusals.refuse_missing_host(_runnable(program, call), bool(call.callbacks))
     compilation = pipeline.captured(compilation, call)
     job = compilation.job()
     if executable := compilation.executable():
@@ -126,7 +126,7 @@ def ends_compile(record: TraceRecord) -> bool:
 
 def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> TraceRecord:
     program = record.final.program
-    dynamic = [type_ for type_ in arguments.parameter_types(_reachable(program)) if _is_unbounded(type_)]
+    dynamic = [type_ for type_ in arguments.parameter_types(_runnable(program, record.call)) if _is_unbounded(type_)]
     if dynamic and like is None:
         raise HloVizError(
             f"XLA compiles for fixed shapes, and {program.entry} takes {dynamic[0]}. "
@@ -135,9 +135,9 @@ def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> Tra
     flat = None if like is None else bind(program, [like] if hasattr(like, "shape") else like, call=record.call)
     if flat is not None and _has_dynamic_parameters(program):
         record = _with_step(record, "specialize-arguments", _specialized(program, flat))
-    record = rewrite.apply(record, passes.lowerings(_reachable(record.final.program)))
-    program = record.final.program
-    if program.syntax == "mlir" and (refusals.foreign_ops(_reachable(program)) or shapes.needs_refining(program)):
+    record = rewrite.apply(record, passes.lowerings(_runnable(record.final.program, record.call)))
+    program = _runnable(record.final.program, record.call)
+    if program.syntax == "mlir" and (refusals.foreign_ops(program) or shapes.needs_refining(program)):
         try:
             record = _with_step(record, "refine-shapes", _lowered(program, flat))
         except HloVizError as error:
@@ -151,18 +151,22 @@ def _with_step(record: TraceRecord, name: str, after: Program) -> TraceRecord:
     return replace(record, steps=(*record.steps, step))
 
 
+def _runnable(program: Program, call: TracedCall | None) -> Program:
+    """The part of the module that a run reaches, with every constant, if that can run."""
+    return _reachable(program, call.with_constants if call else None)
+
+
 # One program is run on one input after another, and `xla.run` knows it by identity.
 @lru_cache(maxsize=4)
-def _reachable(program: Program) -> Program:
-    """The part of the module that a run reaches, if that can run."""
+def _reachable(program: Program, with_constants: Callable[[Program], Program] | None) -> Program:
     program = without_checks(prune(program))
+    program = with_constants(program) if with_constants else program
     refusals.refuse_unknown_values(program)
     return program
 
 
 def _lowered(program: Program, flat: Flat | None) -> Program:
     """The program as HLO or StableHLO with no unbounded shape."""
-    program = _reachable(program)
     is_specialized = flat is not None and _has_dynamic_parameters(program)
     if flat is not None and is_specialized:
         program = _specialized(program, flat)

@@ -57,6 +57,14 @@ def test_an_exported_polymorphic_function_runs(polymorphic):
     np.testing.assert_allclose(mean, np.maximum(X, 0).mean(axis=0))
 
 
+def test_refining_shapes_keeps_the_nodes_names(polymorphic):
+    refined = next(
+        step for step in execute.compile(single(polymorphic), like=[X]).steps if step.name == "refine-shapes"
+    )
+    loop = next(name for name, instr in polymorphic.instrs.items() if instr.op == "stablehlo.while")
+    assert refined.after.program.instr(loop).op == "stablehlo.while"
+
+
 def test_shapes_that_break_the_modules_assertions_are_refused(polymorphic):
     with pytest.raises(HloVizError, match="could not give these arguments' shapes"):
         execute.run(polymorphic, [X[:2]])

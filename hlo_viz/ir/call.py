@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hlo_viz.ir.program import Program
+
 if TYPE_CHECKING:
     from hlo_viz.ir.records import Compilation
 
@@ -72,3 +74,7 @@ class TracedCall:
     """The Python functions that the modules call, by index."""
     placement: Placement | None = None
     """What the partitioner chose, if there are several devices. Partitioned modules no longer say."""
+    with_constants: Callable[[Program], Program] | None = None
+    """Puts back the large constants that were left out of the first compile's dumps."""
+    closed_over: tuple[Any, ...] = ()
+    """The arrays that newer versions of JAX pass as the first flat arguments. They are no input, so they never vary."""

@@ -60,6 +60,8 @@ def bind(
             f"{program.entry} takes {len(types)} argument{'' if len(types) == 1 else 's'} "
             f"({', '.join(map(str, types[:12]))}{', …' if len(types) > 12 else ''}), and got {len(args)}"
         )
+    if call:
+        args = (*call.closed_over, *args[len(call.closed_over) :])
     return Flat(as_array(value, type_, f"argument {index}") for index, (value, type_) in enumerate(zip(args, types)))
 
 

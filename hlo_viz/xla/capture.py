@@ -6,7 +6,7 @@ import io
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +19,7 @@ from hlo_viz.formats.dump import steps_of_dump
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.records import EXPORT, Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.xla import runtime
+from hlo_viz.xla import constants, runtime
 from hlo_viz.xla.devices import Devices
 from hlo_viz.xla.job import Job
 
@@ -43,19 +43,6 @@ class DumpFolder:
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-    @property
-    def options(self) -> Mapping[str, Any]:
-        return {
-            "xla_dump_to": str(self.path),
-            "xla_dump_hlo_pass_re": ".*",  # This very pattern skips the passes that changed nothing.
-            "xla_dump_hlo_as_text": True,
-            "xla_dump_large_constants": True,
-            # The user's XLA_FLAGS may have narrowed or altered the dumps.
-            "xla_dump_hlo_module_re": "",
-            "xla_dump_hlo_pipeline_re": "",
-            "xla_dump_disable_metadata": False,
-        }
 
     @property
     def first(self) -> Path | None:
@@ -86,7 +73,9 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     platform = lowering.backend.platform
     folder = DumpFolder()
     executable, failure = None, None
-    flags = {**lowering.overrides, **folder.options, **jaxlib_api.plain_dump_flags(lowering.backend)}
+    is_heavy = constants.has_large_constants(lowering.module)
+    dumps = runtime.dump_flags(folder.path, large_constants=not is_heavy)
+    flags = {**lowering.overrides, **dumps, **jaxlib_api.plain_dump_flags(lowering.backend)}
     lowering.options.env_option_overrides = list(flags.items())
     try:
         with runtime.xla_errors("compile"):
@@ -107,9 +96,20 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
         end=None if failure else steps[-1].after,
     )
     placement = runtime.placement_of(executable, len(lowering.devices)) if executable else None
-    call = TracedCall(signature.flatten, arguments, compilation, platform, lowering.callbacks, placement)
+    left_out = constants.LeftOutConstants(compilation.job) if is_heavy else None
+    call = TracedCall(
+        signature.flatten,
+        arguments,
+        compilation,
+        platform,
+        lowering.callbacks,
+        placement,
+        left_out,
+        signature.closed_over(),
+    )
+    notes = (*traced.notes, constants.NOTE) if is_heavy else traced.notes
     name = lowering.module.operation.attributes["sym_name"].value
-    return extended(TraceRecord(name, initial, notes=traced.notes, call=call), steps, compilation, failure)
+    return extended(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, failure)
 
 
 def extended(

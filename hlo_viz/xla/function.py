@@ -7,13 +7,13 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.extend import source_info_util
 
-import hlo_viz
 from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
@@ -21,7 +21,7 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.xla.arguments import as_array, convert
 
 # Otherwise we are the innermost caller outside JAX, and so the source of every op in `hv.trace(jax.nn.relu, x)`.
-source_info_util.register_exclusion(os.path.dirname(hlo_viz.__file__) + os.sep)
+source_info_util.register_exclusion(f"{Path(__file__).parents[1]}{os.sep}")
 
 
 @jax.tree_util.register_static
@@ -153,6 +153,10 @@ class Signature:
         if any(isinstance(value, jax.ShapeDtypeStruct | jax.core.Tracer) for _, _, value in used):
             return None
         return Flat(_lasting(value, info, label) for label, info, value in used)
+
+    def closed_over(self) -> tuple[Any, ...]:
+        used = [constant for index, constant in enumerate(self._constants) if index in self._kept]
+        return tuple(_lasting(constant, constant, "a constant") for constant in used)
 
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """In the order in which JAX flattens them."""

@@ -37,7 +37,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     folder = DumpFolder()
     executable, placement, failure = b"", None, None
     try:
-        executable, placement = dispatch(runtime.build, job.with_options(folder.options), folder.path)
+        executable, placement = dispatch(runtime.build, job.with_options(runtime.dump_flags(folder.path)), folder.path)
     except HloVizError as error:
         failure = error
     if names and folder.first:
@@ -72,7 +72,7 @@ def captured(compilation: Compilation, call: TracedCall | None) -> Captured:
 def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Names | None]:
     if isinstance(call.origin, Captured) and call.origin.start is start:
         return call.origin.job(), None
-    program = as_input(start.program)
+    program = as_input(call.with_constants(start.program) if call.with_constants else start.program)
     if program.syntax == "mlir":
         return job_of(program, call.platform), None
     names = Names(program)

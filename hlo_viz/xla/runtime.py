@@ -45,6 +45,19 @@ class NoHandler(HloVizError):
     """The module has a custom call that nothing in this process implements."""
 
 
+def dump_flags(folder: Path, *, large_constants: bool = True) -> Mapping[str, Any]:
+    return {
+        "xla_dump_to": str(folder),
+        "xla_dump_hlo_pass_re": ".*",  # This very pattern skips the passes that changed nothing.
+        "xla_dump_hlo_as_text": True,
+        "xla_dump_large_constants": large_constants,
+        # The user's XLA_FLAGS may have narrowed or altered the dumps.
+        "xla_dump_hlo_module_re": "",
+        "xla_dump_hlo_pipeline_re": "",
+        "xla_dump_disable_metadata": False,
+    }
+
+
 def prepare(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
     """Compiles ahead of `execute`, so that a run's time limit does not count its compile."""
     _loaded(job, callbacks)

@@ -7,6 +7,9 @@ from dataclasses import replace
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
+from hlo_viz.formats.mlir.assemble import read_printed
+from hlo_viz.formats.mlir.identity import carry_over, pair_by_tags
+from hlo_viz.formats.mlir.names import Names
 from hlo_viz.formats.mlir.native import print_generic
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, leaves
@@ -28,8 +31,9 @@ def needs_refining(program: Program) -> bool:
 
 def refine(program: Program) -> Program:
     """An MLIR program whose arguments are static, with each shape that follows from them made static too."""
-    text = mlir.write_generic(_with_matching_calls(as_main(program)))
-    refined = mlir.read(worker.call(_refine, text), entry="main")
+    program = _with_matching_calls(as_main(program))
+    refined, tags = read_printed(worker.call(_refine, mlir.write_generic(program)), "main")
+    refined = carry_over(program, refined, pair_by_tags(program, refined, tags), Names(program.instrs))
     for instr in refined.instrs.values():
         if _is_unbounded(instr):
             raise HloVizError(

@@ -13,6 +13,8 @@ from jaxlib.cpu import _lapack
 
 from hlo_viz import execute
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlo
+from hlo_viz.ir.literals import is_elided
 from hlo_viz.xla.capture import trace
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) / 4
@@ -65,6 +67,24 @@ def test_the_ends_of_a_trace_and_its_executable_compute_the_function(name):
     assert_close(execute.run(record.initial.program, [X], call=record.call), expected)
     assert_close(run(record, X), expected)
     assert_close(execute.real(record.steps[0].compilation, [X], call=record.call), expected)
+
+
+def test_weights_that_are_closed_over_stay_out_of_the_dumps_and_still_run():
+    weights = np.random.default_rng(0).integers(-9, 9, (50_000, 3)).astype(np.float32)
+    record = trace(lambda x: x @ (weights.T + jnp.arange(3.0)[:, None]), X)
+    expected = X @ (weights.T + np.arange(3, dtype=np.float32)[:, None])
+    # Newer versions of JAX pass the weights as arguments themselves.
+    assert len(hlo.write(record.final.program)) < weights.size
+    assert bool(record.notes) == any(map(is_elided, record.final.program.instrs.values()))
+    for snapshot in (record.initial, record.steps[0].after, record.final):
+        assert_close(execute.run(snapshot.program, [X], call=record.call), expected)
+
+
+def test_flat_arguments_cannot_replace_what_the_function_closes_over():
+    table = np.arange(1000, dtype=np.float32)
+    record = trace(lambda x: x + table, jax.ShapeDtypeStruct(table.shape, table.dtype))
+    ones = execute.Flat(np.ones(type_.shape, type_.numpy_dtype) for type_ in execute.signature(record.final.program))
+    assert_close(execute.run(record.final.program, ones, call=record.call), table + 1)
 
 
 def test_random_keys_are_arguments():
@@ -199,6 +219,8 @@ def test_jits_compiler_options_hold():
 
 CACHED = """
 import os, sys, jax
+from hlo_viz.formats import hlo
+from hlo_viz.ir.literals import is_elided
 from hlo_viz.xla.capture import trace
 jax.config.update("jax_compilation_cache_dir", sys.argv[1])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
