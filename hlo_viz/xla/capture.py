@@ -6,7 +6,7 @@ import io
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -72,20 +72,8 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     arguments = None if is_abstract else signature.remember(args, kwargs)
     platform = lowering.backend.platform
     folder = DumpFolder()
-    executable, failure = None, None
     is_heavy = constants.has_large_constants(lowering.module)
-    dumps = runtime.dump_flags(folder.path, large_constants=not is_heavy)
-    flags = {**lowering.overrides, **dumps, **jaxlib_api.plain_dump_flags(lowering.backend)}
-    lowering.options.env_option_overrides = list(flags.items())
-    try:
-        with runtime.xla_errors("compile"):
-            executable = jaxlib_api.compile_module(
-                lowering.backend, lowering.module, lowering.devices, lowering.options, lowering.callbacks
-            )
-    except HloVizError as error:
-        failure = error
-    lowering.options.env_option_overrides = []
-
+    executable, failure = _compile(lowering, runtime.dump_flags(folder.path, large_constants=not is_heavy))
     initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
     steps = folder.steps(initial)
     compilation = Captured(
@@ -93,19 +81,17 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
         platform,
         job=cache(lambda: _job_of(lowering)),
         executable=cache(lambda: executable.serialize() if executable and not lowering.callbacks else b""),
-        end=None if failure else steps[-1].after,
+        end=steps[-1].after if steps and not failure else None,
     )
-    placement = runtime.placement_of(executable, len(lowering.devices)) if executable else None
-    left_out = constants.LeftOutConstants(compilation.job) if is_heavy else None
     call = TracedCall(
-        signature.flatten,
-        arguments,
-        compilation,
-        platform,
-        lowering.callbacks,
-        placement,
-        left_out,
-        signature.closed_over(),
+        flatten=signature.flatten,
+        arguments=arguments,
+        origin=compilation,
+        platform=platform,
+        callbacks=lowering.callbacks,
+        placement=runtime.placement_of(executable, len(lowering.devices)) if executable else None,
+        with_constants=constants.LeftOutConstants(compilation.job) if is_heavy else None,
+        closed_over=signature.closed_over(),
     )
     notes = (*traced.notes, constants.NOTE) if is_heavy else traced.notes
     name = lowering.module.operation.attributes["sym_name"].value
@@ -118,10 +104,24 @@ def extended(
     """The record with a compilation's steps. If that failed, raises the failure with the record in it."""
     steps = tuple(replace(step, compilation=compilation) for step in steps)
     record = replace(record, steps=record.steps + steps, backend=compilation.backend)
-    if failure is None:
+    if failure is None and steps:
         return record
-    where = f"The last step that finished is {record.steps[-1].name}" if record.steps else "No pass had finished"
+    failure = failure or HloVizError(f"XLA's {compilation.backend} backend compiled the module and dumped no passes")
+    where = f"The last step that finished is {steps[-1].name}" if steps else "No pass had finished"
     raise type(failure)(f"{failure}\n{where}; the error's .trace holds the steps so far.", trace=record) from failure
+
+
+def _compile(lowering: jaxlib_api.Lowering, dump_flags: Mapping[str, Any]) -> tuple[Any, HloVizError | None]:
+    """The executable, or why there is none."""
+    flags = {**lowering.overrides, **dump_flags, **jaxlib_api.plain_dump_flags(lowering.backend)}
+    lowering.options.env_option_overrides = list(flags.items())
+    try:
+        with runtime.xla_errors("compile"):
+            return jaxlib_api.compile_module(
+                lowering.backend, lowering.module, lowering.devices, lowering.options, lowering.callbacks
+            ), None
+    except HloVizError as error:
+        return None, error
 
 
 def _job_of(lowering: jaxlib_api.Lowering) -> Job:

@@ -21,7 +21,8 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.xla.arguments import as_array, convert
 
 # Otherwise we are the innermost caller outside JAX, and so the source of every op in `hv.trace(jax.nn.relu, x)`.
-source_info_util.register_exclusion(f"{Path(__file__).parents[1]}{os.sep}")
+for _package in ("api", "xla"):
+    source_info_util.register_exclusion(f"{Path(__file__).parents[1] / _package}{os.sep}")
 
 
 @jax.tree_util.register_static

@@ -51,7 +51,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
         options,
         job=lambda: job,
         executable=lambda: b"" if call.callbacks else executable,
-        end=None if failure else steps[-1].after,
+        end=steps[-1].after if steps and not failure else None,
         restore_names=names.restore if names else str,
     )
     if placement and not job.devices.partitioned:

@@ -87,6 +87,11 @@ def test_flat_arguments_cannot_replace_what_the_function_closes_over():
     assert_close(execute.run(record.final.program, ones, call=record.call), table + 1)
 
 
+def test_a_backend_that_dumps_nothing_is_an_error():
+    with pytest.raises(HloVizError, match="dumped no passes"):
+        trace(jax.jit(quarter, compiler_options={"xla_enable_dumping": False}), X)
+
+
 def test_random_keys_are_arguments():
     record = trace(lambda key: jax.random.bits(key, (2,)), jax.random.key(0))
     assert_close(run(record, jax.random.key(5)), jax.random.bits(jax.random.key(5), (2,)))
