@@ -17,6 +17,9 @@ from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord
 from hlo_viz.ir.snapshot import Snapshot
 
+# These take the position of the op that they serve, so they are paired only with each other.
+_REARRANGING = frozenset({"reshape", "transpose", "bitcast", "copy", "convert"})
+
 
 class Renaming(Mapping[str, str]):
     """Maps a snapshot's names to another's. It stores only those that do not map to themselves."""
@@ -228,7 +231,7 @@ def _replaced_at_same_position(removed: list[Instr], added: list[Instr]) -> dict
 
     def sole(instrs: list[Instr]) -> dict[object, str]:
         keys = {
-            instr.name: (instr.scope, instr.source, shape_text(instr.types))
+            instr.name: (instr.scope, instr.source, shape_text(instr.types), opcode(instr.op) in _REARRANGING)
             for instr in instrs
             if instr.scope and opcode(instr.op) not in ("parameter", "constant", "broadcast")
         }

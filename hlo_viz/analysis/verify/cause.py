@@ -77,16 +77,18 @@ def _surviving(step: StepRecord, recorded: tuple[RewriteRecord, ...]) -> str | N
 def _among_nodes(replays: Replays, index: int, mismatch: Mismatch) -> Cause:
     record = replays.record
     step = record.steps[index]
-    old, new = follow_difference(replays, step, mismatch)
-    made, instr = rewrites(step, record.call), step.before.program.instrs[old]
+    made = rewrites(step, record.call)
+    replaced = {old: new for rewrite in made for old, new in rewrite.replaced.items()}
+    old, new = follow_difference(replays, step, replaced, mismatch)
+    instr = step.before.program.instrs[old]
     own = [number for number, rewrite in enumerate(made) if old in rewrite.removed] or [
         number for number, rewrite in enumerate(made) if new in (*rewrite.added, *rewrite.changed)
     ]
     inside = _inside(step, old, made) if step_diff(step).forward.of(old) else []
     if inside and (number := _among_splices(replays, step, made, inside)) is not None:
         rewrite = made[number]
-        replaced = next(iter(rewrite.replaced), old)
-        return Cause(predicate(rewrite), _surviving(step, (rewrite,)), number, source_of(record, replaced, index))
+        head = next(iter(rewrite.replaced), old)
+        return Cause(predicate(rewrite), _surviving(step, (rewrite,)), number, source_of(record, head, index))
     source = source_of(record, old, index)
     if inside:
         return Cause(f"changed the result by a rewrite inside {mention(instr)}", new, None, source)

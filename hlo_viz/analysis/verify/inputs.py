@@ -92,7 +92,7 @@ def _random(rng: np.random.Generator, type_: Tensor, shape: tuple[int, ...], *, 
         return rng.integers(0, 2, shape)
     if type_.kind in ("float", "complex"):
         size = (2, *shape)
-        real, imaginary = rng.normal(0, 4 if wide else 1, size) if signed else rng.uniform(0.01, 1, size)
+        real, imaginary = rng.normal(0, 4 if wide else 1, size) if signed else rng.uniform(0.01, 0.1, size)
         return real + 1j * imaginary if type_.kind == "complex" else real
     limits = ml_dtypes.iinfo(type_.numpy_dtype)
     reach = 1 << 14 if wide else _SMALL_INTEGERS

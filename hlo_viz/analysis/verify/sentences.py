@@ -84,7 +84,9 @@ def agreement(run: Run) -> str:
     if not run.has_executable:
         notes.append("The trace does not end in an executable, so code generation is no part of this.")
     if run.dropped:
-        notes.append(f"The initial program could not take {count(run.dropped, 'other made-up input')}.")
+        notes.append(
+            f"Set aside, as the initial program has no stable result there: {count(run.dropped, 'more input')}."
+        )
     if non_finite := min(sum(not is_finite(output) for output in outputs) for outputs in run.outputs):
         total = len(run.outputs[0])
         share = (
@@ -95,10 +97,11 @@ def agreement(run: Run) -> str:
 
 
 def caveats(references: Sequence[str], unchecked: Sequence[Unchecked]) -> list[str]:
-    notes = [
-        f"{name} is the reference: it defines how its ops run, so replay cannot check it."
-        for name in dict.fromkeys(references)
-    ]
+    names, notes = list(dict.fromkeys(references)), []
+    if len(names) == 1:
+        notes.append(f"{names[0]} is the reference: it defines how its ops run, so replay cannot check it.")
+    elif names:
+        notes.append(f"{listed(names)} are the reference: they define how their ops run, so replay cannot check them.")
     by_reason: dict[str, list[str]] = {}
     for name, reason in unchecked:
         by_reason.setdefault(reason.partition("\n")[0].rstrip("."), []).append(name)

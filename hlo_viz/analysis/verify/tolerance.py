@@ -16,7 +16,7 @@ _RELATIVE = {"f64": 1e-10, "c128": 1e-10, "f32": 5e-5, "c64": 5e-5, "f16": 4e-3,
 # by, in relative tolerances: on trust, and where nudging the arguments shows that it is as sensitive as that.
 _ON_TRUST = 1 / 16
 _IF_SENSITIVE = 8
-_NOISE_MARGIN = 16
+NOISE_MARGIN = 16
 # A few huge elements do not set the scale.
 _ABOVE_MEDIAN = 64
 
@@ -51,8 +51,11 @@ def differing(a: np.ndarray, b: np.ndarray, exact: bool = False, slack: np.ndarr
     return np.asarray(~(is_near | (_same(first.real, second.real) & _same(first.imag, second.imag))))
 
 
-def slack(reference: np.ndarray, nudged: Sequence[np.ndarray]) -> np.ndarray | float:
-    """The absolute error that rounding explains, given the results for arguments that are a few roundings off."""
+def slack(reference: np.ndarray, nudged: Sequence[np.ndarray], share: float) -> np.ndarray | float:
+    """The absolute error that rounding explains, given the results for arguments that are a few roundings off.
+
+    It is capped, or a floor at a whole number would explain anything. `share` raises the cap to that much of the value.
+    """
     if not is_inexact(reference):
         return 0.0
     noise = np.zeros(reference.shape)
@@ -62,7 +65,10 @@ def slack(reference: np.ndarray, nudged: Sequence[np.ndarray]) -> np.ndarray | f
                 noise = np.fmax(noise, abs(_widened(other) - _widened(reference)))
     if not noise.any():  # It comes from constants or integers alone, so nothing was learned.
         return _trusted(reference)
-    return np.minimum(_NOISE_MARGIN * noise, _IF_SENSITIVE * _relative(reference) * max(_scale(reference), 1.0))
+    scale = _scale(reference)
+    with np.errstate(invalid="ignore"):
+        raised = share * np.maximum(abs(_widened(reference)), scale)
+    return np.minimum(NOISE_MARGIN * noise, np.fmax(raised, _IF_SENSITIVE * _relative(reference) * max(scale, 1.0)))
 
 
 def severity(a: np.ndarray, b: np.ndarray) -> float:

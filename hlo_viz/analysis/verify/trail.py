@@ -21,6 +21,8 @@ Values = Mapping[str, Sequence[np.ndarray]]
 
 # The most elements that are read back from either program. The nodes that the step touched come first.
 _MAX_ELEMENTS = 1 << 27
+# A node that only passes on its input's difference is not where that starts.
+_GROWTH = 1.5
 
 
 def output_place(flow: Flow, output: int, count: int) -> Place:
@@ -31,10 +33,12 @@ def output_place(flow: Flow, output: int, count: int) -> Place:
     return flow.operands(root)[output] if is_list and output < count else root
 
 
-def follow_difference(replays: Replays, step: StepRecord, mismatch: Mismatch) -> tuple[str, str | None]:
+def follow_difference(
+    replays: Replays, step: StepRecord, replaced: Mapping[str, str], mismatch: Mismatch
+) -> tuple[str, str | None]:
     """The instruction of `before` at which the difference starts, and the first of `after` that has another value."""
     before, after, changes = step.before.program, step.after.program, step_diff(step)
-    pairs = _counterparts(before, after, changes)
+    pairs = _counterparts(before, after, changes, replaced)
     arguments, call = replays.trials[mismatch.trial], replays.record.call
     olds = execute.node_values(before, arguments, list(pairs), call=call)
     news = execute.node_values(after, arguments, list(dict.fromkeys(pairs.values())), call=call)
@@ -42,15 +46,15 @@ def follow_difference(replays: Replays, step: StepRecord, mismatch: Mismatch) ->
     path = trail.walk(output_place(trail.flow, mismatch.output, len(mismatch.before)))
     start = path[-1]
     # Where a value that was there before took over, it is its new user that differs.
-    is_bypassed = start in changes.replaced and pairs.get(start) not in changes.added
+    is_bypassed = start in replaced and pairs.get(start) not in changes.added
     return start, pairs.get(path[-2] if is_bypassed and len(path) > 1 else start)
 
 
-def _counterparts(before: Program, after: Program, changes: Diff) -> dict[str, str]:
-    touched = [*changes.replaced, *(changes.backward[name] for name in changes.changed)]
+def _counterparts(before: Program, after: Program, changes: Diff, replaced: Mapping[str, str]) -> dict[str, str]:
+    touched = [*replaced, *(changes.backward[name] for name in changes.changed)]
     pairs, room = {}, _MAX_ELEMENTS
     for old in dict.fromkeys((*touched, *before.instrs)):
-        instr, new = before.instrs[old], changes.forward.of(old) or changes.replaced.get(old)
+        instr, new = before.instrs[old], changes.forward.of(old) or replaced.get(old)
         if (
             new is None
             or opcode(instr.op) in ("parameter", "tuple", "return")
@@ -88,7 +92,8 @@ class _Trail:
             if worst is None or self._severity(worst) == 0 or worst.instr.name in path:
                 return path
             is_wrapper = self.flow.unwrap(place) is not None
-            if name in self._touched and name in self._values and not is_wrapper and self._severity(worst) <= 1:
+            is_suspect = name in self._touched and name in self._values and not is_wrapper
+            if is_suspect and self._severity(worst) <= 1 and self._severity(place) > _GROWTH * self._severity(worst):
                 return path
             place = worst
 

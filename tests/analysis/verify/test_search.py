@@ -120,6 +120,19 @@ def test_rounding_passes(function):
     assert verify(trace(function, MATRIX)).ok
 
 
+def test_rounding_that_layers_amplify_passes_on_made_up_inputs():
+    def layers(x, w):
+        for _ in range(6):
+            x = jnp.sin(x @ w / 3)
+        return x
+
+    assert verify(trace(layers, *[jax.ShapeDtypeStruct((16, 16), f32)] * 2)).ok
+
+
+def test_a_dot_does_not_excuse_a_whole_unit():
+    assert verify(trace(lambda x, y: x @ x + floored(y), MATRIX, f32(41))).culprit.name == "algsimp"
+
+
 def test_an_error_in_a_small_element_is_not_hidden_by_large_ones():
     scaled = ["c = f32[3] constant({{1, 1, {}}})", "ROOT r = f32[3] multiply(x, c)"]
     record = dump(*(hlo_text(scaled[0].format(factor), scaled[1]) for factor in (1, 1.01)))
