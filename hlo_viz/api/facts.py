@@ -12,7 +12,7 @@ from hlo_viz.analysis.inference import Fact, Why
 from hlo_viz.api import picture
 from hlo_viz.api.module import POSTER, Module, part
 from hlo_viz.api.picture import Drawable, FilePath, Name, Names, Notes
-from hlo_viz.draw.module import complete_scene
+from hlo_viz.draw.module import complete_scene, ends_of
 from hlo_viz.draw.module_figure import EXPORTED_WHOLE, module_figure
 from hlo_viz.draw.overlays import Masks
 from hlo_viz.draw.scene import Scene
@@ -62,7 +62,7 @@ class Facts(Drawable, Mapping[str, Fact]):
         (dressing,) = picture.dressings([program], notes, highlight, opened)
         blame = None if why is None else self.why(why)
         if blame is not None:
-            dressing = replace(dressing, highlight=[*dressing.highlight, *blame.path])
+            dressing = replace(dressing, highlight=[*dressing.highlight, *ends_of(blame.path)])
         shown, masks = part(program, around, between, group), Masks(bound, lambda _: self._facts)
         figure = module_figure(program, shown, dressing, POSTER, EXPORTED_WHOLE, masks)
         return picture.export(figure if blame is None else replace(figure, footnote=blame.reason), path, title, theme)

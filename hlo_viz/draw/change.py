@@ -62,7 +62,7 @@ def change_scene(
 ) -> Scene:
     programs = [side.program for side in comparison.sides]
     focus = [shown(*each, replace(dressings[i], revealed=())) for i, each in enumerate(zip(programs, page.names))]
-    near = [shown(p, whole(p, each) if context.everything else (), each) for p, each in zip(programs, dressings)]
+    near = [shown(p, whole(p) if context.everything else (), each) for p, each in zip(programs, dressings)]
     lenses = [Lens(program, [*focus[i], *near[i]]) for i, program in enumerate(programs)]
     if not context.everything:
         near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, lenses, focus, context))]

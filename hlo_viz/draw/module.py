@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from hlo_viz.draw.labels import short_op
-from hlo_viz.draw.lens import Lens, is_transparent, is_wall
+from hlo_viz.draw.lens import Lens, is_transparent
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.panel import Annotate, Dressing, Marking, build_panel, contents
 from hlo_viz.draw.scene import Card, Panel, Scene, Span
@@ -18,16 +18,17 @@ _LONGEST_EDGE = 8
 """In ranks. Longer edges make Graphviz slow and the picture a tangle, so they are drawn as labelled stubs."""
 _HUB = 6
 _PATH_AT_MOST = 80
+_PATH_ENDS = 8
 
 
-def whole(program: Program, dressing: Dressing) -> list[str]:
+def whole(program: Program) -> list[str]:
     """The entry's nodes, and those of the fusions in it."""
     names = list(program.main.by_name)
     for name in names:
         instr = program.instr(name)
-        if opcode(instr.op) == "fusion" and name not in dressing.closed and is_transparent(program, instr):
+        if opcode(instr.op) == "fusion" and is_transparent(program, instr):
             names += program.bodies[instr.bodies[0]].by_name
-    return list(dict.fromkeys(names)) if len(names) > len(program.main.instrs) else names
+    return list(dict.fromkeys(names))
 
 
 def _neighbours(program: Program, name: str) -> tuple[list[str], list[str]]:
@@ -88,6 +89,11 @@ def _distances(start: str, onward: Callable[[str], Iterable[str]]) -> dict[str, 
     return distances
 
 
+def ends_of(path: Sequence[str]) -> Sequence[str]:
+    """As much of a path as can be drawn."""
+    return path if len(path) <= 2 * _PATH_ENDS else [*path[:_PATH_ENDS], *path[-_PATH_ENDS:]]
+
+
 def shown(program: Program, names: Iterable[str], dressing: Dressing) -> list[str]:
     """`names` with what the user asked to see, and without the insides of what they closed."""
     asked = [name for name in (*dressing.opened, *dressing.pinned) if name in program.instrs]
@@ -105,8 +111,6 @@ def module_scene(
 ) -> Scene:
     names = shown(program, names, dressing)
     lens = Lens(program, names)
-    # Without its parameters, a body that is open with no caller in sight would seem to compute from nothing.
-    names = [name for name in names if not is_wall(program, name) or program.body_of[name] in lens.hosts]
     return Scene((cut_long_edges(build_panel(title, lens, names, (), dressing, marking or Marking()), program),))
 
 

@@ -29,6 +29,17 @@ class Part:
     nodes: tuple[str, ...] = ()
 
 
+def at_a_glance(program: Program, most: int) -> list[str]:
+    """The entry's nodes, with its fusions open if there is room; none if the module needs an overview."""
+    if (
+        len(program.main.instrs) > most
+        or sum(len(program.bodies[body].instrs) for body in program.reachable(program.entry)) > 5 * most
+    ):
+        return []
+    names = module.whole(program)
+    return names if len(names) <= most else list(program.main.by_name)
+
+
 def module_figure(
     program: Program,
     part: Part,
@@ -67,7 +78,7 @@ def module_figure(
         )
     if part.nodes:
         return figure(part.nodes, f"{len(part.nodes):,} of {total}")
-    if not part.group and len(names := module.whole(program, dressing)) <= whole_up_to:
+    if not part.group and (names := at_a_glance(program, whole_up_to)):
         return figure(names, total)
 
     group = overview.descend(program, part.group)

@@ -59,14 +59,16 @@ class Marking:
 def contents(program: Program, name: str) -> list[str]:
     """What opening a node shows: its bodies' instructions, or those nearest each root if there are many."""
     shown: list[str] = []
-    for body in map(program.bodies.__getitem__, program.instr(name).bodies):
-        if len(body.instrs) <= _OPENED_AT_MOST:
+    bodies = [program.bodies[body] for body in program.instr(name).bodies]
+    most = min(_OPENED_AT_MOST, 3 * _OPENED_AT_MOST // max(len(bodies), 1))
+    for body in bodies:
+        if len(body.instrs) <= most:
             shown += body.by_name
             continue
         near = [body.root or body.instrs[-1].name]
         for each in near:
             fresh = dict.fromkeys(ref.name for ref in program.instr(each).operands if ref.name not in near)
-            near += list(fresh)[: min(6, _OPENED_AT_MOST // 2 - len(near))]
+            near += list(fresh)[: max(0, min(6, most // 2 - len(near)))]
         shown += near
     return shown
 

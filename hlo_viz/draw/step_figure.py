@@ -16,6 +16,7 @@ from hlo_viz.draw.figure import Figure
 from hlo_viz.draw.labels import counted
 from hlo_viz.draw.layout import PlacedScene, place
 from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.module import whole
 from hlo_viz.draw.paging import Page, pages
 from hlo_viz.draw.panel import Annotate, Dressing
 from hlo_viz.draw.scene import Room
@@ -24,6 +25,7 @@ from hlo_viz.ir.records import RewriteRecord, StepRecord
 
 SLIDE = Room(640, 760)
 """One panel of an exported pair."""
+_AREA_A_NODE = 9000
 _CHANGES_A_PAGE = 4
 _REWRITES_A_STRIP = 12
 _REFUSALS_SHOWN = 6
@@ -46,11 +48,14 @@ class Painter:
 
     def whole(self, comparison: Comparison, caption: str = "") -> PlacedScene | None:
         """Every change amid the whole program, or None if that does not fit."""
-        area = self.room.width * self.room.height
-        if any(
-            len(side.program.main.instrs) > area / 9000 or len(side.marks) > area / 4500 for side in comparison.sides
-        ):
-            return None
+        most = self.room.width * self.room.height / _AREA_A_NODE
+        for side in comparison.sides:
+            if (
+                len(side.marks) > 2 * most
+                or len(side.program.main.instrs) > most
+                or len(whole(side.program)) > 2 * most
+            ):
+                return None
         page = whole_page(comparison)
         placed = place_whole(comparison, page, self._dressed(comparison, page), self.room, caption)
         return self._merged(comparison, placed) if placed.overflow(self.room) <= 1 else None
@@ -105,7 +110,7 @@ def caption(rewrite: RewriteRecord) -> str:
 def quiet_page(step: StepRecord) -> Page:
     """What to show of a step that changed nothing: the nodes that it declined, or else the root."""
     after = step.after.program
-    names = list(dict.fromkeys(each.node for each in step.declined))[:_REFUSALS_SHOWN] or [after.main.instrs[-1].name]
+    names = list(dict.fromkeys(each.node for each in step.declined))[:_REFUSALS_SHOWN] or list(after.main.by_name)[-1:]
     earlier = list(filter(None, map(step_diff(step).backward.of, names)))
     return Page((earlier, names), (frozenset(earlier), frozenset(names)))
 
@@ -162,8 +167,8 @@ def _figure(painter: Painter, scenes: Sequence[PlacedScene], footnote: str = "")
 def step_figure(painter: Painter, page: int = 0) -> Figure:
     """The whole program before and after if it is small, else a few of its changes."""
     comparison = comparisons.of_step(painter.step)
-    if page == 0 and (whole := painter.whole(comparison)):
-        return _figure(painter, [whole])
+    if page == 0 and (everything := painter.whole(comparison)):
+        return _figure(painter, [everything])
     changes = inferred(painter.step)
     if not changes:
         return _figure(painter, [painter.page(comparison, quiet_page(painter.step))])

@@ -9,7 +9,7 @@ from hlo_viz.draw import module, overlays
 from hlo_viz.draw.figure import Figure
 from hlo_viz.draw.labels import counted
 from hlo_viz.draw.layout import PlacedScene
-from hlo_viz.draw.module_figure import Part, module_figure
+from hlo_viz.draw.module_figure import Part, at_a_glance, module_figure
 from hlo_viz.draw.overview import NODES_AT_MOST
 from hlo_viz.draw.panel import Dressing
 from hlo_viz.draw.step_figure import Painter, caption, counts_text, quiet_page
@@ -17,7 +17,6 @@ from hlo_viz.widget.timeline import Timeline, room
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 
 _LIT_AT_MOST = 30
-_WHY_ENDS = 8
 _NO_CHANGE = "no node changed"
 
 Position = tuple[int, int]
@@ -91,7 +90,7 @@ def _single(timeline: Timeline, view: View) -> Picture:
     part = view.shown
     side = timeline.locate(view, anchor, view.side) if (anchor := part.around or (part.between or [""])[0]) else AFTER
     program, dressing = timeline.program(view, side), _dressing(timeline, view, side)
-    is_small = len(module.whole(program, dressing)) <= NODES_AT_MOST
+    is_small = bool(at_a_glance(program, NODES_AT_MOST))
     paged, position = False, ""
     if view.line:
         lit = [name for name in from_source(timeline.record, *view.line, view.step + 1) if name in program.instrs]
@@ -104,8 +103,7 @@ def _single(timeline: Timeline, view: View) -> Picture:
             names = parts[view.part].names[AFTER]
             part, paged = Part(nodes=tuple(near for name in names for near in module.around(program, name, 3))), True
         if view.selection and view.selection in program.instrs and view.side == side:
-            path = list(timeline.facts_of(program).why(view.selection, view.element).path)
-            ends = path if len(path) <= 2 * _WHY_ENDS else path[:_WHY_ENDS] + path[-_WHY_ENDS:]
+            ends = module.ends_of(timeline.facts_of(program).why(view.selection, view.element).path)
             dressing = replace(dressing, highlight=ends if len(ends) > 1 else ())
 
     marking = None

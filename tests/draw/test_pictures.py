@@ -97,7 +97,8 @@ def test_the_overview_stacks_layers_and_loses_no_node(train_trace):
         pending += inner
         leaves += [] if inner else group.names
     assert sorted(leaves) == sorted(program.instrs)
-    assert all("layer1" in program.instr(name).scope for name in overview.descend(program, ["layer1", "attn"]).names)
+    attention = {instr.name for instr in program.main.instrs if "/jvp(layer1)/attn/" in instr.scope}
+    assert attention == program.main.by_name.keys() & overview.descend(program, ["layer1", "attn"]).names != set()
 
 
 @pytest.mark.parametrize("seed", range(10))

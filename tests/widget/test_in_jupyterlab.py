@@ -35,7 +35,7 @@ hv.load(text).widget(selection="c", notes={"c": "<script>window.hacked=1</script
 @pytest.fixture(scope="module")
 def lab(browser, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=45_000)
     with jupyterlab.server(folder) as (address, token):
         page = browser.new_page(viewport={"width": 1340, "height": 2600})
         page.set_default_timeout(jupyterlab.PATIENCE)
