@@ -22,14 +22,14 @@ def describe(rewrite: RewriteRecord) -> str:
         return rewrite.summary
     change = _Change(rewrite)
     if change.is_swap:
-        return f"{change.old_text} → {change.new_text}"
+        return " → ".join(change.swap_texts)
     return _PHRASES[change.kind](change)
 
 
 def predicate(rewrite: RewriteRecord) -> str:
     """What follows a pass's name in a sentence: `replaced divide(x, 4) by multiply(x, 0.25)`."""
     change = _Change(rewrite)
-    return f"replaced {change.old_text} by {change.new_text}" if change.is_swap else _PHRASES[change.kind](change)
+    return "replaced " + " by ".join(change.swap_texts) if change.is_swap else _PHRASES[change.kind](change)
 
 
 class _Change:
@@ -57,6 +57,17 @@ class _Change:
     @property
     def is_swap(self) -> bool:
         return self.kind == "replace" and self.swap is not None
+
+    @property
+    def swap_texts(self) -> tuple[str, str]:
+        """Where both sides read the same, as a constant does in any dialect, their ops or types tell them apart."""
+        first, second = self.old_text, self.new_text
+        if first != second or self.swap is None:
+            return first, second
+        old, new = self.before.instrs[self.swap[0]], self.after.instrs[self.swap[1]]
+        if old.op != new.op:
+            return f"{old.op} {first}", f"{new.op} {second}"
+        return (first, second) if same_shapes(old, new) else (f"{old.type} {first}", f"{new.type} {second}")
 
     @property
     def old_text(self) -> str:

@@ -100,6 +100,7 @@ def constant_text(program: Program, instr: Instr) -> str | None:
         return unread
     if not isinstance(value, np.ndarray) or value.size == 0:
         return unread
-    if value.tobytes() == value.flat[0].tobytes() * value.size:
+    is_shape = value.ndim == 1 and value.size <= _MAX_ELEMENTS and value.dtype.kind in "iu"
+    if not is_shape and value.tobytes() == value.flat[0].tobytes() * value.size:
         return number(value.flat[0])
     return f"[{', '.join(map(number, value.flat))}]" if value.size <= _MAX_ELEMENTS else unread

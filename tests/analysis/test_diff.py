@@ -96,6 +96,18 @@ def test_equal_names_in_unrelated_programs_mean_nothing():
     assert changes.forward["a"] == "b"
 
 
+def test_dead_code_is_matched_too():
+    unused = "f {\n p = f32[] parameter(0)\n c = f32[] constant(2)\n ROOT n = f32[] negate(p)\n}"
+    text = module("k = f32[] constant(1)", "d = f32[4] abs(x)", "ROOT r = f32[4] sine(x)", before=unused)
+    assert diff(*unrelated(text, text)).counts() == (0, 0, 0, 0)
+
+
+def test_a_fusion_of_no_ops_is_matched():
+    empty = "f {\n ROOT p = f32[4] parameter(0)\n}"
+    text = module("u = f32[4] fusion(x), kind=kCustom, calls=f", "ROOT r = f32[4] sine(u)", before=empty)
+    assert diff(*unrelated(text, text)).counts() == (0, 0, 0, 0)
+
+
 def test_an_op_put_into_a_chain_of_its_kind_is_the_one_added():
     changes = diff(
         *unrelated(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks import workload
+from hlo_viz import passes, rewrite
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.rewrites import describe, inferred, rewrites
 from hlo_viz.formats.load import load
@@ -51,6 +52,14 @@ def test_the_log_splits_a_chain_that_the_diff_sees_as_one():
     assert {"replace divide", "replace multiply"} <= {each.name for each in logged if each.origin == "log"}
     assert len(logged) >= len(inferred(step))
     assert_partition(step, logged)
+
+
+def test_a_lowered_constant_is_told_by_its_ops_and_a_shape_stays_a_list():
+    text = """func.func @main() -> tensor<3xi32> {
+      %0 = "tf.Const"() {value = dense<2> : tensor<3xi32>} : () -> tensor<3xi32>
+      return %0 : tensor<3xi32> }"""
+    (step,) = rewrite.apply(load(text), [passes.resolve("legalize-tf")]).steps
+    assert describe(step.rewrites[0]) == "tf.Const [2, 2, 2] → stablehlo.constant [2, 2, 2]"
 
 
 def test_a_step_with_no_log_is_inferred():

@@ -38,6 +38,8 @@ class Matcher(Matches):
             self._pair_bodies(name, name, None, None)
         self._pair_bodies(self.before.program.entry, self.after.program.entry, None, None)
         self._descend()
+        if not self.identity.trusted:
+            self._pair_uncalled_bodies()
         if self.prints[0]:
             self._match_by(self._fingerprint_key, users_first=True)
         self._match_by(self._operands_key)
@@ -45,13 +47,18 @@ class Matcher(Matches):
         self._match_by(self._position_key, users_first=True)
         self._match_copies()
         if not self.identity.trusted:
-            for name in self.after.program.bodies.keys() & self.before.program.bodies.keys():
-                if name not in self.after.program.callers:
-                    self._pair_bodies(name, name, None, None)
-            self._descend()
             self._match_by(self._first_operand_key)
         self._settle_doubts()
+        if self.prints[0]:
+            self._match_by(self._unused_key, users_first=True)
         self._match_fusions()
+
+    def _pair_uncalled_bodies(self) -> None:
+        before, after = self.before.program, self.after.program
+        for name in after.bodies:
+            if name in before.bodies and name not in after.callers and name not in before.callers:
+                self._pair_bodies(name, name, None, None)
+        self._descend()
 
     def _is_open(self, name: str) -> bool:
         return name in self.identity.fresh and name not in self.found
@@ -241,8 +248,15 @@ class Matcher(Matches):
             yield self.origin(name) if is_new else name
 
     def _fingerprint_key(self, instr: Instr, is_new: bool) -> Hashable | None:
-        host = self.body_pairs.get(self.after.host(instr.name)) if is_new else self.before.host(instr.name)
-        return (self.prints[is_new].get(instr.name), host) if instr.operands else None
+        return (self.prints[is_new].get(instr.name), self._host(instr, is_new)) if instr.operands else None
+
+    def _unused_key(self, instr: Instr, is_new: bool) -> Hashable | None:
+        """No walk reaches what nothing uses."""
+        is_used = instr.name in (self.after if is_new else self.before).program.users
+        return None if is_used else (self.prints[is_new].get(instr.name), self._host(instr, is_new))
+
+    def _host(self, instr: Instr, is_new: bool) -> str | None:
+        return self.body_pairs.get(self.after.host(instr.name)) if is_new else self.before.host(instr.name)
 
     def _operands_key(self, instr: Instr, is_new: bool) -> Hashable | None:
         sources = tuple(self._sources(instr, is_new))
@@ -264,7 +278,8 @@ class Matcher(Matches):
             if new.op == "fusion" and new.bodies:
                 inside = self.after.program.bodies[new.bodies[0]].by_name
                 votes = Counter(self.before.body_of[origin] for inner in inside if (origin := self.origin(inner)))
-                for body, _ in votes.most_common():
+                # A fusion that only hands its parameter on has no op to vote.
+                for body in [body for body, _ in votes.most_common()] or self._twin_bodies(new):
                     old = self.before.fusion_of(body)
                     if old and old.name in self.identity.gone and old.name not in self._claimed:
                         self._match(Place(old), Place(new))
@@ -274,6 +289,13 @@ class Matcher(Matches):
             params = [param for param in self.after.program.bodies[name].params if self._is_open(param)]
             if params and self.after.fusion_of(name):
                 self._match_parameters(self.before.program.bodies[earlier], params)
+
+    def _twin_bodies(self, fusion: Instr) -> Iterator[str]:
+        fingerprint = self.prints[1].get(fusion.name)
+        if fingerprint in self._print_sets[0]:
+            for old in self.identity.gone.values():
+                if old.op == "fusion" and self.prints[0].get(old.name) == fingerprint:
+                    yield from (body for body in old.bodies if len(self.before.program.bodies[body].instrs) == 1)
 
     def _match_parameters(self, body: Body, params: list[str]) -> None:
         olds = [Place(body.by_name[name]) for name in body.params if name in self.identity.gone]
