@@ -21,7 +21,8 @@ from hlo_viz.ir.call import Placement, Tiling
 from hlo_viz.xla.job import Job
 
 # A backend with no row keeps the barriers until it schedules, so that they alone hold its optimisations back.
-_STRICT_DISABLED = {"cpu": ("algsimp", "constant_folding", "cse", "simplify-fp-conversions", "fusion")}
+# With no algsimp to clear up after it, reshape-mover multiplies the converts of a bfloat16 model many times over.
+_STRICT_DISABLED = {"cpu": ("algsimp", "constant_folding", "cse", "simplify-fp-conversions", "fusion", "reshape-mover")}
 _STRICT_OPTIONS = {
     "xla_allow_excess_precision": False,
     "xla_backend_optimization_level": 0,
