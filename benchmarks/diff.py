@@ -8,9 +8,9 @@ from pathlib import Path
 import jax
 
 import hlo_viz as hv
-from benchmarks import workload
 from benchmarks.measure import report, seconds
 from hlo_viz.analysis.rewrites import inferred
+from hlo_viz.examples import transformer
 from hlo_viz.ir.records import TraceRecord
 
 GEMMA = "hlo/backends__cpu__benchmarks__gemma3_1b_flax_call.hlo"
@@ -26,8 +26,8 @@ def step_times(record: TraceRecord) -> tuple[list[float], list[float]]:
 
 
 def main() -> None:
-    step, shapes = workload.make(6)
-    plain = seconds(lambda: jax.jit(workload.make(6)[0]).lower(*shapes).compile())
+    step, shapes = transformer.make(6)
+    plain = seconds(lambda: jax.jit(transformer.make(6)[0]).lower(*shapes).compile())
     _, diffing = step_times(hv.trace(step, *shapes).record)
     report("Train step: diff and rewrites of the median step", statistics.median(diffing), plain, "25 ms")
     report("Train step: diff and rewrites of the slowest step", max(diffing), plain, "none")

@@ -4,7 +4,7 @@ import jax
 from jaxlib.mlir import ir
 
 from benchmarks.measure import report, seconds
-from benchmarks.workload import make
+from hlo_viz.examples.transformer import make
 from hlo_viz.formats import mlir
 from hlo_viz.jaxlib_api import mlir_context
 

@@ -2,27 +2,27 @@
 
 import jax
 
-from benchmarks import workload
 from benchmarks.measure import report, seconds
 from hlo_viz import execute
+from hlo_viz.examples import transformer
 from hlo_viz.xla.capture import trace
 
 
 def main() -> None:
     # A new function each time, so that nothing comes from JAX's caches.
     def plain() -> object:
-        step, shapes = workload.make(6)
+        step, shapes = transformer.make(6)
         return jax.jit(step).lower(*shapes).compile()
 
     def traced() -> object:
-        step, shapes = workload.make(6)
+        step, shapes = transformer.make(6)
         return trace(step, *shapes)
 
     baseline = seconds(plain, repeat=3)
     report("Trace, without the first picture", seconds(traced, repeat=3), baseline, "below 1.5")
 
-    step, shapes = workload.make(6)
-    record, args = trace(step, *shapes), workload.fill(shapes)
+    step, shapes = transformer.make(6)
+    record, args = trace(step, *shapes), transformer.fill(shapes)
     compilation = record.steps[0].compilation
     assert compilation
     rows = {

@@ -11,16 +11,16 @@ import jax
 from jax.extend import backend
 
 import hlo_viz as hv
-from benchmarks import workload
 from benchmarks.measure import report, seconds
 from hlo_viz import jaxlib_api
+from hlo_viz.examples import transformer
 
 
 def compile_and_dump(hlo_file: str | None, folder: Path) -> float:
     """The seconds that the compile took."""
     options = {"xla_dump_to": str(folder), "xla_dump_hlo_pass_re": ".*", "xla_dump_hlo_as_text": True}
     if hlo_file is None:
-        train_step, shapes = workload.make(6)
+        train_step, shapes = transformer.make(6)
         lowered = jax.jit(train_step).lower(*shapes)
         return seconds(lambda: lowered.compile(options))
     module, client = jaxlib_api.hlo_to_stablehlo(Path(hlo_file).read_text()), backend.get_backend()

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 import hlo_viz as hv
-from benchmarks import workload
 from benchmarks.measure import report, seconds
+from hlo_viz.examples import transformer
 
 
 def timed_verdict(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
@@ -21,9 +21,9 @@ def timed_verdict(function: Callable[..., Any], *args: Any) -> tuple[Any, float]
 
 
 def main() -> None:
-    step, shapes = workload.make(6)
-    args = workload.fill(shapes)
-    plain = seconds(lambda: jax.jit(workload.make(6)[0]).lower(*shapes).compile(), repeat=2)
+    step, shapes = transformer.make(6)
+    args = transformer.fill(shapes)
+    plain = seconds(lambda: jax.jit(transformer.make(6)[0]).lower(*shapes).compile(), repeat=2)
 
     # This one also pays for starting the worker process.
     verdict, elapsed = timed_verdict(step, *args)

@@ -17,6 +17,7 @@ from hlo_viz.draw.module_figure import EXPORTED_WHOLE, module_figure
 from hlo_viz.draw.overlays import Masks
 from hlo_viz.draw.scene import Scene
 from hlo_viz.errors import HloVizError
+from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
     from hlo_viz.widget.notebook import Viewer
@@ -68,7 +69,7 @@ class Facts(Drawable, Mapping[str, Fact]):
         return picture.export(figure if blame is None else replace(figure, footnote=blame.reason), path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(self.module.alone, facts=self._facts, **{"overlay": "masks", **traits})
+        return picture.open_viewer(Timeline(self.module.alone, facts=self._facts), **{"overlay": "masks", **traits})
 
     def _scene(self) -> Scene:
         return complete_scene(

@@ -21,6 +21,7 @@ from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
     from hlo_viz.widget.notebook import Viewer
@@ -123,7 +124,7 @@ class Module(Drawable):
         return replace(self.trace, initial=self.snapshot, steps=(), reopen=None)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(self.alone, **traits)
+        return picture.open_viewer(Timeline(self.alone), **traits)
 
     def _scene(self) -> Scene:
         return complete_scene(self.program)

@@ -21,6 +21,7 @@ from hlo_viz.errors import HloVizError, NotFound
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord
+from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
     import graphviz
@@ -56,11 +57,11 @@ class Drawable(Viewable):
         return dot.to_pydot(self._scene())
 
 
-def open_viewer(record: TraceRecord, **arguments: Any) -> Viewer:
+def open_viewer(timeline: Timeline, /, **traits: Any) -> Viewer:
     # ipywidgets and IPython take longer to import than all the rest, and scripts need neither.
     from hlo_viz.widget.notebook import Viewer
 
-    return Viewer(record, **arguments)
+    return Viewer(timeline, **traits)
 
 
 def node_name(node: Name, *programs: Program) -> str:

@@ -19,6 +19,7 @@ from hlo_viz.draw.step_figure import Painter, rewrite_figure, step_figure
 from hlo_viz.draw.verdict_figure import verdict_figure
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Source
+from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
     from hlo_viz.widget.notebook import Viewer
@@ -89,7 +90,7 @@ class Report(Drawable):
         return picture.export(figure, path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(self.verdict.record, verdict=self.verdict, exact=self._exact, **traits)
+        return picture.open_viewer(Timeline(self.verdict.record, self.verdict, self._exact), **traits)
 
     def _scene(self) -> Scene:
         at_fault = self.rewrite or self.step

@@ -21,6 +21,7 @@ from hlo_viz.draw.step_figure import Painter, caption, counts_text, rewrite_figu
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
     from hlo_viz.widget.notebook import Viewer
@@ -117,7 +118,7 @@ class Step(Drawable):
         return picture.export(step_figure(painter, page), path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(self.trace, **{"step": self.index, **traits})
+        return picture.open_viewer(Timeline(self.trace), **{"step": self.index, **traits})
 
     def _scene(self) -> Scene:
         sides = comparison.of_step(self.record)

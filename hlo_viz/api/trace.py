@@ -30,6 +30,7 @@ from hlo_viz.formats import load as loading
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.widget import page
+from hlo_viz.widget.timeline import Timeline
 from hlo_viz.xla import capture
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ class Trace(Viewable):
         return text
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(self.record, **traits)
+        return picture.open_viewer(Timeline(self.record), **traits)
 
     def summary(self) -> list[dict[str, Any]]:
         """One row for each step: its index, name, pipeline, counts, and the nodes after it."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -76,3 +77,9 @@ def theme_named(name: str) -> Theme:
     if name not in THEMES:
         raise HloVizError(f"there is no theme {name!r}; choose one of {', '.join(THEMES)}")
     return THEMES[name]
+
+
+def in_theme(live: str, name: str) -> str:
+    """An SVG that was painted for the viewer, in literal colours."""
+    theme = theme_named(name)
+    return re.sub(r'="var\(--hv-([\w-]+)\)"', lambda colour: f'="{theme.get(colour[1], "")}"', live)

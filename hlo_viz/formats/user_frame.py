@@ -13,4 +13,6 @@ _THIS_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 
 def is_library(file: str) -> bool:
-    return file.startswith(_THIS_PACKAGE) or _LIBRARY.search(file) is not None
+    if file.startswith(_THIS_PACKAGE):
+        return not file.startswith(f"{_THIS_PACKAGE}examples")
+    return _LIBRARY.search(file) is not None

@@ -37,12 +37,33 @@ def go_to_step(timeline: Timeline, view: View, step: int) -> View:
     return _turned_to(timeline, there, name, side) or there
 
 
+def opening(timeline: Timeline, view: View) -> View:
+    """What a viewer shows first."""
+    return to_culprit(timeline, go_to_step(timeline, view, 0) if timeline.record.steps else view)
+
+
+def to_culprit(timeline: Timeline, view: View) -> View:
+    """The rewrite that verification blamed, with its values; for code generation, the module that it was given."""
+    verdict = timeline.verdict
+    if verdict is None or verdict.culprit is None:
+        return view
+    view = replace(view, selection=None, tab="graph", line=None)
+    if verdict.culprit.step is None:
+        return go(timeline, view, step=len(timeline.record.steps) - 1, mode="module")
+    mode = "changes" if verdict.rewrite is None else "rewrites"
+    view = go(timeline, view, step=verdict.culprit.step, mode=mode, change=verdict.rewrite or 0, overlay="values")
+    if verdict.node is None or verdict.node not in timeline.program(view).instrs:
+        return view
+    part = next((i for i, page in enumerate(timeline.pages(view)) if (AFTER, verdict.node) in page), 0)
+    return replace(view, part=part, selection=verdict.node, side=AFTER, revealed=((AFTER, verdict.node),))
+
+
 def _followed(timeline: Timeline, view: View, step: int) -> tuple[str | None, int]:
     record, name = timeline.record, view.selection or ""
     snapshots = [record.initial, *(each.after for each in record.steps)]
     here = [at for at in (view.step + view.side, view.step + 1 - view.side) if at >= 0]
     at = next((at for at in here if name in snapshots[at].program.instrs), None)
-    for side in (AFTER, BEFORE) if at is not None else ():
+    for side in AFTER, BEFORE:
         if at is not None and step + side >= 0 and (found := follow(record, name, at, step + side)):
             return found, side
     return None, AFTER

@@ -29,6 +29,7 @@ def frame(timeline: Timeline, view: View) -> Frame:
     shown: Frame = {"view": {field: getattr(view, field) for field in fields}}
     shown["view"] |= {"group": list(view.shown.group), "line": view.line and list(view.line)}
     try:
+        view = timeline.settled(view)
         drawn = picture(timeline, view)
         shown |= _graph(timeline, view, drawn) | _story(timeline, view, drawn)
         shown["about"] = explanations.OVERLAYS.get(view.overlay, shown["about"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -23,6 +24,8 @@ from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.widget.view import AFTER, INPUT, View
 
 _LEAST_TEXT = 10.0
+_LARGE = 5000
+_OVERLAY_WORK = {"masks": "Inferring values", "values": "Computing values"}
 
 
 def room(view: View, panels: int) -> Room:
@@ -35,18 +38,38 @@ def _outcome(verdict: Verdict) -> str:
     return "same" if verdict.ok else "differs" if verdict.culprit else "unchecked"
 
 
+@dataclass(eq=False)
 class Timeline:
-    def __init__(
-        self, record: TraceRecord, verdict: Verdict | None = None, exact: bool = False, facts: Facts | None = None
-    ) -> None:
-        self.record, self.verdict, self.exact = record, verdict, exact
-        self.counts: dict[int, list[int]] = {}
-        """For each step counted so far: added, removed, changed, moved, and the nodes after it."""
-        self.facts_of = lru_cache(maxsize=2)(
-            lambda program: facts if facts and facts.program is program else infer(program)
-        )
+    record: TraceRecord
+    verdict: Verdict | None = None
+    exact: bool = False
+    """Whether values are compared bit for bit."""
+    facts: Facts | None = None
+    """Of one of its modules, if they are at hand already."""
+    counts: dict[int, list[int]] = field(default_factory=dict)
+    """For each step counted so far: added, removed, changed, moved, and the nodes after it."""
+
+    def __post_init__(self) -> None:
+        self.facts_of = lru_cache(maxsize=2)(self._infer)
         self._comparison = lru_cache(maxsize=2)(self._compare)
         self._pages = lru_cache(maxsize=8)(pages)
+
+    def _infer(self, program: Program) -> Facts:
+        return self.facts if self.facts is not None and self.facts.program is program else infer(program)
+
+    def slow_work(self, view: View) -> str:
+        """What the view may keep the user waiting for; empty if it is sure to be quick."""
+        if view.overlay in _OVERLAY_WORK:
+            return _OVERLAY_WORK[view.overlay]
+        if view.mode == "rewrites" and view.step != INPUT and self.step(view).rewrites is None:
+            return "Gathering the rewrites"
+        is_large = any(counts and counts[-1] > _LARGE for counts in list(self.counts.values()))
+        return "Drawing" if view.history or is_large else ""
+
+    def settled(self, view: View) -> View:
+        """A click may arrive for a page of the step that was on screen a moment ago."""
+        view = replace(view, change=min(view.change, max(len(self.changes(view)) - 1, 0)))
+        return replace(view, part=min(view.part, max(len(self.pages(view)) - 1, 0)))
 
     def step(self, view: View) -> StepRecord:
         return self.record.steps[view.step]
@@ -58,7 +81,7 @@ class Timeline:
 
     def rewrite(self, view: View) -> RewriteRecord | None:
         changes = self.changes(view)
-        return changes[view.change] if changes else None
+        return changes[min(view.change, len(changes) - 1)] if changes else None
 
     def _compare(self, step: StepRecord, rewrite: RewriteRecord | None) -> Comparison:
         return comparisons.of_rewrite(step, rewrite) if rewrite else comparisons.of_step(step)

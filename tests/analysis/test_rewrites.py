@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import workload
 from hlo_viz import passes, rewrite
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.rewrites import describe, inferred, rewrites
+from hlo_viz.examples import transformer
 from hlo_viz.formats.load import load
 from hlo_viz.xla.capture import trace
 
@@ -34,7 +34,7 @@ def assert_partition(step, groups):
 
 @pytest.fixture(scope="module")
 def train_step():
-    function, shapes = workload.make(1)
+    function, shapes = transformer.make(1)
     return trace(function, *shapes)
 
 

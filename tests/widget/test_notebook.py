@@ -1,6 +1,7 @@
 """The widget from Python, with no browser."""
 
 import json
+import time
 
 import ipywidgets
 import jax
@@ -23,7 +24,8 @@ def named(module, op):
 def act(widget, do, **arguments):
     """As the front end would, waiting for any work on the widget's thread."""
     widget._handle_custom_msg({"do": do, **arguments}, [])
-    widget._thread.submit(lambda: None).result()
+    while widget._busy:
+        time.sleep(0.005)
     assert "error" not in widget._frame, widget._frame["error"]
     return json.loads(json.dumps(widget._frame, allow_nan=False))
 
@@ -106,6 +108,24 @@ def test_paths_run_between_two_selections():
     widget = hv.load(hv.examples.text("folding")).widget(selection="top")
     act(widget, "go", anchor="top")
     assert {card[1] for card in act(widget, "select", name="corner")["cards"]} == {"top", "table", "turned", "corner"}
+
+
+def test_a_click_meant_for_another_step_lands_on_the_last_page(trace):
+    widget = trace["algsimp"].widget()
+    assert "multiply" in act(widget, "go", mode="rewrites", change=7, part=3)["figure"]
+
+
+def test_verifying_goes_on_while_the_user_looks_around():
+    widget = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(41)).widget()
+    widget._handle_custom_msg({"do": "verify"}, [])
+    act(widget, "go", step=-1)
+    assert widget._tree["verdict"]["outcome"] == "differs"
+    assert (widget._tree["steps"][widget.step]["name"], widget.overlay) == ("algsimp", "values")
+
+
+def test_an_unknown_trait_is_refused(trace):
+    with pytest.raises(hv.HloVizError, match="no trait 'stage'"):
+        trace.widget(stage=1)
 
 
 def test_the_picker_opens_another_entry():

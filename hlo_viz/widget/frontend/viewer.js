@@ -114,9 +114,10 @@ export class Viewer {
 
   /** A line over the graph, for work in progress or for an action that failed. */
   say(text, isBusy = false) {
-    if (!text && !isBusy && this.status.dataset.busy === "true") return;
+    // The end of some work does not clear its error, and a new action does not clear work in progress.
+    if (!text && String(isBusy) !== this.status.dataset.busy) return;
     this.status.dataset.busy = String(isBusy && !!text);
-    fill(this.status, text && [h("span", {}, text), isBusy && button("Stop", "Stop this work", () => this.send({ do: "stop" }))]);
+    fill(this.status, text && [h("span", {}, isBusy ? `${text}…` : text), isBusy && button("Stop", "Stop this work", () => this.send({ do: "stop" }))]);
   }
 
   resized() {

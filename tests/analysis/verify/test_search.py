@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks import workload
 from hlo_viz import execute, passes, rewrite
 from hlo_viz.analysis.rewrites import describe, rewrites
 from hlo_viz.analysis.verify import sample_arguments, verify
 from hlo_viz.errors import HloVizError
+from hlo_viz.examples import transformer
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.records import StepRecord, TraceRecord, single
 from hlo_viz.ir.snapshot import Snapshot
@@ -287,7 +287,7 @@ def test_a_lowering_that_defines_its_ops_is_the_reference():
 
 
 def test_the_train_step_verifies_clean():
-    function, shapes = workload.make(6)
-    verdict = verify(trace(function, *shapes), workload.fill(shapes))
+    function, shapes = transformer.make(6)
+    verdict = verify(trace(function, *shapes), transformer.fill(shapes))
     assert verdict.ok, verdict.sentence
     assert "non-finite" not in verdict.sentence
