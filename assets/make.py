@@ -18,7 +18,10 @@ train_step, shapes = hv.examples.transformer.make(layers=6)
 step = hv.trace(train_step, *shapes)["fusion"]
 step.widget(selection=next(node.name for node in step.diff.moved if node.op == "rsqrt"))
 """,
-    "rewrites": 'hv.load(hv.examples.text("gpu_model")).apply("tfl-device-transform").widget(theme="dark")',
+    "rewrites": """
+trace = hv.load(hv.examples.text("leaky_relu"), entry="static").apply("legalize-tf").compile()
+trace.widget(theme="dark")
+""",
 }
 
 
@@ -42,7 +45,7 @@ def gallery() -> None:
 def screenshots(scratch: Path) -> None:
     with jupyterlab.server(scratch) as (address, token), jupyterlab.browser() as browser:
         jupyterlab.write_notebook(scratch / "course" / "shots.ipynb", *SCREENSHOTS.values())
-        page = browser.new_page(viewport={"width": 1400, "height": 2200}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": 1400, "height": 3400}, device_scale_factor=1.5)
         page.set_default_timeout(jupyterlab.PATIENCE)
         page.goto(f"{address}/lab/tree/shots.ipynb?token={token}")
         jupyterlab.wait_for_kernel(page)

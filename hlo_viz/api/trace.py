@@ -84,7 +84,7 @@ class Trace(Viewable):
     def apply(self, *passes_: Any) -> Trace:
         """A longer trace. Each argument is a pass's name, a pass from `hv.passes`, a pattern or a list of patterns."""
         with _trace_so_far():
-            return Trace(rewrite.apply(self.record, [passes.resolve(each) for each in passes_]))
+            return Trace(rewrite.apply(self._branch, [passes.resolve(each) for each in passes_]))
 
     def compile(
         self,
@@ -99,7 +99,7 @@ class Trace(Viewable):
         """
         disable = [disable] if isinstance(disable, str) else disable
         with _trace_so_far():
-            return Trace(execute.compile(self.record, disable=disable, options=options, like=like))
+            return Trace(execute.compile(self._branch, disable=disable, options=options, like=like))
 
     def until(self, step: Step | int | str) -> Trace:
         """A shorter trace, whose last step is `step`."""
@@ -177,6 +177,11 @@ class Trace(Viewable):
         text = io.StringIO()
         Console(file=text, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
         return "\n".join([self._headline, *self.notes, *map(str.rstrip, text.getvalue().splitlines())])
+
+    @property
+    def _branch(self) -> TraceRecord:
+        """What a longer trace starts from. Its viewer offers no other entries, which would lack the new steps."""
+        return replace(self.record, reopen=None)
 
     @property
     def _headline(self) -> str:

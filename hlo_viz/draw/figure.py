@@ -62,6 +62,8 @@ def render(figure: Figure, theme: Theme) -> str:
         font_family=FONT,
         font_size=SMALL,
         role="img",
+        # Without this, librsvg and Inkscape drop the spaces between a line's spans.
+        **{"xml:space": "preserve"},
     )
 
 

@@ -155,14 +155,16 @@ def _union(
     )
     graphs = [graphviz.Digraph(f"cluster{i}", graph_attr=_cluster_attrs(each)) for i, each in enumerate(clusters)]
     home = {slot: graph for graph, cluster in zip(graphs, clusters) for slot in cluster.slots}
-    for slot, (width, height) in sizes.items():
+    edges = dict.fromkeys(edge for panel, names in zip(panels, slots) for edge in _edge_ids(panel, names))
+    # Graphviz starts from the order of declaration, so this tends to put operands from left to right.
+    for slot in dict.fromkeys([*(tail for _, tail, _ in edges), *sizes]):
+        width, height = sizes[slot]
         home.get(slot, root).node(
             slot, width=f"{width / _POINTS_PER_INCH:.3f}", height=f"{height / _POINTS_PER_INCH:.3f}"
         )
     for i in reversed(range(len(clusters))):
         outer = (graphs[j] for j in reversed(range(i)) if clusters[i].slots <= clusters[j].slots)
         next(outer, root).subgraph(graphs[i])
-    edges = dict.fromkeys(edge for panel, names in zip(panels, slots) for edge in _edge_ids(panel, names))
     pairs = [(tail, head) for _, tail, head in edges]
     computed = {head for _, head in pairs}
     raised = _raised(pairs) if staggered else set()
@@ -194,11 +196,11 @@ def _cluster_attrs(cluster: _Cluster) -> dict[str, str]:
     """An empty table makes room for the heading without Graphviz looking for a font."""
     boxes = cluster.boxes.values()
     width = max(max(line_width(box.label) + 14, note_size(box.note)[0]) + 2 * _BOX_GAP for box in boxes)
-    height = LINE_HEIGHT + 2 + max(note_size(box.note)[1] for box in boxes)
+    height = LINE_HEIGHT + max(note_size(box.note)[1] for box in boxes)
     size = f'width="{width:.0f}" height="{height:.0f}"'
     return {
         "label": f'<<table border="0" cellpadding="0" {size}><tr><td></td></tr></table>>',
-        "margin": f"{10 + _BOX_GAP}",
+        "margin": f"{12 + _BOX_GAP}",
     }
 
 

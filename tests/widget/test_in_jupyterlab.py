@@ -46,6 +46,7 @@ def lab(browser, tmp_path_factory):
         page.goto(f"{address}/?token={token}")
         jupyterlab.wait_for_kernel(page)
         page.first_notebook = page.evaluate("jupyterapp.shell.currentWidget.context.path")
+        expect(page.locator(".jp-RenderedSVG img").first).to_be_visible()  # Stored, and shown before any cell runs.
         jupyterlab.write_notebook(page.notebook, SETUP, SECOND, HOSTILE)
         command(page, "docmanager:open", {"path": "test.ipynb"})
         page.locator(".jp-Notebook:visible .cm-content").first.click()
@@ -87,6 +88,12 @@ def test_a_click_reaches_python_and_shows_the_source_line(lab, viewer):
     card(viewer, 0, "divide").click()
     expect(viewer.locator(".hv-source-line")).to_contain_text("y = jnp.floor(x / 41.0)")
     assert python(lab, "print(t['algsimp'].before.node(w.selection).op)") == "divide"
+
+
+def test_jupyterlabs_own_styles_do_not_squeeze_the_inspector(viewer):
+    card(viewer, 1, "multiply").click()
+    expect(viewer.locator(".hv-inspector dt").first).to_have_text("operands")
+    assert viewer.locator(".hv-inspector dt").first.bounding_box()["height"] < 25
 
 
 def test_search_finds_and_selects_a_node(lab, viewer):
@@ -168,7 +175,7 @@ def test_it_follows_the_dark_theme(lab, viewer):
 
 
 def test_a_saved_notebook_keeps_a_picture_that_the_live_widget_hides(lab):
-    expect(lab.locator(".jp-RenderedSVG").first).to_be_hidden()
+    expect(lab.locator(".jp-Notebook:visible .jp-RenderedSVG").first).to_be_hidden()
     command(lab, "docmanager:save")
     outputs = nbformat.read(lab.notebook, as_version=4).cells[0].outputs
     assert any("image/svg+xml" in output.get("data", {}) for output in outputs)
