@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,10 @@ from hlo_viz import execute
 from hlo_viz.api.module import Module
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor
+
+# As results are printed, with or without quotes, so that one run's output can be another's input.
+_NOT_FINITE = re.compile(r'"?(-?)(nan|inf)\b"?')
+_JSON_SPELLING = {"nan": "NaN", "inf": "{}Infinity"}
 
 
 def read_arguments(words: Sequence[str], module: Module) -> list[np.ndarray]:
@@ -34,9 +39,11 @@ def describe(array: np.ndarray) -> dict[str, Any]:
 
 
 def _values(word: str) -> list[Any]:
+    if word.startswith("--"):
+        raise HloVizError(f"No such option: {word}. See --help")
     try:
         if not Path(word).name.endswith((".npy", ".npz")):
-            return [json.loads(word)]
+            return [json.loads(_NOT_FINITE.sub(lambda match: _JSON_SPELLING[match[2]].format(match[1]), word))]
         loaded = np.load(word, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return [loaded]
@@ -54,7 +61,8 @@ def _as_argument(value: Any, type_: Tensor) -> np.ndarray:
         return value.view(type_.numpy_dtype) if is_raw else value
     try:
         array = np.array(value, dtype)
-        if type_.kind in ("float", "complex") or array.tolist() == value:
+        is_numbers = np.array(value).dtype.kind in "biuf"
+        if is_numbers and (type_.kind in ("float", "complex") or array.tolist() == value):
             return array
     except (ValueError, TypeError, OverflowError):
         pass

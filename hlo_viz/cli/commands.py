@@ -7,6 +7,7 @@ import re
 import sys
 import webbrowser
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ import numpy as np
 import typer
 
 import hlo_viz as hv
+from hlo_viz import execute
 from hlo_viz.analysis.verify import sample_arguments
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.cli import arrays
@@ -25,7 +27,6 @@ DIFFERS, FAILED, UNDECIDED = 1, 2, 3
 
 app = typer.Typer(
     help="A time-travel debugger for the XLA compiler.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -44,12 +45,24 @@ Step = Annotated[str | None, typer.Option(metavar="INDEX|NAME", help="A step, as
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Arguments = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[ARGUMENT]...", help=".npy files, .npz files or JSON. By default, seeded random values."),
+    typer.Argument(metavar="ARGUMENT", help=".npy files, .npz files or JSON. By default, seeded random values."),
 ]
+# Or else the argument -1 would be an unknown option.
+_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
 
 def _output(what: str) -> Any:
     return typer.Option("--output", "-o", help=what)
+
+
+@app.callback(invoke_without_command=True)
+def _alone(
+    context: typer.Context,
+    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    if show_version or context.invoked_subcommand is None:
+        typer.echo(f"hlo-viz {version('hlo-viz')}" if show_version else context.get_help())
+        raise typer.Exit
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -104,7 +117,7 @@ def svg(
     output: Annotated[Path | None, _output("The file to write, or with --all the folder. By default, stdout.")] = None,
     step: Step = None,
     every: Annotated[bool, typer.Option("--all", help="Draw every step, one file each.")] = False,
-    theme: Annotated[str, typer.Option(help="light or dark.")] = "light",
+    theme: Annotated[str, typer.Option(help="light, dark or print.")] = "light",
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
@@ -132,7 +145,7 @@ def svg(
 @app.command()
 def diff(
     source: Input,
-    other: Annotated[str | None, typer.Argument(metavar="[OTHER]", help="A second input to compare with.")] = None,
+    other: Annotated[str | None, typer.Argument(metavar="OTHER", help="A second input to compare with.")] = None,
     output: Annotated[Path | None, _output("Also draw the difference, as SVG.")] = None,
     step: Step = None,
     entry: Entry = None,
@@ -157,7 +170,7 @@ def diff(
         _print("\n".join([str(change), *lines]))
 
 
-@app.command()
+@app.command(context_settings=_NEGATIVE_NUMBERS)
 def run(
     source: Input,
     arguments: Arguments = None,
@@ -172,7 +185,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the last module, or the one after a step, through XLA."""
-    module = _module(_open(source, entry, apply, compile_), step)
+    module = _module(_open(source, entry, apply, compile_, arguments), step)
     values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module.alone)
     if values and not arguments and not (module.trace.call and module.trace.call.arguments):
         _tell("No arguments were given, so these are the results for seeded random ones.")
@@ -186,7 +199,7 @@ def run(
         _print("\n".join(f"result {index}: {Tensor.of(result)}\n{result}" for index, result in enumerate(results)))
 
 
-@app.command()
+@app.command(context_settings=_NEGATIVE_NUMBERS)
 def verify(
     source: Input,
     arguments: Arguments = None,
@@ -203,7 +216,7 @@ def verify(
 
     The exit status is 1 if one does, and 3 if steps that could not run leave it undecided.
     """
-    trace = _open(source, entry, apply, compile_)
+    trace = _open(source, entry, apply, compile_, arguments)
     report = trace.verify(*arrays.read_arguments(arguments or (), trace.initial), exact=exact, every=every)
     facts = {
         "ok": report.ok,
@@ -233,10 +246,15 @@ def save(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="hlo-viz")
-    except (HloVizError, OSError) as error:
-        _tell(f"hlo-viz: {' | '.join(line.strip() for line in str(error).splitlines() if line.strip())}")
-        sys.exit(FAILED)
+        sys.exit(app(arguments, prog_name="hlo-viz", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        message = f"{error.format_message().rstrip('.')}. See --help"
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except HloVizError as error:
+        message = str(error)
+    _tell(f"hlo-viz: {' | '.join(line.strip() for line in message.splitlines() if line.strip())}")
+    sys.exit(FAILED)
 
 
 def _loadable(source: str) -> Any:
@@ -244,13 +262,30 @@ def _loadable(source: str) -> Any:
 
 
 def _open(
-    source: str, entry: str | None, apply: Sequence[str] | None, compile_: bool, *, with_notes: bool = True
+    source: str,
+    entry: str | None,
+    apply: Sequence[str] | None,
+    compile_: bool,
+    arguments: Sequence[str] | None = None,
+    *,
+    with_notes: bool = True,
 ) -> hv.Trace:
     trace = hv.load(_loadable(source), entry=entry)
     for note in trace.notes if with_notes else ():
         _tell(note)
     trace = trace.apply(*apply) if apply else trace
-    return trace.compile() if compile_ else trace
+    return trace.compile(like=_example(trace.final, arguments)) if compile_ else trace
+
+
+def _example(module: hv.Module, arguments: Sequence[str] | None) -> Sequence[np.ndarray] | None:
+    """Arguments to take the shapes from, if the module leaves them open."""
+    if all(type_.max_shape is not None for type_ in execute.signature(module.program)):
+        return None
+    if arguments:
+        return arrays.read_arguments(arguments, module)
+    values = sample_arguments(module.alone)
+    _tell(f"Its shapes are dynamic, so it is compiled for ({', '.join(str(Tensor.of(value)) for value in values)}).")
+    return values
 
 
 def _step(trace: hv.Trace, step: str) -> hv.Step:

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -146,6 +147,31 @@ def test_verify_exits_with_3_when_it_cannot_tell(hlo_viz, tmp_path):
     assert hlo_viz("verify", "dump", "[3, 4]").status == 3
 
 
+@pytest.mark.parametrize(
+    ("word", "doubled"), [("-3", -6), ("-1e2", -200), ("-inf", "-inf"), ('"inf"', "inf"), ("nan", "nan")]
+)
+def test_an_argument_may_be_negative_or_not_finite(hlo_viz, tmp_path, word, doubled):
+    (tmp_path / "scalar.hlo").write_text(module().replace("[2]", "[]"))
+    assert json.loads(hlo_viz("run", "scalar.hlo", word, "--json").out)[0]["values"] == doubled
+
+
+def test_dynamic_shapes_are_compiled_for_the_arguments_or_else_for_made_up_ones(hlo_viz, tmp_path):
+    (tmp_path / "open.mlir").write_text("""func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %0 = "tf.Neg"(%x) : (tensor<?xf32>) -> tensor<?xf32>
+      return %0 : tensor<?xf32>
+    }""")
+    ran = hlo_viz("run", "open.mlir", "--compile", "[1, 2, 3, 4, 5]", "--json")
+    assert json.loads(ran.out)[0]["values"] == [-1, -2, -3, -4, -5]
+    listed = hlo_viz("passes", "open.mlir", "--compile")
+    assert "legalize-tf" in listed.out
+    assert "compiled for (f32[" in listed.err
+
+
+def test_the_command_alone_says_what_it_is(hlo_viz):
+    assert hlo_viz() == hlo_viz("--help")
+    assert hlo_viz("--version") == (0, f"hlo-viz {version('hlo-viz')}\n", "")
+
+
 def test_save(hlo_viz):
     assert hlo_viz("save", "dump", "-o", "t.hlotrace").status == 0
     assert hlo_viz("passes", "t.hlotrace") == hlo_viz("passes", "dump")
@@ -166,6 +192,13 @@ def test_save(hlo_viz):
         ("run add.hlo missing.npy", "No such file"),
         ("run integers.hlo [1.5,2]", "not a value of type s32[2]"),
         ("run add.hlo [1,2,3]", "f32[2]"),
+        ("run add.hlo [1,null]", "not a value of type f32[2]"),
+        ('run add.hlo ["1","2"]', "not a value of type f32[2]"),
+        ("run add.hlo --jsn", "No such option: --jsn"),
+        ("passes add.hlo --jsn", "--json"),
+        ("passes", "Missing argument"),
+        ("save add.hlo", "--output"),
+        ("nonsense", "No such command"),
     ],
 )
 def test_an_error_is_one_line(hlo_viz, tmp_path, arguments, cause):
