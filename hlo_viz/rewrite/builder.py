@@ -36,8 +36,11 @@ class Dialect:
 
     def _build(self, op: str, /, *operands: Any, **options: Any) -> Any:
         if opcode(op) == "constant":
-            (value,) = operands or [options["value"]]
-            return self._builder.constant(value, options.get("dtype"), op=op)
+            return self._builder.constant(*operands, op=op, **options)
+        count, keys = spelling.POSITIONAL.get(opcode(op), (0, ()))
+        extra = operands[count:]
+        if 0 < len(extra) <= len(keys) and not _has_node(extra) and not options.keys() & keys[: len(extra)]:
+            operands, options = operands[:count], options | dict(zip(keys, extra))
         return self._builder.op(op, operands, **options)
 
 
@@ -72,9 +75,20 @@ class Builder:
         new = sum(any(ref.name == node.name for ref in instr.operands) for instr in self.built.values())
         return new + (0 if node.name in self.built else len(self.graph.users(node.name)))
 
-    def constant(self, value: Any, dtype: Any = None, *, op: str | None = None) -> Node:
-        """A constant. An array keeps its own element type; Python's numbers are f32 or s32 unless `dtype` says."""
-        array = spelling.array(value, dtype)
+    def constant(
+        self,
+        value: Any,
+        dtype: Any = None,
+        *,
+        shape: Sequence[int] | None = None,
+        type: Type | None = None,
+        op: str | None = None,
+    ) -> Node:
+        """A constant. An array keeps its own element type; Python's numbers are f32 or s32 unless `dtype` says.
+
+        The value is repeated to fill `shape`, or the shape of `type`.
+        """
+        array = spelling.filled(value, *spelling.asked_types(type, shape, dtype))
         op = op or ("constant" if self.graph.syntax == "hlo" else "stablehlo.constant")
         codec = hlo_attributes if op == "constant" else mlir_attributes
         return self._append(Instr("", op, (), (Tensor.of(array),), {"value": codec.encode_literal(array)}))
@@ -213,7 +227,8 @@ class Builder:
             return self._append(Instr("", "tfl.no_value", (), (Opaque("none"),), {"value": "unit"}))
         constant_op = _CONSTANTS.get(dialect)
         if like is None or np.ndim(value):
-            return self.constant(value, op=constant_op)
+            follows = like is not None and spelling.follows_operand(op, value, _tensor(like))
+            return self.constant(value, _tensor(like).dtype if like and follows else None, op=constant_op)
         if spelling.is_elementwise(op) and dialect in ("hlo", "stablehlo", "mhlo"):
             return self._filled(like, value, dialect)
         is_index = spelling.array(value).dtype.kind in "iu" and not spelling.takes_elements(op)
@@ -224,8 +239,7 @@ class Builder:
         if not type_.is_static and dialect != "hlo":
             return self.chlo.constant_like(like, value=value)
         if dialect != "hlo":
-            splat = np.broadcast_to(spelling.array(value, type_.dtype), type_.max_shape or ())
-            return self.constant(splat, op=_CONSTANTS.get(dialect))
+            return self.constant(value, type=type_, op=_CONSTANTS.get(dialect))
         scalar = self.constant(value, type_.dtype)
         return self.hlo.broadcast(scalar, dimensions=[], type=replace(type_, layout="")) if type_.shape else scalar
 

@@ -125,6 +125,10 @@ class _Driver:
             raise self._failure(pattern, name, "never stops", detail) from None
         except Exception as error:
             detail = f"{error}{_line(pattern, error)}"
+            if pattern.is_built_in:
+                detail += ". Check that the op has all its operands and attributes"
+            elif isinstance(error, AttributeError) and error.obj is builder:
+                detail += f". Ops are built through their dialect, as in b.{op.op.rpartition('.')[0] or 'hlo'}.NAME"
             raise self._failure(pattern, name, f"raised {type(error).__name__}", detail) from error
 
     def _commit(self, pattern: Pattern, name: str, new: Replacement) -> Sequence[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import partial
 
 from hlo_viz.errors import HloVizError
@@ -35,8 +36,8 @@ def mlir_pass(pipeline: str) -> Pass:
         program = before.program
         if program.syntax != "mlir":
             raise HloVizError(
-                f"{pipeline} is an MLIR pass, and this module is HLO. Apply it to a trace that ends in StableHLO, or "
-                "run XLA's own passes with .compile()"
+                f"{pipeline} is no built-in pass, and this module is HLO, which MLIR's passes cannot take. XLA's own "
+                "passes run together, with .compile(), and .compile(disable=[...]) leaves some out"
             )
         after = mlir.run_passes(program, pipeline)
         return StepRecord(pipeline, before, before if _same(program, after) else Snapshot.of(after), "mlir")
@@ -47,12 +48,26 @@ def mlir_pass(pipeline: str) -> Pass:
 def apply(record: TraceRecord, passes: Iterable[Pass]) -> TraceRecord:
     """The trace with a step for each pass that changed the program, or that says why it did not."""
     for pass_ in passes:
+        record = replace(record, notes=(*record.notes, *_never_offered(pass_, record.final)))
         try:
             record = _extended(record, [pass_.run(record.final)])
         except HloVizError as error:
             error.trace = _extended(record, error.trace.steps if isinstance(error.trace, TraceRecord) else ())
             raise
     return record
+
+
+def _never_offered(pass_: Pass, before: Snapshot) -> list[str]:
+    """A misspelt op name makes a pattern do nothing, which looks just like a pattern that found nothing to do."""
+    if not pass_.patterns or any(pattern.is_built_in for pattern in pass_.patterns):
+        return []
+    ops = sorted({instr.op for instr in before.program.instrs.values()})
+    if any(pattern.matches(op) for pattern in pass_.patterns for op in ops):
+        return []
+    wanted = [op for pattern in pass_.patterns for op in pattern.ops]
+    closest = get_close_matches(wanted[0], ops, 1, 0.5)
+    guess = f" The nearest is {closest[0]}." if closest else ""
+    return [f"{pass_.name} was offered nothing: the module has no {' or '.join(wanted)}.{guess}"]
 
 
 def _extended(record: TraceRecord, steps: Iterable[StepRecord]) -> TraceRecord:

@@ -15,7 +15,20 @@ from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, element_name
 from hlo_viz.rewrite.inference import IllTyped, tensorflow, xla
 
 SHAPE_AS_OPERAND = frozenset({"tf.Reshape", "tfl.reshape", "tf.BroadcastTo", "tfl.broadcast_to"})
+POSITIONAL: dict[str, tuple[int, tuple[str, ...]]] = {
+    "compare": (2, ("direction",)),
+    "concatenate": (1, ("dimension",)),
+    "convert": (1, ("dtype",)),
+    "get-tuple-element": (1, ("index",)),
+    "reshape": (1, ("shape",)),
+    "reverse": (1, ("dimensions",)),
+    "slice": (1, ("start_indices", "limit_indices", "strides")),
+    "transpose": (1, ("permutation",)),
+}
+"""By opcode, how many operands come first, and the keywords that may then be given by position, as in `jax.lax`."""
 
+_ANY_TYPE = Tensor("", None)
+_MLIR_INTEGER = re.compile(r"(u?)i(\d+)")
 _PYTHON_DTYPES = {"b": "pred", "i": "s32", "u": "u64", "f": "f32", "c": "c64"}
 _ALREADY_MLIR = re.compile(r'["#\[{@]|dense(_resource)?<|array<|(true|false|unit)$|-?\d\S* : \w+$')
 _ENUMS = {
@@ -75,6 +88,23 @@ def takes_elements(op: str) -> bool:
     )
 
 
+def follows_operand(op: str, value: Any, operand: Tensor) -> bool:
+    """Whether an array among an op's operands takes another's element type. A condition neither gives nor takes."""
+    is_arithmetic = is_elementwise(op) or op in tensorflow.BROADCASTING or op.startswith("chlo.broadcast_")
+    return is_arithmetic and operand.kind not in ("bool", "opaque") and np.asarray(value).dtype.kind != "b"
+
+
+def filled(value: Any, type_: Type = _ANY_TYPE) -> np.ndarray:
+    """The value as an array of a type, as far as that is given."""
+    if not isinstance(type_, Tensor) or (type_.shape is not None and type_.max_shape is None):
+        raise IllTyped(f"a constant cannot have the type {type_}; b.constant_like(x, value) takes any shape")
+    elements = array(value, type_.dtype or None)
+    try:
+        return elements if type_.max_shape is None else np.broadcast_to(elements, type_.max_shape)
+    except ValueError:
+        raise IllTyped(f"{Tensor.of(elements)} does not fill the shape {list(type_.max_shape or ())}") from None
+
+
 def array(value: Any, dtype: Any = None) -> np.ndarray:
     given = np.asarray(value)
     is_numpy = hasattr(value, "dtype")
@@ -119,8 +149,16 @@ def attributes(op: str, operands: Sequence[Node], given: Mapping[str, Any]) -> d
 
 
 def _element(dtype: Any) -> str:
-    is_ours = isinstance(dtype, str) and (dtype in NUMPY_DTYPES or dtype.startswith("!"))
-    return dtype if is_ours else {"i1": "pred", "i32": "s32", "i64": "s64"}.get(dtype) or element_name(dtype)
+    """HLO's name for an element type that is given in HLO's, MLIR's or numpy's way. `i8` is MLIR's, of 8 bits."""
+    if isinstance(dtype, str):
+        if integer := _MLIR_INTEGER.fullmatch(dtype):
+            dtype = "pred" if dtype == "i1" else (integer[1] or "s") + integer[2]
+        if dtype in NUMPY_DTYPES or dtype.startswith("!"):
+            return dtype
+    try:
+        return element_name(dtype)
+    except (TypeError, ValueError):
+        raise IllTyped(f'{dtype!r:.60} is not an element type, such as "f32"; a whole type goes in type=') from None
 
 
 def _spell(dialect: str, key: str, value: Any) -> str:

@@ -44,6 +44,15 @@ SHARED = [
     (lambda d, x: d.iota(iota_dimension=0, shape=[3], dtype="s32"), np.arange(3, dtype=np.int32)),
     (lambda d, x: d.get_tuple_element(d.tuple(x, d.abs(x)), index=1), abs(X)),
     (lambda d, x: d.constant(X), X),
+    (lambda d, x: d.constant(7, type=x.type), np.full_like(X, 7)),
+    (lambda d, x: d.constant(value=[1, 2, 3], shape=[2, 3], dtype="i32"), np.int32([[1, 2, 3]] * 2)),
+    (lambda d, x: d.multiply(d.add(x, np.ones((2, 3))), [[1, 2, 3]] * 2), (X + 1) * np.float32([1, 2, 3])),
+    (lambda d, x: d.select(X > 0, x, np.zeros((2, 3))), X.clip(0)),
+    (lambda d, x: d.convert(d.convert(d.multiply(x, 40), "i8"), "f32"), X * 40),
+    (lambda d, x: d.compare(x, 0, "GT"), X > 0),
+    (lambda d, x: d.reverse(d.transpose(d.reshape(x, [3, 2]), [1, 0]), [0]), X.reshape(3, 2).T[::-1]),
+    (lambda d, x: d.slice(d.concatenate([x, x], 0), [1, 0], [3, 3]), X[::-1]),
+    (lambda d, x: d.concatenate(x, X, dimension=0), np.vstack([X, X])),
 ]
 OWN = [
     ("hlo", lambda b, x: b.hlo.dot(x, x, lhs_contracting_dims=[1], rhs_contracting_dims=[1]), X @ X.T),
@@ -93,7 +102,7 @@ def test_each_dialects_own_ops_get_their_types(syntax, build, expected):
         ("mlir", lambda b, x: b.tfl.transpose(x, [1, 0]), "has type f32[3,2], but the op's result has type f32[2,3]"),
         ("hlo", lambda b, x: b.hlo.convert(x, dtype="s32"), "has type s32[2,3]"),
         ("mlir", lambda b, x: b.stablehlo.add(x, X[0]), "f32[2,3] and f32[3] have different shapes"),
-        ("hlo", lambda b, x: b.hlo.add(x, X.astype(np.float64)), "different element types"),
+        ("hlo", lambda b, x: b.hlo.add(x, b.constant(X.astype(np.float64))), "different element types"),
         ("mlir", lambda b, x: b.tfl.add(x, X.T), "do not broadcast"),
         ("mlir", lambda b, x: b.tfl.reshape(x, [5]), "has 6 elements and cannot be reshaped to [5]"),
         ("hlo", lambda b, x: b.hlo.reshape(x, shape=[4, -1]), "cannot be reshaped"),
@@ -104,13 +113,22 @@ def test_each_dialects_own_ops_get_their_types(syntax, build, expected):
         ("mlir", lambda b, x: b.stablehlo.add(x, x, shape=[6]), "its result is f32[2,3]"),
         ("mlir", lambda b, x: b.stablehlo.and_(x, x), "does not take elements of type f32"),
         ("mlir", lambda b, x: b.stablehlo.select(x, x, x), "not pred"),
-        ("mlir", lambda b, x: b.stablehlo.compare(x, x, "GT"), "pass attributes by keyword"),
+        ("mlir", lambda b, x: b.tfl.add(x, x, "RELU"), "pass attributes by keyword"),
         ("mlir", lambda b, x: b.stablehlo.compare(x, x, direction=">"), "not one of EQ"),
         ("mlir", lambda b, x: b.stablehlo.dot(x, x), "contracting"),
         ("mlir", lambda b, x: b.stablehlo.reduce(x, 0, dimensions=[0]), "pass its reducer as body="),
         ("mlir", lambda b, x: b.stablehlo.reduce(x, 0, dimensions=[0], body=lambda a: a), "must take 2 arguments"),
         ("hlo", lambda b, x: b.hlo.reduce(x, 0, dimensions=[0], body=lambda a, c: x), "not in scope"),
-        ("mlir", lambda b, x: b.stablehlo.mul(x, x), "check its name"),
+        ("mlir", lambda b, x: b.stablehlo.mul(x, x), "did you mean b.stablehlo.multiply?"),
+        ("hlo", lambda b, x: b.hlo.exp(x), "did you mean b.hlo.exponential?"),
+        ("mlir", lambda b, x: b.tfl.multiply(x, x), "did you mean b.tfl.mul?"),
+        ("mlir", lambda b, x: b.tf.neg(x), "did you mean b.tf.Neg?"),
+        ("mlir", lambda b, x: b.stablehlo.zzz(x), "check its name"),
+        ("mlir", lambda b, x: b.stablehlo.convert(x, dtype="i8"), "has type s8[2,3]"),
+        ("mlir", lambda b, x: b.stablehlo.convert(x, dtype="ui16"), "has type u16[2,3]"),
+        ("mlir", lambda b, x: b.constant(0, x.type), "a whole type goes in type="),
+        ("mlir", lambda b, x: b.constant([1, 2], shape=[2, 3]), "s32[2] does not fill the shape [2, 3]"),
+        ("mlir", lambda b, x: b.constant(1, shape=[None]), "b.constant_like"),
         ("mlir", lambda b, x: b.stablehlo.cholesky(x, type=x.type), "cholesky"),
         ("mlir", lambda b, x: b.stablehlo.add(x, x, type="f32[2,3]"), "is not a type"),
         ("mlir", lambda b, x: b.constant(0.5, "s32"), "does not fit"),
@@ -125,3 +143,16 @@ def test_ill_typed_ir_is_an_error_that_names_the_pattern_and_the_node(syntax, bu
         filled(syntax, build)
     assert message in str(caught.value)
     assert caught.value.trace.final.node("hole")
+
+
+def test_an_op_without_its_dialect_is_an_error_that_shows_the_way():
+    with pytest.raises(hv.HloVizError, match=r"through their dialect, as in b\.hlo\."):
+        filled("hlo", lambda b, x: b.add(x, x))
+
+
+def test_a_pattern_for_an_op_that_the_module_lacks_leaves_a_note():
+    trace = hv.load(TEXTS["hlo"].format(hlo="f32[]"))
+    misspelt, quiet = (hv.pattern(op, name="p")(lambda op, b: None) for op in ("custom_call", "custom-call"))
+    (note,) = trace.apply(misspelt).notes
+    assert note == "p was offered nothing: the module has no custom_call. The nearest is custom-call."
+    assert not trace.apply(quiet, "legalize-tf").notes

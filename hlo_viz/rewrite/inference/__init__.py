@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.ops import is_hlo, opcode
@@ -42,9 +43,8 @@ def _inferred(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
     dtype = asked(op).dtype or (first.dtype if isinstance(first, Tensor) else "")
     rule = _RULES.get(op.op) or _RULES.get(opcode(op.op))
     if rule is None:
-        require(
-            op.instr.types, "there is no rule to infer its type, if it is an op at all; check its name, or pass type="
-        )
+        if not op.instr.types:
+            raise IllTyped(f"there is no rule to infer its type, if it is an op at all; {_advice(op.op)}")
         return [Tensor(dtype, None) if isinstance(t, Tensor) and not t.dtype else t for t in op.instr.types]
     try:
         result = rule(op)
@@ -54,6 +54,17 @@ def _inferred(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
     if opcode(op.op) in ("reduce", "reduce-window"):
         _check_reducer(types, bodies)
     return types
+
+
+def _advice(op: str) -> str:
+    """Each dialect has its own word for one op: `tf.Mul`, `tfl.mul`, `stablehlo.multiply`."""
+    dialect, _, word = op.lower().rpartition(".")
+    listed_under = "" if dialect in ("stablehlo", "mhlo") else dialect
+    names = [name.rpartition(".")[2].replace("-", "_") for name in _RULES if name.rpartition(".")[0] == listed_under]
+    alike = [name for name in names if name.lower().startswith(word) or word.startswith(name.lower())]
+    closest = get_close_matches(word, alike or names, 1, 0 if alike else 0.7)
+    guess = f"did you mean b.{dialect or 'hlo'}.{closest[0]}? If not, " if closest else ""
+    return f"{guess}check its name, or pass type="
 
 
 def _as_asked(wanted: Type, inferred: Type) -> Type:
