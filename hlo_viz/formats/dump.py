@@ -74,13 +74,23 @@ def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRe
 
 def _read(path: Path, cache: hlo.Cache, keep_alive: object) -> Program:
     with files.blaming(path.name):
-        data = files.read_bytes(path)
-        text = proto.to_text(data) if ".hlo.pb" in path.name[-10:] else files.decode(data)
-        return hlo.read(text, cache=cache)
+        return hlo.read(_text(path), cache=cache)
+
+
+def _is_proto(path: Path) -> bool:
+    return path.name.endswith((".hlo.pb", ".hlo.pb.gz"))
+
+
+def _text(path: Path) -> str:
+    data = files.read_bytes(path)
+    return proto.to_text(data) if _is_proto(path) else files.decode(data)
 
 
 def _differ(first: DumpFile, second: DumpFile) -> bool:
     """Most snapshots are told apart by their size, unread."""
+    if _is_proto(first.path) or _is_proto(second.path):
+        # A proto also holds what is no part of the program, such as ids and the buffer assignment.
+        return not filecmp.cmp(first.path, second.path, shallow=False) and _text(first.path) != _text(second.path)
     if ".gz" in (first.path.suffix, second.path.suffix):
         return files.read_bytes(first.path) != files.read_bytes(second.path)
     return first.size != second.size or not filecmp.cmp(first.path, second.path, shallow=False)
@@ -135,7 +145,8 @@ def _step_name(previous: DumpFile, file: DumpFile, *, is_alone: bool) -> str:
 
 
 def _is_scheduled(file: DumpFile) -> bool:
-    return b"is_scheduled=true" in files.read_head(file.path)
+    head = _text(file.path) if _is_proto(file.path) else files.decode(files.read_head(file.path))
+    return "is_scheduled=true" in head
 
 
 def _is_gap(previous: DumpFile, file: DumpFile) -> bool:

@@ -37,6 +37,8 @@ class _Input:
 
 def load(source: Loadable, *, entry: str | None = None) -> TraceRecord:
     """A path, or a file's text or bytes, as a trace. `entry` picks one of its modules or functions."""
+    if not isinstance(entry, str | None):
+        raise HloVizError(f"entry= takes one of the names that `entries` lists, not {entry!r:.60}")
     name = _name_of(source)
     with files.blaming(name):
         record = _input(source).open(entry)

@@ -10,16 +10,21 @@ from hlo_viz.formats.files import with_plain_newlines
 
 SEPARATOR = "// -----"
 
-_FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)[^`\n]*+$", re.MULTILINE)
+_FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)[^`\n]*+$|(?<=[})])```[ \t]*+$", re.MULTILINE)
 _LOG_PREFIX = re.compile(
     r"^(?:[IWEF]\d{4} [\d:.]++ ++\d++|\d{4}-\d\d-\d\d [\d:.]++ [IWEF]) \S+?:\d++\] ?", re.MULTILINE
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*+m")
+_DIFF_SIGN = re.compile(r"^[+-][ \t]*+(?:%|//|\}$|func\b|module\b|return\b|ENTRY |ROOT |[\w.-]++ = )", re.MULTILINE)
+# A line of IR may itself begin with `->`, or with a signed number of a long literal.
+_DIFF_MARKUP = re.compile(
+    r"^(?:diff |index \w++\.\.|@@ |\+\+\+ |\\ No newline|-(?![\d>]|inf|nan)).*|^\+(?!\d)", re.MULTILINE
+)
 _INDENTED = re.compile(r"\n*+[ \t]")
 
 
 def cleaned(text: str, is_ir: Callable[[str], bool]) -> str:
-    """Without a byte-order mark, CRs, a terminal's colours, Markdown, a logger's prefixes or common indentation."""
+    """Without a byte-order mark, CRs, colours, Markdown, a logger's prefixes, common indentation or a diff's marks."""
     text = with_plain_newlines(text.removeprefix("\ufeff"))
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
@@ -29,13 +34,19 @@ def cleaned(text: str, is_ir: Callable[[str], bool]) -> str:
         text = _code_blocks(text, is_ir)
     if "] HloModule " in text:
         text = _LOG_PREFIX.sub("", text)
-    return textwrap.dedent(text) if _INDENTED.match(text) else text
+    return _after_the_diff(textwrap.dedent(text) if _INDENTED.match(text) else text)
+
+
+def _after_the_diff(text: str) -> str:
+    """IR that was copied from a patch or a code review, as the patch leaves it."""
+    is_marked = "\n+" in text or "\n-" in text
+    return _DIFF_MARKUP.sub("", text) if is_marked and _DIFF_SIGN.search(text) else text
 
 
 def _code_blocks(text: str, is_ir: Callable[[str], bool]) -> str:
     """The fenced blocks that hold IR, as the parts of one file."""
     parts = _FENCE.split(text)
-    kept = [index for index in range(1, len(parts), 2) if is_ir(parts[index])]
+    kept = [index for index in range(1, len(parts), 2) if is_ir(_after_the_diff(textwrap.dedent(parts[index])))]
     if not kept:
         return text
     return "".join(

@@ -1,15 +1,44 @@
-"""Tells the user's own files from those of libraries, so that a node points at a line that the user wrote."""
+"""Picks the frame of a call stack that a node points at: the user's own line wherever there is one."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
+from typing import NamedTuple
+
+from hlo_viz.ir.program import Source
 
 _LIBRARY = re.compile(
     r"[/\\](?:site|dist)-packages[/\\]|[/\\]jax[/\\]_src[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\]|^<frozen "
 )
+_TRACER = re.compile(r"[/\\]hlo_viz[/\\]xla[/\\]function\.py$")
 _THIS_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+
+
+class Choice(NamedTuple):
+    source: Source | None = None
+    is_users: bool = False
+    """Whether it is the user's own line within the traced function, which no library's line displaces."""
+
+
+def called_from(outer: Choice, frame: Source) -> Choice:
+    """The choice for a stack, given that for the stack without its innermost frame.
+
+    The line that called `hv.trace` says nothing of a model that is all in a library, so the library's line wins.
+    """
+    if _TRACER.search(frame.file):
+        return Choice(outer.source)
+    if not is_library(frame.file):
+        return Choice(frame, is_users=True)
+    return outer if outer.is_users else Choice(frame)
+
+
+def chosen(stack: Sequence[Source]) -> Source | None:
+    """The source for a stack that lists its innermost frame first."""
+    return reduce(called_from, reversed(stack), Choice()).source
 
 
 def is_library(file: str) -> bool:

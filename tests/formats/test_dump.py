@@ -69,6 +69,14 @@ def test_a_dump_of_one_pass_does_not_blame_it_or_its_neighbours_for_the_others(t
     assert "`^fusion$`" in record.notes[0]
 
 
+def test_a_dump_of_every_pass_as_protos_has_the_steps_of_one_as_text(tmp_path):
+    compile_into(tmp_path / "text", xla_dump_hlo_pass_re=".*")
+    compile_into(tmp_path / "proto", xla_dump_hlo_pass_re=".*", xla_dump_hlo_as_proto=True, xla_dump_hlo_as_text=False)
+    text, proto = ([step.name for step in steps_of_dump(tmp_path / name).steps] for name in ("text", "proto"))
+    # Newer text leaves out unused tuple elements, and with them the pass that removes those.
+    assert [name for name in proto if name != "dce"] == [name for name in text if name != "dce"]
+
+
 def test_a_dump_of_protos_alone_opens(tmp_path):
     compiled = compile_into(tmp_path, xla_dump_hlo_as_proto=True, xla_dump_hlo_as_text=False)
     assert not list(tmp_path.glob("*optimizations.txt"))

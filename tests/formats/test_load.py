@@ -18,6 +18,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats import limits
 from hlo_viz.formats.load import entries, load
 from hlo_viz.formats.text import write
+from hlo_viz.ir.literals import constant_value
 
 HLO = """\
 HloModule double
@@ -44,6 +45,10 @@ PASTES = {
     "fence": lambda text: f"```\n{text}```",
     "fence with prose": lambda text: f"It fails (why?):\n\n```sh\nrun it\n```\n  ~~~mlir\n{text}  ~~~\nThanks {{\n",
     "fence never closed": lambda text: f"```hlo\n{text}",
+    "fence on the last line": lambda text: f"```\n{text.rstrip()}```",
+    "added by a patch": lambda text: textwrap.indent(text, "+"),
+    "changed by a patch": lambda text: "--- a/f\n+++ b/f\n@@ -1 +1 @@\n-  %y = old(%x)\n" + textwrap.indent(text, " "),
+    "a patch in a fence": lambda text: f"- %y is wrong:\n```diff\n{textwrap.indent(text, '+ ')}-}}\n```\n",
     "no last newline": str.rstrip,
 }
 
@@ -64,6 +69,32 @@ def test_pasting_changes_nothing(tmp_path, text, paste):
     for source in (PASTES[paste](text), path, str(path), path.read_bytes()):
         record = load(source)
         assert (meaning(record), record.steps, record.notes) == (meaning(load(text)), (), ())
+
+
+def test_lines_of_ir_that_begin_with_a_sign_are_no_marks_of_a_patch():
+    text = """func.func @main()
+-> tensor<3xf32> {
+-  %c = stablehlo.constant dense<0.0> : tensor<3xf32>
++  %c = stablehlo.constant dense<[
+-1.0,
+-2.0, 3.0]> : tensor<3xf32>
+return %c : tensor<3xf32>
+}"""
+    constant = load(text).final.program.instr("c")
+    assert (constant_value(constant).tolist(), constant.source.line) == ([-1, -2, 3], 4)
+
+
+@pytest.mark.parametrize("text", [MLIR, f"module {{\n{MLIR}}}\n"])
+def test_prose_around_mlir_is_passed_over_with_a_note(text):
+    record = load(f"WARNING: no GPU was found (falling back).\n# my module\n{text}Thanks!\n")
+    assert meaning(record) == meaning(load(text))
+    assert record.notes == (f"Lines that are not MLIR were passed over: 1, 2, {len(text.splitlines()) + 3}.",)
+
+
+@pytest.mark.parametrize("text", [HLO, MLIR])
+def test_an_entry_is_a_name(text):
+    with pytest.raises(HloVizError, match="entry= takes one of the names"):
+        load(text, entry=0)
 
 
 def test_an_error_names_the_file_and_its_own_line(tmp_path):

@@ -111,6 +111,9 @@ def _read(module: Module, entry: str, whole: bool) -> tuple[Program, list[str]]:
             kept |= set() if name in kept else _read_reachable(reader, module, name)
         except TextError as error:
             notes.append(f"@{name} is left out: {error}")
+    if module.passed_over:
+        lines = ", ".join(map(str, module.passed_over[:5])) + (", …" if len(module.passed_over) > 5 else "")
+        notes.append(f"Lines that are not MLIR were passed over: {lines}.")
     if reader.cut_short or module.is_cut_short:
         inside = reader.cut_short and f", inside @{reader.cut_short}"
         notes.append(f"The text is cut short at line {module.scanner.last_line}{inside}.")

@@ -30,6 +30,7 @@ _BLOB = re.compile(rf'({STRING}|[\w$.\-]+):\s*"0x[0-9A-Fa-f]{{8}}([0-9A-Fa-f]*)"
 _NEXT_BRACE = re.compile(rf'(?:[^{{}}"]++|{STRING}|")*+([{{}}])')
 _VALUE = re.compile(VALUE)
 _STATEMENT = re.compile(r'[%"]|\w+\.\w|return\b')
+_PROSE = re.compile(r"[^%@{}\n]++(?=\n|\Z)")
 _LOCATION = re.compile(r"\s+loc\((?:#[\w$.\-]+|unknown)\)")
 _SYMBOL = re.compile(SYMBOL)
 
@@ -69,6 +70,8 @@ class Module:
     """The text of each op that is no function, such as a mesh."""
     resources: dict[str, str] = field(default_factory=dict)
     """The hexadecimal bytes behind each `dense_resource`."""
+    passed_over: list[int] = field(default_factory=list)
+    """The lines around it that are not MLIR, such as a warning that was printed before it."""
     is_implicit: bool = False
     """Whether the text has no `module` around the functions."""
     is_cut_short: bool = False
@@ -103,7 +106,7 @@ def read_argument(scanner: Scanner) -> Argument:
 def outline(scanner: Scanner, *, first_only: bool = False) -> list[Module]:
     """Each module that defines a function. `first_only` ignores what follows the first op, as in a log."""
     nest = _Nest(scanner)
-    done = False
+    done, passed_over = False, []
     while not scanner.at_end:
         start = scanner.position
         try:
@@ -111,6 +114,9 @@ def outline(scanner: Scanner, *, first_only: bool = False) -> list[Module]:
                 continue
             if done:
                 break
+            if not first_only and len(nest.open) == 1 and _take_prose(scanner):
+                passed_over.append(scanner.line_at(start))
+                continue
             nest.read_statement()
         except TextError as error:
             if not nest.latest:
@@ -122,6 +128,10 @@ def outline(scanner: Scanner, *, first_only: bool = False) -> list[Module]:
         done = first_only and len(nest.open) == 1
     for module in nest.modules:
         module.is_cut_short = nest.is_cut_short or len(nest.open) > 1
+        module.passed_over = passed_over
+    if passed_over and not nest.latest and not nest.modules[0].is_fragment:
+        scanner.seek(0)
+        raise scanner.unexpected("a module or a function")
     return [module for module in nest.modules if any(function.is_defined for function in module.functions.values())]
 
 
@@ -165,6 +175,12 @@ class _Nest:
             scanner.seek(len(scanner.text))
         else:
             module.others.append(_read_other(scanner))
+
+
+def _take_prose(scanner: Scanner) -> bool:
+    """Takes a line with no value, symbol or brace in it, which cannot be a function or a damaged part of one."""
+    is_op = _MODULE.match(scanner.text, scanner.position) or _STATEMENT.match(scanner.text, scanner.position)
+    return not is_op and scanner.match(_PROSE) is not None
 
 
 def _skip_to_function(scanner: Scanner, start: int) -> bool:
