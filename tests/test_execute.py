@@ -71,12 +71,13 @@ def test_shapes_that_break_the_modules_assertions_are_refused(polymorphic):
 
 
 def test_a_shape_that_rests_on_values_is_named():
-    program = mlir.read("""func.func @f(%n: tensor<1xi32>) -> tensor<?xf32> {
+    program = mlir.read("""func.func @f(%x: tensor<1xf32>) -> tensor<?xf32> {
+      %n = stablehlo.convert %x : (tensor<1xf32>) -> tensor<1xi32>
       %count = stablehlo.dynamic_iota %n, dim = 0 : (tensor<1xi32>) -> tensor<?xf32>
       return %count : tensor<?xf32>
     }""")
     with pytest.raises(HloVizError, match=r"dynamic_iota.* does not follow from the arguments' shapes"):
-        execute.run(program, [[3]])
+        execute.run(program, [[3.0]])
 
 
 @pytest.mark.parametrize("op", ["tf.Unheard", "my.op"])

@@ -9,6 +9,7 @@ import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
+from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.records import StepRecord
 from hlo_viz.ir.snapshot import Snapshot
@@ -53,7 +54,7 @@ def lower(program: Program, args: Sequence[np.ndarray] | None = None) -> Program
 
     Given arguments, the result holds for their shapes, and for the values of those that shapes depend on.
     """
-    if not any(map(_is_beyond_jaxlib, program.instrs.values())):
+    if not (any(map(_is_beyond_jaxlib, program.instrs.values())) or (args and _has_shapes_from_values(program))):
         return program
     program = replace(program, bodies={name: program.bodies[name] for name in program.reachable(program.entry)})
     _refuse_quantized(program)
@@ -81,6 +82,19 @@ def _is_beyond_jaxlib(instr: Instr) -> bool:
     is_unranked = any(isinstance(type_, Tensor) and type_.shape is None for type_ in instr.types)
     is_dynamic_fill = instr.op == "chlo.constant_like" and _is_open(instr)
     return _is_foreign(instr) or instr.op.startswith("shape.") or is_unranked or is_dynamic_fill
+
+
+def _has_shapes_from_values(program: Program) -> bool:
+    """Whether some op's shape may be computed from the elements of an argument. jaxlib follows only their shapes."""
+    computed: set[str] = set()
+    for instr in program.main.instrs:
+        if instr.op != "argument" and not any(ref.name in computed for ref in instr.operands):
+            continue
+        if _is_open(instr) and any(each.matches(instr.op) for each in refinement.FIXERS):
+            return True
+        if is_shape_like(Node(program, instr)) and opcode(instr.op) != "get-dimension-size":
+            computed.add(instr.name)
+    return False
 
 
 def _is_open(instr: Instr) -> bool:

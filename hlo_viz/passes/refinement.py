@@ -62,4 +62,5 @@ def infer_again(op: Node, b: Builder) -> Any:
     return built if (built if isinstance(built, Node) else built[0]).instr.types != types else None
 
 
-PATTERNS = (fix_reshape, fix_broadcast, fix_iota, fix_slice, fix_shape_arithmetic, infer_again)
+FIXERS = (fix_reshape, fix_broadcast, fix_iota, fix_slice)
+PATTERNS = (*FIXERS, fix_shape_arithmetic, infer_again)

@@ -113,3 +113,31 @@ def test_upstreams_functions_lower_or_say_why_not(corpus, folder):
         left = {node.name for node in trace.final.nodes if node.op.startswith("tf.")}
         assert left == {refusal.node.name for refusal in trace.steps[0].declined}
         assert not (left and name.startswith(("leaky_relu", "argm", "conv_simple")))
+
+
+@pytest.mark.parametrize(
+    ("op", "operands", "expected"),
+    [
+        ("tf.Reshape", "%x, %n", lambda x, n: x.reshape(n)),
+        ("tf.Slice", "%x, %zeros, %n", lambda x, n: x[: n[0], : n[1]]),
+        ("tf.BroadcastTo", "%one, %n", lambda x, n: np.ones(n)),
+    ],
+)
+def test_a_shape_that_is_an_argument_runs_before_and_after_lowering(op, operands, expected):
+    types = {"%x": "tensor<4x6xf32>", "%n": "tensor<2xi32>", "%zeros": "tensor<2xi32>", "%one": "tensor<f32>"}
+    trace = hv.load(f"""func.func @main(%x: tensor<4x6xf32>, %n: tensor<2xi32>) -> tensor<?x?xf32> {{
+      %zeros = arith.constant dense<0> : tensor<2xi32>
+      %one = arith.constant dense<1.0> : tensor<f32>
+      %y = "{op}"({operands}) : ({", ".join(map(types.get, operands.split(", ")))}) -> tensor<?x?xf32>
+      return %y : tensor<?x?xf32>
+    }}""").apply("legalize-tf")
+    x = np.arange(24, dtype=np.float32).reshape(4, 6)
+    for n in np.int32([[3, 8], [12, 2]] if op == "tf.Reshape" else [[3, 2], [1, 5]]):
+        for module in (trace.initial, trace.final):
+            np.testing.assert_array_equal(module.run(x, n)[0], np.float32(expected(x, n)), strict=True)
+
+
+def test_a_built_in_pattern_that_meets_a_malformed_op_says_what_to_check():
+    trace = hv.load('%y = "tfl.slice"(%x) : (tensor<2xf32>) -> tensor<2xf32>\n')
+    with pytest.raises(hv.HloVizError, match=r"node y .*Check that the op has all its operands"):
+        trace.apply("legalize-tfl")

@@ -15,7 +15,7 @@ from hlo_viz.rewrite import Builder, Decline, pattern
 @pattern("tf.Const", "tfl.pseudo_const", "arith.constant")
 def constant(op: Node, b: Builder) -> Node | Decline | None:
     """A constant keeps its elements, and becomes StableHLO's."""
-    value = op.attrs["value"]
+    value = op.attrs.get("value", "")
     if not isinstance(op.type, Tensor) or op.type.dtype == "index":
         return None
     if op.type.kind == "opaque" or not value.startswith("dense"):
