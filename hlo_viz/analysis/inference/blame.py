@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from hlo_viz.analysis.inference.cells import Cell
+from hlo_viz.analysis.inference.cells import MALFORMED, MISFITS, Cell
 from hlo_viz.analysis.inference.ranges import Ranges, first_unknown
 from hlo_viz.analysis.inference.sizes import GetDimensionSize, SetDimensionSize, dimension
 from hlo_viz.passes.folding.movement import Shape
@@ -36,10 +36,14 @@ def blame(cell: Cell, index: Shape) -> Why:
             if size is None:
                 return Why(tuple(path), f"the size of dimension {axis} of {cell.name} is known only at run time")
             cell, index = size, ()
-        elif (found := _unknown_source(cell, index)) is not None:
-            cell, index = found
         else:
-            return Why(tuple(path), f"{cell.name} {cell.value.note or rule.reason}")
+            try:
+                found = _unknown_source(cell, index)
+            except MISFITS:  # Facts that are alike throughout move without a look at the attributes.
+                return Why(tuple(path), f"{cell.name} {MALFORMED}")
+            if found is None:
+                return Why(tuple(path), f"{cell.name} {cell.value.note or rule.reason}")
+            cell, index = found
         path.append(cell.name)
 
 

@@ -6,7 +6,7 @@ from hlo_viz.analysis.inference.elementwise import ELEMENTWISE, Elementwise, Sel
 from hlo_viz.analysis.inference.moves import DynamicSlice, DynamicUpdateSlice, Gather, Move
 from hlo_viz.analysis.inference.ranges import frame, is_framed
 from hlo_viz.analysis.inference.reductions import Reduce, Sort, TopK
-from hlo_viz.analysis.inference.rule import Constant, Iota, Rule
+from hlo_viz.analysis.inference.rule import Constant, ConstantLike, Iota, Rule
 from hlo_viz.analysis.inference.sizes import GetDimensionSize, SetBound, SetDimensionSize
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
@@ -16,6 +16,7 @@ from hlo_viz.passes.folding.obstacles import Obstacles, custom_call_target
 
 _RULES: dict[str, type[Rule]] = {
     **dict.fromkeys(ELEMENTWISE, Elementwise),
+    "chlo.constant_like": ConstantLike,
     "chlo.top_k": TopK,
     "constant": Constant,
     "dynamic-iota": Iota,

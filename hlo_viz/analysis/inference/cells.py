@@ -10,6 +10,7 @@ from hlo_viz.analysis.inference import catalogue
 from hlo_viz.analysis.inference.moves import Branches
 from hlo_viz.analysis.inference.ranges import Ranges, frame, is_framed
 from hlo_viz.analysis.inference.rule import Draft, Rule, Unknown
+from hlo_viz.errors import HloVizError
 from hlo_viz.ir import literals
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
@@ -21,6 +22,8 @@ from hlo_viz.passes.folding.obstacles import Obstacles, run_time_only
 _SPARE_CELLS = 200_000
 _CELLS_PER_INSTRUCTION = 10
 
+# The readers do not check shapes, so a rule is where an op that makes no sense first shows.
+MISFITS = (HloVizError, IndexError, KeyError, OverflowError, StopIteration, TypeError, ValueError)
 MALFORMED = "does not fit its operands or attributes"
 
 

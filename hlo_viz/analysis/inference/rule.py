@@ -7,7 +7,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hlo_viz.analysis.inference.ranges import Ranges, between, exactly, frame, hull_of, is_integral, limits, unknown
+from hlo_viz.analysis.inference.ranges import (
+    Ranges,
+    between,
+    exactly,
+    frame,
+    hull_of,
+    is_integral,
+    limits,
+    uniform,
+    unknown,
+)
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Tuple, Type
@@ -155,6 +165,25 @@ class Constant(Rule):
             values = [each for value in values for each in (value if isinstance(value, tuple) else [value])]
         value = values[self.leaf]
         return exactly(self.type, value) if value is not None and Tensor.of(value) == self.type else unknown(self.type)
+
+
+class ConstantLike(Rule):
+    """Its operand gives it only a shape."""
+
+    evaluates = False
+
+    def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
+        return NOWHERE
+
+    def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
+        value = literals.attribute(self.instr, "value")
+        return exactly(self.type, uniform(value, len(self.shape), self.type.numpy_dtype))
+
+    def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
+        return []
+
+    def carried(self, position: int, axis: int) -> int | None:
+        return axis
 
 
 class Iota(Rule):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from hlo_viz.analysis.inference import linear
-from hlo_viz.analysis.inference.cells import MALFORMED, Unrolled, Value
+from hlo_viz.analysis.inference.cells import MALFORMED, MISFITS, Unrolled, Value
 from hlo_viz.analysis.inference.ranges import (
     MOST_ELEMENTS,
     Ranges,
@@ -21,7 +21,6 @@ from hlo_viz.analysis.inference.ranges import (
 )
 from hlo_viz.analysis.inference.rule import NOWHERE, Draft, Request, State
 from hlo_viz.analysis.inference.sizes import sized
-from hlo_viz.errors import HloVizError
 from hlo_viz.passes.folding.assembly import Term
 from hlo_viz.passes.folding.batch import Batch
 from hlo_viz.passes.folding.movement import TooLarge
@@ -32,8 +31,6 @@ MOST_ELEMENTS_WHEN_FULL = 1 << 12
 PATIENT_ROUNDS = 4
 """After this many compiles, an integer whose bounds meet is taken as known without waiting for XLA to say so."""
 
-# The readers do not check shapes, so a rule is where an op that makes no sense first shows.
-_MISFITS = (HloVizError, IndexError, KeyError, OverflowError, StopIteration, TypeError, ValueError)
 _TOO_LARGE = "has too many distinct elements to follow one by one"
 
 
@@ -68,7 +65,7 @@ class Solver:
                 value.draft = self._sketch(value)
             elif (ranges := self._resolve(value, operands)) is not None:
                 self._settle(value, _checked(ranges, value), operands)
-        except _MISFITS as error:
+        except MISFITS as error:
             if not ready:
                 value.draft = _waiting(value)
                 return

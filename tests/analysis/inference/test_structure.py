@@ -161,6 +161,12 @@ def test_an_op_that_makes_no_sense_costs_only_itself(facts_of):
     assert facts["r"].value.tolist() == [11, 22]
 
 
+@pytest.mark.parametrize("op", ["broadcast", "transpose", "concatenate"])
+def test_an_op_on_an_unknown_that_makes_no_sense_takes_the_blame(facts_of, op):
+    facts = facts_of(f"p = s32[2] parameter(0); bad = s32[2] {op}(p), dimensions={{7}}")
+    assert "does not fit" in facts.why("bad").reason
+
+
 def test_an_op_that_xla_refuses_costs_only_its_users(facts_of):
     facts = facts_of(
         PAIR + "s = s32[2] add(a, b); bad = s32[2] hologram(s); u = s32[2] add(bad, a); r = s32[2] add(s, b)"
@@ -326,3 +332,17 @@ def test_facts_about_a_bounded_dimension_hold_at_each_size(module, op):
 
 def test_a_slice_says_nothing_of_what_may_be_padding(facts_of):
     assert facts_of(RESIZED + "r = s32[<=3] slice(x), slice={[1:4]}")["r"].upper.tolist() == [2, None, None]
+
+
+@pytest.mark.parametrize(
+    ("element", "written", "value"),
+    [("f32", "0.2", np.float32(0.2)), ("f32", "0xFF800000", -np.inf), ("bf16", "1.5", 1.5), ("i64", "-3", -3)],
+)
+def test_a_constant_like_is_known_whatever_it_is_like(element, written, value):
+    type_ = f"tensor<2x3x{element}>"
+    program = mlir.read(f"""func.func @main(%x: {type_}) -> {type_} {{
+      %like = "chlo.constant_like"(%x) {{value = {written} : {element}}} : ({type_}) -> {type_}
+      %doubled = stablehlo.add %like, %like : {type_}
+      return %doubled : {type_}
+    }}""")
+    assert infer(program)["doubled"].value.tolist() == [[2 * value] * 3] * 2
