@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from hlo_viz.analysis.inference import Facts
 from hlo_viz.draw.labels import counted, short_op
@@ -37,7 +38,7 @@ _PLUMBING = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     label: str
     names: Sequence[str]
@@ -46,6 +47,11 @@ class Group:
     members: tuple[Group, ...] = ()
     """The repeats in a stack, or the small groups gathered in "more"."""
     stacked: bool = False
+
+
+# Going into a group splits every group on the way to it, so the tree is kept for as long as its program is.
+_tops: WeakKeyDictionary[Program, Group] = WeakKeyDictionary()
+_splits: WeakKeyDictionary[Group, list[Group]] = WeakKeyDictionary()
 
 
 @lru_cache(maxsize=16384)
@@ -63,7 +69,9 @@ def _levels(scope: str) -> tuple[str, ...]:
 
 
 def everything(program: Program) -> Group:
-    return Group(program.name, list(program.instrs))
+    if program not in _tops:
+        _tops[program] = Group(program.name, list(program.instrs))
+    return _tops[program]
 
 
 def _partition(keys: Mapping[str, str]) -> dict[str, list[str]]:
@@ -122,6 +130,8 @@ def split(program: Program, group: Group) -> list[Group]:
 
     A group that holds nearly everything says nothing, so its own groups stand in its place.
     """
+    if group in _splits:
+        return _splits[group]
     parts = _split_once(program, group)
     while parts and len((bulk := max(parts, key=lambda part: len(part.names))).names) > 0.8 * len(group.names):
         inner = [] if bulk.stacked else _split_once(program, bulk)
@@ -132,6 +142,7 @@ def split(program: Program, group: Group) -> list[Group]:
         parts = rest + [
             replace(each, label=f"{bulk.label}: {each.label}") if each.label in taken else each for each in inner
         ]
+    _splits[group] = parts
     return parts
 
 
@@ -150,22 +161,27 @@ def _split_once(program: Program, group: Group) -> list[Group]:
         size = -(-len(parts) // _RUNS)
         runs = [parts[start : start + size] for start in range(0, len(parts), size)]
         return [_gather(f"{run[0].label} to {run[-1].label}", run, True) if run[1:] else run[0] for run in runs]
-    large = {id(part) for part in sorted(parts, key=lambda part: -len(part.names))[: _GROUPS_AT_MOST - 1]}
-    rest = [part for part in parts if id(part) not in large]
-    return [*(part for part in parts if id(part) in large), _gather(f"{len(rest):,} more groups", rest, False)]
+    large = set(sorted(parts, key=lambda part: -len(part.names))[: _GROUPS_AT_MOST - 1])
+    rest = [part for part in parts if part not in large]
+    return [*(part for part in parts if part in large), _gather(f"{len(rest):,} more groups", rest, False)]
 
 
 def descend(program: Program, path: Sequence[str]) -> Group:
     """The group at a path of labels. Stacks may be skipped: `layer3`, `attn` finds what `layer*` holds."""
     group = everything(program)
     for label in path:
-        found = list(_with_members([*split(program, group), *_by_scope(program, group)]))
-        match = next((each for each in found if each.label == label), None)
+        match = next((each for each in _inner(program, group) if each.label == label), None)
         if match is None:
-            choices = ", ".join(list(dict.fromkeys(each.label for each in found))[:20]) or "none"
+            choices = ", ".join(list(dict.fromkeys(each.label for each in _inner(program, group)))[:20]) or "none"
             raise HloVizError(f"there is no group {label!r} in {group.label}; its groups are: {choices}")
         group = match
     return group
+
+
+def _inner(program: Program, group: Group) -> Iterator[Group]:
+    """The groups that are drawn, then the scopes that were passed over for holding too much or too little."""
+    yield from _with_members(split(program, group))
+    yield from _by_scope(program, group)
 
 
 def _with_members(groups: Sequence[Group]) -> Iterator[Group]:

@@ -106,7 +106,7 @@ def build_panel(
                 box=_box_name(lens, name),
                 mark=mark if annotation.mark is None else annotation.mark,
                 quiet=name not in in_focus and annotation.mark is None,
-                hidden_operands=len({ref.name for ref, text in zip(refs, inlined) if not text} - drawn.keys()),
+                hidden_operands=len({ref.name for ref in refs if ref.name not in drawn and not literal[ref.name]}),
                 hidden_users=sum(user not in drawn and user not in absorbed for user in lens.users(name)),
                 opens=bool(instr.bodies) and not any(lens.hosts.get(body) == name for body in instr.bodies),
                 grid=annotation.grid,

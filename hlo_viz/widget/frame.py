@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 from hlo_viz.analysis.diff import step_diff
-from hlo_viz.analysis.rewrites import describe
 from hlo_viz.draw.figure import marks_in, render
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.module_figure import Part
@@ -76,7 +75,8 @@ def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
         "about": explanations.of_pass(step.name),
         "summary": drawn.figure.footnote,
         "changes": [
-            [first + i, shorten(describe(each), 120)] for i, each in enumerate(changes[first:][:_CHANGES_LISTED])
+            [first + i, shorten(timeline.describe(each), 120)]
+            for i, each in enumerate(changes[first:][:_CHANGES_LISTED])
         ],
         "total": len(changes),
         "turns": bool(drawn.previous or drawn.next),
@@ -85,7 +85,7 @@ def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
     }
     if drawn.is_one_change and (rewrite := timeline.rewrite(view)):
         story |= {
-            "summary": describe(rewrite),
+            "summary": timeline.describe(rewrite),
             "fold": tensors.of_fold(timeline, view),
         }
         if rewrite.origin == "pattern":

@@ -70,7 +70,8 @@ def inspect(timeline: Timeline, view: View) -> dict[str, Any] | None:
         details["mask"] = {"summary": facts[name].summary, "why": why.reason, "path": list(why.path)[-_LINKS_SHOWN:]}
         details["element"] = view.element and list(view.element)
     at = _snapshot_index(timeline, view, name, view.side)
-    if at is not None and program.instr(name).source is None:
+    # Inheriting a position may take every earlier step's diff, so a large trace does that only with the history.
+    if at is not None and program.instr(name).source is None and (view.history or not timeline.is_large):
         details["source"] = _source(timeline, source_of(timeline.record, name, at))
     if at is not None and view.history:
         story = history(timeline.record, name, at)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from hlo_viz.draw.labels import counted
 from hlo_viz.draw.scene import Room
 from hlo_viz.ir.records import Progress, TraceRecord
 from hlo_viz.widget import actions, bundle
@@ -148,12 +149,11 @@ def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | N
 
 def _left_out(views: list[View], starts: list[View], max_bytes: int) -> str:
     kinds = {
-        "steps altogether": {view.step for view in views if view in starts},
-        "steps' later changes": {view.step for view in views if view.change or view.part},
-        "steps' text or source": {view.step for view in views if view.tab != "graph"},
-        "modules' deeper views": {
-            view.step for view in views if view.mode == "module" or view.shown.group or view.opened
-        },
+        "every picture": {view.step for view in views if view in starts},
+        "the later changes": {view.step for view in views if view.change or view.part},
+        "some text or source": {view.step for view in views if view.tab != "graph" and not view.line},
+        "the whole module or its groups": {view.step for view in views if view.mode == "module" or view.shown.group},
+        "some opened bodies and source lines' pictures": {view.step for view in views if view.opened or view.line},
     }
-    listed = ", ".join(f"{len(steps)} {kind}" for kind, steps in kinds.items() if steps) or "some other views"
-    return f"To stay within {max_bytes / 1e6:g} MB, this page left out {listed}. Raise max_bytes to keep more."
+    listed = "; ".join(f"{kind} of {counted(len(steps), 'step')}" for kind, steps in kinds.items() if steps)
+    return f"To stay within {max_bytes / 1e6:g} MB, this page left out {listed or 'some rewrites'}. Raise max_bytes to keep more."

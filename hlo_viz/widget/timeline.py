@@ -10,7 +10,7 @@ from typing import Any
 
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.inference import Facts, infer
-from hlo_viz.analysis.rewrites import inferred, rewrites
+from hlo_viz.analysis.rewrites import describe, inferred, rewrites
 from hlo_viz.analysis.verify import Verdict, sample_arguments
 from hlo_viz.draw import comparison as comparisons
 from hlo_viz.draw.comparison import Comparison
@@ -52,6 +52,7 @@ class Timeline:
     def __post_init__(self) -> None:
         self.facts_of = lru_cache(maxsize=2)(self._infer)
         self._comparison = lru_cache(maxsize=2)(self._compare)
+        self.describe = lru_cache(maxsize=4096)(describe)
         self._pages = lru_cache(maxsize=8)(pages)
 
     def _infer(self, program: Program) -> Facts:
@@ -63,8 +64,11 @@ class Timeline:
             return _OVERLAY_WORK[view.overlay]
         if view.mode == "rewrites" and view.step != INPUT and self.step(view).rewrites is None:
             return "Gathering the rewrites"
-        is_large = any(counts and counts[-1] > _LARGE for counts in list(self.counts.values()))
-        return "Drawing" if view.history or is_large else ""
+        return "Drawing" if view.history or self.is_large else ""
+
+    @property
+    def is_large(self) -> bool:
+        return any(counts and counts[-1] > _LARGE for counts in list(self.counts.values()))
 
     def settled(self, view: View) -> View:
         """A click may arrive for a page of the step that was on screen a moment ago."""

@@ -10,7 +10,8 @@ from hlo_viz.course.lab import copy_lessons
 EXPLAINED = """
 from hlo_viz.widget.explanations import of_pass
 traces = [each for each in list(globals().values()) if isinstance(each, hv.Trace)]
-assert not (unexplained := {step.name for t in traces for step in t.steps if not of_pass(step.name)}), unexplained
+names = {step.name for t in traces for step in t.steps} - globals().keys()  # A pattern explains itself.
+assert not (unexplained := [name for name in names if not of_pass(name)]), unexplained
 """
 
 

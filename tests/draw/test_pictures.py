@@ -97,7 +97,7 @@ def test_the_overview_stacks_layers_and_loses_no_node(train_trace):
         pending += inner
         leaves += [] if inner else group.names
     assert sorted(leaves) == sorted(program.instrs)
-    attention = {instr.name for instr in program.main.instrs if "/jvp(layer1)/attn/" in instr.scope}
+    attention = {instr.name for instr in program.main.instrs if "step)/jvp(layer1)/attn/" in instr.scope}
     assert attention == program.main.by_name.keys() & overview.descend(program, ["layer1", "attn"]).names != set()
 
 
