@@ -50,7 +50,11 @@ def bind(
     types = signature(program, call)
     if not isinstance(args, Flat):
         if call and call.flatten:
-            args = call.flatten(args, kwargs or {})
+            try:
+                args = call.flatten(args, kwargs or {})
+            except HloVizError:
+                if kwargs or not _is_flat_already(args, types, call):
+                    raise
         elif kwargs:
             raise HloVizError(f"a loaded module takes its arguments by position, not by name: {', '.join(kwargs)}")
         else:
@@ -63,6 +67,12 @@ def bind(
     if call:
         args = (*call.closed_over, *args[len(call.closed_over) :])
     return Flat(as_array(value, type_, f"argument {index}") for index, (value, type_) in enumerate(zip(args, types)))
+
+
+def _is_flat_already(args: Sequence[Any], types: Sequence[Tensor], call: TracedCall) -> bool:
+    """A report gives its input flat, and that should run as it is."""
+    given = [Tensor.of(arg) if isinstance(arg, np.ndarray) else None for arg in args]
+    return given == list(types) and all(map(np.array_equal, args, call.closed_over))
 
 
 def as_array(value: Any, expected: Tensor, label: str) -> np.ndarray:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import ml_dtypes
 import numpy as np
 
-from hlo_viz.analysis.verify.tolerance import epsilon, is_inexact
+from hlo_viz.analysis.verify.tolerance import Rounding, epsilon, is_inexact
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.literals import constant_value
@@ -55,14 +55,14 @@ def generated(program: Program, signature: Sequence[Tensor]) -> list[Flat]:
     return list({b"".join(array.tobytes() for array in arguments): arguments for arguments in made}.values())
 
 
-def nudged(arguments: Flat, seed: int) -> Flat:
-    """The same arguments, with each float a few roundings off."""
-    rng = np.random.default_rng(seed)
+def nudged(arguments: Flat, rounding: Rounding, seed: int) -> Flat:
+    """The same arguments, with each float a few roundings off. An odd seed goes the other way from the one before."""
+    rng, direction = np.random.default_rng(seed // 2), (-1) ** seed
 
     def nudge(array: np.ndarray) -> np.ndarray:
-        steps = rng.uniform(1, _NUDGE, array.shape) * rng.choice((-1, 1), array.shape)
+        steps = direction * rng.uniform(1, _NUDGE, array.shape) * rng.choice((-1, 1), array.shape)
         with np.errstate(all="ignore"):
-            return np.asarray(array * (1 + epsilon(array) * np.asarray(steps))).astype(array.dtype)
+            return np.asarray(array * (1 + epsilon(rounding.coarsest(array)) * np.asarray(steps))).astype(array.dtype)
 
     return Flat(nudge(array) if is_inexact(array) else array for array in map(np.asarray, arguments))
 

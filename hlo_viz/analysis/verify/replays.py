@@ -12,7 +12,6 @@ from hlo_viz import execute, worker
 from hlo_viz.analysis.verify import inputs, tolerance
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
@@ -22,10 +21,7 @@ Outputs = list[np.ndarray]
 Results = dict[int, Outputs]
 """The outputs for each input that is still being tried."""
 
-_NUDGES = 3
-# Layers of these amplify rounding, and may move a value by this share of it.
-_PRODUCTS = ("dot", "convolution")
-_AMPLIFIED = 0.01
+_NUDGES = 4
 # A made-up infinity can keep a loop from ending, so later inputs get only this many seconds more than the first took.
 _PATIENCE = 2.0
 
@@ -45,8 +41,8 @@ class Replays:
         self.record, self.exact, self.timeout = record, exact, timeout
         self.trials = dict(enumerate(trials))
         self.dropped = 0
+        self.rounding = tolerance.Rounding()
         self._reference: Snapshot | None = None
-        self._has_products = False
         self._spreads: dict[int, list[tuple[np.ndarray, ...]]] = {}
 
     def reference(self, snapshot: Snapshot) -> Results:
@@ -66,7 +62,7 @@ class Replays:
         self.dropped = len(self.trials) - len(results)
         self.trials = {trial: self.trials[trial] for trial in results}
         self._reference = snapshot
-        self._has_products = any(opcode(instr.op) in _PRODUCTS for instr in program.instrs.values())
+        self.rounding = tolerance.Rounding.of(program)
         return results
 
     def strict(self, snapshot: Snapshot) -> Results:
@@ -98,7 +94,10 @@ class Replays:
         for output, (old, new) in enumerate(zip(olds, news)):
             mask = tolerance.differing(old, new, self.exact, slack=0.0)
             if mask.any() and not self.exact and tolerance.is_inexact(old) and Tensor.of(old) == Tensor.of(new):
-                mask = tolerance.differing(old, new, slack=self._slack(trial, output, old))
+                spreads = self._nudged(trial)
+                # An earlier step may have changed the outputs' number or types.
+                if output < len(spreads) and Tensor.of(spreads[output][0]) == Tensor.of(old):
+                    mask = self.rounding.unexplained(old, new, spreads[output])
             if mask.any():
                 return Mismatch(trial, output, olds, news, mask)
         return None
@@ -115,28 +114,11 @@ class Replays:
             assert self._reference is not None
             program, arguments = self._reference.program, self.trials[trial]
             try:
-                others = [self._run(program, inputs.nudged(arguments, seed)) for seed in range(_NUDGES)]
+                others = [self._run(program, inputs.nudged(arguments, self.rounding, seed)) for seed in range(_NUDGES)]
             except HloVizError:
                 others = []
             self._spreads[trial] = list(zip(self._run(program, arguments), *others))
         return self._spreads[trial]
 
-    def _slack(self, trial: int, output: int, like: np.ndarray) -> np.ndarray | float:
-        spreads = self._nudged(trial)
-        # An earlier step may have changed the outputs' number or shapes.
-        if output >= len(spreads) or spreads[output][0].shape != like.shape:
-            return 0.0
-        own, *others = spreads[output]
-        return tolerance.slack(own, others, _AMPLIFIED if self._has_products else 0.0)
-
     def _is_chaotic(self, trial: int) -> bool:
-        """Whether a made-up input saturates a network so that rounding alone decides its outputs."""
-        if self.exact or not self._has_products:
-            return False
-        return any(
-            tolerance.differing(
-                own, other, slack=tolerance.slack(own, others, _AMPLIFIED / tolerance.NOISE_MARGIN)
-            ).any()
-            for own, *others in self._nudged(trial)
-            for other in others
-        )
+        return not self.exact and any(map(self.rounding.is_chaotic, self._nudged(trial)))

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from hlo_viz import execute, worker
 from hlo_viz.analysis.verify import inputs, sentences
 from hlo_viz.analysis.verify.cause import Cause, cause_in_codegen, cause_in_step
@@ -57,12 +59,14 @@ def _trials(record: TraceRecord, args: Sequence[Any], kwargs: Mapping[str, Any] 
     if args or kwargs:
         return [bind(program, args, record.call, kwargs)], False
     if record.call and record.call.arguments is not None:
-        return [record.call.arguments], False
+        return [bind(program, record.call.arguments, record.call)], False
     signature = execute.signature(program)
     compilation = record.steps[-1].compilation if record.steps else None
     if compilation and not all(type_.is_static for type_ in signature):
         signature = execute.signature(compilation.start.program)
-    return inputs.generated(program, signature), bool(signature)
+    closed_over = tuple(map(np.asarray, record.call.closed_over)) if record.call else ()
+    free = signature[len(closed_over) :]
+    return [Flat((*closed_over, *drawn)) for drawn in inputs.generated(program, free)], bool(free)
 
 
 class _Search:
@@ -195,6 +199,7 @@ class _Search:
         )
         unchecked = tuple(Unchecked(self.names[index], reason) for index, reason in sorted(self.reasons.items()))
         arguments = next(iter(replays.trials.values()))
+        closed_over = len(self.record.call.closed_over) if self.record.call else 0
         references = [step.name for step, mark in zip(steps, marks) if mark == "reference"]
         if self.found is None:
             sentence = sentences.agreement(
@@ -202,6 +207,7 @@ class _Search:
                     marks=self.marks,
                     has_executable=self.has_executable,
                     exact=replays.exact,
+                    rounding=replays.rounding,
                     made_up=len(replays.trials) if made_up else 0,
                     dropped=replays.dropped,
                     outputs=list(self.baseline.values()),
@@ -214,7 +220,7 @@ class _Search:
         cause = self._cause(culprit, mismatch) if good == bad - 1 else Cause()
         parts = [
             sentences.blame(culprit.name, self.names[good : bad - 1], cause, mismatch),
-            sentences.failing_input(arguments) if made_up else "",
+            sentences.failing_input(arguments[closed_over:]) if made_up else "",
             *sentences.caveats(references, unchecked),
         ]
         sentence = " ".join(filter(None, parts))

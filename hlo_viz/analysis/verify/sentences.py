@@ -10,9 +10,8 @@ import numpy as np
 from hlo_viz.analysis.expressions import count, listed, number
 from hlo_viz.analysis.verify.cause import Cause
 from hlo_viz.analysis.verify.replays import Mismatch, Outputs
-from hlo_viz.analysis.verify.tolerance import is_finite
+from hlo_viz.analysis.verify.tolerance import Rounding, is_finite, is_inexact
 from hlo_viz.analysis.verify.verdict import Mark, Unchecked
-from hlo_viz.ir.call import Flat
 from hlo_viz.ir.types import Tensor
 
 _MAX_SHOWN = 8
@@ -26,6 +25,7 @@ class Run:
     marks: Sequence[Mark]
     has_executable: bool
     exact: bool
+    rounding: Rounding
     made_up: int
     dropped: int
     outputs: Sequence[Outputs]
@@ -59,7 +59,7 @@ def _told_apart(old: np.generic, new: np.generic) -> tuple[str, str]:
     return f"{number(old)} (0x{old.tobytes()[::-1].hex()})", f"{number(new)} (0x{new.tobytes()[::-1].hex()})"
 
 
-def failing_input(arguments: Flat) -> str:
+def failing_input(arguments: Sequence[np.ndarray]) -> str:
     if sum(array.size for array in arguments) > _MAX_SHOWN:
         return f"The input was made up: {listed([str(Tensor.of(array)) for array in arguments])}, in report.arguments."
     texts = (", ".join(number(value, 9) for value in array.flat) for array in arguments)
@@ -83,6 +83,9 @@ def agreement(run: Run) -> str:
     notes = [claim]
     if not run.has_executable:
         notes.append("The trace does not end in an executable, so code generation is no part of this.")
+    floats = filter(is_inexact, run.outputs[0])
+    if not run.exact and any(run.rounding.coarsest(output) != output.dtype for output in floats):
+        notes.append(f"Its dots or convolutions work in {run.rounding.product}, so wider outputs got that tolerance.")
     if run.dropped:
         notes.append(
             f"Set aside, as the initial program has no stable result there: {count(run.dropped, 'more input')}."

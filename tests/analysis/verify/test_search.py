@@ -129,6 +129,37 @@ def test_rounding_that_layers_amplify_passes_on_made_up_inputs():
     assert verify(trace(layers, *[jax.ShapeDtypeStruct((16, 16), f32)] * 2)).ok
 
 
+def test_the_last_bit_of_a_saturated_function_passes():
+    assert verify(trace(jax.nn.gelu, np.linspace(-6, 6, 4000, dtype=f32))).ok
+
+
+def test_float32_gradients_of_bfloat16_layers_get_bfloat16s_tolerance():
+    def loss(w, x):
+        w, x = w.astype(jnp.bfloat16), x.astype(jnp.bfloat16)
+        return (jnp.tanh(x @ w / 3) @ w).astype(f32).var()
+
+    record = trace(jax.value_and_grad(loss), MATRIX, MATRIX.T)
+    verdict = verify(record)
+    assert verdict.ok, verdict.sentence
+    assert "work in bfloat16" in verdict.sentence
+    assert verify(record, exact=True).culprit
+
+
+@pytest.mark.parametrize("line", ["multiply(x, x)", "dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"])
+def test_an_error_of_an_eighth_in_bfloat16_is_no_rounding(line):
+    texts = [
+        f"""ENTRY main {{
+          x = bf16[16,16] parameter(0)
+          y = bf16[16,16] {line}
+          c = bf16[] constant({factor})
+          b = bf16[16,16] broadcast(c), dimensions={{}}
+          ROOT r = bf16[16,16] multiply(y, b)
+        }}"""
+        for factor in (1, 1.125)
+    ]
+    assert verify(dump(*texts), ((MATRIX / 8).astype(jnp.bfloat16),)).culprit == ("pass0", 0)
+
+
 def test_a_dot_does_not_excuse_a_whole_unit():
     assert verify(trace(lambda x, y: x @ x + floored(y), MATRIX, f32(41))).culprit.name == "algsimp"
 
@@ -163,6 +194,17 @@ def test_made_up_inputs_find_an_edge_case_and_are_reported():
     assert not np.isfinite(x)
     assert "The input was made up: (false, " in verdict.sentence
     assert verify(record).sentence == verdict.sentence
+
+
+def test_the_reported_input_runs_as_it_is_and_keeps_what_the_function_closes_over():
+    table = np.arange(1000, dtype=f32)
+    record = trace(lambda unused, tree: floored(tree["x"]) + table, 0.0, {"x": jax.ShapeDtypeStruct((), f32)})
+    verdict = verify(record)
+    *closed_over, x = verdict.arguments
+    assert all(np.array_equal(array, table) for array in closed_over)
+    assert verdict.sentence.endswith("The input was made up: (41).")
+    (result,) = execute.run(record.initial.program, list(verdict.arguments), call=record.call)
+    np.testing.assert_array_equal(result, np.floor(x / 41) + table)
 
 
 def test_made_up_inputs_fit_every_element_type():
