@@ -5,11 +5,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import PurePath
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from hlo_viz.analysis.descriptions import edit
 from hlo_viz.analysis.diff import step_diff
@@ -19,6 +20,9 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program, Source
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
+
+_inheritances: WeakKeyDictionary[StepRecord, Mapping[str, str | Source | None]] = WeakKeyDictionary()
+_made_in_place_of: WeakKeyDictionary[StepRecord, Mapping[str, str | None]] = WeakKeyDictionary()
 
 
 class Event(NamedTuple):
@@ -88,10 +92,32 @@ def follow(record: TraceRecord, name: str, at: int, to: int) -> str | None:
 
 def source_of(record: TraceRecord, name: str, at: int) -> Source | None:
     """A node with no position of its own has that of the node that it replaced, or else that of its caller."""
-    for index, earlier in _lineage(record, name, at):
-        if source := _program(record, index).instrs[earlier].source:
-            return source
-    return position(_program(record, index), earlier) or position(_program(record, at), name)
+    program = _program(record, at)
+    if source := program.instrs[name].source:
+        return source
+    earlier: str | Source | None = name
+    for step in reversed(record.steps[:at]):
+        if isinstance(earlier, str):
+            earlier = _inheritance(step).get(earlier, earlier)
+    if isinstance(earlier, str):
+        earlier = position(record.initial.program, earlier)
+    return earlier or position(program, name)
+
+
+def _inheritance(step: StepRecord) -> Mapping[str, str | Source | None]:
+    """For each node with no position that the step made or renamed: its source, or the earlier node to ask.
+
+    It is kept so that asking for every node of a late snapshot does not build each earlier snapshot again and again.
+    """
+    if step not in _inheritances:
+        before, after = step.before.program, step.after.program
+        found: dict[str, str | Source | None] = {}
+        for name, instr in after.instrs.items():
+            if instr.source is None and before.instrs.get(name) is not instr:
+                earlier = _earlier(step, name)
+                found[name] = (before.instrs[earlier].source or earlier) if earlier else position(after, name)
+        _inheritances[step] = {name: answer for name, answer in found.items() if answer != name}
+    return _inheritances[step]
 
 
 def position(program: Program, name: str) -> Source | None:
@@ -177,29 +203,34 @@ def _lineage(record: TraceRecord, name: str, at: int) -> Iterator[tuple[int, str
     """The node at each snapshot from `at` back to the one in which it first appeared."""
     yield at, name
     for index in reversed(range(at)):
-        step = record.steps[index]
-        earlier = step_diff(step).backward.of(name) or _predecessor(step, name)
+        earlier = _earlier(record.steps[index], name)
         if earlier is None:
             return
         name = earlier
         yield index, name
 
 
-def _predecessor(step: StepRecord, name: str) -> str | None:
-    """What an added node was made in place of: directly, or as a part of the replacement."""
-    changes, before = step_diff(step), step.before.program
-    if direct := [old for old, new in changes.replaced.items() if new == name]:
-        return direct[0]
-    instr = step.after.program.instrs[name]
-    if opcode(instr.op) in ("fusion", "call") and instr.bodies:
-        return changes.backward.of(step.after.program.bodies[instr.bodies[0]].root)
-    # A pattern may have replaced what an earlier one made, so this goes back through the step's rewrites.
-    for rewrite in reversed(_rewrites(step)):
-        if name in rewrite.added and rewrite.replaced and opcode(instr.op) != "parameter":
-            name = next(iter(rewrite.replaced))
-            if name in before.instrs:
-                return name
-    return None
+def _earlier(step: StepRecord, name: str) -> str | None:
+    return step_diff(step).backward.of(name) or _predecessors(step).get(name)
+
+
+def _predecessors(step: StepRecord) -> Mapping[str, str | None]:
+    """What each added node was made in place of: directly, or as a part of the replacement."""
+    if step not in _made_in_place_of:
+        changes, before, after = step_diff(step), step.before.program, step.after.program
+        found: dict[str, str | None] = {}
+        for rewrite in _rewrites(step):
+            if old := next(iter(rewrite.replaced), None):
+                # A pattern may have replaced what an earlier one made.
+                found.update(dict.fromkeys(rewrite.added, old if old in before.instrs else found.get(old)))
+        for name in changes.added:
+            instr = after.instrs[name]
+            if opcode(instr.op) in ("fusion", "call") and instr.bodies:
+                found[name] = changes.backward.of(after.bodies[instr.bodies[0]].root)
+            elif opcode(instr.op) == "parameter":
+                found[name] = None
+        _made_in_place_of[step] = found | {new: old for old, new in reversed(list(changes.replaced.items()))}
+    return _made_in_place_of[step]
 
 
 def _birth(step: StepRecord, name: str) -> str:

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,8 @@ from hlo_viz.analysis.history import follow, from_source, history, source_of
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.ops import opcode
-from hlo_viz.ir.records import single
+from hlo_viz.ir.records import StepRecord, TraceRecord, single
+from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla.capture import trace
 
 
@@ -38,6 +41,15 @@ def test_a_node_is_followed_through_replacement_and_fusion(record):
     assert told["fusion"].startswith("fused into")
     assert {record.final.program.instrs[name].op for name in story.end} == {"multiply"}
     assert f"test_history.py:{DIVIDE}" in str(story)
+
+
+def test_the_sources_of_a_whole_module_do_not_build_the_earlier_snapshots_for_each_node():
+    lines = "\n".join(f"n{index} = f32[] negate(x)" for index in range(30))
+    text, builds = f"ENTRY main {{\n x = f32[] parameter(0)\n{lines}\n}}", []
+    snapshots = [Snapshot(lambda: builds.append(1) or hlo.read(text)) for _ in range(20)]
+    record = TraceRecord("m", snapshots[0], tuple(StepRecord("pass", *pair, "xla") for pair in pairwise(snapshots)))
+    assert {source_of(record, name, 19) for name in record.final.program.instrs} == {None}
+    assert len(builds) < 2 * len(snapshots)
 
 
 def test_a_node_is_followed_back_to_what_it_replaced(record):
