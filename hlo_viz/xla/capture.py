@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -16,7 +17,10 @@ from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir
 from hlo_viz.formats.dump import steps_of_dump
+from hlo_viz.formats.mlir.assemble import read_printed
+from hlo_viz.formats.mlir.native import print_generic
 from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import EXPORT, Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import constants, runtime
@@ -73,8 +77,12 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     platform = lowering.backend.platform
     folder = DumpFolder()
     is_heavy = constants.has_large_constants(lowering.module)
-    executable, failure = _compile(lowering, runtime.dump_flags(folder.path, large_constants=not is_heavy))
-    initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
+    read: Callable[[], Program] = cache(lambda: mlir.from_module(lowering.module))
+    with ThreadPoolExecutor(1) as meanwhile:
+        if not is_heavy:  # XLA's passes use one core and free the interpreter, so the first picture gets a start.
+            read = meanwhile.submit(_read_printed, print_generic(lowering.module)).result
+        executable, failure = _compile(lowering, runtime.dump_flags(folder.path, large_constants=not is_heavy))
+    initial = Snapshot(read)
     steps = folder.steps(initial)
     compilation = Captured(
         initial,
@@ -109,6 +117,10 @@ def extended(
     failure = failure or HloVizError(f"XLA's {compilation.backend} backend compiled the module and dumped no passes")
     where = f"The last step that finished is {steps[-1].name}" if steps else "No pass had finished"
     raise type(failure)(f"{failure}\n{where}; the error's .trace holds the steps so far.", trace=record) from failure
+
+
+def _read_printed(text: str) -> Program:
+    return read_printed(text)[0]
 
 
 def _compile(lowering: jaxlib_api.Lowering, dump_flags: Mapping[str, Any]) -> tuple[Any, HloVizError | None]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +19,9 @@ from hlo_viz.ir.call import Flat
 from hlo_viz.ir.types import Tensor
 from hlo_viz.xla.arguments import as_array, convert
 
-# Otherwise we are the innermost caller outside JAX, and so the source of every op in `hv.trace(jax.nn.relu, x)`.
-for _package in ("api", "xla"):
-    source_info_util.register_exclusion(f"{Path(__file__).parents[1] / _package}{os.sep}")
+# JAX keeps ten frames of each op's stack. Of ours, only this file's are wanted: they mark where the function starts.
+for _ours in ("api/trace.py", "xla/capture.py"):
+    source_info_util.register_exclusion(str(Path(__file__).parents[1] / _ours))
 
 
 @jax.tree_util.register_static
@@ -46,6 +45,8 @@ class Traced:
 
 
 def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
+    if _is_equinox(function):
+        function = getattr(function, "lowered", function)
     if isinstance(function, jax.stages.Traced):
         function = function.lower()
     if isinstance(function, jax.stages.Lowered):
@@ -62,8 +63,20 @@ def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Tr
             return _lower_jitted(function, args, kwargs)
         return _lower_plain(function, args, kwargs)
     except Exception as error:
-        name = getattr(function, "__name__", type(function).__name__)
-        raise HloVizError(f"JAX could not trace {name}: {type(error).__name__}: {error}") from error
+        raise HloVizError(f"JAX could not trace {_name_of(function)}: {type(error).__name__}: {error}") from error
+
+
+def _name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _is_equinox(function: Any) -> bool:
+    """Whether it is what Equinox's `filter_jit` or its `lower` gave. Those wrap JAX's own, and are not of its types."""
+    return type(function).__module__.startswith("equinox.") and (
+        hasattr(function, "lower") or hasattr(function, "lowered")
+    )
 
 
 def _lower_jitted(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
@@ -77,20 +90,24 @@ def _lower_jitted(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
 def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
     """Whatever is no array is static. So are Python's ints and bools, if the function needs their values."""
 
-    @functools.wraps(function)
+    # JAX hashes what it jits, and a model that holds its weights may have no hash.
+    @functools.wraps(function, updated=())
     def with_statics(*args: Any, **kwargs: Any) -> Any:
         args, kwargs = jax.tree.map(lambda x: x.value if _is_static(x) else x, (args, kwargs), is_leaf=_is_static)
         return function(*args, **kwargs)
+
+    with_statics.__name__ = _name_of(function)
 
     def attempt(fixed: tuple[type, ...], notes: tuple[str, ...]) -> Traced:
         def mark(leaf: Any) -> Any:
             return _Static(leaf) if type(leaf) in fixed or not _is_array(leaf) else leaf
 
         marked, by_name = jax.tree.map(mark, (args, dict(kwargs)))
-        plain = not any(map(_is_static, jax.tree.leaves((marked, by_name), is_leaf=_is_static)))
-        lowered = jax.jit(function if plain else with_statics).lower(*marked, **by_name)
+        lowered = jax.jit(with_statics).lower(*marked, **by_name)
         return Traced(lowered, marked, by_name, _positional_names(function), notes)
 
+    if _is_equinox(function):  # It traces arrays alone, and the program should be the one that a call would run.
+        return attempt((int, bool, float, complex), ())
     try:
         return attempt((), ())
     except (TypeError, ValueError, IndexError):  # What JAX raises for a tracer used as a size, an axis or a condition.
