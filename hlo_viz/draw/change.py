@@ -84,9 +84,11 @@ def _context(lens: Lens, focus: Sequence[str], context: Context) -> list[str]:
         for ref in lens.operands(name)[:4]
         if ref.name not in cards and lens.literal(ref.name) is None
     )
-    # A constant's other users are no neighbours of the change, and the users of its last nodes matter most.
-    users = {name: lens.users(name) for name in reversed(cards) if program.instr(name).operands or len(cards) == 1}
-    last = sorted(users, key=lambda name: any(user in cards for user in users[name]))
+    # The users of the change's last nodes matter most, and a constant's other users are no neighbours of it.
+    users = {name: lens.users(name) for name in reversed(cards)}
+    inner = {name for name in users if any(user in cards for user in users[name])}
+    last = [name for name in users if name not in inner]
+    last += [name for name in users if name in inner and program.instr(name).operands and not lens.literal(name)]
     onward = dict.fromkeys(user for name in last for user in users[name][:2] if user not in cards)
     return [*list(operands)[: context.operands], *list(onward)[: context.users]]
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from hlo_viz.draw.comparison import Comparison
+from hlo_viz.draw.comparison import Comparison, Side
 from hlo_viz.draw.labels import is_simple_reducer
 from hlo_viz.draw.lens import Lens, is_transparent
 from hlo_viz.draw.scene import Room
@@ -33,17 +33,23 @@ class Page:
         return unit[1] in self.names[unit[0]]
 
 
-def _without_reducers(program: Program, names: Iterable[str]) -> list[str]:
-    """A card says `reduce add`, which leaves nothing for the adder's body to tell."""
-    names = list(names)
-    told = {instr.bodies[0] for instr in map(program.instr, names) if is_simple_reducer(program, instr)}
-    return [name for name in names if program.body_of[name] not in told]
+def _without_closed_bodies(side: Side, names: Iterable[str]) -> list[str]:
+    """A card that says `reduce add` tells all, and a loop or reducer that is new or gone is one click from open."""
+    program, names = side.program, list(names)
+    closed = [
+        instr
+        for instr in map(program.instr, names)
+        if instr.bodies and not is_transparent(program, instr)
+        if is_simple_reducer(program, instr) or side.marks.get(instr.name) in ("added", "removed")
+    ]
+    inside = {inner for instr in closed for body in instr.bodies for inner in program.reachable(body)}
+    return [name for name in names if program.body_of[name] not in inside] or names
 
 
 def page_of(comparison: Comparison, removed: Sequence[str], later: Sequence[str]) -> Page:
     before, after = comparison.sides
-    later = _without_reducers(after.program, later)
-    earlier = _without_reducers(before.program, [*removed, *filter(None, map(after.across, later))])
+    later = _without_closed_bodies(after, later)
+    earlier = _without_closed_bodies(before, [*removed, *filter(None, map(after.across, later))])
     replacements = {name: comparison.replaced[name] for name in removed if name in comparison.replaced}
 
     def pinned(program: Program, names: Sequence[str], replacing: Iterable[str]) -> frozenset[str]:
@@ -63,12 +69,15 @@ def pages(comparison: Comparison, change: RewriteRecord, room: Room) -> list[Pag
     rows, columns = max(4, int(room.height / _CARD_PITCH.height)), max(2, int(room.width / _CARD_PITCH.width))
     rows -= any(lens.hosts for lens in units.lenses)
     # A change stays whole if it only just fits. One that must be cut leaves a row on each page for its neighbours.
-    if len(units.order) <= 2 * rows * columns and len(units.cut(rows, columns)) <= 1:
+    if len(units.order) <= rows * columns and len(units.cut(rows, columns)) <= 1:
         return [whole]
     parts = units.cut(rows - 1, columns)
     found = []
     for part in parts:
         removed, later = ([name for side, name in part if side == wanted] for wanted in (0, 1))
+        if not removed and not any(map(comparison.after.across, later)):
+            # Every part of a long replacement stands beside the op that it replaces.
+            removed = list(change.replaced)[:1]
         page = page_of(comparison, removed[::-1], later[::-1])
         names = (units.with_boxes(side, page.names[side]) for side in (0, 1))
         found.append(Page((next(names), next(names)), whole.pinned))
@@ -112,9 +121,11 @@ class _Units:
         filled: Counter[tuple[int, int]] = Counter()
         levels: dict[Unit, int] = {}
         queue: list[tuple[int, Unit]] = []
-        while waiting and len(page) < rows * (columns - 1):
+        while waiting and len(page) < rows * columns / 2:
             is_seed = not queue
             unit = next(reversed(waiting)) if is_seed else heapq.heappop(queue)[1]
+            if is_seed and page and self._needs_another_box(unit, page, columns):
+                break
             level = levels.setdefault(unit, 0)
             sides = (0, 1) if unit[0] and self.comparison.after.across(unit[1]) else (unit[0],)
             if unit not in waiting or level >= rows or any(filled[side, level] >= columns for side in sides):
@@ -129,6 +140,13 @@ class _Units:
                 levels[other] = max(at, levels.get(other, 0))
                 heapq.heappush(queue, (-self.order[other], other))
         return page
+
+    def _needs_another_box(self, seed: Unit, page: Sequence[Unit], columns: int) -> bool:
+        """Bodies stand side by side, each at least two columns wide."""
+        side = seed[0]
+        body_of = self.lenses[side].program.body_of
+        bodies = {body_of[name] for at, name in (*page, seed) if at == side}
+        return len(bodies) > max(1, columns // 2)
 
     def with_boxes(self, side: int, names: Sequence[str]) -> list[str]:
         """The names, after the calls and fusions that they are in, so that each body opens where this change has it."""

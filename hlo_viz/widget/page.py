@@ -156,4 +156,5 @@ def _left_out(views: list[View], starts: list[View], max_bytes: int) -> str:
         "some opened bodies and source lines' pictures": {view.step for view in views if view.opened or view.line},
     }
     listed = "; ".join(f"{kind} of {counted(len(steps), 'step')}" for kind, steps in kinds.items() if steps)
-    return f"To stay within {max_bytes / 1e6:g} MB, this page left out {listed or 'some rewrites'}. Raise max_bytes to keep more."
+    listed = listed or "some rewrites"
+    return f"To stay within {max_bytes / 1e6:g} MB, this page left out {listed}. Raise max_bytes to keep more."

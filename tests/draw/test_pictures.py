@@ -63,6 +63,15 @@ def test_paging_shows_every_op_that_a_pass_removed(train_trace):
     assert {node.name for node in step.diff.removed if node.op not in ("constant", "broadcast")} <= drawn
 
 
+def test_a_long_lowering_keeps_the_lowered_op_in_sight_and_its_reducer_closed():
+    step = hv.load(hv.examples.text("argmax"), entry="sample").apply("legalize-tf")[0]
+    rewrite = step.rewrites[-1].record
+    found = pages(comparison.of_rewrite(step.record, rewrite), rewrite, PANEL)
+    assert len(found) > 1
+    assert all("draws" in page.names[0] for page in found)
+    assert {rewrite.after.program.body_of[name] for page in found for name in page.names[1]} == {"sample"}
+
+
 def test_a_fusion_is_a_box_around_the_ops_that_it_swallowed():
     trace = hv.trace(lambda x: jnp.sin(x) * jnp.cos(x), jnp.ones(3))
     step = next(step for step in trace.steps if any(node.op == "fusion" for node in step.diff.added))
