@@ -25,6 +25,8 @@ _NOISE_MARGIN = 16
 _ABOVE_MEDIAN = 64
 # Layers of dots and convolutions amplify rounding, and may move a value by this share of it.
 _AMPLIFIED = 0.01
+# Adam turns a gradient that is nothing but rounding, as an attention key's bias has, into a whole step either way.
+_NORMALISED = 0.025
 # The types of 16 bits and fewer have an epsilon above this.
 _NARROW = 1e-4
 _APPROXIMATED = frozenset({"tanh", "logistic", "erf", "exponential", "log", "sine", "cosine", "tan", "power", "rsqrt"})
@@ -88,30 +90,34 @@ class Rounding:
 
     def unexplained(self, a: np.ndarray, b: np.ndarray, spread: Spread) -> np.ndarray:
         """A mask of the elements that differ by more than the reference's sensitivity to rounding explains."""
-        mask = differing(a, b, slack=self.slack(spread))
+        mask = differing(a, b, slack=self._slack(spread))
         if mask.any() or epsilon(self.coarsest(a)) < _NARROW or not self._is_systematic(a, b, spread):
             return mask
         return differing(a, b, slack=self._carried(spread[0]))
-
-    def slack(self, spread: Spread, amplified: float = _AMPLIFIED) -> np.ndarray | float:
-        """The absolute error that rounding explains. Uncapped, a floor at a whole number would explain anything."""
-        reference, noise = spread[0], _noise(spread)
-        relative, scale = _relative(self.coarsest(reference)), _scale(reference)
-        if not noise.any():  # It comes from constants or integers alone, so nothing was learned.
-            return _trusted(reference)
-        floor = _trusted(reference) if self.approximates else 0.0
-        cap = _IF_SENSITIVE * relative * max(scale, 1.0)
-        with np.errstate(invalid="ignore"):
-            raised = 0.0 if self.product is None else amplified * np.maximum(abs(_widened(reference)), scale)
-            return np.clip(_NOISE_MARGIN * noise, floor, np.fmax(raised, cap)) + self._carried(reference)
 
     def is_chaotic(self, spread: Spread) -> bool:
         """Whether rounding alone decides this output of a network, as it does when an input saturates that."""
         reference, *nudged = spread
         if self.product is None:
             return False
-        slack = self.slack(spread, _AMPLIFIED / _NOISE_MARGIN) if is_inexact(reference) else 0.0
+        slack = self._slack(spread, 1 / _NOISE_MARGIN) if is_inexact(reference) else 0.0
         return any(differing(reference, other, slack=slack).any() for other in nudged)
+
+    def _slack(self, spread: Spread, amplification: float = 1.0) -> np.ndarray | float:
+        """The absolute error that rounding explains. Uncapped, a floor at a whole number would explain anything."""
+        reference, noise = spread[0], _noise(spread)
+        if not noise.any():  # It comes from constants or integers alone, so nothing was learned.
+            return _trusted(reference)
+        scale = _scale(reference)
+        floor = _trusted(reference) if self.approximates else 0.0
+        cap = _IF_SENSITIVE * _relative(self.coarsest(reference)) * max(scale, 1.0)
+        with np.errstate(invalid="ignore"):
+            if self.product is not None:
+                # A product's elements share their terms, so one that the nudges spared is as noisy as the rest.
+                noise = np.maximum(noise, np.quantile(noise, 0.75, method="lower"))
+                amplified = np.maximum(_AMPLIFIED * np.maximum(abs(_widened(reference)), scale), _NORMALISED)
+                cap = np.fmax(cap, amplification * amplified)
+            return np.clip(_NOISE_MARGIN * noise, floor, cap) + self._carried(reference)
 
     def _carried(self, reference: np.ndarray) -> np.ndarray:
         """What a coarser type upstream adds to the tolerance of the output's own."""

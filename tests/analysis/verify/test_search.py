@@ -133,6 +133,17 @@ def test_the_last_bit_of_a_saturated_function_passes():
     assert verify(trace(jax.nn.gelu, np.linspace(-6, 6, 4000, dtype=f32))).ok
 
 
+def test_adams_step_on_a_gradient_that_is_only_rounding_passes():
+    def update(bias, x):
+        """A softmax cannot tell a bias that is the same along its axis."""
+        gradient = jax.grad(lambda bias: (jax.nn.softmax(x @ x / 3 + bias[:, None]) * x).sum() / 7)(bias)
+        return bias - 1e-2 * gradient / (jnp.abs(gradient) + 1e-8)
+
+    record = trace(update, np.zeros(16, f32), MATRIX)
+    assert verify(record).ok
+    assert verify(record, exact=True).culprit
+
+
 def test_float32_gradients_of_bfloat16_layers_get_bfloat16s_tolerance():
     def loss(w, x):
         w, x = w.astype(jnp.bfloat16), x.astype(jnp.bfloat16)
