@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,13 @@ from hlo_viz.xla.arguments import as_array, convert
 # JAX keeps ten frames of each op's stack. Of ours, only this file's are wanted: they mark where the function starts.
 for _ours in ("api/trace.py", "xla/capture.py"):
     source_info_util.register_exclusion(str(Path(__file__).parents[1] / _ours))
+
+# Which of Python's numbers to make static, tried in this order, and what the user is then told.
+_FIXED_NUMBERS = (
+    ((), ()),
+    ((int, bool), ("The function needs the values of its int and bool arguments, so they are static.",)),
+    ((int, bool, float), ("The function needs the values of its Python numbers, so they are static.",)),
+)
 
 
 @jax.tree_util.register_static
@@ -88,7 +96,7 @@ def _lower_jitted(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
 
 
 def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
-    """Whatever is no array is static. So are Python's ints and bools, if the function needs their values."""
+    """Whatever is no array is static. So are Python's numbers, if the function needs their values."""
 
     # JAX hashes what it jits, and a model that holds its weights may have no hash.
     @functools.wraps(function, updated=())
@@ -108,12 +116,12 @@ def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Ma
 
     if _is_equinox(function):  # It traces arrays alone, and the program should be the one that a call would run.
         return attempt((int, bool, float, complex), ())
-    try:
-        return attempt((), ())
-    except (TypeError, ValueError, IndexError):  # What JAX raises for a tracer used as a size, an axis or a condition.
-        if not any(type(leaf) in (int, bool) for leaf in jax.tree.leaves((args, kwargs))):
-            raise
-    return attempt((int, bool), ("The function needs the values of its int and bool arguments, so they are static.",))
+    given = {type(leaf) for leaf in jax.tree.leaves((args, kwargs))}
+    choices = [(fixed, notes) for fixed, notes in _FIXED_NUMBERS if not fixed or given & set(fixed)]
+    for fixed, notes in choices[:-1]:
+        with suppress(TypeError, ValueError, IndexError):  # What JAX raises for a tracer whose value is needed.
+            return attempt(fixed, notes)
+    return attempt(*choices[-1])
 
 
 def _is_static(leaf: Any) -> bool:

@@ -39,6 +39,7 @@ _TIMED_SECONDS = 0.2
 _TIMED_RUNS = range(3, 200)
 _LONGEST_MESSAGE = 2000
 _NO_HANDLER = re.compile(r"No FFI handler registered|No registered implementation for")
+_CALLBACKS_STACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*")
 _FILE_AND_LINE = re.compile(r'"(?!-")(?:[^"]*/)?([^"/]+)":(\d+)')
 
 
@@ -156,7 +157,8 @@ def _first_complaint(error: Exception) -> str:
     """MLIR follows each error with a printout of the op, which may be a whole function."""
     diagnostic = next(iter(getattr(error, "error_diagnostics", ())), None)
     if diagnostic is None:
-        return str(error).partition(": note: see current operation")[0].strip().rstrip(".")
+        text = _CALLBACKS_STACK.sub("", str(error))
+        return text.partition(": note: see current operation")[0].strip().rstrip(".")
     place = _FILE_AND_LINE.search(str(diagnostic.location))
     return diagnostic.message + (f" ({place[1]}:{place[2]})" if place else "")
 
