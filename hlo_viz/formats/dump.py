@@ -52,6 +52,9 @@ def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRe
     snapshots = [file for file in dumped if file.size]
     if not snapshots:
         raise HloVizError("its files are empty; the disk may have filled up during the dump")
+    # What a file lacks would look like the work of one pass, undone by the next. The first shows how whole ones end.
+    if not _is_cut_short(snapshots[0]):
+        snapshots[1:-1] = [file for file in snapshots[1:-1] if not _is_cut_short(file)]
     pass_filter = _pass_filter(snapshots[0])
     pipelines = _pipelines(snapshots)
     gaps = {file.number for previous, file in pairwise(snapshots) if _is_gap(previous, file)}

@@ -235,3 +235,15 @@ def test_folders_with_nothing_to_show_name_the_cause(tmp_path):
         steps_of_dump(tmp_path)
     with pytest.raises(HloVizError, match="files are empty"):
         steps_of_dump(dump(tmp_path, {"before_optimizations": ""}))
+
+
+def test_a_file_cut_short_among_whole_ones_counts_as_missing(tmp_path):
+    files = {
+        "before_optimizations": "abs",
+        "0000.main.after_a.before_b": module("tan")[:-20],
+        "0001.main.after_b.before_c": "abs",
+        "after_optimizations": "abs",
+    }
+    record = steps_of_dump(dump(tmp_path, files))
+    assert story(record) == []
+    assert "missing before number 0001" in record.notes[0]

@@ -107,6 +107,13 @@ def _printed(module: Module, function: Function) -> _Printed:
     return _Printed(module, function, hash(_LAYOUT.sub("", text)))
 
 
+def _is_cut_short(module: Module) -> bool:
+    return module.is_cut_short or any(
+        module.scanner.is_cut_at(function.error) if function.error else function.is_defined and function.end is None
+        for function in module.functions.values()
+    )
+
+
 def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
     """One for the start, and one for each pass that changed something."""
     states = [_State("")]
@@ -122,6 +129,10 @@ def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
             continue
         if not modules:
             continue
+        if any(map(_is_cut_short, modules)):
+            notes.append(f"The dump of {dump.pass_name} is cut short at line {dump.scanner.last_line}.")
+            if states[0].functions:  # What it lacks would look like the work of a pass.
+                continue
         printed = {f.name: _printed(module, f) for module in modules for f in module.functions.values()}
         shell = None if modules[0].is_implicit else modules[0]
         if dump.is_after and not states[0].functions:

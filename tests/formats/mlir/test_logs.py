@@ -103,3 +103,16 @@ def test_every_snapshot_of_the_corpus_logs_opens(corpus):
             assert len(mlir.read(mlir.write(program)).instrs) == len(program.instrs)
     with pytest.raises(HloVizError, match="no pass dumps"):
         mlir.load((folder / "llcompiler_d41e5e5_log.mlir").read_text())
+
+
+@pytest.mark.parametrize("whole_modules", [False, True])
+def test_a_log_cut_anywhere_blames_no_pass_for_what_is_missing(capfd, whole_modules):
+    run_with(print_before_all=True, print_after_all=True, print_module_scope=whole_modules)
+    log = capfd.readouterr().err
+    _, *whole = sizes(mlir.load(log))
+    for end in range(log.index("IR Dump After"), len(log), 37):
+        record = mlir.load(log[:end])
+        assert {step.name for step in record.steps} <= {name for name, _ in whole}, end
+        assert all(step.after.program.main.root for step in record.steps), end
+    cut = log[: log.rindex("stablehlo.add")]
+    assert f"symbol-dce is cut short at line {len(cut.splitlines())}." in mlir.load(cut).notes[0]
