@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from hlo_viz.formats.hlo.grammar import STRING
-from hlo_viz.formats.user_frame import is_library
+from hlo_viz.formats.user_frame import Choice, called_from
 from hlo_viz.ir.hlo_attributes import quote, unquote
 from hlo_viz.ir.program import Instr, Source
 
@@ -38,17 +38,11 @@ def read_tables(text: str) -> Mapping[int, Source]:
     frames = _fields(tables["StackFrames"])
     # Some versions of XLA print each parent's number plus one. The first frame has no parent, which gives that away.
     excess = frames.get(1, {}).get("parent_frame_id", 0)
-    innermost: dict[int, Source] = {}
-    users: dict[int, Source] = {}
+    choices: dict[int, Choice] = {}
     for number, fields in frames.items():
-        place = places.get(fields.get("file_location_id", 0))
-        if place is None:
-            continue
-        innermost[number] = place
-        own = users.get(fields.get("parent_frame_id", 0) - excess) if is_library(place.file) else place
-        if own:
-            users[number] = own
-    return innermost | users
+        if place := places.get(fields.get("file_location_id", 0)):
+            choices[number] = called_from(choices.get(fields.get("parent_frame_id", 0) - excess, Choice()), place)
+    return {number: choice.source for number, choice in choices.items() if choice.source}
 
 
 def _fields(rows: Mapping[int, str]) -> dict[int, dict[str, int]]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hlo_viz.formats.mlir.scanner import PASTED
-from hlo_viz.formats.user_frame import is_library
+from hlo_viz.formats.user_frame import chosen, is_library
 from hlo_viz.ir.mlir_lexis import STRING, item_end, quote, split, unquote
 from hlo_viz.ir.program import Instr, Source
 
@@ -31,7 +31,7 @@ def read_place(text: str, aliases: Mapping[str, str]) -> Place:
     """The outermost name is the scope, and the innermost frame outside libraries is the source."""
     scope = tag = frame_name = ""
     in_call = False
-    innermost = None
+    stack: list[Source] = []
     pending = [text]
     for _ in range(_MOST_PARTS):
         if not pending:
@@ -43,10 +43,10 @@ def read_place(text: str, aliases: Mapping[str, str]) -> Place:
         if head["alias"]:
             pending.append(aliases.get(head["alias"], ""))
         elif head["file"]:
-            source = Source(unquote(head["file"]), int(head["line"]))
-            if not is_library(source.file):
-                return Place(source, scope, tag)
-            innermost, frame_name = innermost or source, ""
+            stack.append(Source(unquote(head["file"]), int(head["line"])))
+            if not is_library(stack[-1].file):
+                return Place(chosen(stack), scope, tag)
+            frame_name = ""
         elif head["name"]:
             name = unquote(head["name"])
             # JAX and TensorFlow put the op's type, as `add:`, before its name. In a call stack, the name right
@@ -65,7 +65,7 @@ def read_place(text: str, aliases: Mapping[str, str]) -> Place:
                 tag, in_call = tag or unquote(text[start + 1 : end]), False
                 start = end + 1
             pending += reversed(split(text[start + 1 : item_end(text, start + 1, "")]))
-    return Place(innermost, scope or frame_name, tag)
+    return Place(chosen(stack), scope or frame_name, tag)
 
 
 def _call_parts(text: str) -> tuple[str, ...]:
