@@ -66,6 +66,11 @@ def change_scene(
     lenses = [Lens(program, [*focus[i], *near[i]]) for i, program in enumerate(programs)]
     if not context.everything:
         near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, lenses, focus, context))]
+    for i, other in enumerate(comparison.sides[::-1]):
+        # A side that only lost nodes, or has yet to gain them, opens whichever bodies hold their neighbours.
+        if not any(map(lenses[i].is_drawn, (*focus[i], *near[i]))):
+            near[i] = list(filter(None, map(other.across, near[1 - i])))
+            lenses[i] = Lens(programs[i], near[i])
     panels = []
     for i, title in enumerate((f"before {comparison.name}", "after")):
         panel = build_panel(title, lenses[i], focus[i], near[i], dressings[i], comparison.marking(i), page.pinned[i])

@@ -154,7 +154,8 @@ def _paged(painter: Painter, rewrites: Sequence[RewriteRecord], noun: str, size:
     scenes, cut = _scenes(painter, [(f"{i + 1}. {caption(rewrites[i])}", rewrites[i]) for i in chosen], parts)
     more = len(rewrites) - len(chosen)
     left_out = [counted(more, f"more {noun}")] * bool(more) + [f"{counted(cut, 'more part')} of these"] * bool(cut)
-    footnote = f"Not shown: {' and '.join(left_out)}. This is page {page} of 0 to {last}." if left_out else ""
+    pages_text = f" Pass page=0 to page={last} for them; this is page={page}." if last else ""
+    footnote = f"Not shown: {' and '.join(left_out)}.{pages_text}" if left_out else ""
     return _figure(painter, scenes, footnote)
 
 

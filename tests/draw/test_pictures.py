@@ -72,6 +72,12 @@ def test_a_long_lowering_keeps_the_lowered_op_in_sight_and_its_reducer_closed():
     assert {rewrite.after.program.body_of[name] for page in found for name in page.names[1]} == {"sample"}
 
 
+def test_an_op_that_vanished_inside_a_call_leaves_its_neighbours_in_the_after_panel():
+    step = hv.trace(lambda x: jax.nn.leaky_relu(x, 0.2), jnp.ones(3))[0]
+    assert step.diff.removed
+    assert all(panel.cards for placed in scenes(step) for panel in placed.panels)
+
+
 def test_a_fusion_is_a_box_around_the_ops_that_it_swallowed():
     trace = hv.trace(lambda x: jnp.sin(x) * jnp.cos(x), jnp.ones(3))
     step = next(step for step in trace.steps if any(node.op == "fusion" for node in step.diff.added))
