@@ -110,7 +110,7 @@ class Rounding:
             return _trusted(reference)
         scale = _scale(reference)
         floor = _trusted(reference) if self.approximates else 0.0
-        cap = _IF_SENSITIVE * _relative(self.coarsest(reference)) * max(scale, 1.0)
+        cap: np.ndarray | float = _IF_SENSITIVE * _relative(self.coarsest(reference)) * max(scale, 1.0)
         with np.errstate(invalid="ignore"):
             if self.product is not None:
                 # A product's elements share their terms, so one that the nudges spared is as noisy as the rest.
@@ -132,7 +132,7 @@ class Rounding:
         noise = _noise(spread)
         with np.errstate(invalid="ignore"):
             excess = abs(_widened(a) - _widened(b)) - _relative(self.coarsest(a)) * abs(_widened(a))
-        moved = np.count_nonzero(excess > 0)
+        moved = int(np.count_nonzero(excess > 0))
         margin = 1 + _NOISE_MARGIN / max(moved, 1)
         return bool(noise.any() and np.linalg.norm(excess[excess > 0]) > margin * np.linalg.norm(noise))
 
