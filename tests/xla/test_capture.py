@@ -3,6 +3,7 @@ import gc
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass
 from itertools import pairwise
 
 import jax
@@ -165,6 +166,41 @@ def test_a_plain_function_gets_the_static_arguments_that_it_needs():
     assert "static" in record.notes[0]
 
 
+def test_a_float_is_static_only_if_its_value_is_needed():
+    record = trace(lambda x, rate: x / (1 - rate) if rate > 0 else x, X, 0.5)
+    assert_close(run(record, X), 2 * X)
+    assert "static" in record.notes[0]
+
+
+def test_what_a_callback_raised_is_on_the_errors_first_line():
+    record = trace(lambda x: jax.pure_callback(lambda _: 1 / 0, x, x), X)
+    with pytest.raises(HloVizError, match=r"^[^\n]*ZeroDivisionError"):
+        run(record, X)
+
+
+@dataclass
+class Layer:
+    weights: np.ndarray
+
+    def __call__(self, x):
+        return x * self.weights
+
+
+def test_a_model_with_no_hash_traces():
+    record = trace(Layer(X), X)
+    assert record.name == "jit_Layer"
+    assert_close(run(record, X), X * X)
+
+
+def test_equinoxs_wrappers_give_the_program_that_they_would_run():
+    """These stand in for what `filter_jit` and its `lower` return."""
+    wrapper = {"__module__": "equinox._jit", "lower": None, "__call__": lambda self, x, by: x / by}
+    record = trace(type("Wrapper", (), wrapper)(), X, 4.0)
+    assert len(execute.signature(record.initial.program)) == 1
+    lowered = {"__module__": "equinox._compile_utils", "lowered": jax.jit(quarter).lower(X)}
+    assert_close(run(trace(type("Lowered", (), lowered)()), X), X / 4)
+
+
 def test_donated_arguments_stay_valid():
     x, host = jnp.asarray(X), X.copy()
     step = jax.jit(lambda x: x + 1, donate_argnums=0)
@@ -213,6 +249,15 @@ def test_a_closed_over_mutable_array_is_left_as_it_was():
 def test_the_source_of_a_library_function_is_its_caller():
     program = trace(functools.partial(jax.nn.leaky_relu, negative_slope=0.3), X).initial.program
     assert {instr.source.file for instr in program.instrs.values() if instr.source} == {__file__}
+
+
+def test_a_model_that_is_all_in_a_library_points_at_the_library_unless_the_user_calls_it():
+    file, library = "/site-packages/models/net.py", {}
+    exec(compile("def net(x):\n    return x.sum()", file, "exec"), library)
+    for function, expected in ((library["net"], file), (lambda x: library["net"](x), __file__)):
+        record = trace(function, X)
+        for program in (record.initial.program, record.steps[0].after.program):
+            assert {instr.source.file for instr in program.instrs.values() if instr.op.endswith("reduce")} == {expected}
 
 
 def test_jits_compiler_options_hold():
