@@ -53,7 +53,7 @@ def xla_graph(lowered: jax.stages.Lowered) -> float:
 
 def main() -> None:
     trace_and_picture(1)
-    pairs = [(trace_and_picture(6), plain_compile(6)) for _ in range(3)]
+    pairs = [(trace_and_picture(6), plain_compile(6)) for _ in range(7)]
     ours, plain = map(statistics.median, zip(*pairs))
     report("6 layers: trace and first picture, against a plain compile", ours, plain, "at most 1.5")
 

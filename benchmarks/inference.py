@@ -1,18 +1,14 @@
 """Value inference against XLA's compile of the same module, and on a very deep chain. Needs HLO_VIZ_CORPUS."""
 
-import os
 import resource
 import sys
-from pathlib import Path
 
-from benchmarks.measure import report, seconds
+from benchmarks.measure import GEMMA, corpus_file, report, seconds
 from hlo_viz import execute
 from hlo_viz.analysis.inference import infer
 from hlo_viz.formats import hlo
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import single
-
-GEMMA = "hlo/backends__cpu__benchmarks__gemma3_1b_flax_call.hlo"
 
 
 def chain(length: int, start: str) -> Program:
@@ -29,7 +25,7 @@ def statuses(program: Program) -> list[str]:
 def main() -> None:
     known = "constant({0,0,0,0})"
     statuses(chain(1, known))  # Starts the worker, which both sides use.
-    gemma = hlo.read((Path(os.environ["HLO_VIZ_CORPUS"]) / GEMMA).read_text())
+    gemma = hlo.read(corpus_file(GEMMA).read_text())
     ours = seconds(lambda: statuses(gemma))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     report("Inference on Gemma 3, against XLA's compile", ours, seconds(lambda: execute.compile(single(gemma))), "< 1")

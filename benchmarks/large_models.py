@@ -1,14 +1,14 @@
-"""Opening real models: `python -m benchmarks.large_models MIXTRAL.hlo GEMMA3.hlo`."""
+"""Opening and drawing real models. Needs HLO_VIZ_CORPUS."""
 
 import multiprocessing
 import resource
-import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import hlo_viz as hv
-from benchmarks.measure import report, seconds
+from benchmarks.measure import GEMMA, MIXTRAL, corpus_file, report, seconds
+from hlo_viz import jaxlib_api
 
 
 def xla_parser(path: str) -> float:
@@ -19,9 +19,19 @@ def xla_parser(path: str) -> float:
 
 
 def compile_and_dump(path: str, folder: Path) -> float:
-    from benchmarks import saving
+    """The seconds that the compile takes without the dump."""
+    from jax.extend import backend
 
-    return saving.compile_and_dump(path, folder)
+    module, client = jaxlib_api.hlo_to_stablehlo(Path(path).read_text()), backend.get_backend()
+
+    def compile_with(**options: object) -> None:
+        client.compile_and_load(
+            module, client.devices()[:1], backend.get_compile_options(1, 1, env_options_overrides=options)
+        )
+
+    plain = seconds(compile_with)
+    compile_with(xla_dump_to=str(folder), xla_dump_hlo_pass_re=".*", xla_dump_hlo_as_text=True)
+    return plain
 
 
 def first_svg(path: str) -> float:
@@ -38,7 +48,8 @@ def every_step(folder: Path) -> tuple[float, float]:
     return took, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 
 
-def main(mixtral: str, gemma: str) -> None:
+def main() -> None:
+    mixtral, gemma = str(corpus_file(MIXTRAL)), str(corpus_file(GEMMA))
     # Each measurement has a process to itself, so that none inherits a cache or a peak of memory.
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     with pool, tempfile.TemporaryDirectory() as scratch:
@@ -51,7 +62,11 @@ def main(mixtral: str, gemma: str) -> None:
         drawing, megabytes = pool.submit(every_step, dump).result()
         report("Gemma 3's dump: diff and draw every step, against its compile", drawing, compiling, "at most 2")
         report("The same: peak memory, against 1 GB", megabytes, 1000, "at most 1", "MB")
+        dumped = sum(path.stat().st_size for path in dump.glob("*.txt"))
+        hv.load(dump).save(dump / "saved.hlotrace")
+        saved = (dump / "saved.hlotrace").stat().st_size
+        report("Gemma 3's dump: saved, against the dump", saved / 1e6, dumped / 1e6, "at most 0.03", "MB")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,7 +1,16 @@
 """Timing and reporting for the benchmarks. Every figure is a ratio of two things measured in one run."""
 
+import os
 import time
 from collections.abc import Callable
+from pathlib import Path
+
+GEMMA = "backends__cpu__benchmarks__gemma3_1b_flax_call.hlo"
+MIXTRAL = "tools__benchmarks__hlo_mixtral_8x7b_bf16_1x8.hlo"
+
+
+def corpus_file(name: str) -> Path:
+    return Path(os.environ["HLO_VIZ_CORPUS"], "hlo", name)
 
 
 def seconds(work: Callable[[], object], repeat: int = 1) -> float:
