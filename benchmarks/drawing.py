@@ -52,6 +52,12 @@ def xla_graph(lowered: jax.stages.Lowered) -> float:
 
 
 def main() -> None:
+    # First, because a child inherits its parent's peak of memory.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
+        small, large = fresh.map(every_step, (3, 33))
+    report("33 layers against 3: trace and draw every step", large[0], small[0], "at most 15")
+    report("33 layers against 3: memory added", large[1], small[1], "at most 15", "MB")
+
     trace_and_picture(1)
     pairs = [(trace_and_picture(6), plain_compile(6)) for _ in range(7)]
     ours, plain = map(statistics.median, zip(*pairs))
@@ -70,11 +76,6 @@ def main() -> None:
         xla_graph(lowered),
         "at most 0.01",
     )
-
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        small, large = fresh.map(every_step, (3, 33))
-    report("33 layers against 3: trace and draw every step", large[0], small[0], "at most 15")
-    report("33 layers against 3: memory added", large[1], small[1], "at most 15", "MB")
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def main() -> None:
     for what, start in (("known", known), ("unknown", "parameter(0)")):
         long, short = chain(50_000, start), chain(5_000, start)
         times = (seconds(lambda program=program: statuses(program)) for program in (long, short))
-        report(f"Inference on a chain of 50,000 {what} values, against 5,000", *times, "about 10")
+        report(f"Inference on a chain of 50,000 {what} values, against 5,000", *times, "none")
 
 
 if __name__ == "__main__":

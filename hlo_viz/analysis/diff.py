@@ -12,6 +12,7 @@ from hlo_viz.analysis.matching.matches import Matches
 from hlo_viz.analysis.matching.places import Place
 from hlo_viz.analysis.matching.signatures import same_attributes, shape_text, signature
 from hlo_viz.analysis.matching.structure import CONTROL_FLOW, Matcher
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord
@@ -85,6 +86,7 @@ def step_diff(step: StepRecord) -> Diff:
     return _diffs[step]
 
 
+@no_cycle_collection()
 def _compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, ...] | None) -> Diff:
     before, after = earlier.program, later.program
     matcher = Matcher(before, after, by_name(before, after) if recorded else identify(before, after))

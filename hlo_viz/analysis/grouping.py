@@ -44,7 +44,6 @@ class _Side:
         self.owner: dict[str, Group] = {}
         self.reserved: set[str] = set()
         self._members = members
-        self._places: dict[str, dict[str, int]] = {}
         self._body_order = {name: index for index, name in enumerate(program.bodies)}
 
     def take(self, group: Group, name: str) -> bool:
@@ -78,10 +77,8 @@ class _Side:
     def position(self, name: str) -> tuple[int, float]:
         """The entry comes first. Positions are fractions, so that the two programs' can be compared."""
         body = self.program.bodies[self.program.body_of[name]]
-        if body.name not in self._places:
-            self._places[body.name] = dict(zip(body.by_name, range(len(body.instrs))))
         order = -1 if body.name == self.program.entry else self._body_order[body.name]
-        return order, self._places[body.name][name] / len(body.instrs)
+        return order, body.positions[name] / len(body.instrs)
 
     def _is_whole(self, body: str, within: Callable[[str], bool]) -> bool:
         found = self.program.bodies[body]

@@ -12,6 +12,7 @@ from hlo_viz.analysis.grouping import Group, Grouper
 from hlo_viz.analysis.logged import group_by_log
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.records import EXPORT, Compilation, RewriteRecord, StepRecord
 
 __all__ = ["describe", "inferred", "rewrites"]
@@ -21,6 +22,7 @@ _logged: WeakKeyDictionary[StepRecord, tuple[RewriteRecord, ...]] = WeakKeyDicti
 _logs: WeakKeyDictionary[Compilation, list[xla_log.PassRun]] = WeakKeyDictionary()
 
 
+@no_cycle_collection()
 def inferred(step: StepRecord) -> tuple[RewriteRecord, ...]:
     """The step's diff in small groups, in program order. Each node that differs is in exactly one."""
     if step not in _inferred:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import count
 
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.draw.panel import Marking
@@ -20,9 +18,10 @@ class Side:
     across: Callable[[str], str | None]
     """The same node on the other side."""
 
-    @cached_property
-    def positions(self) -> Mapping[str, int]:
-        return dict(zip(self.program.instrs, count()))
+    def position(self, name: str) -> tuple[bool, str, int]:
+        """Sorts operands before their users, and the entry last."""
+        body = self.program.bodies[self.program.body_of[name]]
+        return body.name == self.program.entry, body.name, body.positions[name]
 
 
 @dataclass(frozen=True, eq=False)

@@ -106,7 +106,7 @@ class Lens:
         root = self.program.bodies[self.boxed[host]].root if host else ""
         if name == root:
             yield from self._users(host)
-        for user in dict.fromkeys(self.program.users.get(name, ())):
+        for user in dict.fromkeys(self.program.users_of(name)):
             if user in self.boxed:
                 for ref, param in zip(self.program.instr(user).operands, self._params(user)):
                     if ref.name == name:

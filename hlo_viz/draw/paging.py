@@ -92,7 +92,7 @@ class _Units:
         self.lenses = [Lens(side.program, names) for side, names in zip(comparison.sides, whole.names)]
         self.order: dict[Unit, int] = {}
         for side, lens in enumerate(self.lenses):
-            names = sorted(filter(lens.is_drawn, whole.names[side]), key=comparison.sides[side].positions.__getitem__)
+            names = sorted(filter(lens.is_drawn, whole.names[side]), key=comparison.sides[side].position)
             used = {ref.name for name in names for ref in lens.operands(name)} - whole.pinned[side]
             for name in names:
                 is_inside = name in used and lens.literal(name) is not None

@@ -10,6 +10,7 @@ from pathlib import PureWindowsPath
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.types import Tuple, Type
 
 NO_ATTRS: Mapping[str, str] = MappingProxyType({})
@@ -87,9 +88,14 @@ class Body:
         return {instr.name: instr for instr in self.instrs}
 
     @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return dict(zip(self.by_name, range(len(self.instrs))))
+
+    @cached_property
+    @no_cycle_collection()
     def users(self) -> Mapping[str, tuple[str, ...]]:
         """The instructions of this body that use each value."""
-        # Most values have one user. A list for each would set off full garbage collections, at ten times the cost.
+        # Most values have one user. A tuple of names, unlike a list, is no work for the garbage collector.
         users: dict[str, tuple[str, ...]] = {}
         further: dict[str, list[str]] = {}
         for instr in self.instrs:
@@ -160,6 +166,10 @@ class Program:
     @property
     def main(self) -> Body:
         return self.bodies[self.entry]
+
+    def users_of(self, name: str) -> tuple[str, ...]:
+        """As `users`, without indexing every body where none can use another's values."""
+        return (self.bodies[self.body_of[name]] if self.syntax == "hlo" else self).users.get(name, ())
 
     def instr(self, name: str) -> Instr:
         return self.instrs[name]

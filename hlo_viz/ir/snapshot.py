@@ -6,6 +6,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable
 
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Program
 
 # Keeps the programs around the step being looked at alive. Their indexes, not their instructions, are the cost.
@@ -29,7 +30,8 @@ class Snapshot:
     def program(self) -> Program:
         program = self._built() if self._built else None
         if program is None:
-            program = self._build()
+            with no_cycle_collection():
+                program = self._build()
             self._built = weakref.ref(program)
             _recent.append(program)
         return program

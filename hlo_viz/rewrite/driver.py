@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
 from functools import cache, partial
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import Declined, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
@@ -32,20 +32,8 @@ def run_patterns(name: str, before: Snapshot, patterns: Sequence[Pattern], *, re
 
     An error's `trace` holds the step up to the failure.
     """
-    with closing(Watchdog()) as watchdog, _no_cycle_collection():
+    with closing(Watchdog()) as watchdog, no_cycle_collection():
         return _Driver(name, before, patterns, reference, watchdog).run()
-
-
-@contextmanager
-def _no_cycle_collection() -> Iterator[None]:
-    """A pass keeps nearly all that it allocates, so looking for cycles finds nothing, at a quarter of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class _Driver:

@@ -33,7 +33,7 @@ def describe_node(timeline: Timeline, view: View, name: str, side: int) -> dict[
     """The part that needs no analysis, which an HTML page carries for every node that it draws."""
     program = timeline.program(view, side)
     instr = program.instr(name)
-    users = list(dict.fromkeys(program.users.get(name, ())))
+    users = list(dict.fromkeys(program.users_of(name)))
     attrs = {key: shorten(text, 300) for key, text in instr.attrs.items() if key != "value" or not is_constant(instr)}
     if is_constant(instr):
         attrs["value"] = "elided by the dump" if literals.is_elided(instr) else shorten(instr.attrs["value"], 80)

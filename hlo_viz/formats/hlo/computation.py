@@ -27,6 +27,7 @@ ASSIGNMENT = re.compile(rf"(ROOT\s++)?%?{NAME}{GAP}={GAP}", re.DOTALL)
 
 _TITLE = re.compile(rf"(?:ENTRY\s++)?%?({NAME}){GAP}", re.DOTALL)
 _PRINTED_TITLE = re.compile(rf"(?:ENTRY )?%?({NAME}) (?:(?>\(.*\) -> ).* )?\{{")
+_PRINTED_ROOT = re.compile(rf"\n\s*+ROOT\s++%?({NAME})")
 _ARROW = re.compile(rf"{GAP}->{GAP}", re.DOTALL)
 _TYPE = re.compile(rf"{ARRAY_TYPE}|b?\(")
 _OP = re.compile(rf"{GAP}[a-z][\w-]*+\s*+\(", re.DOTALL)
@@ -57,11 +58,10 @@ def read_printed(text: str, instructions: Instructions) -> Draft | None:
         instrs = list(map(instructions.__getitem__, lines))
     except HloVizError:
         return None
-    roots = [instr.name for line, instr in zip(lines, instrs) if "ROOT" in line and line.split(None, 1)[0] == "ROOT"]
+    roots = _PRINTED_ROOT.findall(text)
     if len(roots) > 1:
         return None
-    draft = Draft(match[1], 0, instrs, root="".join(roots))
-    return _with_tuple_elements(draft, instructions) if "#" in text else draft
+    return _with_tuple_elements(Draft(match[1], 0, instrs, root="".join(roots)), instructions)
 
 
 def read_free_form(text: str, start: int, instructions: Instructions) -> Draft | None:
@@ -130,9 +130,10 @@ def skip(text: str, position: int) -> int:
 
 
 def _with_tuple_elements(draft: Draft, instructions: Instructions) -> Draft:
-    groups = tuple_elements.spelled_out(draft.instrs, instructions)
-    draft.instrs = [instr for group in groups for instr in group]
-    draft.positions = [position for position, group in zip(draft.positions, groups) for _ in group]
+    if instructions.with_elements:
+        for place, group in reversed(tuple_elements.spelled_out(draft.instrs, instructions).items()):
+            draft.instrs[place : place + 1] = group
+            draft.positions[place : place + 1] = draft.positions[place : place + 1] * len(group)
     return draft
 
 

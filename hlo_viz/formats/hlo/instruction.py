@@ -64,6 +64,8 @@ class Instructions(dict[str, Instr]):
 
     def __init__(self) -> None:
         self.frames: dict[int, Source] = {}
+        self.with_elements: set[int] = set()
+        """The ids of the instructions that have an operand such as `%tuple#1`."""
         self._ref = _Refs().__getitem__
         self._types = _Types()
         self._tails: dict[tuple[str, ...], _Tail] = {}
@@ -94,6 +96,8 @@ class Instructions(dict[str, Instr]):
         if tail is None:
             tail = self._tails[key] = self._read_tail(op, inside, rest, types[0])
         instr = self[text] = _new(Instr, (name, sys.intern(op), operands, types) + tail)  # noqa: RUF005 (faster)
+        if operands and "#" in inside:
+            self.with_elements.add(id(instr))
         return instr
 
     def with_operands(self, instr: Instr, operands: tuple[Ref, ...]) -> Instr:

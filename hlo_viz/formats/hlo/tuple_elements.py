@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import count
+from itertools import compress, count
 
 from hlo_viz.formats.hlo.instruction import Instructions
 from hlo_viz.formats.hlo.shapes import write_type
@@ -10,9 +10,13 @@ from hlo_viz.ir.program import Instr, Ref
 from hlo_viz.ir.types import Tuple
 
 
-def spelled_out(instrs: list[Instr], instructions: Instructions) -> list[list[Instr]]:
-    """Each instruction, after the elements that it is the first to use. What is no element stays as written."""
-    by_name = {instr.name: instr for instr in instrs}
+def spelled_out(instrs: list[Instr], instructions: Instructions) -> dict[int, list[Instr]]:
+    """By position, each instruction that uses elements, after those that it is the first to use.
+
+    What is no element stays as written.
+    """
+    places = list(compress(count(), map(instructions.with_elements.__contains__, map(id, instrs))))
+    by_name = {instr.name: instr for instr in instrs} if places else {}
     elements: dict[str, str] = {}
 
     def element(operand: str, group: list[Instr]) -> str:
@@ -32,13 +36,11 @@ def spelled_out(instrs: list[Instr], instructions: Instructions) -> list[list[In
             name = elements[key]
         return name
 
-    groups = []
-    for instr in instrs:
-        group: list[Instr] = []
-        if any("#" in operand.name for operand in instr.operands):
-            operands = tuple(Ref(element(operand.name, group)) for operand in instr.operands)
-            instr = instructions.with_operands(instr, operands)
-        groups.append([*group, instr])
+    groups: dict[int, list[Instr]] = {}
+    for place in places:
+        group = groups[place] = []
+        operands = tuple(Ref(element(operand.name, group)) for operand in instrs[place].operands)
+        group.append(instructions.with_operands(instrs[place], operands))
     return groups
 
 
