@@ -87,7 +87,8 @@ def build_panel(
     wanted = [name for name in dict.fromkeys([*focus, *context]) if lens.is_drawn(name)]
     operands = {name: lens.operands(name) for name in wanted}
     literal = {ref.name: lens.literal(ref.name) for refs in operands.values() for ref in refs}
-    own_card = {*pinned, *dressing.pinned}
+    refused = (name for name in wanted if literal.get(name) and (dressing.annotate(name) or Annotation()).note)
+    own_card = {*pinned, *dressing.pinned, *refused}
     absorbed = {name for name, text in literal.items() if text is not None and name not in own_card}
     absorbed |= {ref.name for name in absorbed for ref in lens.operands(name)} - own_card
     drawn = dict.fromkeys(name for name in wanted if name not in absorbed)

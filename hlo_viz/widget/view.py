@@ -13,13 +13,13 @@ INPUT = -1
 BEFORE, AFTER = 0, 1
 TABS = ("graph", "text", "source")
 OVERLAYS = ("diff", "masks", "values")
-MODES = ("changes", "rewrites", "module")
 
 
 @dataclass(frozen=True)
 class View:
     step: int = INPUT
     mode: str = "changes"
+    """One of changes, rewrites and module."""
     change: int = 0
     part: int = 0
     tab: str = "graph"

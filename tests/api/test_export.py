@@ -75,6 +75,21 @@ def test_values_and_masks_annotate_a_picture(trace):
     assert {"14", "?", "partly static"} <= set(texts(hv.load(hv.examples.text("masks")).initial.to_svg(masks=True)))
 
 
+def test_a_declined_broadcast_gets_a_card_for_its_reason():
+    step = hv.load(hv.examples.text("must_not_fold")).apply("constant-folding")[0]
+    assert "ones" in [each.node.name for each in step.declined]
+    assert {each.reason for each in step.declined} <= set(texts(step.to_svg()))
+
+
+def test_a_model_written_as_tflite_computes_the_same(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    hv.load(hv.examples.text("pack"), entry="negative").apply("tfl-device-transform").final.to_tflite(
+        tmp_path / "m.tflite"
+    )
+    a, b = np.arange(8, dtype=np.float32).reshape(2, 2, 2)
+    np.testing.assert_array_equal(hv.load(tmp_path / "m.tflite").final.run(a, b)[0], np.stack([a, b], -2))
+
+
 def test_a_clean_report_exports_each_steps_mark():
     report = hv.trace(jnp.negative, np.float32([1])).verify()
     assert {"same", "0 stablehlo-to-hlo"} <= set(texts(report.to_svg()))
