@@ -32,7 +32,7 @@ def test_a_lesson_runs_unsolved_and_its_solution_is_right(path, tmp_path):
     notebook.cells += map(nbformat.v4.new_code_cell, (solution, checking.source, EXPLAINED))
     execute(notebook, tmp_path)
     assert checking.outputs[0].text.startswith("Not answered yet")
-    assert notebook.cells[-2].outputs[0].text == "Correct.\n"
+    assert "".join(output.get("text", "") for output in notebook.cells[-2].outputs) == "Correct.\n"
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
