@@ -78,3 +78,5 @@ class TracedCall:
     """Puts back the large constants that were left out of the first compile's dumps."""
     closed_over: tuple[Any, ...] = ()
     """The arrays that newer versions of JAX pass as the first flat arguments. They are no input, so they never vary."""
+    lacks_weights: bool = False
+    """Whether the function closed over arrays that a saved trace did not keep."""

@@ -11,6 +11,7 @@ from hlo_viz.ir.program import Program
 from hlo_viz.ir.snapshot import Snapshot
 
 EXPORT = "stablehlo-to-hlo"
+CODEGEN = "codegen"
 
 Progress = Callable[[int, int, str], None]
 """Told how many units of long work are done, out of how many, and what is being done. It may raise to stop it."""
@@ -60,6 +61,16 @@ class Compilation:
 
 
 @dataclass(frozen=True, eq=False)
+class Failure:
+    """A run of XLA's pipeline that ended in an abort or an error."""
+
+    name: str
+    """The pass that was running, or `codegen` if every pass had finished."""
+    message: str
+    compilation: Compilation
+
+
+@dataclass(frozen=True, eq=False)
 class StepRecord:
     """One pass. Its `before` is the very snapshot that is the previous step's `after`."""
 
@@ -93,6 +104,8 @@ class TraceRecord:
     call: TracedCall | None = None
     source_lines: Mapping[str, Mapping[int, str]] | None = None
     """The user's source by file and line, in a trace that was saved; None where it is read from this machine."""
+    failure: Failure | None = None
+    """Why the trace ends here, if XLA failed after its last step."""
 
     @property
     def outline(self) -> str:
