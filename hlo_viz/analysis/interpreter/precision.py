@@ -1,0 +1,59 @@
+"""Moves arrays between the types that a program declares and the 64-bit types that the interpreter holds them in."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from hlo_viz.ir.types import Tensor, element_name
+
+Dtype = np.dtype[Any]
+
+_WIDE: dict[str, Dtype] = {"float": np.dtype(np.float64), "complex": np.dtype(np.complex128)}
+
+
+@cache
+def wide_dtype(dtype: Dtype) -> Dtype:
+    return _WIDE.get(Tensor(element_name(dtype)).kind, dtype)
+
+
+def is_inexact(dtype: Dtype) -> bool:
+    return wide_dtype(dtype).kind in "fc"
+
+
+@cache
+def roundoff(dtype: Dtype) -> float:
+    """The largest relative error of one rounding to this type."""
+    return float(ml_dtypes.finfo(dtype).eps) / 2
+
+
+@cache
+def underflow(dtype: Dtype) -> float:
+    """The largest absolute error of one rounding near zero. XLA flushes subnormal f32, bf16 and f64 to zero."""
+    info = ml_dtypes.finfo(dtype)
+    return float(info.smallest_normal if info.nexp >= 8 else info.smallest_subnormal)
+
+
+def widened(array: np.ndarray) -> np.ndarray:
+    return _converted(array, wide_dtype(array.dtype))
+
+
+def narrowed(array: np.ndarray, dtype: Dtype) -> np.ndarray:
+    """The array rounded to a declared type."""
+    return _converted(array, dtype)
+
+
+def compact(array: np.ndarray) -> np.ndarray:
+    """The array without the repeats that a broadcast made."""
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)] if 0 in array.strides else array
+
+
+def _converted(array: np.ndarray, dtype: Dtype) -> np.ndarray:
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        converted = compact(array).astype(dtype)
+    return converted if converted.shape == array.shape else np.broadcast_to(converted, array.shape)
