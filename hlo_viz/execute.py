@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from hlo_viz.xla.arguments import signature
 from hlo_viz.xla.capture import Captured
 from hlo_viz.xla.edits import prune
 from hlo_viz.xla.entry import without_checks
+from hlo_viz.xla.recent import recent
 from hlo_viz.xla.run import TIMEOUT
 
 __all__ = ["TIMEOUT", "Flat", "bind", "compile", "ends_compile", "node_values", "real", "run", "signature", "timer"]
@@ -157,7 +157,7 @@ def _runnable(program: Program, call: TracedCall | None) -> Program:
 
 
 # One program is run on one input after another, and `xla.run` knows it by identity.
-@lru_cache(maxsize=4)
+@recent(large=4)
 def _reachable(program: Program, with_constants: Callable[[Program], Program] | None) -> Program:
     program = without_checks(prune(program))
     program = with_constants(program) if with_constants else program

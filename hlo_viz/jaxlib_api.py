@@ -113,21 +113,27 @@ def compile_module(backend: Any, module: Any, devices: Sequence[Any], options: A
     return compiler.backend_compile_and_load(backend, module, _jax.DeviceList(tuple(devices)), options, list(callbacks))
 
 
+def known_flags(backend: Any, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the flags that this version of XLA has."""
+    if _takes_flags(backend, tuple(flags.items())):
+        return dict(flags)
+    return {name: value for name, value in flags.items() if _takes_flags(backend, ((name, value),))}
+
+
 @cache
-def plain_dump_flags(backend: Any) -> Mapping[str, Any]:
-    """Flags that make dumps list every instruction. Newer versions fold `get-tuple-element` into its users."""
+def _takes_flags(backend: Any, flags: tuple[tuple[str, Any], ...]) -> bool:
     from jax.errors import JaxRuntimeError
     from jax.extend.backend import get_compile_options
     from jaxlib.mlir import ir
 
-    flags = {"xla_dump_compact_gte": False}
-    options = get_compile_options(1, 1, env_options_overrides={**flags, "xla_enable_dumping": False})
+    options = get_compile_options(1, 1, env_options_overrides={**dict(flags), "xla_enable_dumping": False})
+    options.executable_build_options.debug_options.xla_dump_to = ""
     empty = ir.Module.parse("module @empty { func.func @main() { return } }", mlir_context())
     try:
         compile_module(backend, empty, backend.devices()[:1], options, ())
     except JaxRuntimeError:  # Only a compile tells whether XLA knows a flag.
-        return {}
-    return flags
+        return False
+    return True
 
 
 def to_numpy(shard: Any) -> Any:

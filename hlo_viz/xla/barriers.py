@@ -7,7 +7,7 @@ from dataclasses import replace
 from hlo_viz.ir.ops import is_constant, opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor
-from hlo_viz.xla.devices import devices_of
+from hlo_viz.xla.devices import inherited_keys
 from hlo_viz.xla.edits import map_bodies, namer
 
 # The bodies of other ops are scalar combiners, which XLA must recognise: only their constants are hidden.
@@ -27,8 +27,7 @@ def with_barriers(program: Program) -> Program:
     fresh = namer(program)
     barrier_op = "opt-barrier" if program.syntax == "hlo" else "stablehlo.optimization_barrier"
     combiners = _combiners(program)
-    # Inside a manual region, GSPMD wants to be told so of every op. Shardy would take the mark for GSPMD's.
-    inherited = () if devices_of(program).stage == "shardy" else ("sharding",)
+    inherited = inherited_keys(program)
 
     def hide(body: Body) -> Body:
         # A barrier goes in the body that uses the value: a combiner may capture outer constants, and nothing else.

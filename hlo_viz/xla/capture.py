@@ -125,7 +125,7 @@ def _read_printed(text: str) -> Program:
 
 def _compile(lowering: jaxlib_api.Lowering, dump_flags: Mapping[str, Any]) -> tuple[Any, HloVizError | None]:
     """The executable, or why there is none."""
-    flags = {**lowering.overrides, **dump_flags, **jaxlib_api.plain_dump_flags(lowering.backend)}
+    flags = {**lowering.overrides, **dump_flags, **jaxlib_api.known_flags(lowering.backend, runtime._PLAIN_DUMPS)}
     lowering.options.env_option_overrides = list(flags.items())
     try:
         with runtime.xla_errors("compile"):

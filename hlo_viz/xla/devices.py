@@ -45,6 +45,12 @@ def devices_of(program: Program) -> Devices:
     return Devices(1, partitions, _stage_of_hlo(program) if partitions > 1 else "gspmd")
 
 
+def inherited_keys(program: Program) -> tuple[str, ...]:
+    """The attributes that an op of ours copies from the one whose value it passes on."""
+    # Inside a manual region, GSPMD wants to be told so of every op. Shardy would take the mark for GSPMD's.
+    return () if devices_of(program).stage == "shardy" else ("sharding",)
+
+
 def without_stale_shardings(program: Program) -> Program:
     """HLO without the shardings that are past use, or that repeat Shardy's and would be taken for GSPMD's."""
     devices = devices_of(program)

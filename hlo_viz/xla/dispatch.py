@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from hlo_viz import worker
 from hlo_viz.xla.job import Job
-from hlo_viz.xla.runtime import NoHandler
+from hlo_viz.xla.runtime import NoHandler, platform_of
 
 T = TypeVar("T")
 
@@ -37,6 +37,12 @@ def dispatch(
     result = function(job, *args, callbacks)
     _needs_users_handlers.add(hash(job))
     return result
+
+
+@cache
+def platform_name(platform: str | None) -> str:
+    """The backend's name, which for the default one is asked of the process that would compile."""
+    return platform or dispatch(platform_of, Job("", "hlo"))
 
 
 @cache

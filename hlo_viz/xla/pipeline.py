@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -14,16 +13,13 @@ from hlo_viz.formats import hlo
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.records import Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.xla import runtime
+from hlo_viz.xla import pass_log, runtime
 from hlo_viz.xla.capture import Captured, DumpFolder, extended
 from hlo_viz.xla.devices import devices_of
-from hlo_viz.xla.dispatch import dispatch
+from hlo_viz.xla.dispatch import dispatch, platform_name
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.names import UNWRAPPING, Names, with_hidden_constants
 from hlo_viz.xla.run import as_input, job_of
-
-_PASS_IN_LOG = re.compile(r"\] +(?:Running HLO pass pipeline on module .*:|HLO pass) (.+)")
-_SMALLEST_MODULE = "ENTRY main { x = f32[2] parameter(0)\n ROOT y = f32[2] negate(x) }"
 
 
 def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mapping[str, Any]) -> TraceRecord:
@@ -46,7 +42,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     steps = _with_unwrapping_in_export(folder.steps(start)) if names else folder.steps(start)
     compilation = Captured(
         start,
-        dispatch(runtime.platform_of, job),
+        platform_name(job.platform),
         disable,
         options,
         job=lambda: job,
@@ -108,8 +104,9 @@ def _check_pass_names(disable: tuple[str, ...], job: Job, call: TracedCall) -> N
 
 @cache
 def _usual_passes(platform: str | None) -> frozenset[str]:
-    return _passes_of(Job(_SMALLEST_MODULE, "hlo", platform))
+    return _passes_of(Job(runtime.SMALLEST_MODULE, "hlo", platform))
 
 
 def _passes_of(job: Job) -> frozenset[str]:
-    return frozenset(_PASS_IN_LOG.findall(dispatch(runtime.log, job, {"hlo_pass_pipeline": 1})))
+    log = dispatch(runtime.log, job, pass_log.LEVELS)
+    return pass_log.passes(log) | pass_log.pipelines(log)

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.call import Flat, Placement, TracedCall
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Token
-from hlo_viz.xla import refusals, runtime
+from hlo_viz.xla import reference, refusals, runtime
 from hlo_viz.xla.arguments import bind, parameter_types, result_types
 from hlo_viz.xla.barriers import with_barriers
 from hlo_viz.xla.devices import devices_of, without_stale_shardings
-from hlo_viz.xla.dispatch import dispatch
+from hlo_viz.xla.dispatch import dispatch, platform_name
 from hlo_viz.xla.edits import expand, prune
 from hlo_viz.xla.entry import as_main, without_checks
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.logical import logical
+from hlo_viz.xla.recent import recent
+from hlo_viz.xla.scans import with_short_windows
+from hlo_viz.xla.sums import with_wide_sums
 
 TIMEOUT = 60.0
 """Seconds for a run, not counting its compile."""
@@ -80,14 +83,19 @@ def _job_to_run(program: Program, call: TracedCall, strict: bool) -> Job:
     return _cached_job(program, call.platform, bool(call.callbacks), strict)
 
 
-@lru_cache(maxsize=4)
+@recent(large=4)
+@no_cycle_collection()
 def _cached_job(program: Program, platform: str | None, has_callbacks: bool, strict: bool) -> Job:
     program = as_input(program)
     refusals.refuse_missing_host(program, has_callbacks)
     if program.syntax == "hlo":
         # Source positions are most of the text, and a run has no use for them.
         program = replace(expand(program, lambda instr: [_anonymous(instr)]), preamble="")
-    return replace(job_of(with_barriers(program) if strict else program, platform), strict=strict)
+    if strict:
+        program = with_barriers(program)
+        if reference.has_list(platform_name(platform)):  # These stand in for passes that are off there.
+            program = with_short_windows(with_wide_sums(program))
+    return replace(job_of(program, platform), strict=strict)
 
 
 def _anonymous(instr: Instr) -> Instr:

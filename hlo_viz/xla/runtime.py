@@ -8,8 +8,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +18,19 @@ import numpy as np
 from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Placement, Tiling
-from hlo_viz.xla.job import Job
+from hlo_viz.xla import pass_log, reference
+from hlo_viz.xla.devices import Devices
+from hlo_viz.xla.job import DISABLED_PASSES, Job
+from hlo_viz.xla.recent import recent
 
-# A backend with no row keeps the barriers until it schedules, so that they alone hold its optimisations back.
-# With no algsimp to clear up after it, reshape-mover multiplies the converts of a bfloat16 model many times over.
-_STRICT_DISABLED = {"cpu": ("algsimp", "constant_folding", "cse", "simplify-fp-conversions", "fusion", "reshape-mover")}
-_STRICT_OPTIONS = {
-    "xla_allow_excess_precision": False,
-    "xla_backend_optimization_level": 0,
-    "xla_cpu_enable_fast_math": False,
-    "xla_cpu_enable_fast_min_max": False,
-    "xla_gpu_enable_fast_min_max": False,
-}
+# Newer versions fold `get-tuple-element` into its users.
+_PLAIN_DUMPS = {"xla_dump_compact_gte": False}
 _ALREADY_DONE = {
     "propagated": ("shardy-xla", "sharding-propagation"),
     "partitioned": ("shardy-xla", "sharding-propagation", "spmd-partitioning"),
 }
+
+SMALLEST_MODULE = "ENTRY main { x = f32[2] parameter(0)\n ROOT y = f32[2] negate(x) }"
 
 _TIMED_SECONDS = 0.2
 _TIMED_RUNS = range(3, 200)
@@ -118,8 +115,8 @@ def build(job: Job, dumps: Path, callbacks: tuple[Any, ...] = ()) -> tuple[bytes
 def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = ()) -> str:
     """What XLA logs while it compiles, up to its end or its failure."""
     with tempfile.TemporaryFile() as file:
-        with _stderr_into(file.fileno()), jaxlib_api.verbose_logging(levels), suppress(HloVizError):
-            _compile(job, callbacks)
+        with suppress(HloVizError):
+            _compile(job, callbacks, _logging_into(file.fileno(), levels))
         file.seek(0)
         return file.read().decode(errors="replace")
 
@@ -163,7 +160,8 @@ def _first_complaint(error: Exception) -> str:
     return diagnostic.message + (f" ({place[1]}:{place[2]})" if place else "")
 
 
-def _compile(job: Job, callbacks: tuple[Any, ...]) -> Any:
+def _compile(job: Job, callbacks: tuple[Any, ...], logging: AbstractContextManager[None] | None = None) -> Any:
+    """`logging` is entered around this job alone, and not around the small compiles that find its settings."""
     from jaxlib.mlir import ir
 
     backend = _backend(job)
@@ -176,11 +174,12 @@ def _compile(job: Job, callbacks: tuple[Any, ...]) -> Any:
             return jaxlib_api.load_executable(backend, job.module, devices, options)
         source = jaxlib_api.hlo_to_stablehlo(str(job.module)) if job.form == "hlo" else job.module
         module = ir.Module.parse(source, jaxlib_api.mlir_context())
-        return jaxlib_api.compile_module(backend, module, devices, options, callbacks)
+        with logging or nullcontext():
+            return jaxlib_api.compile_module(backend, module, devices, options, callbacks)
 
 
 # Verification runs the same few modules on one input after another.
-_loaded = lru_cache(maxsize=8)(_compile)
+_loaded = recent(large=8)(_compile)
 
 
 def _backend(job: Job) -> Any:
@@ -206,10 +205,12 @@ def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
     from jax.extend.backend import get_compile_options
 
     if job.strict:
-        job = job.with_options(_STRICT_OPTIONS, _STRICT_DISABLED.get(backend.platform, ()))
+        job = job.with_options(*_strict_settings(backend, job.devices))
     job = job.with_options({}, _ALREADY_DONE.get(job.devices.stage, ()))
     is_captured = "xla_dump_to" in dict(job.options)
-    job = job.with_options(jaxlib_api.plain_dump_flags(backend) if is_captured else {"xla_enable_dumping": False})
+    job = job.with_options(
+        jaxlib_api.known_flags(backend, _PLAIN_DUMPS) if is_captured else {"xla_enable_dumping": False}
+    )
     if job.jax_options is not None:
         options = jaxlib_api.parse_compile_options(job.jax_options)
     else:
@@ -220,6 +221,23 @@ def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
     options.executable_build_options.debug_options.xla_dump_to = ""
     options.env_option_overrides = list(job.options)
     return options
+
+
+@cache
+def _strict_settings(backend: Any, devices: Devices) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+    """The flags of a run as written, and the passes to turn off: all that this XLA logs and does not need.
+
+    `xla_enable_hlo_passes_only` will not do, because it runs all of a nested pipeline or none of it.
+    """
+    if not reference.has_list(backend.platform):
+        return reference.OPTIONS, ()
+    flags = {**reference.OPTIONS, **jaxlib_api.known_flags(backend, reference.LIBRARIES_OFF)}
+    # Our list replaces any in the user's XLA_FLAGS, so the passes named there must be found too.
+    probe = Job(SMALLEST_MODULE, "hlo", backend.platform, devices).with_options({**flags, DISABLED_PASSES: "none"})
+    passes = pass_log.passes(log(probe, pass_log.LEVELS))
+    if not passes:
+        raise HloVizError("this version of XLA logs no passes, so its optimisations cannot be turned off for a run")
+    return flags, reference.optional(passes, backend.platform)
 
 
 def _put(executable: Any, arrays: Sequence[np.ndarray], placement: Placement | None) -> list[Any]:
@@ -248,12 +266,13 @@ def _launch(executable: Any, buffers: Sequence[Any]) -> list[list[Any]]:
 
 
 @contextmanager
-def _stderr_into(descriptor: int) -> Iterator[None]:
+def _logging_into(descriptor: int, levels: Mapping[str, int]) -> Iterator[None]:
     sys.stderr.flush()
     original = os.dup(2)
     os.dup2(descriptor, 2)
     try:
-        yield
+        with jaxlib_api.verbose_logging(levels):
+            yield
     finally:
         os.dup2(original, 2)
         os.close(original)

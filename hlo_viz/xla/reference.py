@@ -1,0 +1,67 @@
+"""Which of XLA's passes and flags a run as written is compiled with, so that it shares no optimisation with XLA's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+# What the backend needs in order to run a module. Every other pass that it has is turned off, so a new one is too.
+# A backend with no row keeps the barriers until it schedules, so that they alone hold its optimisations back.
+_NEEDED = {
+    "cpu": frozenset(
+        {
+            # These take off annotations and bring the module to one device.
+            "async-collective-custom-call-rewriter", "async-collective-replacer", "control-dep-rewriter",
+            "nullary-function-wrap-inliner", "sharding-propagation", "sharding-remover", "shardy-xla",
+            "spmd-partitioning", "strip-memory-placement-annotations",
+            # These replace an op that has no kernel.
+            "all_to_all_decomposer", "batchnorm_expander", "bitcast_dtypes_expander", "cholesky_expander",
+            "comparison-expander", "convolution-group-converter", "cse_barrier_expander", "dynamic_padder",
+            "eigh_expander", "elementary-function-expander", "gather_expander", "logistic-expander", "map-inline",
+            "qr_expander", "rng-bit-generator-expander", "rng-expander", "scan_expander", "scatter_expander",
+            "select_and_scatter_expander", "shuffle-expander", "stochastic_convert_decomposer", "topk-decomposer",
+            "triangular_solve_expander", "zero_sized_hlo_elimination",
+            # These bring an op into the one form that its kernel takes.
+            "batched_gather_scatter_normalizer", "broadcast_canonicalizer", "conditional-canonicalizer",
+            "convolution-canonicalization", "dot_decomposer", "dynamic-dimension-simplifier", "dynamic-index-splitter",
+            "gather_simplifier", "reduce-decomposer", "reshape-decomposer", "scatter_simplifier", "shape-canonicalizer",
+            # A kernel cannot hold control flow, which a combiner may have.
+            "call-inliner", "conditional-to-select", "embedded-while-loop-unroller",
+            # These compute in a type that the backend has.
+            "all-reduce-promotion", "change-op-data-type", "cpu-dot-algorithm-rewriter", "float-normalization",
+            "operand_upcaster", "result_caster", "sub-byte-size-setter",
+            # These give each op its kernel and its buffers.
+            "copy-insertion", "dce", "flatten-call-graph", "fusion-wrapper", "layout-assignment", "tuple-simplifier",
+        }
+    )
+}  # fmt: skip
+_ONE_FOR_EACH_TYPE = "float-normalization"
+
+OPTIONS: Mapping[str, Any] = {
+    "xla_allow_excess_precision": False,
+    "xla_backend_optimization_level": 0,
+    "xla_cpu_enable_fast_math": False,
+    "xla_cpu_enable_fast_min_max": False,
+    "xla_gpu_enable_fast_min_max": False,
+}
+
+LIBRARIES_OFF: Mapping[str, Any] = {
+    "xla_cpu_experimental_onednn_custom_call": False,
+    "xla_cpu_experimental_onednn_fusion_type": "",
+    "xla_cpu_experimental_xnn_fusion_type": "",
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_cpu_use_onednn": False,
+    "xla_cpu_use_xnnpack": False,
+}
+"""Passes and code generation both read these to hand ops to a library. A version of XLA may lack any of them."""
+
+
+def has_list(platform: str) -> bool:
+    """Whether the passes that this backend needs are known."""
+    return platform in _NEEDED
+
+
+def optional(passes: Iterable[str], platform: str) -> tuple[str, ...]:
+    """Those of a backend's passes that it can run without."""
+    kinds = {name: _ONE_FOR_EACH_TYPE if name.startswith(_ONE_FOR_EACH_TYPE) else name for name in passes}
+    return tuple(sorted(name for name, kind in kinds.items() if kind not in _NEEDED[platform]))
