@@ -69,13 +69,25 @@ def node_values(
     In a partitioned module each array has a leading axis of devices.
     """
     flat = bind(program, args, call=call, kwargs=kwargs)
-    probed, owners = probe.returning(_runnable(program, call), names)
-    if call and call.placement:
-        call = replace(call, placement=replace(call.placement, outputs=None))
+    probed, owners, call = returning(program, names, call)
     values: dict[str, tuple[np.ndarray, ...]] = {}
     for name, value in zip(owners, run(probed, flat, call=call, timeout=timeout) if owners else []):
         values[name] = (*values.get(name, ()), value)
     return values
+
+
+def returning(
+    program: Program, names: Iterable[str], call: TracedCall | None
+) -> tuple[Program, list[str], TracedCall | None]:
+    """A program that returns the named nodes, the node that each of its flat results belongs to, and its call."""
+    if call and call.placement:
+        call = replace(call, placement=replace(call.placement, outputs=None))
+    return *probe.returning(_runnable(program, call), names), call
+
+
+def lowered(program: Program, flat: Flat, call: TracedCall | None) -> Program:
+    """The HLO or StableHLO that a run on these arguments hands to XLA."""
+    return _lowered(_runnable(program, call), flat)
 
 
 def real(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hlo_viz.analysis.verify import Culprit, Unchecked, Verdict
+from hlo_viz.analysis.verify import Culprit, Outcome, Unchecked, Verdict
 from hlo_viz.api import picture
 from hlo_viz.api.picture import Drawable, FilePath, Names, Notes
 from hlo_viz.api.step import Rewrite, Step
@@ -28,12 +28,17 @@ if TYPE_CHECKING:
 class Report(Drawable):
     """Reads as a sentence. In a cell it opens the viewer at the rewrite that changed the result."""
 
-    def __init__(self, verdict: Verdict, steps: Sequence[Step], exact: bool) -> None:
-        self.verdict, self._steps, self._exact = verdict, steps, exact
+    def __init__(self, verdict: Verdict, steps: Sequence[Step]) -> None:
+        self.verdict, self._steps = verdict, steps
+
+    @property
+    def outcome(self) -> Outcome:
+        """`same`; `rounding` if a rounding was amplified; `changed` if rounding cannot explain it; or `inconclusive`."""
+        return self.verdict.outcome
 
     @property
     def ok(self) -> bool:
-        """True only if the result is the same from end to end, and every step that was needed did run."""
+        """True only if the outcome is `same`."""
         return self.verdict.ok
 
     @property
@@ -83,14 +88,14 @@ class Report(Drawable):
             return picture.export(verdict_figure(self.verdict), path, title, theme)
         programs = [at_fault.before.program, at_fault.after.program]
         before, after = picture.dressings(programs, notes, highlight, ())
-        values = Values(self.verdict.arguments, self.verdict.record.call, self._exact)
+        values = Values(self.verdict.arguments, self.verdict.record.call, self.verdict.tolerance)
         painter = Painter(step.record, (before, after), values)
         figure = rewrite_figure(painter, self.rewrite.record) if self.rewrite else step_figure(painter)
         figure = replace(figure, title=f"{step.name} changed the result", subtitle=self.verdict.sentence)
         return picture.export(figure, path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(Timeline(self.verdict.record, self.verdict, self._exact), **traits)
+        return picture.open_viewer(Timeline(self.verdict.record, self.verdict), **traits)
 
     def _scene(self) -> Scene:
         at_fault = self.rewrite or self.step

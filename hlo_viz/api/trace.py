@@ -17,7 +17,7 @@ from hlo_viz import execute, passes, rewrite
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.history import History, history
 from hlo_viz.analysis.rewrites import rewrites
-from hlo_viz.analysis.verify import verify
+from hlo_viz.analysis.verify import Tolerance, verify
 from hlo_viz.api import picture
 from hlo_viz.api.module import Module, TracedNode
 from hlo_viz.api.picture import FilePath, Viewable
@@ -106,7 +106,9 @@ class Trace(Viewable):
         record = (step if isinstance(step, Step) else self[step]).record
         if record not in self.record.steps:
             raise NotFound(f"{step!r} is a step of another trace")
-        return Trace(replace(self.record, steps=self.record.steps[: self.record.steps.index(record) + 1]))
+        count = self.record.steps.index(record) + 1
+        idle = tuple((position, name) for position, name in self.record.idle if position < count)
+        return Trace(replace(self.record, steps=self.record.steps[:count], idle=idle, failure=None))
 
     def history(self, node: Node | str) -> History:
         """Where a node came from and what became of it. A name is looked up in the last module that has it."""
@@ -122,6 +124,8 @@ class Trace(Viewable):
         /,
         *args: Any,
         exact: bool = False,
+        rtol: float | None = None,
+        atol: float | None = None,
         every: bool = False,
         timeout: float = execute.TIMEOUT,
         **kwargs: Any,
@@ -130,9 +134,12 @@ class Trace(Viewable):
 
         With no arguments it uses those given to `trace`, or else seeded random and edge values.
         """
+        tolerance = Tolerance(exact, rtol, atol)
         with progress_bar() as progress:
-            verdict = verify(self.record, args, kwargs, exact=exact, every=every, timeout=timeout, progress=progress)
-        return Report(verdict, (self if verdict.record is self.record else Trace(verdict.record)).steps, exact)
+            verdict = verify(
+                self.record, args, kwargs, tolerance=tolerance, every=every, timeout=timeout, progress=progress
+            )
+        return Report(verdict, (self if verdict.record is self.record else Trace(verdict.record)).steps)
 
     def save(self, path: FilePath, *, full_source: bool = False, arguments: bool = False) -> None:
         """Writes a `.hlotrace`. It has no argument values, and only the source lines that nodes name, unless asked."""

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from hlo_viz import execute
 from hlo_viz.analysis.inference import Facts, infer
-from hlo_viz.analysis.verify import differing
+from hlo_viz.analysis.verify import Tolerance, differing_nodes
 from hlo_viz.draw.comparison import Comparison
 from hlo_viz.draw.grids import Compared, card_grid, card_window, value_range
 from hlo_viz.draw.labels import small_literal
@@ -81,12 +81,13 @@ class Values:
 
     subtitle = "Grids show each node's actual values, computed as written"
 
-    def __init__(self, arguments: Sequence[Any], call: TracedCall | None, exact: bool = False) -> None:
-        self.arguments, self.call, self.exact = arguments, call, exact
+    def __init__(self, arguments: Sequence[Any], call: TracedCall | None, tolerance: Tolerance | None = None) -> None:
+        self.arguments, self.call, self.tolerance = arguments, call, tolerance or Tolerance()
         self._known = lru_cache(maxsize=4)(self._nothing_yet)
+        self._masks = lru_cache(maxsize=2)(self._nothing_yet)
 
     @staticmethod
-    def _nothing_yet(program: Program) -> dict[str, tuple[np.ndarray, ...]]:
+    def _nothing_yet(*programs: Program) -> dict[Any, Any]:
         return {}
 
     def of(self, program: Program, names: Collection[str]) -> dict[str, tuple[np.ndarray, ...]]:
@@ -100,25 +101,48 @@ class Values:
 
     def module(self, program: Program, names: Collection[str]) -> Annotate:
         values = self.of(program, names)
-        return lambda name: self._annotation(values.get(name, ()), ())
+        return lambda name: self._annotation(values.get(name, ()), [])
 
     def pair(self, comparison: Comparison, names: Sequence[Collection[str]]) -> tuple[Annotate, Annotate]:
-        before, after = (self.of(side.program, each) for side, each in zip(comparison.sides, names))
-        return (
-            lambda name: self._annotation(before.get(name, ()), after.get(comparison.counterpart(0, name) or "", ())),
-            lambda name: self._annotation(after.get(name, ()), before.get(comparison.counterpart(1, name) or "", ())),
-        )
+        programs = [side.program for side in comparison.sides]
+        values = [self.of(program, each) for program, each in zip(programs, names)]
 
-    def compare(self, mine: np.ndarray, theirs: np.ndarray) -> Compared:
-        if (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
-            return Compared(theirs, np.ones(mine.shape, bool))
-        return Compared(theirs, np.asarray(differing(mine, theirs, self.exact) | differing(theirs, mine, self.exact)))
+        def pair_of(side: int, name: str) -> tuple[str, str]:
+            other = comparison.counterpart(side, name) or ""
+            return (other, name) if side else (name, other)
 
-    def _annotation(self, mine: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> Annotation | None:
+        pairs = [pair_of(side, name) for side in (0, 1) for name in names[side]]
+        compared = self.compare(programs, [(old, new) for old, new in pairs if old in values[0] and new in values[1]])
+
+        def annotate(side: int, name: str) -> Annotation | None:
+            both = compared.get(pair_of(side, name), ())
+            return self._annotation(values[side].get(name, ()), [each[side] for each in both])
+
+        return partial(annotate, 0), partial(annotate, 1)
+
+    def compare(
+        self, programs: Sequence[Program], pairs: Sequence[tuple[str, str]]
+    ) -> dict[tuple[str, str], list[tuple[Compared, Compared]]]:
+        """For a node before and a node after, each of their arrays held against the other's, as `verify` would."""
+        olds, news = values = [
+            self.of(program, [pair[side] for pair in pairs]) for side, program in enumerate(programs)
+        ]
+        masks = self._masks(*programs)
+        if missing := [pair for pair in dict.fromkeys(pairs) if pair not in masks]:
+            found = differing_nodes(programs, values, missing, self.arguments, self.call, self.tolerance)
+            masks.update({pair: found.get(pair, []) for pair in missing})
+        return {
+            pair: [
+                (Compared(new, mask if mask.shape == old.shape else np.ones(old.shape, bool)), Compared(old, mask))
+                for old, new, mask in zip(olds[pair[0]], news[pair[1]], masks[pair])
+            ]
+            for pair in pairs
+        }
+
+    def _annotation(self, mine: Sequence[np.ndarray], compared: Sequence[Compared]) -> Annotation | None:
         """Of several arrays, it shows the first that differs."""
         if not mine:
             return None
-        compared = list(map(self.compare, mine, theirs)) if len(mine) == len(theirs) else []
         counts = [np.count_nonzero(each.differs) for each in compared]
         leaf = next((i for i, count in enumerate(counts) if count), 0)
         array, words = mine[leaf], [f"value {leaf} of {len(mine)}"] if len(mine) > 1 else []

@@ -64,6 +64,7 @@ MARKS = {
     "bounded": Mark("B", "blue"),
     "dynamic": Mark("?", "red", "4 2"),
     "same": Mark("=", "green"),
+    "rounding": Mark("≈", "amber"),
     "differs": Mark("≠", "red"),
     "unchecked": Mark("?", "amber", "1.5 2"),
     "reference": Mark("R", "blue"),

@@ -16,7 +16,8 @@ _STEPS_A_COLUMN = 12
 def verdict_figure(verdict: Verdict) -> Figure:
     steps: list[tuple[str, str]] = [(step.name, mark) for step, mark in zip(verdict.record.steps, verdict.marks)]
     if verdict.culprit is not None and verdict.culprit.step is None:
-        steps.append((verdict.culprit.name, "differs"))
+        mark = {"changed": "differs", "rounding": "rounding"}.get(verdict.outcome, "unchecked")
+        steps.append((verdict.culprit.name, mark))
     cards = [
         Card(str(i), ((Span(f"{i} ", "name"), Span(shorten(name, 36), "op")),), mark=mark)
         for i, (name, mark) in enumerate(steps)

@@ -104,6 +104,8 @@ class TraceRecord:
     call: TracedCall | None = None
     source_lines: Mapping[str, Mapping[int, str]] | None = None
     """The user's source by file and line, in a trace that was saved; None where it is read from this machine."""
+    idle: tuple[tuple[int, str], ...] = ()
+    """Each pass of the user's own patterns that rewrote nothing: how many steps came before it, and its name."""
     failure: Failure | None = None
     """Why the trace ends here, if XLA failed after its last step."""
 

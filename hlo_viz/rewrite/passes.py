@@ -50,16 +50,23 @@ def apply(record: TraceRecord, passes: Iterable[Pass]) -> TraceRecord:
     for pass_ in passes:
         record = replace(record, notes=(*record.notes, *_never_offered(pass_, record.final)))
         try:
-            record = _extended(record, [pass_.run(record.final)])
+            step = pass_.run(record.final)
         except HloVizError as error:
             error.trace = _extended(record, error.trace.steps if isinstance(error.trace, TraceRecord) else ())
             raise
+        if step.after is step.before and _is_users(pass_):
+            record = replace(record, idle=(*record.idle, (len(record.steps), pass_.name)))
+        record = _extended(record, [step])
     return record
+
+
+def _is_users(pass_: Pass) -> bool:
+    return bool(pass_.patterns) and not any(pattern.is_built_in for pattern in pass_.patterns)
 
 
 def _never_offered(pass_: Pass, before: Snapshot) -> list[str]:
     """A misspelt op name makes a pattern do nothing, which looks just like a pattern that found nothing to do."""
-    if not pass_.patterns or any(pattern.is_built_in for pattern in pass_.patterns):
+    if not _is_users(pass_):
         return []
     ops = sorted({instr.op for instr in before.program.instrs.values()})
     if any(pattern.matches(op) for pattern in pass_.patterns for op in ops):

@@ -10,7 +10,7 @@ import anywidget
 import traitlets
 from IPython.display import display
 
-from hlo_viz.analysis.verify import verify
+from hlo_viz.analysis.verify import Tolerance, verify
 from hlo_viz.draw.overlays import BOUNDS
 from hlo_viz.draw.themes import THEMES, in_theme
 from hlo_viz.errors import HloVizError
@@ -160,9 +160,10 @@ class Viewer(anywidget.AnyWidget):
             say(f"Verifying: {doing} ({done} of {total})")
 
         old = self._timeline
-        verdict = verify(old.record, (), {}, exact=old.exact, progress=progress)
+        tolerance = old.verdict.tolerance if old.verdict else Tolerance()
+        verdict = verify(old.record, tolerance=tolerance, progress=progress)
         say("Drawing the verdict")
-        self._timeline = Timeline(verdict.record, verdict, old.exact, counts=old.counts)
+        self._timeline = Timeline(verdict.record, verdict, counts=old.counts)
         self._adopt(actions.to_culprit(self._timeline, replace(self._view)))
         self._draw(self._view)
 

@@ -13,7 +13,7 @@ from hlo_viz.ir import literals
 from hlo_viz.ir.program import Program
 from hlo_viz.passes.folding.provenance import origins
 from hlo_viz.widget.timeline import Timeline
-from hlo_viz.widget.view import BEFORE, View
+from hlo_viz.widget.view import AFTER, BEFORE, View
 
 _WINDOW = (6, 8)
 _LEAVES_SHOWN = 4
@@ -58,15 +58,15 @@ def of_selection(timeline: Timeline, view: View, program: Program, name: str) ->
 def _values(timeline: Timeline, view: View, program: Program, name: str) -> list[Tensor]:
     mine = timeline.values.of(program, [name])[name]
     other = timeline.comparison(view).counterpart(view.side, name) if timeline.changes(view) else None
-    theirs = timeline.values.of(timeline.program(view, 1 - view.side), [other])[other] if other else ()
-    if len(mine) != len(theirs):
-        return _each_leaf(view, "value", "value", mine)
-    shown = []
-    for i, pair in enumerate(list(zip(mine, theirs) if view.side == BEFORE else zip(theirs, mine))[:_LEAVES_SHOWN]):
-        for title, array, counterpart in zip(("before", "after"), pair, reversed(pair)):
-            # One key for both, so that they turn together.
-            shown.append(_tensor(view, f"value{i}", title, array, timeline.values.compare(array, counterpart)))
-    return shown
+    pair = (name, other or "") if view.side == BEFORE else (other or "", name)
+    programs = [timeline.program(view, side) for side in (BEFORE, AFTER)]
+    compared = timeline.values.compare(programs, [pair])[pair] if other else []
+    # One key for both sides, so that they turn together.
+    return [
+        _tensor(view, f"value{i}", title, counterpart.other, own)
+        for i, both in enumerate(compared[:_LEAVES_SHOWN])
+        for title, own, counterpart in zip(("before", "after"), both, reversed(both))
+    ] or _each_leaf(view, "value", "value", mine)
 
 
 def of_fold(timeline: Timeline, view: View) -> list[Tensor]:

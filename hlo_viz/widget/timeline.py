@@ -34,16 +34,10 @@ def room(view: View, panels: int) -> Room:
     return Room(view.stage.width / panels / scale, view.stage.height / scale)
 
 
-def _outcome(verdict: Verdict) -> str:
-    return "same" if verdict.ok else "differs" if verdict.culprit else "unchecked"
-
-
 @dataclass(eq=False)
 class Timeline:
     record: TraceRecord
     verdict: Verdict | None = None
-    exact: bool = False
-    """Whether values are compared bit for bit."""
     facts: Facts | None = None
     """Of one of its modules, if they are at hand already."""
     counts: dict[int, list[int]] = field(default_factory=dict)
@@ -121,8 +115,9 @@ class Timeline:
 
     @cached_property
     def values(self) -> Values:
-        given = self.verdict.arguments if self.verdict else None
-        return Values(sample_arguments(self.record) if given is None else given, self.record.call, self.exact)
+        if self.verdict is None:
+            return Values(sample_arguments(self.record), self.record.call)
+        return Values(self.verdict.arguments, self.record.call, self.verdict.tolerance)
 
     def count(self, index: int) -> None:
         if index == INPUT:
@@ -164,5 +159,5 @@ class Timeline:
             "input": self.counts.get(INPUT),
             "steps": steps,
             "counting": len(self.counts) <= len(steps),
-            "verdict": self.verdict and {"outcome": _outcome(self.verdict), "sentence": self.verdict.sentence},
+            "verdict": self.verdict and {"outcome": self.verdict.outcome, "sentence": self.verdict.sentence},
         }

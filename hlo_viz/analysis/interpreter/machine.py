@@ -45,6 +45,11 @@ class Moment(NamedTuple):
     """The calls, branches and loops around it, outermost first, each with 0, its branch or its turn."""
     device: int
 
+    @property
+    def place(self) -> tuple[str | int, ...]:
+        """The same in any run of the program, whichever outputs it computes."""
+        return (self.device, *(each for instr, turn in self.within for each in (instr.name, turn)))
+
 
 @dataclass(eq=False)
 class Operation:
@@ -90,6 +95,10 @@ Evaluate = Callable[[Operation, Sequence[Any], Moment], Any]
 """Gives an op's result for its operands: an array, or a tuple of them if the op has several or a tuple type."""
 
 
+GoesOn = Callable[[Instr, int], bool]
+"""Says whether a loop whose condition holds may take this turn."""
+
+
 def exactly(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
     """Evaluates without rounding."""
     return op(*operands)
@@ -118,15 +127,22 @@ class Interpreter:
     """A program and its arguments, to be run any number of times. It raises HloVizError for what it cannot run."""
 
     def __init__(
-        self, program: Program, arguments: Flat, call: TracedCall | None, timeout: float = execute.TIMEOUT
+        self,
+        program: Program,
+        arguments: Flat,
+        call: TracedCall | None,
+        timeout: float = execute.TIMEOUT,
+        outputs: Sequence[int] | None = None,
     ) -> None:
+        """`outputs` picks and numbers the program's flat outputs. By default they are all its own."""
         self.call, self.timeout = call or TracedCall(), timeout
-        program = execute._lowered(execute._runnable(program, call), arguments)
+        program = execute.lowered(program, arguments, call)
         self.program = logical(program) if program.syntax == "hlo" else program
         devices = devices_of(self.program)
         self._is_partitioned, self._count = devices.partitioned, devices.count if devices.partitioned else 1
         self._arguments = [widened(np.asarray(array)) for array in arguments]
-        self._results = result_types(self.program)
+        arrays = [at for at, type_ in enumerate(result_types(self.program)) if not isinstance(type_, Token)]
+        self._positions = arrays if outputs is None else [arrays[output] for output in outputs]
         self._plans: dict[tuple[str, tuple[Ref, ...]], list[_Plan]] = {}
         self._operations: dict[str, Operation] = {}
         self._local = threading.local()
@@ -136,19 +152,22 @@ class Interpreter:
             if any(isinstance(leaf, Tensor) and not leaf.is_static for leaf in leaves(instr.type)):
                 raise HloVizError(f"the shape of {instr.name}, {instr.type}, is not known until it runs")
 
-    def run(self, evaluate: Evaluate = exactly, wanted: Collection[int] | None = None) -> dict[int, np.ndarray]:
-        """The flat outputs by their number: all of them, or at least those `wanted`."""
-        positions = [index for index, type_ in enumerate(self._results) if not isinstance(type_, Token)]
-        chosen = {output: at for output, at in enumerate(positions) if wanted is None or output in wanted}
+    def run(
+        self, evaluate: Evaluate = exactly, wanted: Collection[int] | None = None, goes_on: GoesOn | None = None
+    ) -> dict[int, np.ndarray]:
+        """The flat outputs by their number: all of them, or those `wanted`."""
+        chosen = {output: at for output, at in enumerate(self._positions) if wanted is None or output in wanted}
         if not self._is_partitioned:
-            results = _Run(self, evaluate, 0).main(self._arguments, chosen.values())
+            results = _Run(self, evaluate, goes_on, 0).main(self._arguments, chosen.values())
             return {output: np.asarray(results[at]) for output, at in chosen.items()}
-        shards = self._on_each_device(evaluate, chosen.values())
+        shards = self._on_each_device(evaluate, goes_on, chosen.values())
         tilings = self.call.placement.outputs if self.call.placement else None
         parts = {output: [np.asarray(shard[at]) for shard in shards] for output, at in chosen.items()}
         return {out: tilings[chosen[out]].join(each) if tilings else np.stack(each) for out, each in parts.items()}
 
-    def _on_each_device(self, evaluate: Evaluate, wanted: Collection[int]) -> list[dict[int, Any]]:
+    def _on_each_device(
+        self, evaluate: Evaluate, goes_on: GoesOn | None, wanted: Collection[int]
+    ) -> list[dict[int, Any]]:
         """Each device has a thread, and they meet at each collective."""
         tilings = self.call.placement.inputs if self.call.placement else None
         positions = (index for index, type_ in enumerate(parameter_types(self.program)) if isinstance(type_, Tensor))
@@ -158,7 +177,7 @@ class Interpreter:
         def run(device: int) -> dict[int, Any] | None:
             self._local.place = meeting, device
             try:
-                return _Run(self, evaluate, device).main([np.asarray(each[device]) for each in split], wanted)
+                return _Run(self, evaluate, goes_on, device).main([np.asarray(each[device]) for each in split], wanted)
             except threading.BrokenBarrierError:
                 return None
             except BaseException:
@@ -228,7 +247,8 @@ class _Meeting:
 class _Run:
     """One device's run. An instruction's value is that of its `type`: a tuple unless it has exactly one result."""
 
-    def __init__(self, interpreter: Interpreter, evaluate: Evaluate, device: int) -> None:
+    def __init__(self, interpreter: Interpreter, evaluate: Evaluate, goes_on: GoesOn | None, device: int) -> None:
+        self.goes_on = goes_on
         self.interpreter, self.program, self.evaluate, self.device = interpreter, interpreter.program, evaluate, device
         self.counts: dict[str, int] = {}
         self.within: tuple[tuple[Instr, int], ...] = ()
@@ -285,6 +305,8 @@ class _Run:
     def _loop(self, instr: Instr, state: list[Any], values: dict[str, Any]) -> list[Any]:
         turn = 0
         while np.asarray(self._enter(instr, 0, turn, state, values)[0]):
+            if self.goes_on and not self.goes_on(instr, turn):
+                break
             if time.monotonic() > self.deadline:
                 raise worker.TimedOut(
                     f"running {instr.name} op by op met the time limit of {self.interpreter.timeout:g} s "

@@ -1,7 +1,11 @@
 """Finds the step, the rewrite, the node and the source line at which a trace's results change."""
 
-from hlo_viz.analysis.verify.search import sample_arguments, verify
-from hlo_viz.analysis.verify.tolerance import differing
-from hlo_viz.analysis.verify.verdict import Culprit, Mark, Unchecked, Verdict
+from hlo_viz.analysis.verify.comparison import Tolerance
+from hlo_viz.analysis.verify.inputs import sample_arguments
+from hlo_viz.analysis.verify.nodes import differing_nodes
+from hlo_viz.analysis.verify.report import verify
+from hlo_viz.analysis.verify.verdict import Culprit, Mark, Outcome, Unchecked, Verdict
 
-__all__ = ["Culprit", "Mark", "Unchecked", "Verdict", "differing", "sample_arguments", "verify"]
+__all__ = [
+    "Culprit", "Mark", "Outcome", "Tolerance", "Unchecked", "Verdict", "differing_nodes", "sample_arguments", "verify",
+]  # fmt: skip

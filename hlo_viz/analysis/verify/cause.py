@@ -4,27 +4,28 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hlo_viz.analysis.descriptions import predicate
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.expressions import mention
 from hlo_viz.analysis.history import position, source_of
-from hlo_viz.analysis.matching.places import Flow
-from hlo_viz.analysis.matching.signatures import same_shapes
+from hlo_viz.analysis.matching.places import Flow, Place
 from hlo_viz.analysis.rewrites import rewrites
-from hlo_viz.analysis.verify.replays import Mismatch, Replays
-from hlo_viz.analysis.verify.splicing import spliced
-from hlo_viz.analysis.verify.trail import follow_difference, output_place
+from hlo_viz.analysis.verify import origins
+from hlo_viz.analysis.verify.replays import Mismatch, Replays, Values
+from hlo_viz.analysis.verify.verdict import Amplifier
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.program import Source
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
 class Cause:
-    deed: str = "changed the result"
+    predicate: str = "changed the result"
     """What follows the step's name in the sentence."""
     node: str | None = None
     rewrite: int | None = None
@@ -33,8 +34,7 @@ class Cause:
 
 def cause_in_codegen(record: TraceRecord, mismatch: Mismatch) -> Cause:
     """No snapshot holds the changed value, so all that can be named is what computes the output."""
-    flow = Flow(record.final.program)
-    last = flow.see_through(output_place(flow, mismatch.output, len(mismatch.before))).instr
+    last = _producer(record.final.program, mismatch)
     source = source_of(record, last.name, len(record.steps))
     return Cause(f"changed the result, which every pass had kept, in or before {mention(last)}", source=source)
 
@@ -43,16 +43,42 @@ def cause_in_step(replays: Replays, index: int, mismatch: Mismatch) -> Cause:
     step = replays.record.steps[index]
     try:
         if step.rewrites and step.rewrites[0].origin == "pattern":
-            return _among_patterns(replays, index, step.rewrites)
+            return _among_patterns(replays, index, step.rewrites, mismatch)
         return _among_nodes(replays, index, mismatch)
     except HloVizError as error:
         return Cause(f"changed the result (no single rewrite can be named: {error})")
 
 
-def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord, ...]) -> Cause:
+def find_amplifier(replays: Replays, positions: tuple[int, ...], mismatch: Mismatch) -> Amplifier | None:
+    """Looks in each of these snapshots in turn, since the rounding may be on either side."""
+    record = replays.record
+    for at in positions:
+        snapshot = record.steps[at - 1].after if at else record.initial
+        with suppress(HloVizError):
+            name = origins.amplifier(replays.model(snapshot, mismatch.trial), mismatch)
+            if name is not None and name in snapshot.program.instrs:
+                return Amplifier(at, name, mention(snapshot.program.instrs[name]), source_of(record, name, at))
+    return None
+
+
+def _producer(program: Program, mismatch: Mismatch) -> Instr:
+    """The instruction that computes the output, or the entry's root if tuples nest."""
+    flow, main, count = Flow(program), program.main, len(mismatch.after)
+    place = Place(main.by_name[main.root])
+    if opcode(place.instr.op) in ("tuple", "return") and mismatch.output < len(place.instr.operands) == count:
+        place = flow.operands(place)[mismatch.output]
+    return flow.see_through(place).instr
+
+
+def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord, ...], mismatch: Mismatch) -> Cause:
     """There is a module after each rewrite, so these are bisected as steps are."""
-    step = replays.record.steps[index]
-    bad = _first_to_differ(replays, step, len(recorded) - 1, lambda number: recorded[number].after)
+    step, bad = replays.record.steps[index], 0
+    if len(recorded) > 1:
+        run = _runner(replays, step, mismatch)
+        good = run(step.before)
+        bad = bisect_left(
+            range(len(recorded) - 1), True, key=lambda at: mismatch.shows_in(good, run(recorded[at].after))
+        )
     rewrite = recorded[bad]
     old = next(iter(rewrite.replaced), None) or next(iter(rewrite.removed), None)
     source = position(rewrite.before.program, old) if old else None
@@ -60,6 +86,15 @@ def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord,
         source = source_of(replays.record, old, index)
     by = "" if rewrite.name == step.name else f"(pattern {rewrite.name}) "
     return Cause(f"{by}{predicate(rewrite)}", _surviving(step, recorded[bad:]), bad, source)
+
+
+def _runner(replays: Replays, step: StepRecord, mismatch: Mismatch) -> Callable[[Snapshot], Values]:
+    """The interpreter if it sees the step's difference, since it needs no compile, and otherwise XLA."""
+    with suppress(HloVizError):
+        ends = (replays.interpreted(snapshot, mismatch) for snapshot in (step.before, step.after))
+        if not replays.tolerance.exact and mismatch.shows_in(*ends):
+            return lambda snapshot: replays.interpreted(snapshot, mismatch)
+    return lambda snapshot: dict(enumerate(replays.strict(snapshot).outputs[mismatch.trial]))
 
 
 def _surviving(step: StepRecord, recorded: tuple[RewriteRecord, ...]) -> str | None:
@@ -77,66 +112,22 @@ def _surviving(step: StepRecord, recorded: tuple[RewriteRecord, ...]) -> str | N
 def _among_nodes(replays: Replays, index: int, mismatch: Mismatch) -> Cause:
     record = replays.record
     step = record.steps[index]
-    made = rewrites(step, record.call)
+    before, after = step.before.program, step.after.program
+    made, forward = rewrites(step, record.call), step_diff(step).forward
     replaced = {old: new for rewrite in made for old, new in rewrite.replaced.items()}
-    old, new = follow_difference(replays, step, replaced, mismatch)
-    instr = step.before.program.instrs[old]
+    counterparts = {old: new for old in before.instrs if (new := forward.of(old) or replaced.get(old))}
+    models = replays.model(step.before, mismatch.trial), replays.model(step.after, mismatch.trial)
+    old = origins.first_to_differ(*models, counterparts, mismatch)
+    if old is None:
+        # The last op has no counterpart with a value, or the output has another type.
+        old, new = (_producer(program, mismatch).name for program in (before, after))
+    else:
+        new = counterparts[old]
     own = [number for number, rewrite in enumerate(made) if old in rewrite.removed] or [
         number for number, rewrite in enumerate(made) if new in (*rewrite.added, *rewrite.changed)
     ]
-    inside = _inside(step, old, made) if step_diff(step).forward.of(old) else []
-    if inside and (number := _among_splices(replays, step, made, inside)) is not None:
-        rewrite = made[number]
-        head = next(iter(rewrite.replaced), old)
-        return Cause(predicate(rewrite), _surviving(step, (rewrite,)), number, source_of(record, head, index))
-    source = source_of(record, old, index)
-    if inside:
-        return Cause(f"changed the result by a rewrite inside {mention(instr)}", new, None, source)
-    if own:
-        return Cause(predicate(made[own[0]]), new, own[0], source)
-    return Cause(f"changed the value of {mention(instr)}", new, None, source)
-
-
-def _inside(step: StepRecord, name: str, made: tuple[RewriteRecord, ...]) -> list[int]:
-    """The rewrites in the bodies of a loop, a branch or a reduction."""
-    before, changes = step.before.program, step_diff(step)
-    bodies = {body for callee in before.instrs[name].bodies for body in before.reachable(callee)}
-    edited = set(changes.changed)
-
-    def is_inside(rewrite: RewriteRecord) -> bool:
-        olds = (*rewrite.removed, *(changes.backward[new] for new in edited.intersection(rewrite.changed)))
-        return any(before.body_of[old] in bodies for old in olds)
-
-    return [number for number, rewrite in enumerate(made) if is_inside(rewrite)]
-
-
-def _among_splices(
-    replays: Replays, step: StepRecord, made: tuple[RewriteRecord, ...], suspects: list[int]
-) -> int | None:
-    """The first of the suspects that changes the result when they are made one after another."""
-    before, after = step.before.program, step.after.program
-    if len(suspects) == 1:
-        return suspects[0]
-    if before.syntax != "hlo" or after.syntax != "hlo":
-        return None
-    replacements = {
-        old: new
-        for number in suspects
-        for old, new in made[number].replaced.items()
-        if before.body_of[old] == after.body_of[new] and same_shapes(before.instrs[old], after.instrs[new])
-    }
-
-    def program_after(last: int) -> Snapshot:
-        applied = {old for number in suspects[: last + 1] for old in made[number].replaced if old in replacements}
-        return Snapshot.of(spliced(before, after, replacements, applied))
-
-    first = _first_to_differ(replays, step, len(suspects), program_after)
-    return suspects[first] if first < len(suspects) else None
-
-
-def _first_to_differ(replays: Replays, step: StepRecord, count: int, snapshot: Callable[[int], Snapshot]) -> int:
-    """Bisects `count` snapshots for the first that gives another result than the step's `before`; else `count`."""
-    baseline = replays.strict(step.before)
-    return bisect_left(
-        range(count), True, key=lambda index: replays.compare(baseline, replays.strict(snapshot(index))) is not None
-    )
+    if not own:
+        return Cause(f"changed the value of {mention(before.instrs[old])}", new, None, source_of(record, old, index))
+    rewrite = made[own[0]]
+    head = old if old in rewrite.removed else next(iter(rewrite.replaced), old)
+    return Cause(predicate(rewrite), new, own[0], source_of(record, head, index))

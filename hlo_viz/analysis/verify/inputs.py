@@ -1,19 +1,22 @@
-"""Seeded arguments for a program that was given none: random values first, then the edges of each type."""
+"""The inputs to verify on: the user's, or else seeded random values and then the edges of each type."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from hlo_viz.analysis.verify.tolerance import Rounding, epsilon, is_inexact
+from hlo_viz import execute
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.literals import constant_value
 from hlo_viz.ir.ops import is_constant, opcode
 from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.types import Tensor
+from hlo_viz.xla.arguments import bind
 
 _FINITE_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 100.0, -100.0)
 _NON_FINITE = (np.inf, -np.inf, np.nan)
@@ -24,7 +27,27 @@ _MAX_ELEMENTS = 1 << 28
 # One draw of a large array already holds every combination of edges. Scalars need many draws to meet them.
 _EDGE_ELEMENTS = 256
 _MAX_EDGE_DRAWS = 48
-_NUDGE = 4
+
+
+def sample_arguments(record: TraceRecord) -> Flat:
+    """Those given to `trace`, or else seeded random ones."""
+    return trials(record, (), None)[0][0]
+
+
+def trials(record: TraceRecord, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> tuple[list[Flat], bool]:
+    """The inputs to try, and whether they are made up."""
+    program = record.initial.program
+    if args or kwargs:
+        return [bind(program, args, record.call, kwargs)], False
+    if record.call and record.call.arguments is not None:
+        return [bind(program, record.call.arguments, record.call)], False
+    signature = execute.signature(program)
+    compilation = record.steps[-1].compilation if record.steps else None
+    if compilation and not all(type_.is_static for type_ in signature):
+        signature = execute.signature(compilation.start.program)
+    closed_over = tuple(map(np.asarray, record.call.closed_over)) if record.call else ()
+    free = signature[len(closed_over) :]
+    return [Flat((*closed_over, *drawn)) for drawn in generated(program, free)], bool(free)
 
 
 def generated(program: Program, signature: Sequence[Tensor]) -> list[Flat]:
@@ -53,18 +76,6 @@ def generated(program: Program, signature: Sequence[Tensor]) -> list[Flat]:
             for draw in draws
         ]
     return list({b"".join(array.tobytes() for array in arguments): arguments for arguments in made}.values())
-
-
-def nudged(arguments: Flat, rounding: Rounding, seed: int) -> Flat:
-    """The same arguments, with each float a few roundings off. An odd seed goes the other way from the one before."""
-    rng, direction = np.random.default_rng(seed // 2), (-1) ** seed
-
-    def nudge(array: np.ndarray) -> np.ndarray:
-        steps = direction * rng.uniform(1, _NUDGE, array.shape) * rng.choice((-1, 1), array.shape)
-        with np.errstate(all="ignore"):
-            return np.asarray(array * (1 + epsilon(rounding.coarsest(array)) * np.asarray(steps))).astype(array.dtype)
-
-    return Flat(nudge(array) if is_inexact(array) else array for array in map(np.asarray, arguments))
 
 
 def _shape(type_: Tensor, index: int) -> tuple[int, ...]:

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from hlo_viz import execute, worker
-from hlo_viz.analysis.verify import inputs, tolerance
+from hlo_viz.analysis.interpreter import Evaluate, Interpreter, exactly, rounded, widened
+from hlo_viz.analysis.verify.comparison import Difference, Tolerance, compare
+from hlo_viz.analysis.verify.noise import Model, distance
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
+from hlo_viz.xla.devices import devices_of
 
 Outputs = list[np.ndarray]
-Results = dict[int, Outputs]
-"""The outputs for each input that is still being tried."""
+Values = Mapping[int, np.ndarray]
 
-_NUDGES = 4
 # A made-up infinity can keep a loop from ending, so later inputs get only this many seconds more than the first took.
 _PATIENCE = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    snapshot: Snapshot
+    """What was run, or what the executable was generated from."""
+    outputs: Mapping[int, Outputs]
+    """For each input that is still being tried."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,26 +42,48 @@ class Mismatch:
     output: int
     before: Outputs
     after: Outputs
-    mask: np.ndarray
-    """Which elements of that output differ. It is empty if the number of outputs does."""
+    difference: Difference
+
+    @property
+    def mask(self) -> np.ndarray:
+        """Which elements of that output differ. It is empty if the number of outputs does."""
+        return self.difference.mask
+
+    @property
+    def evaluate(self) -> Evaluate:
+        """How the interpreter has to run the two sides to see this difference."""
+        return exactly if self.difference.is_mathematical else rounded
+
+    def shows_in(self, olds: Values, news: Values) -> bool:
+        """Whether two other results differ in the same element, by more than the comparison allowed it."""
+        old, new, index = olds.get(self.output), news.get(self.output), self.difference.index
+        if old is None or new is None or Tensor.of(old) != Tensor.of(new):
+            return old is not new
+        if index is None or old.shape != self.mask.shape:
+            return False
+        if self.difference.allowance < 0:
+            return old[index].tobytes() != new[index].tobytes()
+        gap = float(distance(widened(old[(*index, ...)]), widened(new[(*index, ...)])))
+        return gap > self.difference.allowance or gap == np.inf
 
 
 class Replays:
-    def __init__(self, record: TraceRecord, trials: Sequence[Flat], *, exact: bool, timeout: float) -> None:
-        self.record, self.exact, self.timeout = record, exact, timeout
+    def __init__(self, record: TraceRecord, trials: Sequence[Flat], tolerance: Tolerance, timeout: float) -> None:
+        self.record, self.tolerance, self.timeout = record, tolerance, timeout
         self.trials = dict(enumerate(trials))
         self.dropped = 0
-        self.rounding = tolerance.Rounding()
-        self._reference: Snapshot | None = None
-        self._spreads: dict[int, list[tuple[np.ndarray, ...]]] = {}
+        """How many made-up inputs the first program could not run."""
+        self.tick: Callable[[], None] = lambda: None
+        """Called before each of the interpreter's runs."""
+        self._model = lru_cache(maxsize=4)(self._new_model)
 
     def reference(self, snapshot: Snapshot) -> Results:
         """Runs the program that the others are held against. Made-up inputs that it cannot take are dropped."""
-        program, results = snapshot.program, {}
+        program, outputs = snapshot.program, {}
         limit, started = self.timeout, time.monotonic()
         for trial, arguments in self.trials.items():
             try:
-                results[trial] = self._run(program, arguments, limit)
+                outputs[trial] = self._run(program, arguments, limit)
                 if not trial:
                     limit = min(limit, time.monotonic() - started + _PATIENCE)
             except HloVizError as error:
@@ -59,66 +91,64 @@ class Replays:
                     raise
                 if isinstance(error, worker.TimedOut):
                     break
-        self.dropped = len(self.trials) - len(results)
-        self.trials = {trial: self.trials[trial] for trial in results}
-        self._reference = snapshot
-        self.rounding = tolerance.Rounding.of(program)
-        return results
+        self.dropped = len(self.trials) - len(outputs)
+        self.trials = {trial: self.trials[trial] for trial in outputs}
+        return Results(snapshot, outputs)
 
     def strict(self, snapshot: Snapshot) -> Results:
         program = snapshot.program
-        return self._each(lambda arguments: self._run(program, arguments))
+        return Results(snapshot, {trial: self._run(program, arguments) for trial, arguments in self.trials.items()})
 
     def real(self) -> Results:
         compilation, call = self.record.steps[-1].compilation, self.record.call
         assert compilation is not None
-        return self._each(lambda arguments: execute.real(compilation, arguments, call=call, timeout=self.timeout))
+        run = lambda arguments: execute.real(compilation, arguments, call=call, timeout=self.timeout)  # noqa: E731
+        return Results(self.record.final, {trial: run(arguments) for trial, arguments in self.trials.items()})
 
     def narrow(self, trial: int) -> None:
         self.trials = {trial: self.trials[trial]}
 
     def compare(self, before: Results, after: Results) -> Mismatch | None:
-        for trial in list(self.trials):
-            mismatch = self._mismatch(trial, before[trial], after[trial])
-            if mismatch is None:
-                continue
-            if not trial or len(self.trials) == 1 or not self._is_chaotic(trial):
-                return mismatch
-            del self.trials[trial]
-            self.dropped += 1
-        return None
+        """The first output that changed on any input, or else the first with an amplified rounding."""
+        first = None
+        for trial in self.trials:
+            for mismatch in self._mismatches(trial, before, after):
+                if mismatch.difference.outcome == "changed":
+                    return mismatch
+                first = first or mismatch
+        return first
 
-    def _mismatch(self, trial: int, olds: Outputs, news: Outputs) -> Mismatch | None:
+    def model(self, snapshot: Snapshot, trial: int) -> Model:
+        return self._model(snapshot, trial)
+
+    def interpreted(self, snapshot: Snapshot, mismatch: Mismatch) -> Values:
+        """The output that differs, as the interpreter computes it."""
+        self.tick()
+        return self._stand_in(snapshot, mismatch.trial).interpreter.run(mismatch.evaluate, [mismatch.output])
+
+    def _mismatches(self, trial: int, before: Results, after: Results) -> list[Mismatch]:
+        olds, news = before.outputs[trial], after.outputs[trial]
         if len(olds) != len(news):
-            return Mismatch(trial, min(len(olds), len(news)), olds, news, np.ones(0, bool))
-        for output, (old, new) in enumerate(zip(olds, news)):
-            mask = tolerance.differing(old, new, self.exact, slack=0.0)
-            if mask.any() and not self.exact and tolerance.is_inexact(old) and Tensor.of(old) == Tensor.of(new):
-                spreads = self._nudged(trial)
-                # An earlier step may have changed the outputs' number or types.
-                if output < len(spreads) and Tensor.of(spreads[output][0]) == Tensor.of(old):
-                    mask = self.rounding.unexplained(old, new, spreads[output])
-            if mask.any():
-                return Mismatch(trial, output, olds, news, mask)
-        return None
+            return [Mismatch(trial, min(len(olds), len(news)), olds, news, Difference("changed", np.ones(0, bool)))]
 
-    def _each(self, run: Callable[[Flat], Outputs]) -> Results:
-        return {trial: run(arguments) for trial, arguments in self.trials.items()}
+        def models() -> tuple[Model, Model]:
+            return self._stand_in(before.snapshot, trial), self._stand_in(after.snapshot, trial)
+
+        found = compare(dict(enumerate(olds)), dict(enumerate(news)), models, self.tolerance)
+        return [Mismatch(trial, output, olds, news, difference) for output, difference in found.items()]
 
     def _run(self, program: Program, arguments: Flat, timeout: float | None = None) -> Outputs:
         return execute.run(program, arguments, call=self.record.call, timeout=timeout or self.timeout)
 
-    def _nudged(self, trial: int) -> list[tuple[np.ndarray, ...]]:
-        """For each output of the reference, its value and then its values for arguments a few roundings off."""
-        if trial not in self._spreads:
-            assert self._reference is not None
-            program, arguments = self._reference.program, self.trials[trial]
-            try:
-                others = [self._run(program, inputs.nudged(arguments, self.rounding, seed)) for seed in range(_NUDGES)]
-            except HloVizError:
-                others = []
-            self._spreads[trial] = list(zip(self._run(program, arguments), *others))
-        return self._spreads[trial]
+    def _new_model(self, snapshot: Snapshot, trial: int) -> Model:
+        arguments, call = self.trials[trial], self.record.call
+        return Model(lambda: Interpreter(snapshot.program, arguments, call, self.timeout), lambda: self.tick())
 
-    def _is_chaotic(self, trial: int) -> bool:
-        return not self.exact and any(map(self.rounding.is_chaotic, self._nudged(trial)))
+    def _stand_in(self, snapshot: Snapshot, trial: int) -> Model:
+        """The interpreter runs a `shard_map` only once it is partitioned, so the first such snapshot stands in."""
+        try:
+            self.model(snapshot, trial).interpreter  # noqa: B018 (it raises if it cannot be built)
+        except HloVizError:
+            later = (step.after for step in self.record.steps if devices_of(snapshot.program).count > 1)
+            snapshot = next((each for each in later if devices_of(each.program).partitioned), snapshot)
+        return self.model(snapshot, trial)

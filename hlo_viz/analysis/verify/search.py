@@ -5,71 +5,30 @@ Positions count snapshots: 0 is the initial program, and the real executable com
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import numpy as np
+from bisect import bisect_left
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from hlo_viz import execute, worker
-from hlo_viz.analysis.verify import inputs, sentences
-from hlo_viz.analysis.verify.cause import Cause, cause_in_codegen, cause_in_step
 from hlo_viz.analysis.verify.replays import Mismatch, Replays, Results
-from hlo_viz.analysis.verify.verdict import CODEGEN, Culprit, Mark, Unchecked, Verdict
+from hlo_viz.analysis.verify.verdict import Mark
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.call import Flat
-from hlo_viz.ir.records import Progress, TraceRecord
-from hlo_viz.xla.arguments import bind
+from hlo_viz.ir.records import CODEGEN, Progress
 
-# A trace of this many steps or fewer runs each of them.
-SHORT = 12
+T = TypeVar("T")
+
 # If so many snapshots from the start cannot run, the reason is most likely in them all.
 _MAX_FALSE_STARTS = 8
 
 
-def verify(
-    record: TraceRecord,
-    args: Sequence[Any] = (),
-    kwargs: Mapping[str, Any] | None = None,
-    *,
-    exact: bool = False,
-    every: bool = False,
-    progress: Progress | None = None,
-    timeout: float = execute.TIMEOUT,
-) -> Verdict:
-    """Arguments that do not fit raise. A step that cannot run does not: the verdict lists it."""
-    trials, made_up = _trials(record, args, kwargs)
-    if not record.steps:
-        try:
-            record = execute.compile(record, like=trials[0])
-        except HloVizError as error:
-            unchecked = (Unchecked(CODEGEN, str(error)),)
-            return Verdict(record, sentences.nothing_to_compare(str(error)), (), unchecked, trials[0])
-    search = _Search(Replays(record, trials, exact=exact, timeout=timeout), progress)
-    search.run(every=every or len(record.steps) <= SHORT)
-    return search.verdict(made_up=made_up)
+class Found(NamedTuple):
+    good: int
+    """The last position that is known to agree."""
+    bad: int
+    mismatch: Mismatch
 
 
-def sample_arguments(record: TraceRecord) -> Flat:
-    """Those given to `trace`, or else seeded random ones."""
-    return _trials(record, (), None)[0][0]
-
-
-def _trials(record: TraceRecord, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> tuple[list[Flat], bool]:
-    program = record.initial.program
-    if args or kwargs:
-        return [bind(program, args, record.call, kwargs)], False
-    if record.call and record.call.arguments is not None:
-        return [bind(program, record.call.arguments, record.call)], False
-    signature = execute.signature(program)
-    compilation = record.steps[-1].compilation if record.steps else None
-    if compilation and not all(type_.is_static for type_ in signature):
-        signature = execute.signature(compilation.start.program)
-    closed_over = tuple(map(np.asarray, record.call.closed_over)) if record.call else ()
-    free = signature[len(closed_over) :]
-    return [Flat((*closed_over, *drawn)) for drawn in inputs.generated(program, free)], bool(free)
-
-
-class _Search:
+class Search:
     def __init__(self, replays: Replays, progress: Progress | None) -> None:
         self.replays, self.record, self.progress = replays, replays.record, progress
         steps = self.record.steps
@@ -78,13 +37,14 @@ class _Search:
         self.names = [step.name for step in steps] + [CODEGEN] * self.has_executable
         self.marks: list[Mark] = ["skipped"] * len(self.names)
         self.reasons: dict[int, str] = {}
-        self.start = 0
-        self.baseline: Results = {}
-        self.found: tuple[int, int, Mismatch] | None = None
-        """The last position that agrees, the first that does not, and how it differs."""
-        self._done = 0
-        self._expected = 2
+        """Why a step is unchecked, by its index."""
+        self.start = self.reached = 0
+        """The first and the last position that were held against each other."""
+        self.baseline = Results(self.record.initial, {})
+        self.found: Found | None = None
+        self._done, self._expected, self._doing = 0, 2, ""
         self._timed_out: int | None = None
+        replays.tick = lambda: progress(self._done - 1, self._expected, self._doing) if progress else None
 
     def run(self, *, every: bool) -> None:
         self._expected = len(self.names) + 1 if every else 2
@@ -93,18 +53,23 @@ class _Search:
         if every:
             self._scan()
         else:
-            self._bisect()
+            self._compare_ends()
         if self.found and not self._is_repeatable():
             self.found = None
-            self._give_up(0, "it gives another result each time it runs, so no two runs can be compared")
+            self._give_up("it gives another result each time it runs, so no two runs can be compared")
+
+    def tell(self, doing: str) -> None:
+        self._done, self._expected, self._doing = self._done + 1, max(self._expected, self._done + 1), doing
+        self.replays.tick()
 
     def _find_baseline(self) -> bool:
         """The first snapshot that runs. The steps up to it have nothing to be held against."""
         first_reason = ""
         for position, snapshot in enumerate(self.snapshots[:_MAX_FALSE_STARTS]):
-            self._tell(position)
+            self._tell_position(position)
             try:
-                self.baseline, self.start = self.replays.reference(snapshot), position
+                self.baseline = self.replays.reference(snapshot)
+                self.start = self.reached = position
                 return True
             except HloVizError as error:
                 first_reason = first_reason or str(error)
@@ -112,125 +77,156 @@ class _Search:
                     self._leave(position, f"the program before it cannot run: {error}")
                 if isinstance(error, worker.TimedOut):
                     break
-        self._give_up(0, f"the program before it cannot run: {first_reason}")
+        self._give_up(f"the program before it cannot run: {first_reason}")
         return False
 
-    def _give_up(self, first: int, reason: str) -> None:
-        for index in range(first, len(self.names)):
+    def _give_up(self, reason: str) -> None:
+        for index in range(len(self.names)):
             self._leave(index, reason)
 
     def _leave(self, index: int, reason: str) -> None:
         self.marks[index], self.reasons[index] = "unchecked", reason
 
-    def _tell(self, position: int) -> None:
-        if self.progress:
-            self._expected = max(self._expected, self._done + 1)
-            what = f"running after {self.names[position - 1]}" if position else "running the initial program"
-            self.progress(self._done, self._expected, what)
-        self._done += 1
+    def _tell_position(self, position: int) -> None:
+        self.tell(f"running after {self.names[position - 1]}" if position else "running the initial program")
 
-    def _results(self, position: int) -> Results | None:
+    def _attempt(self, position: int, work: Callable[[], T]) -> T | None:
+        """None if the work on that position fails, which leaves its step unchecked."""
         if position - 1 in self.reasons:
             return None
         if self._timed_out is not None and position > self._timed_out:
             self._leave(position - 1, f"not tried, since the program after {self.names[self._timed_out - 1]} timed out")
             return None
-        self._tell(position)
         try:
-            return (
-                self.replays.strict(self.snapshots[position]) if position < len(self.snapshots) else self.replays.real()
-            )
+            return work()
         except HloVizError as error:
             self._leave(position - 1, str(error))
             if isinstance(error, worker.TimedOut):
                 self._timed_out = position
             return None
 
+    def _results(self, position: int) -> Results | None:
+        def run() -> Results:
+            self._tell_position(position)
+            is_snapshot = position < len(self.snapshots)
+            return self.replays.strict(self.snapshots[position]) if is_snapshot else self.replays.real()
+
+        return self._attempt(position, run)
+
+    def _judge(self, good: int, before: Results, position: int, after: Results) -> Found | None:
+        """Compares the results at two positions. If they cannot be judged, the later one is left unchecked."""
+        mismatch = self._attempt(position, lambda: self.replays.compare(before, after))
+        if position - 1 not in self.reasons:
+            self.reached = max(self.reached, position)
+        return mismatch and Found(good, position, mismatch)
+
+    def _is_worse(self, found: Found | None) -> bool:
+        if found is None or self.found is None:
+            return found is not None
+        return (self.found.mismatch.difference.outcome, found.mismatch.difference.outcome) == ("rounding", "changed")
+
     def _scan(self) -> None:
-        """Each step is held against the one before. Small changes may add up, so against the first as well."""
+        """Each step is held against the one before. Small changes may add up, so the two ends are compared as well."""
         last, previous = self.start, self.baseline
         for position in range(self.start + 1, len(self.names) + 1):
             results = self._results(position)
-            if results is None:
+            found = results and self._judge(last, previous, position, results)
+            if results is None or position - 1 in self.reasons:
                 continue
-            mismatch = self.replays.compare(previous, results)
-            if mismatch is None and self.found is None and previous is not self.baseline:
-                mismatch = self.replays.compare(self.baseline, results)
-            self._mark(position, mismatch)
-            if mismatch and self.found is None:
-                self.found = last, position, mismatch
-                self.replays.narrow(mismatch.trial)
+            self._mark(position, found)
+            if found and self._is_worse(found):
+                self.found = found
+                if found.mismatch.difference.outcome == "changed":
+                    self.replays.narrow(found.mismatch.trial)
             last, previous = position, results
+        is_settled = self.found and self.found.mismatch.difference.outcome == "changed"
+        if last > self.start + 1 and not is_settled:
+            found = self._judge(self.start, self.baseline, last, previous)
+            if found and self._is_worse(found):
+                self._bisect(found)
 
-    def _bisect(self) -> None:
+    def _compare_ends(self) -> None:
         """The real executable is tried first. Where it cannot run, the last snapshot that can stands in."""
-        good, bad = self.start, len(self.names) + 1
-        candidates = list(range(good + 1, bad))
+        candidates = list(range(self.start + 1, len(self.names) + 1))
         while candidates:
-            is_end = self.found is None and (self._timed_out is None and len(self.reasons) <= self.start + 1)
+            is_end = self._timed_out is None and len(self.reasons) <= self.start + 1
             position = candidates.pop(-1 if is_end else len(candidates) // 2)
-            results = self._results(position)
-            if results is None:
+            if (results := self._results(position)) is None:
                 continue
-            mismatch = self.replays.compare(self.baseline, results)
-            if mismatch is None:
-                good = position
-                self._mark(position, None)
-                self.found = self.found and (good, bad, self.found[2])
-            else:
-                bad, self.found = position, (good, position, mismatch)
-                self.replays.narrow(mismatch.trial)
-            candidates = [position for position in candidates if good < position < bad]
-            self._expected = self._done + len(candidates).bit_length() + bool(self.found)
-        if self.found:
-            self._mark(bad, self.found[2])
+            if found := self._judge(self.start, self.baseline, position, results):
+                return self._bisect(found)
+            if position - 1 in self.reasons:
+                return
+            self._mark(position, None)
+            candidates = [each for each in candidates if each > position]
 
-    def _mark(self, position: int, mismatch: Mismatch | None) -> None:
-        is_reference = position <= len(self.record.steps) and self.record.steps[position - 1].reference
-        self.marks[position - 1] = "differs" if mismatch else "reference" if is_reference else "same"
+    def _bisect(self, found: Found) -> None:
+        """Finds the first position at which the element that differs has moved by more than it may."""
+        good, bad, mismatch = found
+        self.replays.narrow(mismatch.trial)
+        is_mathematical = mismatch.difference.is_mathematical
+        # What differs without rounding differs in a snapshot, and the interpreter is the one that sees it.
+        bad = min(bad, len(self.snapshots) - 1) if is_mathematical else bad
+        shows = self._interpreted(mismatch) if is_mathematical else self._replayed(mismatch)
+        candidates = list(range(good + 1, bad))
+        guesses = [] if is_mathematical or not candidates else self._guess(good, bad, mismatch)
+        while candidates:
+            self._expected = self._done + len(candidates).bit_length() + 1
+            position = next((each for each in guesses if each in candidates), candidates[len(candidates) // 2])
+            candidates.remove(position)
+            is_bad = shows(position)
+            if is_bad is not None:
+                good, bad = (good, position) if is_bad else (position, bad)
+            candidates = [each for each in candidates if good < each < bad]
+        self.found = Found(good, bad, mismatch)
+        self._mark(bad, self.found)
+
+    def _replayed(self, mismatch: Mismatch) -> Callable[[int], bool | None]:
+        def shows(position: int) -> bool | None:
+            results = self._results(position)
+            olds, news = mismatch.before, results.outputs[mismatch.trial] if results else []
+            return results and (
+                len(olds) != len(news) or mismatch.shows_in(dict(enumerate(olds)), dict(enumerate(news)))
+            )
+
+        return shows
+
+    def _interpreted(self, mismatch: Mismatch) -> Callable[[int], bool | None]:
+        olds = self.replays.interpreted(self.snapshots[self.start], mismatch)
+
+        def shows(position: int) -> bool:
+            self._tell_position(position)
+            return mismatch.shows_in(olds, self.replays.interpreted(self.snapshots[position], mismatch))
+
+        return lambda position: self._attempt(position, lambda: shows(position))
+
+    def _guess(self, good: int, bad: int, mismatch: Mismatch) -> list[int]:
+        """The positions around the step that the interpreter blames. It needs no compile, and XLA then confirms it."""
+        self.tell("looking for the step at fault")
+        positions = range(good + 1, min(bad + 1, len(self.snapshots)))
+        try:
+            olds = self.replays.interpreted(self.snapshots[good], mismatch)
+            first = positions.start + bisect_left(
+                positions,
+                True,
+                key=lambda at: mismatch.shows_in(olds, self.replays.interpreted(self.snapshots[at], mismatch)),
+            )
+        except HloVizError:
+            return []
+        return [first, first - 1]
+
+    def _mark(self, position: int, found: Found | None) -> None:
+        if found:
+            self.marks[position - 1] = "differs" if found.mismatch.difference.outcome == "changed" else "rounding"
+        else:
+            is_reference = position <= len(self.record.steps) and self.record.steps[position - 1].reference
+            self.marks[position - 1] = "reference" if is_reference else "same"
 
     def _is_repeatable(self) -> bool:
-        return self.replays.compare(self.baseline, self.replays.strict(self.snapshots[self.start])) is None
-
-    def verdict(self, *, made_up: bool) -> Verdict:
-        steps, replays = self.record.steps, self.replays
-        marks = tuple(
-            "reference" if step.reference and mark == "skipped" else mark for step, mark in zip(steps, self.marks)
-        )
-        unchecked = tuple(Unchecked(self.names[index], reason) for index, reason in sorted(self.reasons.items()))
-        arguments = next(iter(replays.trials.values()))
-        closed_over = len(self.record.call.closed_over) if self.record.call else 0
-        references = [step.name for step, mark in zip(steps, marks) if mark == "reference"]
-        if self.found is None:
-            sentence = sentences.agreement(
-                sentences.Run(
-                    marks=self.marks,
-                    has_executable=self.has_executable,
-                    exact=replays.exact,
-                    rounding=replays.rounding,
-                    made_up=len(replays.trials) if made_up else 0,
-                    dropped=replays.dropped,
-                    outputs=list(self.baseline.values()),
-                )
-            )
-            sentence = " ".join(filter(None, [sentence, *sentences.caveats(references, unchecked)]))
-            return Verdict(self.record, sentence, marks, unchecked, arguments)
-        good, bad, mismatch = self.found
-        culprit = Culprit(self.names[bad - 1], bad - 1 if bad <= len(steps) else None)
-        cause = self._cause(culprit, mismatch) if good == bad - 1 else Cause()
-        parts = [
-            sentences.blame(culprit.name, self.names[good : bad - 1], cause, mismatch),
-            sentences.failing_input(arguments[closed_over:]) if made_up else "",
-            *sentences.caveats(references, unchecked),
-        ]
-        sentence = " ".join(filter(None, parts))
-        return Verdict(
-            self.record, sentence, marks, unchecked, arguments, culprit, cause.node, cause.rewrite, cause.source
-        )
-
-    def _cause(self, culprit: Culprit, mismatch: Mismatch) -> Cause:
-        if culprit.step is None:
-            return cause_in_codegen(self.record, mismatch)
-        if self.progress:
-            self.progress(self._done, self._done + 1, f"looking inside {culprit.name}")
-        return cause_in_step(self.replays, culprit.step, mismatch)
+        assert self.found
+        mismatch = self.found.mismatch
+        self.replays.narrow(mismatch.trial)
+        try:
+            return self.replays.compare(self.baseline, self.replays.strict(self.snapshots[self.start])) is None
+        except HloVizError:
+            return False

@@ -9,10 +9,19 @@ import numpy as np
 
 from hlo_viz.analysis.expressions import count, listed, number
 from hlo_viz.analysis.verify.cause import Cause
-from hlo_viz.analysis.verify.replays import Mismatch, Outputs
-from hlo_viz.analysis.verify.tolerance import Rounding, is_finite, is_inexact
-from hlo_viz.analysis.verify.verdict import Mark, Unchecked
+from hlo_viz.analysis.verify.comparison import Tolerance
+from hlo_viz.analysis.verify.replays import Mismatch
+from hlo_viz.analysis.verify.verdict import Amplifier, Mark, Unchecked
+from hlo_viz.ir.records import Failure
 from hlo_viz.ir.types import Tensor
+
+LACKS_WEIGHTS = (
+    "this trace was saved without the arrays that its function closes over, and made-up ones would not be your model. "
+    "Save it with arguments=True"
+)
+NO_OUTPUTS = "the program has no outputs with elements to compare"
+NOTHING_FINITE = "no element of any output is finite, on either side. Pass arguments that give numbers"
+ONE_PROGRAM = "both ends of the trace run as one and the same program"
 
 _MAX_SHOWN = 8
 _MAX_REASONS = 3
@@ -24,18 +33,18 @@ class Run:
 
     marks: Sequence[Mark]
     has_executable: bool
-    exact: bool
-    rounding: Rounding
+    tolerance: Tolerance
     made_up: int
     dropped: int
-    outputs: Sequence[Outputs]
+    not_finite: int
+    """The fewest elements of the outputs that were NaN or infinite, on any input."""
 
 
 def blame(name: str, others: Sequence[str], cause: Cause, mismatch: Mismatch) -> str:
     """`others` are the steps just before it that could not run, and so may be at fault instead."""
     subject = f"{name}, or {listed(others)} before it," if others else name
     place = f" at {cause.source}" if cause.source else ""
-    return f"{subject} {cause.deed}{place}; {_difference(mismatch)}."
+    return f"{subject} {cause.predicate}{place}; {_difference(mismatch)}."
 
 
 def _difference(mismatch: Mismatch) -> str:
@@ -45,7 +54,8 @@ def _difference(mismatch: Mismatch) -> str:
     subject = f"output[{mismatch.output}]"
     if Tensor.of(old) != Tensor.of(new):
         return f"{subject} went from {Tensor.of(old)} to {Tensor.of(new)}"
-    index = tuple(int(each) for each in np.unravel_index(mismatch.mask.argmax(), mismatch.mask.shape))
+    index = mismatch.difference.index
+    assert index is not None
     first, second = _told_apart(old[index], new[index])
     where = f" at {list(index)} ({mismatch.mask.sum():,} of {old.size:,} elements changed)" if old.size > 1 else ""
     return f"{subject} went from {first} to {second}{where}"
@@ -59,6 +69,27 @@ def _told_apart(old: np.generic, new: np.generic) -> tuple[str, str]:
     return f"{number(old)} (0x{old.tobytes()[::-1].hex()})", f"{number(new)} (0x{new.tobytes()[::-1].hex()})"
 
 
+def kind_of_difference(mismatch: Mismatch, amplifier: Amplifier | None, tolerance: Tolerance) -> str:
+    if mismatch.difference.index is None or tolerance.exact:
+        return ""
+    if tolerance.is_given:
+        return f"That is not {_closeness(tolerance)}."
+    if mismatch.difference.outcome == "changed":
+        is_mathematical = mismatch.difference.is_mathematical
+        return "The two differ even without rounding." if is_mathematical else "That is more than rounding can explain."
+    if amplifier is None:
+        return "The mathematics is the same, but a rounding was amplified."
+    place = f" at {amplifier.source}" if amplifier.source else ""
+    return f"The mathematics is the same, but {amplifier.mention}{place} amplified a rounding."
+
+
+def _closeness(tolerance: Tolerance) -> str:
+    given = [
+        f"{name}={value:g}" for name, value in (("rtol", tolerance.rtol), ("atol", tolerance.atol)) if value is not None
+    ]
+    return f"within {' and '.join(given) or 'rounding'}"
+
+
 def failing_input(arguments: Sequence[np.ndarray]) -> str:
     if sum(array.size for array in arguments) > _MAX_SHOWN:
         return f"The input was made up: {listed([str(Tensor.of(array)) for array in arguments])}, in report.arguments."
@@ -68,9 +99,7 @@ def failing_input(arguments: Sequence[np.ndarray]) -> str:
 
 
 def agreement(run: Run) -> str:
-    if "same" not in run.marks:
-        return "Nothing was verified." if "unchecked" in run.marks else "Both ends of the trace give one result."
-    how = "bit for bit" if run.exact else "to within rounding"
+    how = "bit for bit" if run.tolerance.exact else f"to {_closeness(run.tolerance)}"
     on = f"on {count(run.made_up, 'made-up input')}" if run.made_up else "on these arguments"
     end = "the executable" if run.has_executable else "the final program"
     if "unchecked" in run.marks:
@@ -83,20 +112,15 @@ def agreement(run: Run) -> str:
     notes = [claim]
     if not run.has_executable:
         notes.append("The trace does not end in an executable, so code generation is no part of this.")
-    floats = filter(is_inexact, run.outputs[0])
-    if not run.exact and any(run.rounding.coarsest(output) != output.dtype for output in floats):
-        notes.append(f"Its dots or convolutions work in {run.rounding.product}, so wider outputs got that tolerance.")
     if run.dropped:
-        notes.append(
-            f"Set aside, as the initial program has no stable result there: {count(run.dropped, 'more input')}."
-        )
-    if non_finite := min(sum(not is_finite(output) for output in outputs) for outputs in run.outputs):
-        total = len(run.outputs[0])
-        share = (
-            "The output is" if total == 1 else f"{non_finite} of {total} outputs {'are' if non_finite > 1 else 'is'}"
-        )
-        notes.append(f"{share} non-finite (NaN or inf) somewhere on both sides, and such a match shows little.")
+        notes.append(f"The initial program failed or did not end on {count(run.dropped, 'more input')}.")
+    if run.not_finite:
+        notes.append(f"Both sides give NaN or an infinity in {count(run.not_finite, 'element')}, which shows little.")
     return " ".join(notes)
+
+
+def but_for(idle: Sequence[tuple[int, str]], run: Run) -> str:
+    return f"Not fully verified: {rewrote_nothing(idle)}. {agreement(run)}"
 
 
 def caveats(references: Sequence[str], unchecked: Sequence[Unchecked]) -> list[str]:
@@ -112,5 +136,26 @@ def caveats(references: Sequence[str], unchecked: Sequence[Unchecked]) -> list[s
     return notes + ["The rest are in report.unchecked."] * (len(by_reason) > _MAX_REASONS)
 
 
-def nothing_to_compare(reason: str) -> str:
-    return f"Nothing was verified: the trace has no steps, and XLA could not compile it: {reason}"
+def nothing_verified(reason: str) -> str:
+    return f"Nothing was verified{reason and ': '}{reason.rstrip('.')}."
+
+
+def no_steps(reason: str) -> str:
+    return f"the trace has no steps, and XLA could not compile it: {reason}"
+
+
+def failed(failure: Failure) -> str:
+    first_line = failure.message.partition("\n")[0].rstrip(".")
+    return f"the compile failed in {failure.name}. {first_line}. report.shrink() cuts the program down"
+
+
+def rewrote_nothing(idle: Sequence[tuple[int, str]]) -> str:
+    return f"{listed([name for _, name in idle])} rewrote nothing"
+
+
+def all_nan(outputs: Sequence[int]) -> str:
+    names = listed([f"output[{output}]" for output in outputs])
+    return (
+        f"{names} {'is' if len(outputs) == 1 else 'are'} NaN throughout on both sides, which would hide any change. "
+        "first_nan() finds where the NaN is born"
+    )

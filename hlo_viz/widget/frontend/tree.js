@@ -2,13 +2,15 @@
 import { button, fill, h, keepInSight, svgElement } from "./dom.js";
 
 const COUNT_MARKS = [["+", "blue", "added"], ["−", "red", "removed"], ["~", "purple", "changed"], ["»", "green", "moved"]];
-export const VERDICT_MARKS = {
+const VERDICT_MARKS = {
   same: ["✓", "green", "ran, and gave the same result"],
+  rounding: ["≈", "amber", "ran, and gave another result because a rounding was amplified"],
   differs: ["≠", "red", "ran, and gave another result"],
   unchecked: ["?", "amber", "could not run"],
   reference: ["=", "faint", "the reference: it defines how these ops run"],
   skipped: ["·", "faint", "not run"],
 };
+export const OUTCOME_SIGNS = { same: "✓", rounding: "≈", changed: "≠", inconclusive: "?" };
 const INDENT = 7;
 
 function compact(count) {

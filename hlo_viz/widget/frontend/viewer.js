@@ -2,7 +2,7 @@
 import { button, fill, h, keepInSight } from "./dom.js";
 import { applyTheme, exportFigure, watchTheme } from "./theme.js";
 import { Stage } from "./stage.js";
-import { Tree, VERDICT_MARKS } from "./tree.js";
+import { OUTCOME_SIGNS, Tree } from "./tree.js";
 import { Toolbar } from "./toolbar.js";
 import { changeBar } from "./bar.js";
 import { Grids } from "./tensor.js";
@@ -100,7 +100,7 @@ export class Viewer {
 
   showBanner() {
     const { notes, verdict } = this.tree;
-    const outcome = verdict && h("p.hv-outcome", { "data-outcome": verdict.outcome }, h("b", {}, VERDICT_MARKS[verdict.outcome][0]), " ", verdict.sentence);
+    const outcome = verdict && h("p.hv-outcome", { "data-outcome": verdict.outcome }, h("b", {}, OUTCOME_SIGNS[verdict.outcome]), " ", verdict.sentence);
     fill(this.banner, outcome, notes.map((note) => h("p", {}, note)));
   }
 

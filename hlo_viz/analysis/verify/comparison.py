@@ -1,0 +1,214 @@
+"""The one comparison of two programs' results: the same, apart by an amplified rounding, or changed.
+
+Each element whose two values differ needs an explanation, and these questions are asked of it in turn.
+
+1. Do the programs agree when nothing rounds? If not, the mathematics `changed`.
+2. Can the roundings of the program as written move it that far? If so, it is the `same`.
+3. Can any rounding on either side? If so, a `rounding` was amplified. If not, it `changed`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from hlo_viz.analysis.interpreter.precision import is_inexact, roundoff, underflow, widened
+from hlo_viz.analysis.verify.constants import unshared
+from hlo_viz.analysis.verify.noise import ROUNDINGS, Kind, Model, distance
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.types import Tensor
+from hlo_viz.passes.folding.movement import same_bits
+
+Arrays = Mapping[int, np.ndarray]
+"""By the number of the output."""
+
+AS_WRITTEN, ANY = Kind(), Kind(held="none")
+_STEADY = Kind(held="all", scale=ROUNDINGS, by_value=True)
+# The noise is one side's distance from the exact value, and the two sides may err in opposite directions.
+_SIDES = 2
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """The user's own rule, which replaces ours."""
+
+    exact: bool = False
+    rtol: float | None = None
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in ("rtol", self.rtol), ("atol", self.atol):
+            if value is not None and not (isinstance(value, int | float | np.floating) and 0 <= value < math.inf):
+                raise HloVizError(f"{name} should be a finite number that is not negative, and is {value!r}")
+            if value is not None and self.exact:
+                raise HloVizError(f"exact=True allows no difference, so it cannot go with {name}")
+
+    @property
+    def is_given(self) -> bool:
+        return self.exact or self.rtol is not None or self.atol is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Difference:
+    """How one output differs."""
+
+    outcome: Literal["rounding", "changed"]
+    mask: np.ndarray
+    """The elements that are not the same, whatever their own outcome."""
+    index: tuple[int, ...] | None = None
+    """The element that shows the outcome most clearly; None if the output's type changed."""
+    allowance: float = 0.0
+    """How far that element may move. It is negative if even its bits may not change."""
+    is_mathematical: bool = False
+    """Whether it shows, and `allowance` holds, in runs without rounding."""
+
+
+def compare(
+    olds: Arrays, news: Arrays, models: Callable[[], tuple[Model, Model]], tolerance: Tolerance
+) -> dict[int, Difference]:
+    """The outputs that are not the same. It raises if it needs the programs' noise and that cannot be measured."""
+    found: dict[int, Difference] = {}
+    gaps: dict[int, np.ndarray] = {}
+    for output, old in olds.items():
+        new = news[output]
+        if Tensor.of(old) != Tensor.of(new):
+            found[output] = Difference("changed", np.ones(new.shape, bool))
+        elif old.tobytes() != new.tobytes():
+            gaps[output] = distance(widened(old), widened(new))
+    if tolerance.is_given:
+        judged = {output: _by_rule(olds[output], news[output], gap, tolerance) for output, gap in gaps.items()}
+        found |= {output: difference for output, difference in judged.items() if difference}
+    elif gaps := {output: gap for output, gap in gaps.items() if gap.any()}:
+        found |= _Judge(olds, news, gaps).differences(models)
+    return dict(sorted(found.items()))
+
+
+def _by_rule(old: np.ndarray, new: np.ndarray, gap: np.ndarray, tolerance: Tolerance) -> Difference | None:
+    if tolerance.exact:
+        mask, allowed = ~same_bits(old, new), np.full(old.shape, -1.0)
+        return Difference("changed", mask, _clearest(mask, mask), -1.0) if mask.any() else None
+    allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * _size(old)
+    return _difference("changed", gap > allowed, gap, allowed)
+
+
+def _size(array: np.ndarray) -> np.ndarray:
+    """The magnitude of each finite float, and 0 for all else."""
+    return np.nan_to_num(abs(widened(array)), posinf=0) if is_inexact(array.dtype) else np.zeros(array.shape)
+
+
+def _last_digits(array: np.ndarray) -> np.ndarray:
+    """What a few roundings of the array's own elements amount to."""
+    if not is_inexact(array.dtype):
+        return np.zeros(array.shape)
+    return ROUNDINGS * roundoff(array.dtype) * _size(array) + underflow(array.dtype)
+
+
+def _clearest(mask: np.ndarray, excess: np.ndarray) -> tuple[int, ...]:
+    """The first element that is at least half as far out as any."""
+    excess = np.where(mask, excess, 0)
+    return tuple(map(int, np.unravel_index(np.argmax(mask & (excess >= excess.max() / 2)), mask.shape)))
+
+
+def _difference(
+    outcome: Literal["rounding", "changed"],
+    mask: np.ndarray,
+    gap: np.ndarray,
+    allowed: np.ndarray,
+    is_mathematical: bool = False,
+) -> Difference | None:
+    if not mask.any():
+        return None
+    with np.errstate(all="ignore"):
+        index = _clearest(np.asarray(mask), np.nan_to_num(gap / allowed, nan=np.inf, posinf=np.inf))
+    return Difference(outcome, np.asarray(mask), index, float(np.asarray(allowed)[index]), is_mathematical)
+
+
+class _Judge:
+    def __init__(self, olds: Arrays, news: Arrays, gaps: Arrays) -> None:
+        self.olds, self.news, self.gaps = olds, news, gaps
+        self.floors = {output: np.maximum(_last_digits(olds[output]), _last_digits(news[output])) for output in gaps}
+        self.found: dict[int, Difference] = {}
+
+    def differences(self, models: Callable[[], tuple[Model, Model]]) -> dict[int, Difference]:
+        gaps, floors = self.gaps, self.floors
+        beyond = {output: mask for output, gap in gaps.items() if (mask := gap > floors[output]).any()}
+        try:
+            before, after = models()
+            self._without_rounding(before, after)
+        except HloVizError as error:
+            if not beyond:
+                return {}
+            raise type(error)(
+                f"the results differ, and how far rounding can move them is unknown, because {error}. "
+                "Pass rtol= or atol= to judge them yourself"
+            ) from error
+        beyond = {output: mask & ~self._mask(output) for output, mask in beyond.items()}
+        # No noise makes another integer, or a NaN for a number, the same result.
+        finite = {output: mask & np.isfinite(gaps[output]) for output, mask in beyond.items()}
+        unusual = _unexplained(finite, gaps, floors, AS_WRITTEN, [before])
+        suspect = {output: mask & ~finite[output] | unusual.get(output, False) for output, mask in beyond.items()}
+        changed = _unexplained(suspect, gaps, floors, ANY, [before, after])
+        for output, mask in suspect.items():
+            if output in changed:
+                self._add(output, "changed", changed[output], _allowance(floors, ANY, [before, after], output))
+            self._add(output, "rounding", mask, _allowance(floors, AS_WRITTEN, [before], output))
+            if output not in self.found and beyond[output].any():
+                self._one_side_is_right(output, beyond[output], before, after)
+        return self.found
+
+    def _mask(self, output: int) -> np.ndarray:
+        return self.found[output].mask if output in self.found else np.zeros((), bool)
+
+    def _add(self, output: int, outcome: Literal["rounding", "changed"], mask: np.ndarray, allowed: np.ndarray) -> None:
+        """The first outcome found for an output stands, and later ones only add to its mask."""
+        if output in self.found:
+            np.logical_or(self.found[output].mask, mask, out=self.found[output].mask)
+        elif difference := _difference(outcome, np.array(mask), self.gaps[output], allowed):
+            self.found[output] = difference
+
+    def _without_rounding(self, before: Model, after: Model) -> None:
+        """Only the constants that one side may have rounded can explain a difference here."""
+        olds, news = before.exact.outputs, after.exact.outputs
+        gaps = {output: distance(olds[output], news[output]) for output in self.gaps}
+        masks = {output: (self.gaps[output] > 0) & np.isfinite(gap) for output, gap in gaps.items()}
+        kind = Kind(constants=unshared(before.exact.constants, after.exact.constants))
+        floors = {output: np.zeros(()) for output in gaps}
+        for output, mask in _unexplained(masks, gaps, floors, kind, [before, after]).items():
+            allowed = _allowance(floors, kind, [before, after], output) + np.zeros(mask.shape)
+            if difference := _difference("changed", np.array(mask), gaps[output], allowed, is_mathematical=True):
+                self.found[output] = difference
+
+    def _one_side_is_right(self, output: int, mask: np.ndarray, before: Model, after: Model) -> None:
+        """Noise explains the difference. Yet one side has every element right, and the other lost half its digits.
+
+        That may be luck, unless the first side stays right when its roundings are magnified.
+        """
+        gap, exact = self.gaps[output], before.exact.outputs[output]
+        sizes = np.maximum(_size(self.olds[output]), _size(self.news[output]))
+        if gap.max() <= math.sqrt(roundoff(self.olds[output].dtype)) * sizes[gap > 0].max():
+            return
+        for model, array in (before, self.olds[output]), (after, self.news[output]):
+            room = {output: ROUNDINGS * _last_digits(array)}
+            if (distance(exact, widened(array)) <= room[output]).all() and (
+                lost := _unexplained({output: mask}, self.gaps, room, _STEADY, [model])
+            ):
+                return self._add(output, "rounding", lost[output], gap / 2)
+
+
+def _allowance(floors: Arrays, kind: Kind, models: Sequence[Model], output: int) -> np.ndarray:
+    return np.asarray(floors[output] + _SIDES * sum(model.noise(kind, output) for model in models))
+
+
+def _unexplained(masks: Arrays, gaps: Arrays, floors: Arrays, kind: Kind, models: Sequence[Model]) -> Arrays:
+    """Takes samples of noise until it covers the gap of each masked element, and gives those that it never covers."""
+    while True:
+        masks = {
+            output: mask & (gaps[output] > _allowance(floors, kind, models, output)) for output, mask in masks.items()
+        }
+        masks = {output: mask for output, mask in masks.items() if mask.any()}
+        if not any([model.measure(kind, masks) for model in dict.fromkeys(models)]):  # noqa: C419 (each takes one)
+            return masks
