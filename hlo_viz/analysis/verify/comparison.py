@@ -68,7 +68,11 @@ class Difference:
 
 
 def compare(
-    olds: Arrays, news: Arrays, models: Callable[[], tuple[Model, Model]], tolerance: Tolerance
+    olds: Arrays,
+    news: Arrays,
+    models: Callable[[], tuple[Model, Model]],
+    tolerance: Tolerance,
+    is_made_up: bool = False,
 ) -> dict[int, Difference]:
     """The outputs that are not the same. It raises if it needs the programs' noise and that cannot be measured."""
     found: dict[int, Difference] = {}
@@ -83,7 +87,7 @@ def compare(
         judged = {output: _by_rule(olds[output], news[output], gap, tolerance) for output, gap in gaps.items()}
         found |= {output: difference for output, difference in judged.items() if difference}
     elif gaps := {output: gap for output, gap in gaps.items() if gap.any()}:
-        found |= _Judge(olds, news, gaps).differences(models)
+        found |= _Judge(olds, news, gaps, is_made_up).differences(models)
     return dict(sorted(found.items()))
 
 
@@ -128,8 +132,8 @@ def _difference(
 
 
 class _Judge:
-    def __init__(self, olds: Arrays, news: Arrays, gaps: Arrays) -> None:
-        self.olds, self.news, self.gaps = olds, news, gaps
+    def __init__(self, olds: Arrays, news: Arrays, gaps: Arrays, is_made_up: bool) -> None:
+        self.olds, self.news, self.gaps, self.is_made_up = olds, news, gaps, is_made_up
         self.floors = {output: np.maximum(_last_digits(olds[output]), _last_digits(news[output])) for output in gaps}
         self.found: dict[int, Difference] = {}
 
@@ -147,6 +151,8 @@ class _Judge:
                 "Pass rtol= or atol= to judge them yourself"
             ) from error
         beyond = {output: mask & ~self._mask(output) for output, mask in beyond.items()}
+        if self.is_made_up:
+            beyond |= self._without_borders_of_nan(beyond, before)
         # No noise makes another integer, or a NaN for a number, the same result.
         finite = {output: mask & np.isfinite(gaps[output]) for output, mask in beyond.items()}
         unusual = _unexplained(finite, gaps, floors, AS_WRITTEN, [before])
@@ -181,6 +187,16 @@ class _Judge:
             allowed = _allowance(floors, kind, [before, after], output) + np.zeros(mask.shape)
             if difference := _difference("changed", np.array(mask), gaps[output], allowed, is_mathematical=True):
                 self.found[output] = difference
+
+    def _without_borders_of_nan(self, masks: Arrays, before: Model) -> Arrays:
+        """A made-up input may lie outside the program's domain, as a negative variance does, and give NaN on both sides.
+
+        Where the program's own rounding then decides whether one more element is NaN, either answer is right.
+        """
+        nans = {output: [np.isnan(widened(side[output])) for side in (self.olds, self.news)] for output in masks}
+        borders = {out: masks[out] & (old ^ new) for out, (old, new) in nans.items() if old.any() and new.any()}
+        decided = _unexplained(borders, self.gaps, self.floors, ANY, [before])
+        return {output: masks[output] & ~border | decided.get(output, False) for output, border in borders.items()}
 
     def _one_side_is_right(self, output: int, mask: np.ndarray, before: Model, after: Model) -> None:
         """Noise explains the difference. Yet one side has every element right, and the other lost half its digits.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -69,6 +69,8 @@ def generated(program: Program, signature: Sequence[Tensor]) -> list[Flat]:
     largest = max(1, *(int(np.prod(shape)) for shape in shapes))
     repeats = min(max(_EDGE_ELEMENTS // largest, 1), _MAX_EDGE_DRAWS)
     draws[3:3] = draws[2:3] * (repeats // 4)
+    if any(type_.kind in ("signed", "unsigned") for type_ in signature):
+        draws.insert(1, _valid_anywhere(rng))
     draws += [lambda type_, shape: _edges(rng, type_, shape, (*edges, *_NON_FINITE), wide=not has_loop)] * repeats
     with np.errstate(all="ignore"):
         made = [
@@ -108,6 +110,16 @@ def _random(rng: np.random.Generator, type_: Tensor, shape: tuple[int, ...], *, 
     limits = ml_dtypes.iinfo(type_.numpy_dtype)
     reach = 1 << 14 if wide else _SMALL_INTEGERS
     return rng.integers(max(int(limits.min), -reach) if signed else 0, min(int(limits.max), reach) + 1, shape)
+
+
+def _valid_anywhere(rng: np.random.Generator) -> Callable[[Tensor, tuple[int, ...]], np.ndarray]:
+    """An integer may be an index or a label, and JAX gives NaN for one that is out of range."""
+
+    def draw(type_: Tensor, shape: tuple[int, ...]) -> np.ndarray:
+        is_integer = type_.kind in ("signed", "unsigned")
+        return rng.integers(0, 2, shape) if is_integer else _random(rng, type_, shape, signed=False, wide=False)
+
+    return draw
 
 
 def _edges(

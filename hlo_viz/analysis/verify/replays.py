@@ -68,7 +68,10 @@ class Mismatch:
 
 
 class Replays:
-    def __init__(self, record: TraceRecord, trials: Sequence[Flat], tolerance: Tolerance, timeout: float) -> None:
+    def __init__(
+        self, record: TraceRecord, trials: Sequence[Flat], tolerance: Tolerance, timeout: float, *, is_made_up: bool
+    ) -> None:
+        self.is_made_up = is_made_up
         self.record, self.tolerance, self.timeout = record, tolerance, timeout
         self.trials = dict(enumerate(trials))
         self.dropped = 0
@@ -134,7 +137,7 @@ class Replays:
         def models() -> tuple[Model, Model]:
             return self._stand_in(before.snapshot, trial), self._stand_in(after.snapshot, trial)
 
-        found = compare(dict(enumerate(olds)), dict(enumerate(news)), models, self.tolerance)
+        found = compare(dict(enumerate(olds)), dict(enumerate(news)), models, self.tolerance, self.is_made_up)
         return [Mismatch(trial, output, olds, news, difference) for output, difference in found.items()]
 
     def _run(self, program: Program, arguments: Flat, timeout: float | None = None) -> Outputs:

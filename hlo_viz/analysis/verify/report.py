@@ -54,7 +54,7 @@ def verify(
         return replace(
             verdict, culprit=Culprit(failure.name, None), unchecked=(Unchecked(failure.name, failure.message),)
         )
-    search = Search(Replays(record, trials, tolerance, timeout), progress)
+    search = Search(Replays(record, trials, tolerance, timeout, is_made_up=made_up), progress)
     search.run(every=every or len(record.steps) <= SHORT)
     marks: tuple[Mark, ...] = tuple(
         "reference" if step.reference and mark == "skipped" else mark for step, mark in zip(record.steps, search.marks)
@@ -63,7 +63,7 @@ def verify(
     verdict = Verdict(
         record, "inconclusive", "", marks, unchecked, next(iter(search.replays.trials.values())), tolerance
     )
-    verdict = _blamed(verdict, search, search.found, made_up) if search.found else _agreed(verdict, search, made_up)
+    verdict = _blamed(verdict, search, search.found) if search.found else _agreed(verdict, search)
     references = [step.name for step, mark in zip(record.steps, marks) if mark == "reference"]
     return replace(verdict, sentence=" ".join([verdict.sentence, *sentences.caveats(references, unchecked)]))
 
@@ -73,7 +73,7 @@ def _nothing_ran(record: TraceRecord, reason: str, arguments: Flat, tolerance: T
     return Verdict(record, "inconclusive", sentences.nothing_verified(reason), marks, (), arguments, tolerance)
 
 
-def _blamed(verdict: Verdict, search: Search, found: Found, made_up: bool) -> Verdict:
+def _blamed(verdict: Verdict, search: Search, found: Found) -> Verdict:
     record, (good, bad, mismatch) = verdict.record, found
     culprit = Culprit(search.names[bad - 1], bad - 1 if bad <= len(record.steps) else None)
     search.tell(f"looking inside {culprit.name}")
@@ -90,7 +90,7 @@ def _blamed(verdict: Verdict, search: Search, found: Found, made_up: bool) -> Ve
     parts = [
         sentences.blame(culprit.name, search.names[good : bad - 1], cause, mismatch),
         sentences.kind_of_difference(mismatch, amplifier, verdict.tolerance),
-        sentences.failing_input(own) if made_up else "",
+        sentences.failing_input(own) if search.replays.is_made_up else "",
     ]
     return replace(
         verdict,
@@ -105,7 +105,7 @@ def _blamed(verdict: Verdict, search: Search, found: Found, made_up: bool) -> Ve
     )
 
 
-def _agreed(verdict: Verdict, search: Search, made_up: bool) -> Verdict:
+def _agreed(verdict: Verdict, search: Search) -> Verdict:
     record, replays = verdict.record, search.replays
     results = list(search.baseline.outputs.values())
     spanned = record.steps[search.start : search.reached]
@@ -118,7 +118,12 @@ def _agreed(verdict: Verdict, search: Search, made_up: bool) -> Verdict:
         return replace(verdict, sentence=sentences.nothing_verified(reason))
     hidden = min(sum(map(_count_not_finite, outputs)) for outputs in results)
     run = sentences.Run(
-        search.marks, search.has_executable, verdict.tolerance, len(results) * made_up, replays.dropped, hidden
+        search.marks,
+        search.has_executable,
+        verdict.tolerance,
+        len(results) * replays.is_made_up,
+        replays.dropped,
+        hidden,
     )
     if record.idle:
         return replace(verdict, sentence=sentences.but_for(record.idle, run))
