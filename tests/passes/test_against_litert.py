@@ -40,7 +40,17 @@ def others():
     yield "tfl.conv_2d", [x, floats(6, 2, 2, 2), floats(6)], floats(2, 2, 6, 6), grouped
 
 
-@pytest.mark.parametrize("family", [transposed_convolutions, resizes, others])
+def extremes():
+    rows = np.float32(list(itertools.product([np.nan, -np.inf, 1, np.inf], repeat=3)))
+    for op in ("tfl.arg_max", "tfl.arg_min"):
+        yield op, [rows, 1], np.zeros(64, np.int32), {}
+        yield op, [rows.T.copy(), 0], np.zeros(64, np.int32), {}
+        yield op, [np.float32([[1, np.nan, 3, 2]]), 1], np.zeros(1, np.int32), {}
+    logits = np.float32([[3e38, 3e38, 0], [2**23 + 1, 2**23 + 2, 2**23]])
+    yield "tfl.softmax", [logits], logits, {"beta": 3.0}
+
+
+@pytest.mark.parametrize("family", [transposed_convolutions, resizes, others, extremes])
 def test_lowerings_match_litert(ops, family):
     cases = [ops.case(*case) for case in family()]
     text, args = ops.write(cases)

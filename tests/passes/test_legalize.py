@@ -292,3 +292,9 @@ def test_unranked_ops_match_numpy_however_far_they_lower(ops, family):
 def test_dynamic_shapes_do_not_stop_these_lowerings(ops, family):
     text, _ = ops.write(cases(ops, family), "dynamic")
     assert not foreign(hv.load(text).apply("legalize-tf", "legalize-tfl").final)
+
+
+@pytest.mark.parametrize("indices", [np.uint8([3, 255]), np.int8([3, -1, -128])])
+def test_one_hot_does_not_wrap_in_the_type_of_its_indices(ops, indices):
+    expected = (indices.astype(int)[:, None] == np.arange(300)).astype(np.float32)
+    ops.check([ops.case("tf.OneHot", [indices, 300, 1.0, 0.0], expected, {"axis": -1})], "legalize-tf")

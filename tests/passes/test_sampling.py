@@ -14,6 +14,10 @@ def sampler(ops, op, logits, samples, *seed, shapes="static", **attrs):
     return hv.load(ops.write([ops.case(op, [logits, samples, *seed], result, attrs)], shapes)[0]).apply("legalize-tf")
 
 
+def argmaxes(module):
+    return sum(node.op == "stablehlo.reduce" and len(node.results) == 2 for node in module.nodes)
+
+
 def assert_distributed(draws, probabilities):
     frequencies = np.bincount(draws, minlength=4) / len(draws)
     four_sigma = 4 * np.sqrt(probabilities * (1 - probabilities) / len(draws))
@@ -31,7 +35,7 @@ def test_samples_follow_the_logits(ops, shapes):
 def test_a_single_sample_is_one_argmax_and_a_reshape(ops):
     logits = np.tile(LOGITS[0], (DRAWS, 1))
     final = sampler(ops, "tf.Multinomial", logits, 1).final
-    assert ops.names(final).count("stablehlo.reduce") == ops.names(final).count("stablehlo.reshape") == 1
+    assert (argmaxes(final), ops.names(final).count("stablehlo.reshape")) == (1, 1)
     assert_distributed(final.run(logits)[0][:, 0], PROBABILITIES[0])
 
 
@@ -47,5 +51,20 @@ def test_the_stateless_op_is_a_function_of_both_halves_of_its_seed(ops):
 def test_the_form_of_argmax_is_the_one_chosen(ops):
     text, _ = ops.write([ops.case("tf.Multinomial", [LOGITS, 5], np.zeros((2, 5), np.int32), {"seed": 7})])
     one, two = (hv.load(text).apply(hv.passes.legalize_tf(argmax=form)).final for form in ("one-pass", "two-pass"))
-    assert [ops.names(module).count("stablehlo.reduce") for module in (one, two)] == [1, 2]
+    assert [ops.names(module).count("stablehlo.reduce") for module in (one, two)] == [2, 3]
     np.testing.assert_array_equal(one.run(LOGITS), two.run(LOGITS))
+
+
+@pytest.mark.parametrize(
+    ("row", "weights"),
+    [
+        (np.float32([-1e9] * 4), [1, 1, 1, 1]),
+        (np.float32([3e38, 3e38, -3e38, 0]), [1, 1, 0, 0]),
+        (np.float32([2**23, 2**23 + 1, 2**23, 2**23]), [1, np.e, 1, 1]),
+        (np.float32([np.nan, 0, np.inf, 0]), [0, 1, 0, 1]),
+        (np.int32([2**30, 2**30 + 1, 0, 2**30]), [1, np.e, 0, 1]),
+    ],
+)
+def test_only_the_differences_between_finite_logits_count(ops, row, weights):
+    (draws,) = sampler(ops, "tf.Multinomial", row[None], DRAWS, seed=1, seed2=2).final.run(row[None])
+    assert_distributed(draws[0], np.divide(weights, sum(weights)))

@@ -20,7 +20,13 @@ from hlo_viz.passes.legalize import (
     shapes,
     structure,
 )
-from hlo_viz.passes.legalize.argmax import argmax_one_pass, argmax_two_pass, in_one_pass, in_two_passes
+from hlo_viz.passes.legalize.argmax import (
+    argmax_of_numbers,
+    argmax_one_pass,
+    argmax_two_pass,
+    in_one_pass,
+    in_two_passes,
+)
 from hlo_viz.passes.legalize.leaky_relu import FORMS as LEAKY_RELU_FORMS
 from hlo_viz.passes.legalize.sampling import multinomial
 from hlo_viz.passes.preconditions import is_quantized
@@ -56,7 +62,7 @@ def legalize_tf(
 
 def legalize_tfl() -> Pass:
     """Lowers float tfl ops to StableHLO."""
-    return pattern_pass("legalize-tfl", _for_dialect("tfl", [argmax_one_pass(True)]), reference=True)
+    return pattern_pass("legalize-tfl", _for_dialect("tfl", [argmax_of_numbers]), reference=True)
 
 
 def _for_dialect(dialect: str, chosen: Sequence[Pattern]) -> list[Pattern]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Tensor
 from hlo_viz.passes.emit.arithmetic import compare, extreme, identity, reduce, spread
@@ -11,25 +13,31 @@ from hlo_viz.passes.preconditions import constant_int, rank, ranked_shape, tenso
 from hlo_viz.rewrite import Builder, Decline, Pattern, pattern
 from hlo_viz.rewrite.inference.shapes import normal_axis
 
-_OPS = ("tf.ArgMax", "tf.ArgMin", "tfl.arg_max", "tfl.arg_min")
+_OPS = ("tf.ArgMax", "tf.ArgMin")
 
 
-def in_one_pass(b: Builder, x: Node, axis: int, dtype: str, largest: bool, tie_low: bool) -> Node:
+def in_one_pass(
+    b: Builder, x: Node, axis: int, dtype: str, largest: bool, tie_low: bool, nan_wins: bool = True
+) -> Node:
     """One variadic reduce. Its order on (value, index) pairs is total, so XLA may combine them in any order."""
-    op = b.stablehlo
+    op, is_float = b.stablehlo, tensor(x).kind == "float"
 
     def better(value: Node, index: Node, other: Node, other_index: Node) -> tuple[Node, Node]:
         wins = compare(b, value, "GT" if largest else "LT", other)
         ties = compare(b, value, "EQ", other)
-        if tensor(x).kind == "float":  # A NaN beats every number, and ties with another NaN.
-            is_nan = compare(b, value, "NE", value)
-            wins = op.or_(wins, op.and_(is_nan, compare(b, other, "EQ", other)))
+        if is_float:  # A NaN beats every number or loses to every number, and ties with another NaN.
+            nan, number = (value, other) if nan_wins else (other, value)
+            is_nan = compare(b, nan, "NE", nan)
+            wins = op.or_(wins, op.and_(is_nan, compare(b, number, "EQ", number)))
             ties = op.or_(ties, is_nan)
         wins = op.or_(wins, op.and_(ties, compare(b, index, "LT" if tie_low else "GT", other_index)))
         return op.select(wins, value, other), op.select(wins, index, other_index)
 
     indices = iota(b, sizes(b, x), axis, dtype)
-    worst = identity(b, "maximum" if largest else "minimum", x)
+    if is_float and not nan_wins:
+        worst = b.constant(math.nan, tensor(x).dtype)
+    else:
+        worst = identity(b, "maximum" if largest else "minimum", x)
     _, index = op.reduce([x, indices], [worst, b.constant(0, dtype)], dimensions=[axis], body=better)
     return index
 
@@ -62,6 +70,16 @@ def argmax_one_pass(tie_low: bool) -> Pattern:
         return in_one_pass(b, op.operands[0], _axis(op), tensor(op).dtype, largest, tie_low)
 
     return argmax_one_pass
+
+
+@pattern("tfl.arg_max", "tfl.arg_min")
+def argmax_of_numbers(op: Node, b: Builder) -> Node:
+    """arg_max(x, axis) -> reduce(x, iota), which carries each value along with its index.
+
+    Of equal values the lowest index wins. A NaN loses to every number, as in LiteRT.
+    """
+    largest = op.op == "tfl.arg_max"
+    return in_one_pass(b, op.operands[0], _axis(op), tensor(op).dtype, largest, tie_low=True, nan_wins=False)
 
 
 def argmax_two_pass(tie_low: bool) -> Pattern:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hlo_viz.ir.node import Node
 from hlo_viz.passes.emit import movement
-from hlo_viz.passes.emit.arithmetic import compare, select
+from hlo_viz.passes.emit.arithmetic import compare, convert, select
 from hlo_viz.passes.emit.sizes import Dim, Runtime, declared, entries, if_below, larger, sizes, smaller
 from hlo_viz.passes.preconditions import constant_int, constant_ints, rank, ranked_shape, static_size, tensor
 from hlo_viz.rewrite import Builder, pattern
@@ -166,6 +166,8 @@ def gather_nd(op: Node, b: Builder) -> Node:
 def one_hot(op: Node, b: Builder) -> Node:
     """one_hot(indices, depth, on, off) -> select(iota == indices, on, off)."""
     indices, depth, on, off = op.operands
+    if tensor(indices).dtype != "s32":  # Counting to the depth in a narrower type would wrap around.
+        indices = convert(b, indices, "s64")
     dims = sizes(b, indices)
     axis = normal_axis(op.attr("axis", -1), len(dims) + 1)
     dims.insert(axis, constant_int(depth, "depth"))

@@ -69,9 +69,9 @@ def softmax(op: Node, b: Builder) -> Node:
     """softmax(x) -> exp(x - max(x)) / sum(exp(x - max(x))) along the last axis. The max prevents overflow."""
     x = widened(b, op.operands[0])
     last = [rank(x) - 1]
-    if op.attr("beta", 1) != 1:
-        x = multiply(b, x, op.attr("beta"))
     shifted = b.stablehlo.subtract(x, spread(b, reduce(b, "maximum", x, last), x, last))
+    if op.attr("beta", 1) != 1:  # Scaling x itself could overflow, or round its differences away.
+        shifted = multiply(b, shifted, op.attr("beta"))
     exponentials = b.stablehlo.exponential(shifted)
     total = reduce(b, "add", exponentials, last)
     if "log" in op.op.lower():
