@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from hlo_viz.errors import HloVizError
@@ -17,6 +17,8 @@ from hlo_viz.ir.program import Body, Program
 
 _ENTRY = re.compile(r"ENTRY\s")
 _ARRAY = re.compile(r"\b\w++\[[\d,<=?]*+\]")
+_MAIN = re.compile(r"(?:main|entry)(?:\.\d+)?", re.IGNORECASE)
+_PRINTED_TITLE = re.compile(r"%\S+ \(.*\) -> |\S+\.\d+ \{")
 _FRAGMENT = "fragment"
 
 
@@ -68,11 +70,11 @@ class _Reader:
             raise Malformed("the text ends before its first instruction; the file may be cut short", len(text.rstrip()))
         self._check_calls(is_fragment=not header)
         entry = self.entry or next(reversed(self.bodies))
-        # Without ENTRY the last computation is the entry, unless the header describes another.
-        layout = attrs.get("entry_computation_layout")
-        if self.is_cut_short or (not self.entry and layout and not _has_signature(self.bodies[entry], layout)):
+        if self.is_cut_short or (header and not self.entry and self._is_helper(entry, header[1], attrs, preamble)):
             attrs[CUT_SHORT] = str(self._line(len(text.rstrip())))
             self.notes.append(self._cut_short_note(attrs[CUT_SHORT]))
+        elif header and not self.entry and not _MAIN.fullmatch(entry):
+            self.notes.append(f"No computation is marked ENTRY, so the last one, `{entry}`, is taken for it.")
         return with_unique_names(Program(header[1] if header else entry, "hlo", self.bodies, entry, attrs, preamble))
 
     def located(self, error: Malformed) -> str:
@@ -172,9 +174,23 @@ class _Reader:
         call = re.compile(rf"[=,{{]\s*%?({re.escape(callee)})(?![\w.(-])").search(self.text, self.starts[caller])
         return call.start(1) if call else self.starts[caller]
 
+    def _is_helper(self, last: str, module: str, attrs: Mapping[str, str], preamble: str) -> bool:
+        """Whether the last computation of a module with no ENTRY is not meant as its entry.
+
+        People leave the word out, and XLA then takes the last computation. In what XLA prints, it is always there.
+        """
+        layout = attrs.get("entry_computation_layout", "")
+        if layout and not _has_signature(self.bodies[last], layout):
+            return True
+        if any(last in callees for callees in self.callees.values()):
+            return True
+        is_printed = ")->" in layout or preamble or _PRINTED_TITLE.match(self.text, self.starts[last])
+        return bool(is_printed) and last != module and not _MAIN.fullmatch(last)
+
     def _cut_short_note(self, line: str) -> str:
         where = f"in `{next(reversed(self.bodies))}`" if self.entry else "before its ENTRY computation"
-        return f"The text is cut short: it ends at line {line}, {where}. What comes before that is shown."
+        note = f"The text is cut short: it ends at line {line}, {where}. What comes before that is shown."
+        return note if self.is_cut_short else f"{note} If the text is whole, write ENTRY before its entry."
 
     def _line(self, position: int) -> int:
         return self.first_line + self.text.count("\n", 0, position)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import hlo_viz as hv
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.program import Ref, Source
@@ -249,6 +250,32 @@ def test_a_text_cut_anywhere_shows_the_instructions_that_are_whole():
 
 def test_a_module_with_no_entry_is_whole_if_its_last_computation_fits_the_header():
     assert hlo.load(PRINTED.replace("ENTRY ", "")).notes == ()
+
+
+HELPER = "{\n a = f32[] parameter(0)\n ROOT s = f32[] sine(a)\n}\n"
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "HloModule m, entry_computation_layout={(f32[])->f32[]}\nsub ",
+        'HloModule m\nFileNames\n1 "model.py"\n\nsub ',
+        "HloModule m\n%sub.3 (a: f32[]) -> f32[] ",
+        "HloModule m\nregion_0.3 ",
+    ],
+)
+def test_printed_text_that_ends_between_computations_does_not_run_a_helper(start):
+    trace = hv.load(start + HELPER)
+    assert "before its ENTRY computation" in trace.notes[0]
+    with pytest.raises(HloVizError, match="cut short"):
+        trace.final.run(1.0)
+
+
+@pytest.mark.parametrize("layout", ["", ", entry_computation_layout={(f32[]) -> f32[]}"])
+def test_a_written_module_with_no_entry_says_which_computation_stands_for_it(layout):
+    trace = hv.load(f"HloModule m{layout}\nwave {HELPER}")
+    assert "`wave`, is taken for it" in trace.notes[0]
+    assert trace.final.run(1.0)[0] == pytest.approx(0.841471)
 
 
 def test_loose_instructions_get_parameters_for_what_they_lack():
