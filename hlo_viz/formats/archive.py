@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tarfile
 import tempfile
+import time
 import weakref
 import zipfile
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import IO, cast
 
@@ -24,7 +27,12 @@ class Unpacked:
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
-        self.remove = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self.remove = weakref.finalize(self, _remove, self.folder, os.getpid())
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child has a copy of the object, and its parent still needs the folder.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_zip(head: bytes) -> bool:
@@ -48,7 +56,7 @@ def unpack_zip(stream: IO[bytes], folder: Path) -> None:
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise NotImplementedError("its compression is not deflate")
                 if target:
-                    _write(archive.open(member), target)
+                    _write(archive.open(member), target, time.mktime((*member.date_time, 0, 0, -1)))
     except (RuntimeError, ValueError) as error:
         raise HloVizError(f"the zip cannot be unpacked ({error}); unpack it yourself and load the folder") from None
 
@@ -62,7 +70,7 @@ def unpack_tar(contents: Contents, folder: Path) -> None:
             contents.check_expansion(expanded)
             target = _target(folder, member.name, member.size) if member.isfile() else None
             if target and (source := archive.extractfile(member)):
-                _write(source, target)
+                _write(source, target, member.mtime)
 
 
 def _target(folder: Path, name: str, size: int) -> Path | None:
@@ -78,7 +86,9 @@ def _target(folder: Path, name: str, size: int) -> Path | None:
     return folder.joinpath(*(printable(part).replace(":", "_") for part in parts))
 
 
-def _write(source: IO[bytes], target: Path) -> None:
+def _write(source: IO[bytes], target: Path, modified: float) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with source, target.open("wb") as file:
         shutil.copyfileobj(source, file)
+    with suppress(OverflowError, ValueError):  # The times tell several runs apart, but an archive may hold any number.
+        os.utime(target, (modified, modified))

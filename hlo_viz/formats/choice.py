@@ -14,22 +14,38 @@ from hlo_viz.ir.records import TraceRecord
 _MOST_LISTED = 8
 
 
-def open_one(sizes: Mapping[str, int], wanted: str | None, open_: Callable[[str], TraceRecord]) -> TraceRecord:
-    """Opens the entry that `wanted` names, or else the largest, and lets the trace open the others."""
-    name = max(sizes, key=sizes.__getitem__) if wanted is None else resolve(wanted, sizes)
+def open_one(
+    sizes: Mapping[str, int],
+    wanted: str | None,
+    open_: Callable[[str], TraceRecord],
+    *,
+    earlier: Collection[str] = (),
+) -> TraceRecord:
+    """Opens the entry that `wanted` names, or else the largest, and lets the trace open the others.
+
+    The entries in `earlier` are left from earlier runs, and are opened only if no other is meant.
+    """
+    latest = [name for name in sizes if name not in earlier]
+    name = max(latest, key=sizes.__getitem__) if wanted is None else resolve(wanted, sizes, earlier)
     record = open_(name)
     notes = record.notes
-    if wanted is None and len(sizes) > 1:
-        notes = (f"This is {name}, the largest of {len(sizes):,} modules. Choose another with entry=.", *notes)
-    return replace(record, notes=notes, entries=tuple(sizes), entry=name, reopen=partial(open_one, sizes, open_=open_))
+    if name in earlier:
+        notes = (f"An earlier run left {name} in the folder. The latest run did not dump it.", *notes)
+    elif earlier:
+        notes = (f"This module is of the latest run. Earlier runs left {len(earlier):,} more in the folder.", *notes)
+    if wanted is None and len(latest) > 1:
+        notes = (f"This is {name}, the largest of {len(latest):,} modules. Choose another with entry=.", *notes)
+    reopen = partial(open_one, sizes, open_=open_, earlier=earlier)
+    return replace(record, notes=notes, entries=tuple(sizes), entry=name, reopen=reopen)
 
 
-def resolve(wanted: str, names: Collection[str]) -> str:
+def resolve(wanted: str, names: Collection[str], earlier: Collection[str] = ()) -> str:
     """A whole name, or the only one of which `wanted` is a part between dots: `jit_f` for `module_0010.jit_f`."""
     if wanted in names:
         return wanted
     parts = _dotted(wanted)
     matches = [name for name in names if parts in _dotted(name)]
+    matches = [name for name in matches if name not in earlier] or matches
     if len(matches) == 1:
         return matches[0]
     if matches:

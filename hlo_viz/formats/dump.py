@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats import choice, files, hlo
+from hlo_viz.formats import choice, files, hlo, runs
 from hlo_viz.formats.dump_names import PIPELINE_START, DumpFile, modules_in
 from hlo_viz.formats.files import printable
 from hlo_viz.formats.hlo import proto
@@ -40,22 +40,23 @@ def steps_of_dump(folder: str | Path, module: str | None = None, *, keep_alive: 
 
 def open_dump(modules: dict[str, list[DumpFile]], module: str | None, *, keep_alive: object = None) -> TraceRecord:
     sizes = {name: max(file.size for file in snapshots) for name, snapshots in modules.items()}
+    earlier = runs.earlier_modules(modules)
 
     def open_module(name: str) -> TraceRecord:
         with files.blaming(name):
-            return _trace(name, modules[name], keep_alive)
+            return _trace(name, runs.latest_run(modules[name]), keep_alive)
 
-    return choice.open_one(sizes, module, open_module)
+    return choice.open_one(sizes, module, open_module, earlier=earlier)
 
 
-def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRecord:
-    snapshots = [file for file in dumped if file.size]
+def _trace(name: str, run: runs.Run, keep_alive: object) -> TraceRecord:
+    snapshots = [file for file in run.snapshots if file.size]
     if not snapshots:
         raise HloVizError("its files are empty; the disk may have filled up during the dump")
     # What a file lacks would look like the work of one pass, undone by the next. The first shows how whole ones end.
     if not _is_cut_short(snapshots[0]):
         snapshots[1:-1] = [file for file in snapshots[1:-1] if not _is_cut_short(file)]
-    pass_filter = _pass_filter(snapshots[0])
+    pass_filter = _pass_filter(run.options)
     pipelines = _pipelines(snapshots)
     gaps = {file.number for previous, file in pairwise(snapshots) if _is_gap(previous, file)}
     cache = hlo.Cache()
@@ -71,7 +72,7 @@ def _trace(name: str, dumped: Sequence[DumpFile], keep_alive: object) -> TraceRe
             before = after
         previous = file
     backend = snapshots[-1].backend
-    notes = _notes(snapshots, gaps, pass_filter)
+    notes = (*run.notes, *_notes(snapshots, gaps, pass_filter, is_mixed=run.is_mixed))
     return TraceRecord(_MODULE_NUMBER.sub("", name, count=1), initial, tuple(steps), backend, notes)
 
 
@@ -171,19 +172,21 @@ def _pipelines(snapshots: Sequence[DumpFile]) -> dict[int, tuple[str, ...]]:
     return paths
 
 
-def _pass_filter(first: DumpFile) -> str:
-    """The `--xla_dump_hlo_pass_re` of a dump that left passes out. Older versions of XLA do not record it."""
-    options = first.path.with_name(first.path.name.partition(".before_optimizations")[0] + ".debug_options")
-    match = _PASS_FILTER.search(files.decode(files.read_bytes(options))) if options.is_file() else None
+def _pass_filter(options: str) -> str:
+    """The `--xla_dump_hlo_pass_re` of a dump that left passes out."""
+    match = _PASS_FILTER.search(options)
     return match[1] if match else ""
 
 
-def _notes(snapshots: Sequence[DumpFile], gaps: set[int], pass_filter: str) -> tuple[str, ...]:
+def _notes(snapshots: Sequence[DumpFile], gaps: set[int], pass_filter: str, *, is_mixed: bool) -> tuple[str, ...]:
     last = snapshots[-1]
     has_passes = any(file.after for file in snapshots)
     numbers = ", ".join(f"{number:04}" for number in sorted(gaps)[:5]) + (", …" if len(gaps) > 5 else "")
     remarks = [
-        (not has_passes, "The dump holds no single passes. To see them, dump with --xla_dump_hlo_pass_re=.*"),
+        (
+            not (has_passes or is_mixed),
+            "The dump holds no single passes. To see them, dump with --xla_dump_hlo_pass_re=.*",
+        ),
         (pass_filter, f"Only passes that match `{pass_filter}` were dumped. The others show as `{UNDUMPED}`."),
         (gaps, f"Snapshots are missing before number {numbers}. What changed there shows as `{UNDUMPED}`."),
         (has_passes and not last.is_last, "The dump ends before optimisation did, as it does when XLA fails."),
@@ -193,4 +196,6 @@ def _notes(snapshots: Sequence[DumpFile], gaps: set[int], pass_filter: str) -> t
 
 
 def _is_cut_short(file: DumpFile) -> bool:
-    return file.path.suffix == ".txt" and not files.read_last_line(file.path).startswith(b"}")
+    if file.path.suffix != ".txt":
+        return False
+    return not (files.read_last_line(file.path).startswith(b"}") and files.holds(file.path, b"ENTRY "))

@@ -11,6 +11,8 @@ from pathlib import Path
 from hlo_viz.formats.files import files_under, printable
 
 PIPELINE_START = "pipeline-start"
+LONG_PAUSE = 60
+"""More seconds than pass between two files of one snapshot, or of one copy of a folder."""
 
 _NAME = re.compile(
     r"(?P<prefix>.*?)(?P<module>module_\d+(?:\..+)?)\."
@@ -29,6 +31,8 @@ _LAST = 10**9
 class DumpFile:
     path: Path
     size: int
+    time: float
+    """When it was last written."""
     number: int
     """Its place among its module's snapshots."""
     pipeline: str = ""
@@ -43,8 +47,8 @@ class DumpFile:
 
 
 def modules_in(folder: Path) -> dict[str, list[DumpFile]]:
-    """Each module's snapshots, by a name such as `module_0010.jit_f`."""
-    found: dict[tuple[str, str], dict[int, DumpFile]] = {}
+    """Each module's snapshots, by a name such as `module_0010.jit_f`. Those of several runs may share a number."""
+    found: dict[tuple[str, str], dict[tuple[int, str, str, str], DumpFile]] = {}
     for entry in sorted(files_under(folder), key=lambda entry: entry.path):
         match = _NAME.fullmatch(entry.name)
         if not match:
@@ -54,11 +58,14 @@ def modules_in(folder: Path) -> dict[str, list[DumpFile]]:
         fields = (match[field] or "" for field in ("pipeline", "after", "before", "backend"))
         place = os.path.relpath(entry.path, folder).removesuffix(entry.name) + match["prefix"]
         files = found.setdefault((_NOT_THE_MODULE.sub("", match["module"], count=1), place), {})
-        if match["form"] == "txt" or number not in files:
-            files[number] = DumpFile(path, entry.stat().st_size, number, *fields)
+        file = DumpFile(path, entry.stat().st_size, entry.stat().st_mtime, number, *fields)
+        key = (number, file.pipeline, file.after, file.before)
+        # Text is preferred to a proto, unless an earlier run left it.
+        if key not in files or file.time - files[key].time > (-LONG_PAUSE if match["form"] == "txt" else LONG_PAUSE):
+            files[key] = file
     # Several processes may dump a module of one name, into their own folders or under their own timestamps.
     repeats = Counter(module for module, _ in found)
     return {
-        printable(module if repeats[module] == 1 else place + module): [files[number] for number in sorted(files)]
+        printable(module if repeats[module] == 1 else place + module): [files[key] for key in sorted(files)]
         for (module, place), files in sorted(found.items())
     }

@@ -6,6 +6,7 @@ import bz2
 import gzip
 import io
 import lzma
+import mmap
 import os
 import tarfile
 import zipfile
@@ -101,6 +102,12 @@ def read_last_line(path: Path) -> bytes:
     with path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _GLANCE))
         return file.read().rstrip().rpartition(b"\n")[2]
+
+
+def holds(path: Path, part: bytes) -> bool:
+    """Searches a file that is not empty, from its end."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.rfind(part) >= 0
 
 
 def files_under(folder: Path) -> Iterator[os.DirEntry[str]]:

@@ -247,3 +247,9 @@ def test_a_file_cut_short_among_whole_ones_counts_as_missing(tmp_path):
     record = steps_of_dump(dump(tmp_path, files))
     assert story(record) == []
     assert "missing before number 0001" in record.notes[0]
+
+
+def test_a_snapshot_that_ends_between_computations_is_left_out(tmp_path):
+    helper = module("cosine").replace("ENTRY ", "")
+    record = steps_of_dump(dump(tmp_path, PASSES | {"0002.outer.after_idle.before_inner": helper}))
+    assert story(record) == STORY
