@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hlo_viz.analysis.verify import sample_arguments
@@ -18,9 +17,11 @@ from hlo_viz.draw.panel import Dressing
 from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.themes import theme_named
 from hlo_viz.errors import HloVizError, NotFound
+from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord
+from hlo_viz.output import write_file
 from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def overlay(record: TraceRecord, masks: bool | str, values: bool | Sequence[Any]
 
 
 def export(figure: Figure, path: FilePath | None, title: str | None, theme: str) -> str:
-    text = render(figure if title is None else replace(figure, title=str(title)), theme_named(theme))
+    text = Paths().prose(render(figure if title is None else replace(figure, title=str(title)), theme_named(theme)))
     if path is not None:
-        Path(path).write_text(text, encoding="utf-8")
+        write_file(path, text)
     return text

@@ -29,9 +29,10 @@ from hlo_viz.formats import hlotrace
 from hlo_viz.formats import load as loading
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import TraceRecord
+from hlo_viz.output import write_file
 from hlo_viz.widget import page
 from hlo_viz.widget.timeline import Timeline
-from hlo_viz.xla import capture
+from hlo_viz.xla import capture, constants
 
 if TYPE_CHECKING:
     from hlo_viz.widget.notebook import Viewer
@@ -135,14 +136,20 @@ class Trace(Viewable):
         return Report(verdict, (self if verdict.record is self.record else Trace(verdict.record)).steps, exact)
 
     def save(self, path: FilePath, *, full_source: bool = False, arguments: bool = False) -> None:
-        """Writes a `.hlotrace`. It has no argument values, and only the source lines that nodes name, unless asked."""
+        """Writes a `.hlotrace`.
+
+        It holds only the source lines that nodes name, or with `full_source` the whole of those files. With `arguments`
+        it also holds the values given to `trace`, and the arrays that the function closed over.
+        """
         steps = []
         with progress_bar() as progress:
             for i, step in enumerate(self.record.steps):
                 progress(i, len(self._steps), f"reading the rewrites of {step.name}")
                 # XLA's log can be had only here. What is inferred from the diff can be inferred again anywhere.
                 steps.append(replace(step, rewrites=rewrites(step, self.record.call)) if step.compilation else step)
-            record = replace(self.record, steps=tuple(steps))
+            # A saved trace cannot compile again to fetch its constants. It has them, or else says that it does not.
+            notes = tuple(note for note in self.record.notes if note != constants.NOTE)
+            record = replace(self.record, steps=tuple(steps), notes=notes)
             hlotrace.save(record, Path(path), full_source=full_source, arguments=arguments, progress=progress)
 
     def to_html(self, path: FilePath | None = None, *, max_bytes: int = page.BUDGET) -> str:
@@ -150,7 +157,7 @@ class Trace(Viewable):
         with progress_bar() as progress:
             text = page.to_html(self.record, max_bytes, progress)
         if path is not None:
-            Path(path).write_text(text, encoding="utf-8")
+            write_file(path, text)
         return text
 
     def widget(self, **traits: Any) -> Viewer:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
-from contextlib import chdir, suppress
+from contextlib import chdir
 from importlib.resources import files
 from pathlib import Path
 
 import nbformat
 from nbformat.sign import NotebookNotary
+
+from hlo_viz.output import write_file
 
 
 def copy_lessons(folder: Path) -> list[Path]:
@@ -16,8 +19,8 @@ def copy_lessons(folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     lessons = [file for file in files("hlo_viz_lessons").iterdir() if file.name.endswith(".ipynb")]
     for lesson in lessons:
-        with suppress(FileExistsError), (folder / lesson.name).open("xb") as copy:
-            copy.write(lesson.read_bytes())
+        if not os.path.lexists(folder / lesson.name):
+            write_file(folder / lesson.name, lesson.read_bytes())
             # Jupyter shows the stored pictures only of a notebook that it trusts.
             NotebookNotary().sign(nbformat.reads(lesson.read_text(encoding="utf-8"), as_version=4))
     return sorted(folder / lesson.name for lesson in lessons)

@@ -11,9 +11,7 @@ from typing import NamedTuple
 
 from hlo_viz.ir.program import Source
 
-_LIBRARY = re.compile(
-    r"[/\\](?:site|dist)-packages[/\\]|[/\\]jax[/\\]_src[/\\]|[/\\]lib[/\\]python3[^/\\]*[/\\]|^<frozen "
-)
+_LIBRARY = re.compile(r"(?:^|[/\\])(?:(?:site|dist)-packages|jax[/\\]_src|lib[/\\]python3[^/\\]*)[/\\]|^<frozen ")
 _TRACER = re.compile(r"[/\\]hlo_viz[/\\]xla[/\\]function\.py$")
 _THIS_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 

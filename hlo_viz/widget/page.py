@@ -8,11 +8,13 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
 from hlo_viz.draw.labels import counted
 from hlo_viz.draw.scene import Room
+from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.records import Progress, TraceRecord
 from hlo_viz.widget import actions, bundle
 from hlo_viz.widget.frame import Frame, frame
@@ -37,21 +39,46 @@ _PAGE = """<!doctype html>
 class _Pool:
     """JSON values, each kept once: frames share most of their lists and nodes."""
 
-    def __init__(self) -> None:
-        self.indices: dict[str, int] = {}
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self._indices: dict[str, int] = {}
+        self.texts: list[str] = []
         self.size = 0
 
     def add(self, value: Any) -> int:
-        text = _json(value)
-        if text not in self.indices:
-            self.indices[text] = len(self.indices)
-            self.size += len(text.encode()) + 1
-        return self.indices[text]
+        key = json.dumps(value)
+        if key not in self._indices:
+            self._indices[key] = len(self.texts)
+            self.texts.append(_json(_shareable(value, self._paths)))
+            self.size += len(self.texts[-1]) + 1
+        return self._indices[key]
 
     def cut(self, length: int) -> None:
         """Forgets all but the first `length` values."""
-        while len(self.indices) > length:
-            self.size -= len(self.indices.popitem()[0].encode()) + 1
+        while len(self.texts) > length:
+            self._indices.popitem()
+            self.size -= len(self.texts.pop()) + 1
+
+
+def _shareable(value: Any, paths: Paths) -> Any:
+    if isinstance(value, str):
+        return paths.prose(paths.positions(value))
+    if isinstance(value, dict):
+        return {key: _shareable(each, paths) for key, each in value.items()}
+    return [_shareable(each, paths) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _with_shareable_reasons(record: TraceRecord, paths: Paths) -> TraceRecord:
+    """A picture wraps a refusal's reason, and a path that is split over lines can no longer be found."""
+    steps = []
+    for step in record.steps:
+        declined = tuple(replace(each, reason=paths.prose(each.reason)) for each in step.declined)
+        steps.append(step if declined == step.declined else replace(step, declined=declined))
+    return replace(record, steps=tuple(steps))
+
+
+def _line(view: View, paths: Paths) -> list[Any] | None:
+    return [paths.file(view.line[0]), view.line[1]] if view.line else None
 
 
 def _json(value: Any) -> str:
@@ -59,7 +86,7 @@ def _json(value: Any) -> str:
     return _ENDS_SCRIPT.sub(r"\\u003c", json.dumps(value, separators=(",", ":")))
 
 
-def _key(view: View) -> str:
+def _key(view: View, paths: Paths) -> str:
     """As `frameKey` in page.js spells it."""
     opened = [name for _, name in (*view.opened, *view.closed)][:1]
     place = [
@@ -70,7 +97,7 @@ def _key(view: View) -> str:
         view.tab,
         view.text_page,
         view.shown.group,
-        view.line,
+        _line(view, paths),
         opened,
     ]
     return json.dumps(place, separators=(",", ":"), ensure_ascii=False)
@@ -106,44 +133,51 @@ def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int,
 
 
 def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | None = None) -> str:
-    timeline, pool, frames = Timeline(record), _Pool(), {}
+    paths = Paths()
+    timeline, pool, frames, key = (
+        Timeline(_with_shareable_reasons(record, paths)),
+        _Pool(paths),
+        {},
+        partial(_key, paths=paths),
+    )
     timeline.count_for(float("inf"))
-    tree: dict[str, Any] = timeline.tree() | {"entries": []}
-    shell = {"title": html.escape(record.name), "style": bundle.style(), "script": bundle.script("page.js")}
+    tree: dict[str, Any] = _shareable(timeline.tree() | {"entries": []}, paths)
+    shell = {"title": html.escape(tree["name"]), "style": bundle.style(), "script": bundle.script("page.js")}
     spent = len(_PAGE.format(data=_json(tree), **shell).encode()) + 1000
 
     order = count()
     starts = [actions.go_to_step(timeline, View(stage=_STAGE), step) for step in range(INPUT, len(record.steps))]
-    queue, seen = [(0, next(order), view) for view in starts], set(map(_key, starts))
+    queue, seen = [(0, next(order), view) for view in starts], set(map(key, starts))
     while queue:
         cost, _, view = queue[0]
-        kept, shown = len(pool.indices), frame(timeline, view)
+        kept, shown = len(pool.texts), frame(timeline, view)
         onward = [] if "error" in shown else list(_onward(timeline, view, shown))
         shown["nodes"] = [
             [side, name, pool.add(describe_node(timeline, view, name, side))]
             for side, name, kind, _ in shown.get("cards", ())
             if kind == "node"
         ]
+        shown["view"]["line"] = _line(view, paths)
+        for listing in shown.get("source") or ():
+            listing["file"] = paths.file(listing["file"])
         entry = {field: pool.add(value) for field, value in shown.items()}
-        spent += len(_json({_key(view): entry}))
+        spent += len(_json({key(view): entry}))
         if spent + pool.size > max_bytes:
             pool.cut(kept)
             break
         heapq.heappop(queue)
-        frames[_key(view)] = entry
+        frames[key(view)] = entry
         for extra, other in onward:
-            if _key(other) not in seen:
-                seen.add(_key(other))
+            if key(other) not in seen:
+                seen.add(key(other))
                 heapq.heappush(queue, (cost + extra, next(order), other))
         if progress:
             progress(spent + pool.size, max_bytes, "drawing")
 
     if queue:
         tree["notes"].append(_left_out([view for *_, view in queue], starts, max_bytes))
-    firsts = [_key(view) for view in starts]
-    data = (
-        f'{{"tree":{_json(tree)},"starts":{_json(firsts)},"frames":{_json(frames)},"pool":[{",".join(pool.indices)}]}}'
-    )
+    firsts = [key(view) for view in starts]
+    data = f'{{"tree":{_json(tree)},"starts":{_json(firsts)},"frames":{_json(frames)},"pool":[{",".join(pool.texts)}]}}'
     return _PAGE.format(data=data, **shell)
 
 

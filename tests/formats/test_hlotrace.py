@@ -10,13 +10,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import hlo_viz as hv
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, hlotrace, mlir
 from hlo_viz.formats.hlotrace import schema
 from hlo_viz.formats.load import entries, load
+from hlo_viz.formats.versions import Versions
 from hlo_viz.ir.call import Flat, Placement, Tiling, TracedCall
 from hlo_viz.ir.program import Source
-from hlo_viz.ir.records import Compilation, Declined, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 
 FIXTURES = Path(__file__).parents[1] / "data" / "hlotrace"
@@ -70,8 +72,8 @@ def document_of(path):
     return json.loads(gzip.decompress(path.read_bytes().partition(b"\n")[2]))
 
 
-def with_document(document):
-    return b"hlotrace 1\n" + gzip.compress(json.dumps(document).encode())
+def with_document(document, version=1):
+    return b"hlotrace %d\n" % version + gzip.compress(json.dumps(document).encode())
 
 
 @pytest.fixture
@@ -122,7 +124,7 @@ def test_an_interrupted_save_leaves_the_old_file(path):
 
 def test_a_place_that_cannot_be_written_is_an_error(tmp_path):
     for target in (tmp_path / "no" / "t.hlotrace", tmp_path):
-        with pytest.raises(HloVizError, match="cannot save"):
+        with pytest.raises(HloVizError, match="cannot write"):
             hlotrace.save(example(), target)
 
 
@@ -185,3 +187,122 @@ def test_a_tampered_file_is_refused_or_opens_with_its_types_intact(data, intrude
             assert all(program.type_of(operand) is not None for operand in instr.operands)
             assert isinstance(instr.name + instr.op + instr.scope + str(instr.type), str)
             assert instr.source is None or isinstance(instr.source.line, int)
+
+
+def test_why_a_compile_ended_is_kept(path):
+    record = example()
+    hlotrace.save(replace(record, failure=Failure("cse", "It aborted.", record.steps[0].compilation)), path)
+    loaded = load(path)
+    assert (loaded.failure.name, loaded.failure.message) == ("cse", "It aborted.")
+    assert loaded.failure.compilation is loaded.steps[0].compilation
+
+
+def chain(length):
+    """Each op is one rewrite, and the last brings a region with it."""
+    type_ = "tensor<4xf32>"
+    lines = [f'%v{n + 1} = "tf.LeakyRelu"(%v{n}) : ({type_}) -> {type_}' for n in range(length)]
+    lines += [
+        '%axis = "tf.Const"() {value = dense<0> : tensor<i32>} : () -> tensor<i32>',
+        f'%sum = "tf.Sum"(%v{length}, %axis) : ({type_}, tensor<i32>) -> tensor<f32>',
+        '%last = "tf.Neg"(%sum) : (tensor<f32>) -> tensor<f32>',
+        "return %last : tensor<f32>",
+    ]
+    return hv.load("\n".join([f"func.func @main(%v0: {type_}) -> tensor<f32> {{", *lines, "}"])).apply("legalize-tf")
+
+
+def pruned_hlo():
+    return hv.load("""HloModule m
+    add { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT s = f32[] add(a, b) }
+    ENTRY e {
+      x = f32[4] parameter(0)
+      zero = f32[] constant(0)
+      unused = f32[] reduce(x, zero), dimensions={0}, to_apply=add
+      one = f32[4] abs(x)
+      two = f32[4] sine(x)
+      ROOT y = f32[4] negate(x)
+    }""").apply("dce")
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: chain(3), pruned_hlo, lambda: hv.load(hv.examples.text("gpu_model")).apply("tfl-device-transform")]
+)
+def test_every_module_between_rewrites_comes_back_however_often_it_is_saved(path, make):
+    loaded = record = make().record
+    assert len(record.steps[0].rewrites) > 2
+    for _ in range(2):
+        hlotrace.save(loaded, path)
+        loaded = load(path)
+        assert contents(loaded.steps) == contents(record.steps)
+
+
+def test_saving_and_loading_build_no_module_for_each_rewrite(path, monkeypatch):
+    record, built, build = chain(200).record, [], Versions.program
+    monkeypatch.setattr(Versions, "program", lambda self, version: built.append(version) or build(self, version))
+    hlotrace.save(record, path)
+    hlotrace.save(load(path), path)
+    assert len(load(path).steps[0].rewrites) > 200
+    assert len(built) < 10
+
+
+def test_the_edits_in_a_file_of_version_2_still_give_each_module():
+    rewrites = load(FIXTURES / "v2-edits.hlotrace").steps[0].rewrites
+    left = [[instr.op for instr in each.after.program.instrs.values()].count("tf.LeakyRelu") for each in rewrites]
+    assert left[:3] == [2, 1, 0]
+
+
+def test_edits_that_go_round_in_a_circle_are_damage():
+    document = document_of(FIXTURES / "v2-edits.hlotrace")
+    names = document["versions"][0][-1][0][-1]
+    names.append(names[0])
+    with pytest.raises(HloVizError, match="damaged"):
+        _ = load(with_document(document, 2)).steps[0].rewrites[0].after.program
+
+
+WEIGHTED = """func.func @main(%w: tensor<2xf32> {jax.const = true}, %x: tensor<2xf32>) -> tensor<2xf32> {
+  %y = stablehlo.subtract %w, %x : tensor<2xf32>
+  return %y : tensor<2xf32>
+}"""
+
+
+def test_a_file_of_version_1_knows_its_weights_by_their_mark(path):
+    call = TracedCall(arguments=Flat([np.float32([10, 20]), np.float32([1, 2])]))
+    for arguments in (False, True):
+        hlotrace.save(replace(load(WEIGHTED), call=call), path, arguments=arguments)
+        document = {key: value for key, value in document_of(path).items() if key not in schema.ABSENT_IN_VERSION_1}
+        trace = hv.load(with_document(document))
+        assert trace.record.call.lacks_weights == bool(trace.notes) == (not arguments)
+    assert trace.final.run([3, 4])[0].tolist() == [7, 16]
+
+
+@pytest.fixture(scope="module", params=[2000, 200_000])
+def closure(request):
+    """By its size and JAX's version, the array is a constant, a constant that dumps leave out, or a parameter."""
+    weights, x = np.random.default_rng(0).random(request.param, np.float32), np.ones(request.param, np.float32)
+    return hv.trace(lambda x: x * weights, x), weights, x
+
+
+def test_a_trace_has_its_closed_over_weights_or_says_how_to_keep_them(path, closure):
+    loaded, weights, x = closure
+    lacks = bool(loaded.record.call.closed_over) or len(weights) > 2**17
+    for _ in range(2):
+        loaded.save(path)
+        loaded = hv.load(path)
+        assert ["arguments=True" in note for note in loaded.notes] == [True] * lacks
+        assert bool(loaded.record.call and loaded.record.call.lacks_weights) == lacks
+    if lacks:
+        with pytest.raises(HloVizError, match="arguments=True"):
+            loaded.final.run(x)
+    else:
+        np.testing.assert_array_equal(loaded.final.run(x)[0], weights)
+
+
+def test_weights_that_were_asked_for_are_the_only_ones_that_run(path, closure):
+    trace, weights, x = closure
+    trace.save(path, arguments=True)
+    loaded = hv.load(path)
+    assert (loaded.notes, loaded.record.call.lacks_weights) == ([], False)
+    for module in (loaded.initial, loaded.final):
+        np.testing.assert_array_equal(module.run(2 * x)[0], 2 * weights)
+    assert loaded.verify().ok
+    with pytest.raises(HloVizError, match="argument"):
+        loaded.final.run(weights + 1, x)

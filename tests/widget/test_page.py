@@ -51,6 +51,13 @@ def test_the_page_steps_inspects_searches_and_exports_without_python(trace, open
     assert "algsimp" in download.value.path().read_text(encoding="utf-8")
 
 
+def test_a_source_line_leads_to_its_picture(trace, opened):
+    page = opened(trace)
+    page.keyboard.press("s")
+    page.get_by_text("jnp.floor(x / 41.0)").first.click()
+    expect(page.locator('[data-node][aria-label$=" floor"]').first).to_be_visible()
+
+
 def test_the_page_steps_through_a_patterns_rewrites(opened):
     page = opened(hv.load(hv.examples.text("gpu_model")).apply("tfl-device-transform"))
     expect(page.locator(".hv-code")).to_contain_text("@pattern")

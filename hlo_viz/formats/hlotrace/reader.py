@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -10,20 +9,19 @@ from contextlib import contextmanager
 from functools import partial
 from graphlib import TopologicalSorter
 from importlib.metadata import version
-from itertools import repeat
+from itertools import pairwise, repeat
 from typing import Any, Generic, TypeVar
 from weakref import WeakValueDictionary
 
-import numpy as np
-
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import files, limits
-from hlo_viz.formats.hlotrace import schema
-from hlo_viz.ir.call import Flat, Placement, Tiling, TracedCall
+from hlo_viz.formats.hlotrace import call, schema
+from hlo_viz.formats.versions import Versions
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Body, Instr, Program, Ref, Source
-from hlo_viz.ir.records import Compilation, Declined, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.ir.types import NUMPY_DTYPES, Opaque, Tensor, Token, Tuple, Type
+from hlo_viz.ir.types import Opaque, Tensor, Token, Tuple, Type
 
 T = TypeVar("T")
 
@@ -32,23 +30,26 @@ def is_hlotrace(data: bytes) -> bool:
     return data.startswith(schema.MAGIC)
 
 
+@no_cycle_collection()
 def read(data: bytes) -> TraceRecord:
     first_line, _, body = data.partition(b"\n")
     found = first_line.removeprefix(schema.MAGIC)[:20].decode(errors="replace")
-    if found != str(schema.VERSION):
+    if found not in map(str, range(1, schema.VERSION + 1)):
         raise HloVizError(
-            f"this trace was saved in format {found!r}, and this hlo_viz reads format {schema.VERSION}; upgrade hlo_viz"
+            f"this trace was saved in format {found!r}, and this hlo_viz reads formats up to {schema.VERSION}; "
+            "upgrade hlo_viz"
         )
     with _reporting_damage():
         document = json.loads(files.Contents(io.BytesIO(body)).read_all())
+        if found == "1":
+            document = schema.ABSENT_IN_VERSION_1 | document
         for key, shape in schema.TRACE.items():
             _require(schema.fits(document[key], shape), f"its `{key}` is malformed")
-        return _record(document)
+        return _record(document, int(found))
 
 
-def _record(document: dict[str, Any]) -> TraceRecord:
-    programs = _Programs(document)
-    snapshots = _Table(document, "snapshots", lambda position: Snapshot(partial(programs.build, position)))
+def _record(document: dict[str, Any], format_: int) -> TraceRecord:
+    snapshots = _Programs(document).snapshots
     patterns = _Table(document, "patterns", tuple)
     compilations = _Table(document, "compilations", partial(_compilation, snapshots, document["jaxlib"]))
     initial = before = snapshots[document["initial"]]
@@ -68,10 +69,21 @@ def _record(document: dict[str, Any]) -> TraceRecord:
         steps.append(step)
         before = step.after
     lines = {file: dict(numbered) for file, numbered in document["source_lines"].items()}
-    backend, notes = document["backend"], tuple(document["notes"])
+    if format_ == 1 and any("jax.const" in attrs for attrs in document["attrs"]):
+        document |= call.from_version_1(document, initial.program)
+    traced, notes, failure = call.read(document), list(document["notes"]), None
+    if traced and traced.lacks_weights:
+        notes.append(call.LACKS_WEIGHTS)
+    if document["failure"]:
+        name, message, compilation = document["failure"]
+        if repeatable := compilations[compilation]:
+            failure = Failure(name, message, repeatable)
+        else:
+            notes.append(f"The compile failed in {name}: {message}")
     return TraceRecord(
-        document["name"], initial, tuple(steps), backend, notes, call=_call(document), source_lines=lines
-    )
+        document["name"], initial, tuple(steps), document["backend"], tuple(notes),
+        call=traced, source_lines=lines, failure=failure,
+    )  # fmt: skip
 
 
 class _Table(dict[int, T], Generic[T]):
@@ -103,8 +115,41 @@ class _Programs:
         self._programs = _Table(document, "programs", self._program)
         self._live_bodies: WeakValueDictionary[int, Body] = WeakValueDictionary()
         self._checked: set[int] = set()
+        self._versions = _Table(document, "versions", self._read_versions)
+        self.snapshots = _Table(document, "snapshots", self._snapshot)
 
-    def build(self, position: int) -> Program:
+    def _snapshot(self, row: int | list[int]) -> Snapshot:
+        return Snapshot(partial(self._whole, row) if isinstance(row, int) else partial(self._version, *row))
+
+    def _version(self, position: int, number: int) -> Program:
+        with _reporting_damage():
+            program = self._versions[position].program(number)
+            for body in program.bodies.values():
+                _check_body(body)
+            _check(program)
+            return program
+
+    def _read_versions(self, row: Sequence[Any]) -> Versions:
+        start, instrs, died, bodies, bodies_died, forwards, edited = row
+        _require(isinstance(self.snapshots.rows[start], int), "a pass's edits do not start from a whole program")
+        versions = Versions(self.snapshots[start].program)
+        versions.died, versions.body_died = died, bodies_died
+        for position, born in instrs:
+            instr = self._instrs[position]
+            versions.instrs[instr.name], versions.born[instr.name] = instr, born
+        for position, born in bodies:
+            body = self._bodies[position]
+            versions.bodies[body.name], versions.body_born[body.name] = body, born
+        for old, old_result, since, new, new_result in sorted(forwards, key=lambda forward: forward[2]):
+            versions.forwards.setdefault(Ref(old, old_result), []).append((since, Ref(new, new_result)))
+        every_name = [name for _, _, names in edited for name in names]
+        _require(len(set(every_name)) == len(every_name), "a pass's edits list an instruction twice")
+        for name, edits, names in edited:
+            versions.edits[name] = edits
+            versions.next.update(pairwise(names))
+        return versions
+
+    def _whole(self, position: int) -> Program:
         with _reporting_damage():
             program = self._programs.build(position)
             if position not in self._checked:
@@ -126,7 +171,7 @@ class _Programs:
         name, runs, params, root, kind, attrs = row
         instrs = tuple(map(self._instrs.__getitem__, _expanded(runs, len(self._instrs.rows))))
         body = Body(name, instrs, tuple(params), root, kind, self._attrs[attrs])
-        _require(all(each in body.by_name for each in (*params, root) if each), f"`{name}` lacks a parameter or root")
+        _check_body(body)
         return body
 
     def _instr(self, row: Sequence[Any]) -> Instr:
@@ -168,6 +213,11 @@ def _expanded(runs: Sequence[int], rows: int) -> list[int]:
     return [position for start, length in zip(starts, lengths) for position in range(start, start + length)]
 
 
+def _check_body(body: Body) -> None:
+    is_defined = (name in body.by_name for name in (*body.params, body.root) if name)
+    _require(all(is_defined), f"`{body.name}` lacks a parameter or root")
+
+
 def _check(program: Program) -> None:
     instrs = program.instrs
     operands = {operand for instr in instrs.values() for operand in instr.operands}
@@ -199,22 +249,6 @@ def _compilation(snapshots: _Table[Snapshot], jaxlib: str, row: Sequence[Any]) -
     is_safe = all(isinstance(value, int | float) and "dump" not in option for option, value in options.items())
     is_same = backend == "cpu" and jaxlib == version("jaxlib")
     return Compilation(snapshots[start], backend, tuple(disable), options) if is_safe and is_same else None
-
-
-def _call(document: dict[str, Any]) -> TracedCall | None:
-    arguments, placement = document["arguments"], document["placement"]
-    if arguments is not None:
-        arguments = Flat(
-            np.frombuffer(base64.b64decode(data), NUMPY_DTYPES[dtype]).reshape(shape)
-            for dtype, shape, data in arguments
-        )
-    if placement is not None:
-        placement = Placement(*map(_tilings, placement))
-    return None if arguments is None and placement is None else TracedCall(arguments=arguments, placement=placement)
-
-
-def _tilings(rows: Sequence[Any] | None) -> tuple[Tiling, ...] | None:
-    return None if rows is None else tuple(Tiling(tuple(map(tuple, tiles))) for tiles in rows)
 
 
 def _require(condition: bool, fault: str) -> None:

@@ -1,7 +1,8 @@
 """The layout of a `.hlotrace`: a line with its version, then gzipped JSON.
 
 The JSON is tables of rows that refer to each other by position. Whatever snapshots share is stored once, and a list of
-positions is stored as runs, `[start, length, start, length, …]`, so a step costs about what it changed.
+positions is stored as runs, `[start, length, start, length, …]`, so a step costs about what it changed. The
+modules between a pass's rewrites are stored as its edits.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 MAGIC = b"hlotrace "
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,18 @@ class Maybe:
     shape: Any
 
 
+@dataclass(frozen=True)
+class Either:
+    first: Any
+    second: Any
+
+
 # A shape is a type, a set of strings to choose from, [the shape of every element], a tuple with one for each element,
 # or {str: the shape of every value}.
 _NAMES = [str]
 _RUNS = [int]
 _TILINGS = Maybe([[[int]]])
+_ARRAYS = Maybe([(str, [int], str)])  # dtype, shape, base64
 
 TYPES = {
     "tensor": (str, str, Maybe([Maybe(int)]), [Maybe(int)], str),  # dtype, shape, bounds, layout
@@ -41,7 +49,16 @@ TABLES = {
     "bodies": (str, _RUNS, _NAMES, str, {"computation", "function", "region"}, int),  # as in Body
     "preambles": str,
     "programs": (str, {"hlo", "mlir"}, _RUNS, str, int, int),  # as in Program
-    "snapshots": int,  # program
+    "snapshots": Either(int, (int, int)),  # a program, or one of `versions` and the number of the version
+    "versions": (
+        int,  # the snapshot that they start from
+        [(int, int)],  # each new instruction, and the version that made it
+        {str: int},  # the version that removed an instruction
+        [(int, int)],  # the same two for bodies
+        {str: int},
+        [(str, int, int, str, int)],  # a value and its result, a version, and the value and result that replace it
+        [(str, [int], _NAMES)],  # an edited body, the versions that changed it, and every instruction that it had
+    ),
     "compilations": (int, str, _NAMES, {str: object}),  # as in Compilation
     "patterns": (str, str),  # doc, code
 }
@@ -57,9 +74,13 @@ TRACE = {
     "notes": [str],
     "jaxlib": str,
     "source_lines": {str: [(int, str)]},
-    "arguments": Maybe([(str, [int], str)]),  # dtype, shape, base64
+    "arguments": _ARRAYS,
+    "closure": Maybe((int, int, _ARRAYS)),  # as in Closure
+    "lacks_constants": bool,
+    "failure": Maybe((str, str, int)),  # as in Failure
     "placement": Maybe((_TILINGS, _TILINGS)),
 }
+ABSENT_IN_VERSION_1: dict[str, Any] = {"versions": [], "closure": None, "lacks_constants": False, "failure": None}
 
 
 def fits(value: Any, shape: Any) -> bool:
@@ -67,6 +88,8 @@ def fits(value: Any, shape: Any) -> bool:
         return isinstance(value, shape)
     if isinstance(shape, Maybe):
         return value is None or fits(value, shape.shape)
+    if isinstance(shape, Either):
+        return fits(value, shape.first) or fits(value, shape.second)
     if isinstance(shape, set):
         return isinstance(value, str) and value in shape
     if isinstance(shape, dict):

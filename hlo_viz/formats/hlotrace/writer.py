@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import base64
 import gzip
 import json
-import tempfile
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from hlo_viz.errors import HloVizError
 from hlo_viz.formats import source
-from hlo_viz.formats.hlotrace import schema
-from hlo_viz.ir.call import Placement
+from hlo_viz.formats.hlotrace import call, schema
+from hlo_viz.formats.paths import Paths
+from hlo_viz.formats.versions import Versions, origin_of
+from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.collector import no_cycle_collection
+from hlo_viz.ir.literals import is_elided
 from hlo_viz.ir.program import Body, Instr, Program, Source
 from hlo_viz.ir.records import Compilation, Progress, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.ir.types import Opaque, Tensor, Tuple, Type, element_name
+from hlo_viz.ir.types import Opaque, Tensor, Tuple, Type
+from hlo_viz.output import write_file
 
 _COMPRESSION = 4  # Level 9 takes five times as long, to save a tenth.
 
@@ -34,42 +35,39 @@ def save(
     arguments: bool = False,
     progress: Progress | None = None,
 ) -> None:
-    """Writes `path` whole or not at all. Argument values, and source that no node points at, go in only if asked."""
-    path = Path(path).expanduser()
-    saved_arguments = _arguments(record) if arguments else None
-    try:
-        # A folder rather than a file, since a temporary file would be readable by its owner alone.
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".hlotrace-") as folder:
-            document = _document(record, full_source, progress) | {"arguments": saved_arguments}
-            text = json.dumps(document, separators=(",", ":"), default=str)
-            draft = Path(folder, "trace")
-            draft.write_bytes(
-                b"%b%d\n%b" % (schema.MAGIC, schema.VERSION, gzip.compress(text.encode(), _COMPRESSION, mtime=0))
-            )
-            draft.replace(path)
-    except OSError as error:
-        raise HloVizError(
-            f"cannot save to {path}: {error.strerror}; name a file in a folder that you can write to"
-        ) from None
+    """Argument values, closed-over weights, and source that no node points at go in only if asked."""
+    text = json.dumps(_document(record, full_source, arguments, progress), separators=(",", ":"), default=str)
+    write_file(path, b"%b%d\n%b" % (schema.MAGIC, schema.VERSION, gzip.compress(text.encode(), _COMPRESSION, mtime=0)))
 
 
-def _document(record: TraceRecord, full_source: bool, progress: Progress | None) -> dict[str, Any]:
-    tables = _Tables()
+@no_cycle_collection()
+def _document(record: TraceRecord, full_source: bool, arguments: bool, progress: Progress | None) -> dict[str, Any]:
+    values = call.write(record, with_values=arguments)
+    with_constants = (record.call or TracedCall()).with_constants
+    paths = Paths()
+    tables = _Tables(paths, with_constants if arguments else None)
     initial, steps = tables.snapshot(record.initial), []
     for done, step in enumerate(record.steps):
         if progress:
             progress(done, len(record.steps), f"saving {step.name}")
         steps.append(tables.step(step))
+    failure = record.failure
+    ending = failure and (failure.name, paths.prose(failure.message), tables.compilation(failure.compilation))
     lines = source.lines_to_share(record, tables.sources, full_source=full_source)
     return {
-        "name": record.name,
+        "name": paths.prose(record.name),
         "initial": initial,
         "steps": steps,
+        "failure": ending,
         "backend": record.backend,
-        "notes": record.notes,
+        "notes": [paths.prose(note) for note in record.notes if note != call.LACKS_WEIGHTS],
         "jaxlib": version("jaxlib"),
-        "source_lines": {file: list(numbered.items()) for file, numbered in lines.items()},
-        "placement": _placement(record.call.placement if record.call else None),
+        "source_lines": {
+            paths.file(file): [(number, paths.prose(line)) for number, line in numbered.items()]
+            for file, numbered in lines.items()
+        },
+        "lacks_constants": with_constants is not None and tables.has_elided_constants,
+        **values,
         **tables.rows,
     }
 
@@ -77,7 +75,10 @@ def _document(record: TraceRecord, full_source: bool, progress: Progress | None)
 class _Tables:
     """Each method adds a thing to its table, unless an equal one is there, and gives its position."""
 
-    def __init__(self) -> None:
+    def __init__(self, paths: Paths, with_constants: Callable[[Program], Program] | None) -> None:
+        self._paths, self._with_constants = paths, with_constants
+        self._prose, self._ir_text = cache(paths.prose), cache(paths.positions)
+        self.has_elided_constants = False
         self.rows: dict[str, list[Any]] = {table: [] for table in schema.TABLES}
         self.sources: set[Source] = set()
         self._positions: dict[str, dict[Hashable, int]] = {table: {} for table in schema.TABLES}
@@ -86,38 +87,56 @@ class _Tables:
         self._keep_ids_valid: list[Instr] = []
 
     def step(self, step: StepRecord) -> Sequence[Any]:
+        after = self.snapshot(step.after)
+        self._snapshots_between_rewrites(step)
         rewrites = None if step.rewrites is None else [self._rewrite(rewrite) for rewrite in step.rewrites]
-        declined = [(each.name, each.node, each.reason) for each in step.declined]
-        compilation = self._compilation(step.compilation) if step.compilation else None
-        return (
-            step.name,
-            self.snapshot(step.after),
-            step.origin,
-            step.pipeline,
-            rewrites,
-            declined,
-            compilation,
-            step.reference,
-        )
+        declined = [(each.name, each.node, self._prose(each.reason)) for each in step.declined]
+        compilation = self.compilation(step.compilation) if step.compilation else None
+        return step.name, after, step.origin, step.pipeline, rewrites, declined, compilation, step.reference
 
     def snapshot(self, snapshot: Snapshot) -> int:
         known = self._positions["snapshots"].get(snapshot)
         return self._add("snapshots", self._program(snapshot.program), key=snapshot) if known is None else known
 
+    def _snapshots_between_rewrites(self, step: StepRecord) -> None:
+        """Adds them as a pass's edits where it kept those, since building each would cost the whole program."""
+        between = [rewrite.after for rewrite in (step.rewrites or ())[:-1]]
+        origin = origin_of(between[-1].program) if between and step.origin == "patterns" else None
+        if origin and origin[0].start is step.before.program and origin[1] == len(between):
+            versions = self._add("versions", self._versions(origin[0], step.before), key=origin[0])
+            for number, snapshot in enumerate(between, 1):
+                self._add("snapshots", (versions, number), key=snapshot)
+
+    def _versions(self, versions: Versions, start: Snapshot) -> Sequence[Any]:
+        return (
+            self.snapshot(start),
+            [(self._instr(versions.instrs[name]), born) for name, born in versions.born.items()],
+            versions.died,
+            [(self._body(versions.bodies[name]), born) for name, born in versions.body_born.items()],
+            versions.body_died,
+            [(*old, since, *new) for old, forwards in versions.forwards.items() for since, new in forwards],
+            [(body, edits, versions.every_name(body)) for body, edits in versions.edits.items()],
+        )
+
     def _rewrite(self, rewrite: RewriteRecord) -> Sequence[Any]:
         return (
             rewrite.name, self.snapshot(rewrite.before), self.snapshot(rewrite.after), rewrite.removed, rewrite.added,
-            rewrite.changed, dict(rewrite.replaced), rewrite.origin, rewrite.summary,
-            self._add("patterns", (rewrite.doc, rewrite.code)),
+            rewrite.changed, dict(rewrite.replaced), rewrite.origin, self._prose(rewrite.summary),
+            self._add("patterns", (self._prose(rewrite.doc), self._prose(rewrite.code))),
         )  # fmt: skip
 
-    def _compilation(self, compilation: Compilation) -> int:
-        row = (self.snapshot(compilation.start), compilation.backend, compilation.disable, dict(compilation.options))
+    def compilation(self, compilation: Compilation) -> int:
+        options = {
+            option: value if isinstance(value, int | float) else self._prose(str(value))
+            for option, value in compilation.options.items()
+        }
+        row = (self.snapshot(compilation.start), compilation.backend, compilation.disable, options)
         return self._add("compilations", row, key=compilation)
 
     def _program(self, program: Program) -> int:
+        program = self._with_constants(program) if self._with_constants else program
         bodies = _runs([self._body(body) for body in program.bodies.values()])
-        attrs, preamble = self._attrs(program.attrs), self._add("preambles", program.preamble)
+        attrs, preamble = self._attrs(program.attrs), self._add("preambles", self._ir_text(program.preamble))
         return self._add("programs", (program.name, program.syntax, bodies, program.entry, attrs, preamble))
 
     def _body(self, body: Body) -> int:
@@ -134,12 +153,20 @@ class _Tables:
             self.sources.add(instr.source)
         operands, results = zip(*instr.operands) if instr.operands else ((), ())
         types = tuple([self._type(type_) for type_ in instr.types])
-        origin = self._add("origins", (instr.source, instr.scope, instr.metadata))
+        self.has_elided_constants = self.has_elided_constants or is_elided(instr)
+        origin = self._origin(instr)
         results = results if any(results) else ()
         row = (instr.name, instr.op, operands, results, types, self._attrs(instr.attrs), instr.bodies, origin)
         self._keep_ids_valid.append(instr)
         position = self._instrs[id(instr)] = self._add("instrs", row)
         return position
+
+    def _origin(self, instr: Instr) -> int:
+        key = place, scope, metadata = instr.source, instr.scope, instr.metadata
+        if (known := self._positions["origins"].get(key)) is not None:
+            return known
+        place = place and Source(self._paths.file(place.file), place.line)
+        return self._add("origins", (place, self._prose(scope), self._prose(self._ir_text(metadata))), key=key)
 
     def _type(self, type_: Type) -> int:
         known = self._positions["types"].get(type_)
@@ -153,7 +180,10 @@ class _Tables:
         return ("opaque", type_.text) if isinstance(type_, Opaque) else ("token",)
 
     def _attrs(self, attrs: Mapping[str, str]) -> int:
-        return self._add("attrs", dict(attrs), key=tuple(attrs.items()))
+        key = tuple(attrs.items())
+        if (known := self._positions["attrs"].get(key)) is not None:
+            return known
+        return self._add("attrs", {name: self._paths.positions(text) for name, text in key}, key=key)
 
     def _add(self, table: str, row: Any, *, key: Hashable = None) -> int:
         rows = self.rows[table]
@@ -173,17 +203,3 @@ def _runs(positions: Sequence[int]) -> tuple[int, ...]:
             runs += (position, 1)
         expected = position + 1
     return tuple(runs)
-
-
-def _arguments(record: TraceRecord) -> list[Sequence[Any]]:
-    if record.call is None or record.call.arguments is None:
-        raise HloVizError("this trace has no argument values to save; only `trace`, given arrays, records them")
-    arrays = map(np.asarray, record.call.arguments)
-    return [(element_name(array.dtype), array.shape, base64.b64encode(array.tobytes()).decode()) for array in arrays]
-
-
-def _placement(placement: Placement | None) -> Sequence[Any] | None:
-    if placement is None:
-        return None
-    sides = (placement.inputs, placement.outputs)
-    return [None if tilings is None else [tiling.tiles for tiling in tilings] for tilings in sides]
