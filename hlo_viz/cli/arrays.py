@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import re
@@ -11,25 +12,71 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import typer
 
 from hlo_viz import execute
 from hlo_viz.api.module import Module
+from hlo_viz.cli.parameters import Parameter, named, parameters
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats.files import printable
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor
 
 # As results are printed, with or without quotes, so that one run's output can be another's input.
 _NOT_FINITE = re.compile(r'"?(-?)(nan|inf)\b"?')
 _JSON_SPELLING = {"nan": "NaN", "inf": "{}Infinity"}
+_UNNAMED = re.compile(r"arr_\d+")
+
+NO_WEIGHTS = (
+    "the trace was saved without the arrays that its function closed over. Give them as the first arguments, "
+    "or trace the function again, and save it with arguments=True"
+)
 
 
-def read_arguments(words: Sequence[str], module: Module) -> list[np.ndarray]:
-    """Each word is a .npy file, a .npz file with several arguments in order, or JSON such as `[1, 2]`."""
-    values = [value for word in words for value in _values(word)]
-    signature = execute.signature(module.program) if values else []
-    if len(values) != len(signature):
-        wanted = ", ".join(map(str, signature[:8])) + (", …" if len(signature) > 8 else "")
-        raise HloVizError(f"{module.name} takes the arguments ({wanted}); give {len(signature)}, not {len(values)}")
-    return [_as_argument(value, type_) for value, type_ in zip(values, signature)]
+def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
+    """Each word is a .npy file, a .npz file with several arguments, or JSON such as `[1, 2]`.
+
+    A .npz file's arrays go to the parameters whose names they have. All others fill the remaining ones in order.
+    JSON stays as Python's numbers and lists, which `run` converts.
+    """
+    if not words:
+        return []
+    call = module.trace.call
+    held = len(call.closed_over) if call else 0
+    signature = execute.signature(module.program)[held:]
+    wanted = parameters(module.program, module.trace.initial.program)[held:]
+    bound: dict[int, Any] = {}
+    in_order = []
+    for word in words:
+        arrays = _values(word)
+        positions = _positions(word, list(arrays), wanted)
+        for key, value in arrays.items():
+            if key not in positions:
+                in_order.append(value)
+            elif positions[key] in bound:
+                raise HloVizError(f"`{key}` in {word} is a second array for the parameter {wanted[positions[key]]}")
+            else:
+                bound[positions[key]] = value
+    free = [index for index in range(len(signature)) if index not in bound]
+    if len(in_order) != len(free):
+        if call and call.lacks_weights and call.flatten and len(in_order) < len(free):
+            raise HloVizError(NO_WEIGHTS)
+        if bound and len(in_order) < len(free):
+            raise HloVizError(
+                f"the arrays are bound by name, and none is named for {_listed([wanted[index] for index in free])}; "
+                f"give {len(free)} more, not {len(in_order)}"
+            )
+        given = len(bound) + len(in_order)
+        raise HloVizError(
+            f"{module.name} takes the arguments ({_listed(signature)}); give {len(signature)}, not {given}"
+        )
+    bound.update(zip(free, in_order))
+    return [_with_own_type(bound[index], type_) for index, type_ in enumerate(signature)]
+
+
+def as_npz(results: Sequence[np.ndarray]) -> bytes:
+    data = io.BytesIO()
+    np.savez(data, *results)
+    return data.getvalue()
 
 
 def describe(array: np.ndarray) -> dict[str, Any]:
@@ -38,35 +85,58 @@ def describe(array: np.ndarray) -> dict[str, Any]:
     return {"dtype": type_.dtype, "shape": array.shape, "values": _plain(array.tolist())}
 
 
-def _values(word: str) -> list[Any]:
+def _values(word: str) -> dict[str, Any]:
+    """By their names in a .npz file. Another kind of value has the empty name."""
     if word.startswith("--"):
         raise HloVizError(f"No such option: {word}. See --help")
     try:
         if not Path(word).name.endswith((".npy", ".npz")):
-            return [json.loads(_NOT_FINITE.sub(lambda match: _JSON_SPELLING[match[2]].format(match[1]), word))]
+            text = _NOT_FINITE.sub(lambda match: _JSON_SPELLING[match[2]].format(match[1]), word)
+            return {"": json.loads(text, parse_float=_finite)}
         loaded = np.load(word, allow_pickle=False)
         if isinstance(loaded, np.ndarray):
-            return [loaded]
+            return {"": loaded}
         with loaded:
-            return list(loaded.values())
+            return dict(loaded)
     except (ValueError, EOFError, zipfile.BadZipFile):
         raise HloVizError(f"{word!r} is neither a .npy or .npz file of numbers nor JSON such as [1, 2]") from None
 
 
-def _as_argument(value: Any, type_: Tensor) -> np.ndarray:
+def _finite(number: str) -> float:
+    if math.isinf(float(number)):
+        raise HloVizError(f"no float type can hold the value {number}; for infinity, write inf")
+    return float(number)
+
+
+def _positions(file: str, keys: Sequence[str], wanted: Sequence[Parameter]) -> dict[str, int]:
+    """The parameter that each key names; empty if the file's names are not those of parameters."""
+    matches = {key: named(key, wanted) for key in keys if key}
+    for key, found in matches.items():
+        if len(found) > 1:
+            rivals = _listed([wanted[index].names[-1] for index in found])
+            raise HloVizError(f"`{key}` in {file} could name any of the parameters {rivals}; use one of those names")
+    positions = {key: found[0] for key, found in matches.items() if found}
+    strays = [key for key in matches if key not in positions and not _UNNAMED.fullmatch(key)]
+    if positions and strays:
+        raise HloVizError(
+            f"{file} has arrays that are named as parameters, but {_listed(strays)} name{'s' * (len(strays) == 1)} "
+            f"none; the parameters are {_listed(wanted)}"
+        )
+    if len(strays) > 1:
+        note = f"No name in {file} is a parameter's ({_listed(wanted)}), so its arrays count in their stored order."
+        typer.echo(printable(note), err=True)
+    return positions
+
+
+def _with_own_type(value: Any, type_: Tensor) -> Any:
+    """numpy's files hold bfloat16 and the like as raw bytes."""
     dtype = NUMPY_DTYPES.get(type_.dtype)
-    if isinstance(value, np.ndarray):
-        # numpy's files hold bfloat16 and the like as raw bytes.
-        is_raw = dtype is not None and value.dtype.kind == "V" and value.dtype.itemsize == dtype.itemsize
-        return value.view(type_.numpy_dtype) if is_raw else value
-    try:
-        array = np.array(value, dtype)
-        is_numbers = np.array(value).dtype.kind in "biuf"
-        if is_numbers and (type_.kind in ("float", "complex") or array.tolist() == value):
-            return array
-    except (ValueError, TypeError, OverflowError):
-        pass
-    raise HloVizError(f"{json.dumps(value)[:60]} is not a value of type {type_}")
+    is_raw = isinstance(value, np.ndarray) and value.dtype.kind == "V"
+    return value.view(dtype) if is_raw and dtype is not None and value.dtype.itemsize == dtype.itemsize else value
+
+
+def _listed(things: Sequence[object]) -> str:
+    return ", ".join(map(str, things[:8])) + (", …" if len(things) > 8 else "")
 
 
 def _plain(value: Any) -> Any:

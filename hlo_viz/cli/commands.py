@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 import webbrowser
@@ -11,7 +12,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
 
 import hlo_viz as hv
@@ -19,9 +19,11 @@ from hlo_viz import execute
 from hlo_viz.analysis.verify import sample_arguments
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.cli import arrays
+from hlo_viz.cli.inputs import refuse_to_overwrite
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.files import printable
 from hlo_viz.ir.types import Tensor
+from hlo_viz.output import descriptor, write_file
 
 DIFFERS, FAILED, UNDECIDED = 1, 2, 3
 
@@ -103,10 +105,11 @@ def view(
     compile_: Compile = False,
 ) -> None:
     """Write the viewer as one offline HTML page."""
+    refuse_to_overwrite([output], [source])
     trace = _open(source, entry, apply, compile_)
     page = output or _unused(_file_name(trace.name), ".html")
     trace.to_html(page)
-    _print(str(page))
+    _print(str(page), err=_is_stdout(page))
     if output is None and sys.stdout.isatty():
         webbrowser.open(page.absolute().as_uri())
 
@@ -125,16 +128,18 @@ def svg(
     """Draw one step, every step, or else the last module."""
     if every and (step is not None or output is None):
         raise HloVizError("--all needs a folder, as in `--all -o pictures`, and takes no --step")
+    refuse_to_overwrite([output], [source])
     trace = _open(source, entry, apply, compile_)
     if not (every and output):
         picture = (trace.final if step is None else _step(trace, step)).to_svg(output, theme=theme)
-        typer.echo(printable(str(output)) if output else picture.encode())
+        typer.echo(printable(str(output)) if output else picture.encode(), err=_is_stdout(output))
         return
     output.mkdir(parents=True, exist_ok=True)
     subjects: dict[str, Any] = {f"{each.index:03}-{each.name}": each for each in trace.steps} or {
         trace.name: trace.final
     }
     paths = [output / f"{_file_name(name)}.svg" for name in subjects]
+    refuse_to_overwrite(paths, [source])
     with progress_bar() as progress:
         for done, (subject, path) in enumerate(zip(subjects.values(), paths)):
             progress(done, len(paths), path.name)
@@ -154,6 +159,7 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Compare two inputs, the two sides of one step, or a trace's two ends."""
+    refuse_to_overwrite([output], [source, other])
     trace = _open(source, entry, apply, compile_)
     if other is not None:
         change = hv.diff(_module(trace, step), _module(_open(other, entry, apply, compile_), step))
@@ -164,10 +170,12 @@ def diff(
     found = change.diff
     kinds = {"removed": found.removed, "added": found.added, "changed": found.changed, "moved": found.moved}
     if as_json:
-        _print(json.dumps({kind: [_node(node) for node in nodes] for kind, nodes in kinds.items()}))
+        _print(
+            json.dumps({kind: [_node(node) for node in nodes] for kind, nodes in kinds.items()}), err=_is_stdout(output)
+        )
     else:
         lines = (f"{mark} {repr(node)[1:-1]}" for mark, nodes in zip("-+~>", kinds.values()) for node in nodes)
-        _print("\n".join([str(change), *lines]))
+        _print("\n".join([str(change), *lines]), err=_is_stdout(output))
 
 
 @app.command(context_settings=_NEGATIVE_NUMBERS)
@@ -185,18 +193,22 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the last module, or the one after a step, through XLA."""
+    refuse_to_overwrite([output], [source, *(arguments or ())])
     module = _module(_open(source, entry, apply, compile_, arguments), step)
+    call = module.trace.call
+    if call and call.lacks_weights and call.flatten and not arguments:
+        raise HloVizError(arrays.NO_WEIGHTS)
     values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module.alone)
-    if values and not arguments and not (module.trace.call and module.trace.call.arguments):
+    if values and not arguments and not (call and call.arguments):
         _tell("No arguments were given, so these are the results for seeded random ones.")
     results = module.run(*values, optimize=optimize)
     if output:
-        with output.open("wb") as file:
-            np.savez(file, *results)
+        write_file(output, arrays.as_npz(results))
     if as_json:
-        _print(json.dumps([arrays.describe(result) for result in results]))
+        _print(json.dumps([arrays.describe(result) for result in results]), err=_is_stdout(output))
     else:
-        _print("\n".join(f"result {index}: {Tensor.of(result)}\n{result}" for index, result in enumerate(results)))
+        lines = (f"result {index}: {Tensor.of(result)}\n{result}" for index, result in enumerate(results))
+        _print("\n".join(lines), err=_is_stdout(output))
 
 
 @app.command(context_settings=_NEGATIVE_NUMBERS)
@@ -240,8 +252,9 @@ def save(
     compile_: Compile = False,
 ) -> None:
     """Write the whole trace as one compact file."""
+    refuse_to_overwrite([output], [source])
     _open(source, entry, apply, compile_).save(output)
-    _print(str(output))
+    _print(str(output), err=_is_stdout(output))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -277,7 +290,7 @@ def _open(
     return trace.compile(like=_example(trace.final, arguments)) if compile_ else trace
 
 
-def _example(module: hv.Module, arguments: Sequence[str] | None) -> Sequence[np.ndarray] | None:
+def _example(module: hv.Module, arguments: Sequence[str] | None) -> Sequence[Any] | None:
     """Arguments to take the shapes from, if the module leaves them open."""
     if all(type_.max_shape is not None for type_ in execute.signature(module.program)):
         return None
@@ -308,10 +321,15 @@ def _file_name(name: str) -> str:
 
 def _unused(stem: str, suffix: str) -> Path:
     path, number = Path(stem + suffix), 1
-    while path.exists():
+    while os.path.lexists(path):
         number += 1
         path = Path(f"{stem}-{number}{suffix}")
     return path
+
+
+def _is_stdout(output: Path | None) -> bool:
+    """If so, nothing else may be printed there."""
+    return output is not None and descriptor(output) == 1
 
 
 def _print(text: str, *, err: bool = False) -> None:

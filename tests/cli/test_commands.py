@@ -1,6 +1,8 @@
+import io
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.metadata import version
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -9,7 +11,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import hlo_viz as hv
 from hlo_viz.cli import main
+from hlo_viz.ir.call import TracedCall
 
 
 def module(op="add", dtype="f32"):
@@ -190,10 +194,13 @@ def test_save(hlo_viz):
         ("run add.hlo 1 2", "give 1, not 2"),
         ("run add.hlo one", "neither a .npy"),
         ("run add.hlo missing.npy", "No such file"),
-        ("run integers.hlo [1.5,2]", "not a value of type s32[2]"),
+        ("run integers.hlo [1.5,2]", "s32[2], which cannot hold the value 1.5"),
         ("run add.hlo [1,2,3]", "f32[2]"),
-        ("run add.hlo [1,null]", "not a value of type f32[2]"),
-        ('run add.hlo ["1","2"]', "not a value of type f32[2]"),
+        ("run add.hlo [1,1e40]", "f32[2], which cannot hold the value 1e+40"),
+        ("verify add.hlo [1,1e40]", "f32[2], which cannot hold the value 1e+40"),
+        ("run add.hlo [1,1e400]", "hold the value 1e400"),
+        ("run add.hlo [1,null]", "should be an array of type f32[2]"),
+        ('run add.hlo ["1","2"]', "should be an array of type f32[2]"),
         ("run add.hlo --jsn", "No such option: --jsn"),
         ("passes add.hlo --jsn", "--json"),
         ("passes", "Missing argument"),
@@ -219,3 +226,123 @@ def test_stdin_is_an_input_and_neither_it_nor_help_imports_jax():
     out = subprocess.check_output([sys.executable, "-c", code], input=module(), text=True)
     assert "verify" in out
     assert out.endswith("twice\nset()\n")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "svg add.hlo -o add.hlo",
+        "svg add.hlo -o symbolic",
+        "view symbolic -o dump/../add.hlo",
+        "save add.hlo -o hard",
+        "diff dump add.hlo -o add.hlo",
+        "run add.hlo x.npz -o x.npz",
+        "view dump -o dump/module_0001.jit_f.after_optimizations.txt",
+        "svg dump --all -o pictures",
+    ],
+)
+def test_no_command_writes_over_its_input(hlo_viz, tmp_path, arguments):
+    (tmp_path / "symbolic").symlink_to("add.hlo")
+    (tmp_path / "hard").hardlink_to("add.hlo")
+    (tmp_path / "pictures").mkdir()
+    (tmp_path / "pictures/001-faulty.svg").symlink_to("../dump/module_0001.jit_f.after_optimizations.txt")
+    np.savez("x.npz", np.float32([3, 4]))
+
+    def everything():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = everything()
+    status, _, err = hlo_viz(*arguments.split())
+    assert (status, "would be lost" in err, everything()) == (2, True, before)
+
+
+COMMAND = [sys.executable, "-c", "from hlo_viz.cli import main; main()"]
+
+
+def test_a_file_that_is_the_standard_input_is_an_input_too(hlo_viz, tmp_path):
+    with open("add.hlo") as file:
+        done = subprocess.run([*COMMAND, "svg", "-", "-o", "add.hlo"], stdin=file, capture_output=True)
+    assert (done.returncode, (tmp_path / "add.hlo").read_text()) == (2, module())
+
+
+def test_a_file_written_to_standard_output_has_nothing_else_mixed_in(hlo_viz):
+    def piped(*arguments):
+        return subprocess.check_output([*COMMAND, *arguments, "-o", "/dev/stdout"], stderr=subprocess.DEVNULL)
+
+    assert hv.load(piped("save", "add.hlo")).name == "twice"
+    data = piped("run", "add.hlo", "[1, 2]")
+    assert (np.load(io.BytesIO(data))["arr_0"].tolist(), b"result 0" in data) == ([2, 4], False)
+
+
+def subtraction(x, y, scopes=("", "")):
+    return f"""HloModule m
+    ENTRY e {{
+      {x} = f32[] parameter(0), metadata={{op_name="{scopes[0]}"}}
+      {y} = f32[] parameter(1), metadata={{op_name="{scopes[1]}"}}
+      ROOT r = f32[] subtract({x}, {y})
+    }}"""
+
+
+def mlir_subtraction(first="", second="", attributes=""):
+    return f"""func.func @main(%x: tensor<f32> {first}, %y: tensor<f32> {second}) -> tensor<f32> {attributes} {{
+      %r = stablehlo.subtract %x, %y : tensor<f32>
+      return %r : tensor<f32>
+    }}"""
+
+
+@pytest.mark.parametrize(
+    ("text", "first", "second"),
+    [
+        (subtraction("x", "y"), "x", "y"),
+        (subtraction("x.1", "y.2"), "x", "%y.2"),
+        (subtraction("x", "x.1"), "x", "x.1"),
+        (subtraction("Arg_0.1", "Arg_1.2", ("p['w']", "batch")), "p['w']", "batch"),
+        (mlir_subtraction(), "x", "y"),
+        (mlir_subtraction('loc("left")', '{tf_saved_model.index_path = ["right"]}'), "left", "right"),
+        (mlir_subtraction(attributes='attributes {tf.entry_function = {inputs = "a:0,b:0"}}'), "a", "b:0"),
+    ],
+)
+def test_arrays_named_as_the_parameters_bind_by_name(hlo_viz, tmp_path, text, first, second):
+    (tmp_path / "m").write_text(text)
+    np.savez("k.npz", **{second: np.float32(1), first: np.float32(10)})
+    assert results(hlo_viz("run", "m", "k.npz", "--json")) == [9]
+
+
+def test_names_outlast_a_compile_and_other_arguments_fill_the_rest(hlo_viz, tmp_path):
+    (tmp_path / "m").write_text(mlir_subtraction())
+    np.savez("k.npz", y=np.float32(1))
+    assert results(hlo_viz("run", "m", "k.npz", "10", "--compile", "--json")) == [9]
+
+
+def test_arrays_with_other_names_count_in_order_with_a_note(hlo_viz, tmp_path):
+    (tmp_path / "m").write_text(subtraction("x", "y"))
+    np.savez("k.npz", b=np.float32(10), a=np.float32(1))
+    outcome = hlo_viz("run", "m", "k.npz", "--json")
+    assert (results(outcome), "stored order" in outcome.err) == ([9], True)
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "cause"),
+    [
+        (subtraction("x", "y"), ["y", "z"], "z names none; the parameters are x, y"),
+        (subtraction("x", "y"), ["y"], "none is named for x"),
+        (subtraction("x.1", "x.2"), ["x", "x.2"], "any of the parameters x.1, x.2"),
+        (subtraction("x.1", "y.2"), ["x", "x.1"], "a second array for the parameter x.1"),
+    ],
+)
+def test_a_partial_or_ambiguous_match_names_its_cause(hlo_viz, tmp_path, text, keys, cause):
+    (tmp_path / "m").write_text(text)
+    np.savez("k.npz", **dict.fromkeys(keys, np.float32(1)))
+    status, _, err = hlo_viz("run", "m", "k.npz")
+    assert (status, cause in err) == (2, True), err
+
+
+def test_run_uses_a_traces_own_weights_and_makes_none_up(hlo_viz):
+    trace = hv.Trace(replace(hv.load(subtraction("w", "x")).record, call=TracedCall(closed_over=(np.float32(10),))))
+    trace.save("with", arguments=True)
+    trace.save("without")
+    assert results(hlo_viz("run", "with", "1", "--json")) == [9]
+    assert results(hlo_viz("run", "without", "20", "1", "--json")) == [19]
+    for arguments in ((), ("1",)):
+        status, _, err = hlo_viz("run", "without", *arguments)
+        assert (status, "arguments=True" in err.splitlines()[-1]) == (2, True)

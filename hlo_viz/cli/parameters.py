@@ -1,0 +1,56 @@
+"""The names by which a `.npz` file may call a module's parameters."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Token, leaves
+
+_SUFFIX = re.compile(r"[.:]\d+$")
+_SIGNATURE_NAME = re.compile(r'\[\s*"([^"]+)"\s*\]')
+_INPUTS = re.compile(r'\binputs\s*=\s*"([^"]*)"')
+
+
+@dataclass(frozen=True)
+class Parameter:
+    names: tuple[str, ...]
+    """The framework's names for it, and then the module's own."""
+
+    def __str__(self) -> str:
+        return self.names[0]
+
+
+def parameters(program: Program, origin: Program) -> list[Parameter]:
+    """One for each flat argument. Compiling renames parameters, so their names in `origin` count too."""
+    own, earlier = list(_names(program)), list(_names(origin))
+    return [Parameter((*more, *names)) for names, more in zip(own, earlier if len(earlier) == len(own) else own)]
+
+
+def named(key: str, candidates: Sequence[Parameter]) -> list[int]:
+    """The positions of the parameters with that name. Unless one has exactly it, `x` stands for `x.1` and `x:0`."""
+    key = key.removeprefix("%")
+    exact = [index for index, each in enumerate(candidates) if key in each.names]
+    return exact or [
+        index
+        for index, each in enumerate(candidates)
+        if any(name.startswith(key) and _SUFFIX.fullmatch(name, len(key)) for name in each.names)
+    ]
+
+
+def _names(program: Program) -> Iterator[list[str]]:
+    listed = _INPUTS.search(program.main.attrs.get("tf.entry_function", ""))
+    inputs = listed[1].split(",") if listed else []
+    for index, name in enumerate(program.main.params):
+        instr = program.instr(name)
+        names = list(filter(None, [_signature_name(instr), instr.scope, *inputs[index : index + 1], name]))
+        arrays = [leaf for leaf in leaves(instr.type) if not isinstance(leaf, Token)]
+        for leaf in range(len(arrays)):
+            yield names if len(arrays) == 1 else [f"{each}[{leaf}]" for each in names]
+
+
+def _signature_name(instr: Instr) -> str:
+    match = _SIGNATURE_NAME.fullmatch(instr.attrs.get("tf_saved_model.index_path", ""))
+    return match[1] if match else ""
