@@ -61,7 +61,7 @@ def main() -> None:
     trace_and_picture(1)
     pairs = [(trace_and_picture(6), plain_compile(6)) for _ in range(7)]
     ours, plain = map(statistics.median, zip(*pairs))
-    report("6 layers: trace and first picture, against a plain compile", ours, plain, "at most 1.5")
+    report("6 layers: trace and first picture, against a plain compile", ours, plain, "at most 1.25")
 
     train_step, shapes = transformer.make(6)
     median = statistics.median(seconds(step.to_svg) for step in hv.trace(train_step, *shapes).steps)

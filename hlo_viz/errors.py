@@ -11,6 +11,9 @@ class HloVizError(Exception):
     When a pass fails midway, `trace` holds the steps up to the failure.
     """
 
+    log = ""
+    """What XLA logged during the work that failed, where that is known."""
+
     def __init__(self, message: str, *, trace: Any = None) -> None:
         super().__init__(message)
         # Lower layers put a TraceRecord here; the public API swaps it for a Trace on the way out.

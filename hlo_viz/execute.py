@@ -21,10 +21,14 @@ from hlo_viz.xla.arguments import signature
 from hlo_viz.xla.capture import Captured
 from hlo_viz.xla.edits import prune
 from hlo_viz.xla.entry import without_checks
+from hlo_viz.xla.job import Job
 from hlo_viz.xla.recent import recent
 from hlo_viz.xla.run import TIMEOUT
 
-__all__ = ["TIMEOUT", "Flat", "bind", "compile", "ends_compile", "node_values", "real", "run", "signature", "timer"]
+__all__ = [
+    "TIMEOUT", "Flat", "bind", "compile", "ends_compile", "node_values", "real", "run", "run_optimized", "signature",
+    "time_optimized",
+]  # fmt: skip
 
 Kwargs = Mapping[str, Any] | None
 
@@ -49,10 +53,21 @@ def run(
     return xla.run(_lowered(_runnable(program, call), flat), flat, optimize=optimize, call=call, timeout=timeout)
 
 
-def timer(program: Program, args: Sequence[Any], *, call: TracedCall | None = None, kwargs: Kwargs = None) -> float:
-    """The seconds of an optimised run, without its compile or the transfer of its arguments."""
-    flat = bind(program, args, call=call, kwargs=kwargs)
-    return xla.timer(_lowered(_runnable(program, call), flat), flat, call=call)
+def run_optimized(
+    record: TraceRecord,
+    snapshot: Snapshot,
+    args: Sequence[Any],
+    *,
+    kwargs: Kwargs = None,
+    timeout: float | None = TIMEOUT,
+) -> list[np.ndarray]:
+    """The flat results of one of the trace's snapshots, compiled as the trace compiles it."""
+    return xla.run_job(*_optimized(record, snapshot, args, kwargs), timeout)
+
+
+def time_optimized(record: TraceRecord, snapshot: Snapshot, args: Sequence[Any], *, kwargs: Kwargs = None) -> float:
+    """The seconds of such a run, without its compile or the transfer of its arguments."""
+    return xla.time_job(*_optimized(record, snapshot, args, kwargs))
 
 
 def node_values(
@@ -90,12 +105,7 @@ def real(
     program = compilation.start.program
     flat = bind(program, args, call=call, kwargs=kwargs)
     call = call or TracedCall()
-    refusals.refuse_missing_host(_runnable(program, call), bool(call.callbacks))
-    compilation = pipeline.captured(compilation, call)
-    job = compilation.job()
-    if executable := compilation.executable():
-        job = replace(job, module=executable, form="executable")
-    return xla.run_job(job, program, flat, call, timeout)
+    return xla.run_job(_executable(compilation, call), program, flat, call, timeout)
 
 
 def compile(
@@ -109,7 +119,7 @@ def compile(
     steps = list(record.steps)
     while steps and steps[-1].origin == "xla":
         steps.pop()
-    record = replace(record, steps=tuple(steps))
+    record = replace(record, steps=tuple(steps), failure=None)
     is_jax_module = record.call and record.call.origin and record.call.origin.start is record.final
     if not is_jax_module:
         record = _with_lowering_steps(record, like)
@@ -122,6 +132,41 @@ def ends_compile(record: TraceRecord) -> bool:
     if isinstance(compilation, Captured):
         return compilation.end is record.final
     return compilation is not None and record.final.program.attrs.get("is_scheduled") == "true"
+
+
+def _optimized(
+    record: TraceRecord, snapshot: Snapshot, args: Sequence[Any], kwargs: Kwargs
+) -> tuple[Job, Program, Flat, TracedCall]:
+    """At either end of a compile the job is that compile's executable. Between them, it has that compile's flags."""
+    program, call = snapshot.program, record.call or TracedCall()
+    compilation, is_an_end = _compilation_around(record, snapshot)
+    if compilation and is_an_end:
+        start = compilation.start.program
+        if not _has_dynamic_parameters(start) and signature(start, call) == signature(program, call):
+            return _executable(compilation, call), start, arguments.bind(program, args, call, kwargs), call
+    flat = bind(program, args, call=call, kwargs=kwargs)
+    program = _lowered(_runnable(program, call), flat)
+    return xla.optimized_job(program, call, pipeline.flags_of(compilation) if compilation else ()), program, flat, call
+
+
+def _compilation_around(record: TraceRecord, snapshot: Snapshot) -> tuple[Compilation | None, bool]:
+    """The compile that made the snapshot, or else the next one, and whether the snapshot is its first or last."""
+    snapshots = [record.initial, *(step.after for step in record.steps)]
+    if snapshot not in snapshots:
+        return None, False
+    position = snapshots.index(snapshot)
+    if position and (made_by := record.steps[position - 1].compilation):
+        return made_by, ends_compile(replace(record, steps=record.steps[:position]))
+    following = next((step.compilation for step in record.steps[position:] if step.compilation), None)
+    return following, following is not None and following.start is snapshot
+
+
+def _executable(compilation: Compilation, call: TracedCall) -> Job:
+    """The job that loads the compilation's executable, or compiles it again if that could not be kept."""
+    refusals.refuse_missing_host(_runnable(compilation.start.program, call), bool(call.callbacks))
+    compilation = pipeline.captured(compilation, call)
+    job, executable = compilation.job(), compilation.executable()
+    return replace(job, module=executable, form="executable") if executable else job
 
 
 def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> TraceRecord:

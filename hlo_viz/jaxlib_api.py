@@ -41,12 +41,15 @@ def _register_passes() -> None:
 
 
 def device_environment() -> dict[str, str]:
-    """The variables that give another process the devices that `jax.config` chose for this one."""
+    """The variables that give another process the devices that `jax.config` chose for this one, set up alike."""
     if "jax" not in sys.modules:
         return {}
     import jax
 
-    chosen = {name: jax.config.values[name] for name in ("jax_platforms", "jax_num_cpu_devices")}
+    names = ("jax_platforms", "jax_num_cpu_devices", "jax_cpu_flush_subnormals")
+    chosen = {name: getattr(jax.config, name, None) for name in names}
+    if chosen["jax_cpu_flush_subnormals"]:  # That is the default, as in a process that has not imported JAX.
+        del chosen["jax_cpu_flush_subnormals"]
     return {name.upper(): str(value) for name, value in chosen.items() if value not in (None, "", -1)}
 
 
@@ -97,6 +100,13 @@ def lowering_of(lowered: Any) -> Lowering:
         kept=frozenset(found["kept_var_idx"]),
         references=tuple(found["mut"].in_mut) if found["mut"] else (),
     )
+
+
+def is_ordinary(backend: Any) -> bool:
+    """Whether another process gets this backend by its name. That of several hosts, or of a topology, it does not."""
+    from jax.extend.backend import backends
+
+    return backend in backends().values() and all(d.process_index == backend.process_index() for d in backend.devices())
 
 
 def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import importlib
 import os
 import pickle
 import queue
@@ -11,19 +12,25 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 import traceback
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
 from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
 
+if sys.platform != "win32":
+    import resource
+
 T = TypeVar("T")
 
 TIMEOUT = 600.0
 """Seconds. Far above a real model's compile, so that only a loop with no end meets it."""
+
+is_worker = False
+"""Whether this process is one, so that what it logs reaches the caller's errors and not the user's terminal."""
 
 _MOST_IDLE = 2
 # The package's `__init__` is skipped: it imports the whole API, which would double the time to start.
@@ -31,9 +38,12 @@ _START = """
 import importlib.util, sys
 sys.modules["hlo_viz"] = importlib.util.module_from_spec(importlib.util.find_spec("hlo_viz"))
 from hlo_viz.worker import serve
-serve()
+serve(forks="--forks" in sys.argv)
 """
+_END_OF_LOG = b"\0end of the answer\n"
+_CRASHES = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGTRAP")
 _FATAL_LINE = re.compile(r"^F\d{4} [\d:.]+ +\d+ \S+\] (.*)|^(LLVM ERROR: .*|.*Assertion .*|.*what\(\): .*)", re.M)
+_INFO_LINE = re.compile(r"^I\d{4} .*\n?", re.M)
 
 
 class Aborted(HloVizError):
@@ -44,70 +54,106 @@ class TimedOut(HloVizError):
     """The work was stopped at its time limit."""
 
 
-def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT) -> T:
+def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT, may_abort: bool = False) -> T:
     """`function(*args)` in a worker. The function is module-level, and its arguments and result can be pickled.
 
-    Workers live on between calls. Each thread that calls at the same time gets its own.
+    Workers live on between calls. Each thread that calls at the same time gets its own. An error's `log` is what the
+    worker printed meanwhile. `may_abort` is for many calls that are expected to: they get a worker of another kind,
+    which replaces itself by a fork instead of importing JAX again. Their work must all be over when they return.
     """
     request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
-    worker = _take()
+    worker = _take(forks=may_abort and sys.platform == "linux")
     try:
-        reply = worker.ask(request, timeout)
+        reply, log = worker.ask(request, timeout)
     except BaseException:
         # Ctrl-C included: XLA cannot be interrupted, and a late reply must not answer the next call.
         worker.stop()
         raise
     _give_back(worker)
     result, error = pickle.loads(reply)
+    if isinstance(error, int):
+        error = _aborted(error, log)
     if error is not None:
+        error.log = log
         raise error
     return result
 
 
+def start(warm_up: Callable[[], object]) -> None:
+    """Starts a worker on `warm_up` and returns at once, unless one is idle already."""
+    worker = _take(forks=False)
+    if worker.is_new:
+        worker.tell(pickle.dumps((warm_up, ())))
+    _give_back(worker)
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """What a worker takes from this process when it starts. One that started under another setting is not used."""
+
+    environment: dict[str, str]
+    file_size_limit: tuple[int, int] | None
+
+
 class _Worker:
-    def __init__(self, environment: dict[str, str]) -> None:
-        self.environment = environment
-        self.owner = os.getpid()
-        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 (closed by stop)
+    def __init__(self, setting: _Setting, forks: bool) -> None:
+        self.setting, self.forks = setting, forks
+        self.is_new = True
+        self._unanswered = 0
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
+            [sys.executable, "-P", "-c", _START, *["--forks"] * forks],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **environment},
+            stderr=subprocess.PIPE,  # A file would lose the log's end on a full disk.
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **setting.environment},
             start_new_session=True,  # A terminal's Ctrl-C goes to the whole group, and would kill idle workers.
         )
         self._replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, name="hlo_viz worker", daemon=True).start()
+        self._logs: queue.SimpleQueue[str] = queue.SimpleQueue()
+        for reader in (self._listen, self._read_logs):
+            threading.Thread(target=reader, name="hlo_viz worker", daemon=True).start()
 
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, request: bytes, timeout: float | None) -> bytes:
+    def tell(self, request: bytes) -> None:
         assert self._process.stdin
-        self._log.seek(0)  # The child shares this offset.
-        self._log.truncate()
-        with contextlib.suppress(BrokenPipeError):  # Its death is reported below.
+        self.is_new = False
+        self._unanswered += 1
+        with contextlib.suppress(BrokenPipeError):  # `ask` reports its death.
             _send(self._process.stdin, request)
-        try:
-            reply = self._replies.get(timeout=timeout)
-        except queue.Empty:
-            raise TimedOut(
-                f"XLA was stopped at its time limit of {timeout:g} s. A loop in the module may never end for these "
-                "arguments; if the work is only long, pass a larger timeout."
-            ) from None
-        if reply is None:
-            raise Aborted(self._cause_of_death())
-        return reply
+
+    def ask(self, request: bytes, timeout: float | None) -> tuple[bytes, str]:
+        """The reply, and what the worker printed while it made it."""
+        self.tell(request)
+        while True:
+            try:
+                reply = self._replies.get(timeout=timeout)
+            except queue.Empty:
+                self.stop()
+                error = TimedOut(
+                    f"XLA was stopped at its time limit of {timeout:g} s. A loop in the module may never end for "
+                    "these arguments; if the work is only long, pass a larger timeout."
+                )
+                error.log = self._last_log()
+                raise error from None
+            if reply is None:
+                raise _aborted(self._process.wait(), self._last_log())
+            log = self._logs.get()
+            self._unanswered -= 1
+            if not self._unanswered:
+                return reply, log
 
     def stop(self) -> None:
         assert self._process.stdin
+        if self.forks and self.alive:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)  # The group is the worker and its forks.
         self._process.kill()
         self._process.wait()
         with contextlib.suppress(BrokenPipeError):
             self._process.stdin.close()
-        self._log.close()
 
     def _listen(self) -> None:
         assert self._process.stdout
@@ -116,39 +162,56 @@ class _Worker:
                 self._replies.put(reply)
         self._replies.put(None)
 
-    def _cause_of_death(self) -> str:
-        status = self._process.wait()
-        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        self._log.seek(0)
-        log = self._log.read().decode(errors="replace").strip()
-        fatal = _FATAL_LINE.search(log)
-        said = (fatal[1] or fatal[2]) if fatal else log.rpartition("\n")[2]
-        return (
-            f"XLA aborted ({how}){': ' + said.strip()[:1000] if said else ''}\n"
-            "It ran in a worker process, so nothing else is lost. Check that the module is valid and fits in memory."
-        )
+    def _read_logs(self) -> None:
+        assert self._process.stderr
+        lines: list[bytes] = []
+        with self._process.stderr as printed:
+            for line in printed:
+                lines.append(line.removesuffix(_END_OF_LOG))
+                if line.endswith(_END_OF_LOG):
+                    self._logs.put(b"".join(lines).decode(errors="replace"))
+                    lines = []
+        self._logs.put(b"".join(lines).decode(errors="replace"))
+
+    def _last_log(self) -> str:
+        """A tool that XLA started may outlive the worker, and hold the pipe open."""
+        try:
+            return self._logs.get(timeout=10)
+        except queue.Empty:
+            return ""
+
+
+def _aborted(status: int, log: str) -> Aborted:
+    how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+    fatal = _FATAL_LINE.search(log)
+    said = (fatal[1] or fatal[2]) if fatal else _INFO_LINE.sub("", log).strip().rpartition("\n")[2]
+    error = Aborted(
+        f"XLA aborted ({how}){': ' + said.strip()[:1000] if said else ''}\n"
+        "It ran in a worker process, so nothing else is lost. Check that the module is valid and fits in memory."
+    )
+    error.log = log
+    return error
 
 
 _idle: list[_Worker] = []
 _idle_lock = threading.Lock()
 
 
-def _take() -> _Worker:
+def _take(forks: bool) -> _Worker:
     environment = {
         # JAX would reserve most of the GPU's memory, which the user's process has already done.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "XLA_FLAGS": os.environ.get("XLA_FLAGS", ""),
         **jaxlib_api.device_environment(),
     }
+    setting = _Setting(environment, None if sys.platform == "win32" else resource.getrlimit(resource.RLIMIT_FSIZE))
     with _idle_lock:
-        while _idle:
-            worker = _idle.pop()
-            if worker.owner != os.getpid():  # Inherited through a fork: it is the parent's.
-                continue
-            if worker.alive and worker.environment == environment:
+        for worker in [each for each in reversed(_idle) if each.forks == forks]:
+            _idle.remove(worker)
+            if worker.alive and worker.setting == setting:
                 return worker
             worker.stop()
-    return _Worker(environment)
+    return _Worker(setting, forks)
 
 
 def _give_back(worker: _Worker) -> None:
@@ -158,12 +221,24 @@ def _give_back(worker: _Worker) -> None:
             _idle.pop(0).stop()
 
 
+def _forget_idle() -> None:
+    """After a fork the workers are the parent's, and a thread that the child lacks may hold the lock."""
+    global _idle_lock
+    _idle_lock = threading.Lock()
+    _inherited.extend(_idle)
+    _idle.clear()
+
+
+_inherited: list[_Worker] = []
+"""Kept so that they are never finalized, which would wait on the locks of their pipes."""
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_idle)
+
+
 @atexit.register
 def _stop_idle() -> None:
     while _idle:
-        worker = _idle.pop()
-        if worker.owner == os.getpid():
-            worker.stop()
+        _idle.pop().stop()
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:
@@ -179,10 +254,14 @@ def _receive(pipe: IO[bytes]) -> bytes | None:
     return message if size and len(message) == size else None
 
 
-def serve() -> None:
+def serve(forks: bool) -> None:
     """The child's side: answers requests until the parent is gone."""
+    global is_worker
+    is_worker = True
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever XLA prints must not reach the pipe.
+    if forks:
+        _fork_after_each_crash(replies)
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:
@@ -193,7 +272,23 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while True:
-        _send(replies, _answer(requests.get()))
+        _reply(replies, _answer(requests.get()))
+
+
+def _fork_after_each_crash(replies: IO[bytes]) -> None:
+    """Returns in each fork. This process starts no backend, so it has none of XLA's threads and is safe to fork."""
+    for name in ("jax", "jax.extend.backend", "jax.extend.mlir"):
+        importlib.import_module(name)
+    while child := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if -status not in [signal.Signals[name] for name in _CRASHES]:
+            os._exit(status if status >= 0 else 128 - status)
+        _reply(replies, pickle.dumps((None, status)))
+
+
+def _reply(replies: IO[bytes], reply: bytes) -> None:
+    os.write(2, _END_OF_LOG)
+    _send(replies, reply)
 
 
 def _answer(request: bytes) -> bytes:

@@ -98,3 +98,32 @@ def test_a_script_needs_no_main_guard_and_its_worker_ends_with_it(tmp_path):
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=True)
     assert done.stderr == ""
     assert not is_running(int(done.stdout))
+
+
+def complain():
+    os.write(2, b"the last words")
+    raise HloVizError("no")
+
+
+def test_an_error_carries_what_was_printed_during_that_call_alone():
+    worker.call(chatter)
+    with pytest.raises(HloVizError) as caught:
+        worker.call(complain)
+    assert caught.value.log == "the last words"
+
+
+def test_a_worker_that_was_started_ahead_answers_the_right_call(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", " ")
+    worker.start(chatter)
+    assert [worker.call(abs, -n) for n in (1, 2)] == [1, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there does a worker fork")
+def test_calls_that_may_abort_are_answered_by_forks_of_one_process():
+    parent = worker.call(os.getppid, may_abort=True)
+    with pytest.raises(worker.Aborted, match="Check failed: sizes differ"):
+        worker.call(die_like_xla, may_abort=True)
+    assert worker.call(os.getppid, may_abort=True) == parent != os.getpid()
+    with pytest.raises(worker.TimedOut):
+        worker.call(time.sleep, 600, timeout=0.1, may_abort=True)
+    assert not is_running(parent)

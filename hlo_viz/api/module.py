@@ -84,12 +84,18 @@ class Module(Drawable):
     def run(
         self, /, *args: Any, optimize: bool = False, timeout: float | None = execute.TIMEOUT, **kwargs: Any
     ) -> list[np.ndarray]:
-        """Computes the module through XLA: exactly as written, or with `optimize` as XLA normally would."""
-        return execute.run(self.program, args, optimize=optimize, call=self.trace.call, kwargs=kwargs, timeout=timeout)
+        """Computes the module through XLA: exactly as written, or with `optimize` as its trace compiles it.
+
+        Optimised, the first and the last module of a compile run that compile's own executable. One between them is
+        compiled with that compile's `disable` and `options`.
+        """
+        if optimize:
+            return execute.run_optimized(self.trace, self.snapshot, args, kwargs=kwargs, timeout=timeout)
+        return execute.run(self.program, args, call=self.trace.call, kwargs=kwargs, timeout=timeout)
 
     def time(self, /, *args: Any, **kwargs: Any) -> float:
-        """The seconds that an optimised run takes on this device, without its compile."""
-        return execute.timer(self.program, args, call=self.trace.call, kwargs=kwargs)
+        """The seconds that `run(..., optimize=True)` takes on this device, without its compile."""
+        return execute.time_optimized(self.trace, self.snapshot, args, kwargs=kwargs)
 
     def to_tflite(self, path: FilePath) -> None:
         Path(path).write_bytes(tflite.write(self.program))

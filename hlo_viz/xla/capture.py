@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 import io
-import shutil
-import tempfile
-import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir
-from hlo_viz.formats.dump import steps_of_dump
-from hlo_viz.formats.mlir.assemble import read_printed
-from hlo_viz.formats.mlir.native import print_generic
-from hlo_viz.ir.call import TracedCall
-from hlo_viz.ir.program import Program
-from hlo_viz.ir.records import EXPORT, Compilation, StepRecord, TraceRecord
+from hlo_viz.ir.call import Placement, TracedCall
+from hlo_viz.ir.records import CODEGEN, EXPORT, Compilation, Failure, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.xla import constants, runtime
+from hlo_viz.xla import constants, pass_log, runtime
 from hlo_viz.xla.devices import Devices
+from hlo_viz.xla.dispatch import dispatch, start_worker
+from hlo_viz.xla.dump_folder import DumpFolder
 from hlo_viz.xla.job import Job
+
+_STAGES = {EXPORT: f"in {EXPORT}, before its first pass", CODEGEN: f"in {CODEGEN}, after its last pass"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,33 +37,20 @@ class Captured(Compilation):
     """Turns the names in what XLA prints into those of the steps."""
 
 
-class DumpFolder:
-    """A temporary folder that goes when the last snapshot in it does."""
+@dataclass(frozen=True)
+class Built:
+    """What a compile left besides its dumps."""
 
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-
-    @property
-    def first(self) -> Path | None:
-        """The module as it reached XLA's first pass."""
-        return next(self.path.glob("*before_optimizations.txt"), None)
-
-    def steps(self, start: Snapshot) -> tuple[StepRecord, ...]:
-        """The export and XLA's passes, as far as they got."""
-        if self.first is None:
-            return ()
-        dumped = steps_of_dump(self.path, keep_alive=self)
-        return (StepRecord(EXPORT, start, dumped.initial, "xla"), *dumped.steps)
+    executable: bytes = field(default=b"", repr=False)
+    placement: Placement | None = None
+    error: HloVizError | None = None
 
 
 def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
-    """JAX's StableHLO for the function, then its export to HLO and each of XLA's passes that changed it.
-
-    It compiles in this process, where the function's callbacks, custom calls and devices are.
-    """
+    """JAX's StableHLO for the function, then its export to HLO and each of XLA's passes that changed it."""
     from hlo_viz.xla.function import Signature, lower
 
+    start_worker()
     traced = lower(function, args, kwargs)
     with runtime.xla_errors("compile"):
         lowering = jaxlib_api.lowering_of(traced.lowered)
@@ -75,21 +58,22 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     is_abstract = not (args or kwargs) and bool(traced.args or traced.kwargs)
     arguments = None if is_abstract else signature.remember(args, kwargs)
     platform = lowering.backend.platform
+    job = _job_of(lowering)
+    target = None if jaxlib_api.is_ordinary(lowering.backend) else runtime.Target(lowering.backend, lowering.devices)
     folder = DumpFolder()
     is_heavy = constants.has_large_constants(lowering.module)
-    read: Callable[[], Program] = cache(lambda: mlir.from_module(lowering.module))
+    initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
     with ThreadPoolExecutor(1) as meanwhile:
-        if not is_heavy:  # XLA's passes use one core and free the interpreter, so the first picture gets a start.
-            read = meanwhile.submit(_read_printed, print_generic(lowering.module)).result
-        executable, failure = _compile(lowering, runtime.dump_flags(folder.path, large_constants=not is_heavy))
-    initial = Snapshot(read)
+        if not is_heavy:  # XLA's passes use one core, so the first picture gets a start on another.
+            meanwhile.submit(lambda: initial.program)
+        built = build(job, folder, large_constants=not is_heavy, target=target)
     steps = folder.steps(initial)
     compilation = Captured(
         initial,
         platform,
-        job=cache(lambda: _job_of(lowering)),
-        executable=cache(lambda: executable.serialize() if executable and not lowering.callbacks else b""),
-        end=steps[-1].after if steps and not failure else None,
+        job=lambda: job,
+        executable=lambda: b"" if lowering.callbacks else built.executable,
+        end=steps[-1].after if steps and not built.error else None,
     )
     call = TracedCall(
         flatten=signature.flatten,
@@ -97,43 +81,51 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
         origin=compilation,
         platform=platform,
         callbacks=lowering.callbacks,
-        placement=runtime.placement_of(executable, len(lowering.devices)) if executable else None,
+        placement=built.placement,
         with_constants=constants.LeftOutConstants(compilation.job) if is_heavy else None,
         closed_over=signature.closed_over(),
     )
     notes = (*traced.notes, constants.NOTE) if is_heavy else traced.notes
     name = lowering.module.operation.attributes["sym_name"].value
-    return extended(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, failure)
+    return extended(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, built.error)
+
+
+def build(job: Job, folder: DumpFolder, *, large_constants: bool = True, target: runtime.Target | None = None) -> Built:
+    """Compiles with dumps into the folder. XLA's failure is part of the result; unwritten dumps are an error."""
+    job = job.with_options(runtime.dump_flags(folder.path, large_constants=large_constants))
+    try:
+        # Callbacks are only numbers to the compiler, so a module that has some is compiled in the worker too.
+        made = runtime.build(job, folder.path, (), target) if target else dispatch(runtime.build, job, folder.path)
+        built = Built(*made)
+    except HloVizError as error:
+        built = Built(error=error.with_traceback(None))
+    folder.check(finished=built.error is None)
+    return built
+
+
+def failure_from(error: HloVizError, compilation: Compilation) -> Failure:
+    """The failure that an error of `runtime.build` or `runtime.attempt` stands for."""
+    return Failure(pass_log.running(error.log), str(error), compilation)
 
 
 def extended(
-    record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, failure: HloVizError | None
+    record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, error: HloVizError | None
 ) -> TraceRecord:
-    """The record with a compilation's steps. If that failed, raises the failure with the record in it."""
+    """The record with a compilation's steps. If that failed, raises the error with the record in it."""
     steps = tuple(replace(step, compilation=compilation) for step in steps)
-    record = replace(record, steps=record.steps + steps, backend=compilation.backend)
-    if failure is None and steps:
-        return record
-    failure = failure or HloVizError(f"XLA's {compilation.backend} backend compiled the module and dumped no passes")
-    where = f"The last step that finished is {steps[-1].name}" if steps else "No pass had finished"
-    raise type(failure)(f"{failure}\n{where}; the error's .trace holds the steps so far.", trace=record) from failure
-
-
-def _read_printed(text: str) -> Program:
-    return read_printed(text)[0]
-
-
-def _compile(lowering: jaxlib_api.Lowering, dump_flags: Mapping[str, Any]) -> tuple[Any, HloVizError | None]:
-    """The executable, or why there is none."""
-    flags = {**lowering.overrides, **dump_flags, **jaxlib_api.known_flags(lowering.backend, runtime._PLAIN_DUMPS)}
-    lowering.options.env_option_overrides = list(flags.items())
-    try:
-        with runtime.xla_errors("compile"):
-            return jaxlib_api.compile_module(
-                lowering.backend, lowering.module, lowering.devices, lowering.options, lowering.callbacks
-            ), None
-    except HloVizError as error:
-        return None, error
+    failure = failure_from(error, compilation) if error else None
+    record = replace(record, steps=record.steps + steps, backend=compilation.backend, failure=failure)
+    if error and failure:
+        stage = _STAGES.get(failure.name, f"in the pass {failure.name}")
+        message = f"{error}\nXLA was {stage}. The error's .trace holds the steps so far."
+        raise type(error)(message, trace=record) from error
+    if not steps:
+        raise HloVizError(
+            f"XLA's {compilation.backend} backend compiled the module and dumped no passes. Check that no flag turns "
+            "dumping off, and that files can be written in the temporary folder (TMPDIR)",
+            trace=record,
+        )
+    return record
 
 
 def _job_of(lowering: jaxlib_api.Lowering) -> Job:

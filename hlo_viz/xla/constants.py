@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 import re
-import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.literals import is_elided
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.xla import runtime
 from hlo_viz.xla.dispatch import dispatch
+from hlo_viz.xla.dump_folder import DumpFolder
 from hlo_viz.xla.edits import expand
 from hlo_viz.xla.job import Job
 
@@ -59,13 +60,16 @@ class LeftOutConstants:
     @cached_property
     def _values(self) -> Mapping[tuple[str, str], str]:
         lines: dict[str, str] = {}
-        with tempfile.TemporaryDirectory(prefix="hlo_viz-") as name:
-            folder = Path(name)
-            dispatch(runtime.build, self._job().with_options(runtime.dump_flags(folder)), folder)
-            for path in folder.glob("*.txt"):
-                with path.open(encoding="utf-8") as file:
-                    for line in file:
-                        if constant := _CONSTANT.match(line):
-                            lines.setdefault(constant[1], line)
+        folder = DumpFolder()
+        finished = False
+        with suppress(HloVizError):  # The steps of a compile that failed need their constants too.
+            dispatch(runtime.build, self._job().with_options(runtime.dump_flags(folder.path)), folder.path)
+            finished = True
+        folder.check(finished=finished)
+        for path in folder.path.glob("*.txt"):
+            with path.open(encoding="utf-8") as file:
+                for line in file:
+                    if constant := _CONSTANT.match(line):
+                        lines.setdefault(constant[1], line)
         constants = (hlo.read(f"ENTRY constant {{\n{line}}}").main.instrs[0] for line in lines.values())
         return {(instr.name, str(instr.type)): instr.attrs["value"] for instr in constants}

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
 from hlo_viz import worker
+from hlo_viz.xla import runtime
 from hlo_viz.xla.job import Job
-from hlo_viz.xla.runtime import NoHandler, platform_of
 
 T = TypeVar("T")
 
-_needs_users_handlers: set[int] = set()
-"""The hashes of jobs that the worker has already failed on."""
+IN_PROCESS = "HLO_VIZ_IN_PROCESS"
+
+# XLA calls these while it partitions, and finds their Python functions in the process that lowered them.
+_PYTHON_IN_PARTITIONER = ("CustomSPMDPartitioning", "InspectSharding")
+
+_needs_users_process: set[int] = set()
+"""The hashes of jobs that the worker has already lacked something for."""
 
 
 def dispatch(
@@ -24,25 +30,46 @@ def dispatch(
     *args: Any,
     callbacks: tuple[Any, ...] = (),
     timeout: float | None = worker.TIMEOUT,
+    may_abort: bool = False,
 ) -> T:
     """Calls one of `runtime`'s functions. In the user's process there is no time limit and no guard against aborts."""
-    if callbacks or _on_tpu(job.platform) or hash(job) in _needs_users_handlers:
+    if callbacks or _stays_here(job.platform) or _calls_python_to_compile(job) or hash(job) in _needs_users_process:
         return function(job, *args, callbacks)
     try:
-        return worker.call(function, job, *args, (), timeout=timeout)
-    except NoHandler:
+        return worker.call(function, job, *args, (), timeout=timeout, may_abort=may_abort)
+    except runtime.NoHandler:
+        # The user may have registered it. XLA looks handlers up last, so it has been through the module with no abort.
         if "jax" not in sys.modules:
             raise
-    # The user may have registered it. XLA looks handlers up last, so it has been through the module with no abort.
+    except runtime.NoDevices:
+        if not job.device_ids:  # Those of a traced function are known to be here.
+            raise
     result = function(job, *args, callbacks)
-    _needs_users_handlers.add(hash(job))
+    _needs_users_process.add(hash(job))
     return result
+
+
+def start_worker() -> None:
+    """Has a worker load XLA while this process does something else."""
+    if not _stays_here(None):
+        worker.start(runtime.warm_up)
 
 
 @cache
 def platform_name(platform: str | None) -> str:
     """The backend's name, which for the default one is asked of the process that would compile."""
-    return platform or dispatch(platform_of, Job("", "hlo"))
+    return platform or dispatch(runtime.platform_of, Job("", "hlo"))
+
+
+def _stays_here(platform: str | None) -> bool:
+    return os.environ.get(IN_PROCESS) == "1" or _on_tpu(platform)
+
+
+def _calls_python_to_compile(job: Job) -> bool:
+    module = job.module
+    return job.devices.count > 1 and any(
+        target in module if isinstance(module, str) else target.encode() in module for target in _PYTHON_IN_PARTITIONER
+    )
 
 
 @cache

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from hlo_viz import worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.call import TracedCall
-from hlo_viz.ir.records import Compilation, StepRecord, TraceRecord
+from hlo_viz.ir.records import Compilation, Failure, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import pass_log, runtime
-from hlo_viz.xla.capture import Captured, DumpFolder, extended
+from hlo_viz.xla.capture import Captured, build, extended, failure_from
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import dispatch, platform_name
+from hlo_viz.xla.dump_folder import DumpFolder, Unwritten
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.names import UNWRAPPING, Names, with_hidden_constants
 from hlo_viz.xla.run import as_input, job_of
+
+_run_again: WeakKeyDictionary[Compilation, Captured] = WeakKeyDictionary()
 
 
 def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mapping[str, Any]) -> TraceRecord:
@@ -31,38 +36,69 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     _check_pass_names(disable, job, call)
     job = job.with_options(options, disable)
     folder = DumpFolder()
-    executable, placement, failure = b"", None, None
-    try:
-        executable, placement = dispatch(runtime.build, job.with_options(runtime.dump_flags(folder.path)), folder.path)
-    except HloVizError as error:
-        failure = error
+    built = build(job, folder)
     if names and folder.first:
         names.learn(hlo.read(folder.first.read_text("utf-8")))
-        names.restore_files(folder.path)
+        try:
+            names.restore_files(folder.path)
+        except OSError as error:
+            raise Unwritten.because(error) from error
     steps = _with_unwrapping_in_export(folder.steps(start)) if names else folder.steps(start)
+    executable = b"" if call.callbacks else built.executable
     compilation = Captured(
         start,
         platform_name(job.platform),
         disable,
         options,
         job=lambda: job,
-        executable=lambda: b"" if call.callbacks else executable,
-        end=steps[-1].after if steps and not failure else None,
+        executable=lambda: executable,
+        end=steps[-1].after if steps and not built.error else None,
         restore_names=names.restore if names else str,
     )
-    if placement and not job.devices.partitioned:
-        record = replace(record, call=replace(call, placement=placement))
-    return extended(record, steps, compilation, failure)
+    if built.placement and not job.devices.partitioned:
+        record = replace(record, call=replace(call, placement=built.placement))
+    return extended(record, steps, compilation, built.error)
+
+
+def failure_of(
+    record: TraceRecord,
+    disable: Iterable[str] = (),
+    options: Mapping[str, Any] | None = None,
+    *,
+    timeout: float | None = worker.TIMEOUT,
+) -> Failure | None:
+    """How XLA fails on the record's last snapshot, or None if it compiles. It makes no dumps and no steps.
+
+    A module that cannot be handed to XLA at all, such as one with ops left to lower, is an error.
+    """
+    disable, options = tuple(disable), dict(options or {})
+    job = _job(record.final, record.call or TracedCall())[0].with_options(options, disable)
+    backend = record.backend or platform_name(job.platform)
+    try:
+        dispatch(runtime.attempt, job, timeout=timeout, may_abort=True)
+    except HloVizError as error:
+        compilation = Captured(record.final, backend, disable, options, job=lambda: job, executable=bytes, end=None)
+        return failure_from(error, compilation)
+    return None
 
 
 def captured(compilation: Compilation, call: TracedCall | None) -> Captured:
-    """The compilation with its job and executable. One that was read from a file is run again for them."""
+    """The compilation with its job and executable. One that was read from a file is run again for them, once."""
     if isinstance(compilation, Captured):
         return compilation
-    record = TraceRecord("", compilation.start, call=call)
-    again = compile_final(record, compilation.disable, compilation.options).steps[0].compilation
-    assert isinstance(again, Captured)
-    return again
+    if compilation not in _run_again:
+        record = TraceRecord("", compilation.start, call=call)
+        again = compile_final(record, compilation.disable, compilation.options).steps[0].compilation
+        assert isinstance(again, Captured)
+        _run_again[compilation] = again
+    return _run_again[compilation]
+
+
+def flags_of(compilation: Compilation) -> tuple[tuple[str, Any], ...]:
+    """XLA's flags in that compile, the passes that it turned off among them."""
+    if isinstance(compilation, Captured):
+        return compilation.job().options
+    return Job("", "hlo").with_options(compilation.options, compilation.disable).options
 
 
 def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Names | None]:
@@ -94,7 +130,10 @@ def _check_pass_names(disable: tuple[str, ...], job: Job, call: TracedCall) -> N
     """XLA ignores a name that it does not know, and a misspelt pass would seem to make no difference."""
     if not disable or set(disable) <= _usual_passes(call.platform):
         return
-    known = _usual_passes(call.platform) | _passes_of(job)
+    try:
+        known = _usual_passes(call.platform) | _passes_of(job)
+    except worker.Aborted:  # The compile itself reports that, with its steps.
+        return
     for name in disable:
         if name not in known:
             close = difflib.get_close_matches(str(name), known)

@@ -46,10 +46,13 @@ def run(
     return run_job(_job_to_run(program, call, strict=not optimize), program, args, call, timeout)
 
 
-def timer(program: Program, args: Sequence[Any], *, call: TracedCall | None = None) -> float:
-    """The seconds of an optimised run, without its compile."""
-    call = call or _LOADED
-    job = _job_to_run(program, call, strict=False)
+def optimized_job(program: Program, call: TracedCall, flags: tuple[tuple[str, Any], ...]) -> Job:
+    """The job that takes the program through all of XLA with these flags."""
+    return replace(_job_to_run(program, call, strict=False), options=flags)
+
+
+def time_job(job: Job, program: Program, args: Sequence[Any], call: TracedCall) -> float:
+    """The seconds of a run, without its compile."""
     return dispatch(runtime.time_run, job, *_inputs(job, program, args, call), callbacks=call.callbacks)
 
 

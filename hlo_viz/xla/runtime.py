@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlo_viz import jaxlib_api
+from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Placement, Tiling
 from hlo_viz.xla import pass_log, reference
@@ -42,6 +44,22 @@ _FILE_AND_LINE = re.compile(r'"(?!-")(?:[^"]*/)?([^"/]+)":(\d+)')
 
 class NoHandler(HloVizError):
     """The module has a custom call that nothing in this process implements."""
+
+
+class NoDevices(HloVizError):
+    """This process lacks the job's backend, or has too few of its devices."""
+
+
+class Target(NamedTuple):
+    """A backend that cannot be found by its name, and the devices to compile for."""
+
+    backend: Any
+    devices: Sequence[Any]
+
+
+def warm_up() -> None:
+    """Starts the default backend, and finds the flags that a trace will ask for."""
+    jaxlib_api.known_flags(_backend(Job("", "hlo")), _PLAIN_DUMPS)
 
 
 def dump_flags(folder: Path, *, large_constants: bool = True) -> Mapping[str, Any]:
@@ -103,22 +121,33 @@ def time_run(
     return min(times)
 
 
-def build(job: Job, dumps: Path, callbacks: tuple[Any, ...] = ()) -> tuple[bytes, Placement | None]:
-    """Compiles afresh, for the sake of what the job dumps in `dumps`, and serializes the executable."""
+def build(
+    job: Job, dumps: Path, callbacks: tuple[Any, ...] = (), target: Target | None = None
+) -> tuple[bytes, Placement | None]:
+    """Compiles afresh, for the sake of what the job dumps in `dumps`. The executable is empty if it cannot be saved."""
     for path in dumps.iterdir():  # The worker may have tried first.
-        path.unlink()
-    executable = _compile(job, callbacks)
-    with xla_errors("serialize"):
-        return executable.serialize(), placement_of(executable, job.devices.count)
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    executable = _compile_with_log(job, callbacks, target)
+    serialized = b""
+    with suppress(HloVizError), xla_errors("serialize"):
+        serialized = executable.serialize()
+    return serialized, placement_of(executable, job.devices.count)
 
 
-def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = ()) -> str:
+def attempt(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
+    """Compiles only to see whether that fails."""
+    _compile_with_log(job, callbacks)
+
+
+def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = (), target: Target | None = None) -> str:
     """What XLA logs while it compiles, up to its end or its failure."""
-    with tempfile.TemporaryFile() as file:
-        with suppress(HloVizError):
-            _compile(job, callbacks, _logging_into(file.fileno(), levels))
-        file.seek(0)
-        return file.read().decode(errors="replace")
+    # A file would lose the end of the log on a full disk, and with it passes that a run has to turn off.
+    reading, writing = os.pipe()
+    with open(reading, "rb") as pipe, ThreadPoolExecutor(1) as reader:
+        logged = reader.submit(pipe.read)
+        with open(writing, "wb"), suppress(HloVizError):
+            _compile(job, callbacks, _logging_into(writing, levels), target)
+        return logged.result().decode(errors="replace")
 
 
 def platform_of(job: Job, callbacks: tuple[Any, ...] = ()) -> str:
@@ -160,12 +189,29 @@ def _first_complaint(error: Exception) -> str:
     return diagnostic.message + (f" ({place[1]}:{place[2]})" if place else "")
 
 
-def _compile(job: Job, callbacks: tuple[Any, ...], logging: AbstractContextManager[None] | None = None) -> Any:
+def _compile_with_log(job: Job, callbacks: tuple[Any, ...], target: Target | None = None) -> Any:
+    """An error gets XLA's log of its passes. The worker's own log is read from outside, since an abort ends it."""
+    if worker.is_worker:
+        return _compile(job, callbacks, jaxlib_api.verbose_logging(pass_log.LEVELS))
+    try:
+        return _compile(job, callbacks, target=target)
+    except HloVizError as error:
+        undumped = tuple((name, value) for name, value in job.options if not name.startswith("xla_dump"))
+        error.log = log(replace(job, options=undumped), pass_log.LEVELS, callbacks, target)
+        raise
+
+
+def _compile(
+    job: Job,
+    callbacks: tuple[Any, ...],
+    logging: AbstractContextManager[None] | None = None,
+    target: Target | None = None,
+) -> Any:
     """`logging` is entered around this job alone, and not around the small compiles that find its settings."""
     from jaxlib.mlir import ir
 
-    backend = _backend(job)
-    devices = _devices(job, backend)
+    backend = target.backend if target else _backend(job)
+    devices = target.devices if target else _devices(job, backend)
     jaxlib_api.initialize_custom_calls()
     with xla_errors("compile"):
         options = _options(job, backend, devices)
@@ -185,19 +231,21 @@ _loaded = recent(large=8)(_compile)
 def _backend(job: Job) -> Any:
     from jax.extend import backend
 
-    with xla_errors("find devices for"):
+    try:
         return backend.get_backend(job.platform)
+    except Exception as error:
+        raise NoDevices(f"XLA could not find devices for the module: {_first_complaint(error)}") from error
 
 
 def _devices(job: Job, backend: Any) -> list[Any]:
     available = backend.local_devices()
     count = job.devices.count
-    if count > len(available):
-        raise HloVizError(
+    by_id = {device.id: device for device in available}
+    if count > len(available) or not by_id.keys() >= set(job.device_ids):
+        raise NoDevices(
             f"the module is for {count} devices, and JAX has {len(available)} here. To simulate them on the CPU, call "
             f'jax.config.update("jax_num_cpu_devices", {count}) before anything else uses JAX'
         )
-    by_id = {device.id: device for device in available}
     return [by_id[id_] for id_ in job.device_ids] or available[:count]
 
 

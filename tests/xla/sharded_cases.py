@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hlo_viz import execute
@@ -104,3 +105,22 @@ def test_a_shard_map_over_some_of_the_axes():
     )
     record = trace(jax.jit(partly), jax.device_put(X, NamedSharding(MESH, PartitionSpec("a", "b"))))
     assert_every_snapshot_gives(record, X + np.tile(X[-2:], (4, 1)))
+
+
+def test_a_partitioning_rule_in_python_is_called_in_this_process():
+    seen = []
+
+    def inspected(x):
+        jax.debug.inspect_array_sharding(x, callback=seen.append)
+        return x + 1
+
+    double = custom_partitioning(lambda x: 2 * x)
+    double.def_partition(
+        partition=lambda mesh, args, result: (mesh, lambda x: 2 * x, result.sharding, (args[0].sharding,)),
+        sharding_rule="i j -> i j",
+    )
+    sharded = jax.device_put(X, NamedSharding(MESH, PartitionSpec("a")))
+    for function, expected in ((inspected, X + 1), (double, 2 * X)):
+        record = trace(function, sharded)
+        np.testing.assert_equal(execute.real(record.steps[0].compilation, [X], call=record.call), [expected])
+    assert seen

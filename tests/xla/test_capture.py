@@ -10,13 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend import xla
 from jaxlib.cpu import _lapack
 
-from hlo_viz import execute
+from hlo_viz import execute, jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.literals import is_elided
-from hlo_viz.xla.capture import trace
+from hlo_viz.xla.capture import build, trace
+from hlo_viz.xla.dump_folder import DumpFolder
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) / 4
 MATRIX = np.array([[4, 1], [2, 3]], np.float32)
@@ -209,7 +211,7 @@ def test_donated_arguments_stay_valid():
         assert_close(execute.real(record.steps[0].compilation, [argument], call=record.call), X + 1)
         assert_close(execute.run(record.initial.program, [argument], call=record.call, optimize=True), X + 1)
         np.testing.assert_array_equal(argument, X)
-    assert execute.timer(record.initial.program, [x], call=record.call) > 0
+    assert execute.time_optimized(record, record.initial, [x]) > 0
     step(x)
     np.testing.assert_array_equal(record.call.arguments[0], X)
 
@@ -322,3 +324,32 @@ def test_the_dumps_go_when_the_trace_goes(tmp_path, monkeypatch):
     del last
     gc.collect()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_jaxs_settings_for_the_compiler_reach_the_worker():
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    try:
+        record = trace(quarter, X)
+    finally:
+        jax.config.update("jax_disable_most_optimizations", before)
+    folder = DumpFolder()
+    build(record.call.origin.job(), folder)
+    assert "xla_llvm_disable_expensive_passes: true" in next(folder.path.glob("*.debug_options")).read_text()
+
+
+def test_a_transformation_that_the_user_registered_runs_in_their_process_when_asked(monkeypatch):
+    monkeypatch.setenv("HLO_VIZ_IN_PROCESS", "1")
+    seen = []
+    xla.register_hlo_module_transformation(seen.append, name="watch")
+    try:
+        trace(quarter, X)
+    finally:
+        xla.clear_hlo_module_transformation("watch")
+    assert any(b"jit_quarter" in module for module in seen)
+
+
+def test_a_backend_that_the_worker_cannot_find_compiles_here(monkeypatch):
+    monkeypatch.setattr(jaxlib_api, "is_ordinary", lambda backend: False)
+    monkeypatch.setattr(worker, "call", None)
+    assert "algsimp" in [step.name for step in trace(quarter, X).steps]

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hlo_viz import execute
+from hlo_viz import execute, worker
+from hlo_viz.api.trace import Trace, load
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.program import Source
@@ -139,3 +140,25 @@ def test_a_failure_in_the_worker_keeps_the_passes_up_to_it():
         execute.compile(single(hlo.read(text)))
     assert "algsimp" in names(caught.value.trace)
     assert not execute.ends_compile(caught.value.trace)
+
+
+def test_a_what_if_runs_as_it_was_compiled_at_every_step(traced):
+    without = Trace(traced).compile(disable=["algsimp"])
+    modules = [without.initial, *(step.after for step in without.steps)]
+    assert [module.run(41.0, optimize=True) for module in modules] == [[1]] * len(modules)
+    assert Trace(traced).steps[0].after.run(41.0, optimize=True) == [0]
+
+
+def test_a_what_ifs_final_module_runs_and_times_its_own_executable(traced, monkeypatch):
+    without = Trace(traced).compile(disable=["fusion"])
+    sent, call = [], worker.call
+    monkeypatch.setattr(worker, "call", lambda f, job, *rest, **how: sent.append(job) or call(f, job, *rest, **how))
+    assert without.final.run(41.0, optimize=True) == [0]
+    assert without.final.time(41.0) > 0
+    assert {job.module for job in sent} == {without.record.steps[-1].compilation.executable()}
+
+
+def test_a_saved_what_if_still_runs_with_its_settings(traced, tmp_path):
+    Trace(traced).compile(disable=["algsimp"]).save(tmp_path / "t.hlotrace")
+    again = load(tmp_path / "t.hlotrace")
+    assert [module.run(41.0, optimize=True) for module in (again.steps[0].after, again.final)] == [[1], [1]]

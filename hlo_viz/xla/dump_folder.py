@@ -1,0 +1,74 @@
+"""The temporary folder that one compile dumps into."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats.dump import steps_of_dump
+from hlo_viz.formats.dump_names import DumpFile, modules_in
+from hlo_viz.ir.records import EXPORT, StepRecord
+from hlo_viz.ir.snapshot import Snapshot
+
+
+class Unwritten(HloVizError):
+    """XLA's dumps could not be written in full."""
+
+    @staticmethod
+    def because(reason: object) -> Unwritten:
+        return Unwritten(
+            f"XLA's dumps could not be written: {reason}. The disk may be full, or the size of files may be limited "
+            "(ulimit -f). Make room, or set TMPDIR to a folder that has some"
+        )
+
+
+class DumpFolder:
+    """It goes when the last snapshot in it does."""
+
+    def __init__(self) -> None:
+        try:
+            self.path = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
+        except OSError as error:
+            raise Unwritten.because(error) from error
+        weakref.finalize(self, _remove, self.path, os.getpid())
+
+    @property
+    def first(self) -> Path | None:
+        """The module as it reached XLA's first pass."""
+        return next(self.path.glob("*before_optimizations.txt"), None)
+
+    def check(self, *, finished: bool) -> None:
+        """XLA carries on when it cannot write a file, and what is left would pass for a shorter trace."""
+        for snapshots in modules_in(self.path).values():
+            for number, file in enumerate(snapshots, -1):
+                if not (file.is_last or file.number == number):
+                    raise Unwritten.because(f"the snapshot before {file.path} is missing")
+                if not _is_whole(file):
+                    raise Unwritten.because(f"{file.path} is cut short")
+            if finished and not snapshots[-1].is_last:
+                raise Unwritten.because(f"the snapshots after {snapshots[-1].path} are missing")
+
+    def steps(self, start: Snapshot) -> tuple[StepRecord, ...]:
+        """The export and XLA's passes, as far as they got."""
+        if self.first is None:
+            return ()
+        dumped = steps_of_dump(self.path, keep_alive=self)
+        return (StepRecord(EXPORT, start, dumped.initial, "xla"), *dumped.steps)
+
+
+def _is_whole(file: DumpFile) -> bool:
+    """Whether the text reaches the end of its entry computation."""
+    if not file.size:
+        return False
+    with file.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        return 0 <= text.rfind(b"\nENTRY ") < text.rfind(b"\n}")
+
+
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child has a copy of the trace, and the parent still reads the files.
+        shutil.rmtree(path, ignore_errors=True)
