@@ -14,9 +14,11 @@ import subprocess
 import sys
 import threading
 import traceback
+from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
@@ -25,6 +27,7 @@ if sys.platform != "win32":
     import resource
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 TIMEOUT = 600.0
 """Seconds. Far above a real model's compile, so that only a loop with no end meets it."""
@@ -61,22 +64,30 @@ def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT
     worker printed meanwhile. `may_abort` is for many calls that are expected to: they get a worker of another kind,
     which replaces itself by a fork instead of importing JAX again. Their work must all be over when they return.
     """
-    request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
-    worker = _take(forks=may_abort and sys.platform == "linux")
-    try:
-        reply, log = worker.ask(request, timeout)
-    except BaseException:
-        # Ctrl-C included: XLA cannot be interrupted, and a late reply must not answer the next call.
-        worker.stop()
-        raise
+    worker, answer = _ask(function, args, timeout, may_abort)
     _give_back(worker)
-    result, error = pickle.loads(reply)
-    if isinstance(error, int):
-        error = _aborted(error, log)
-    if error is not None:
-        error.log = log
-        raise error
+    result: T = _unpacked(answer)
     return result
+
+
+def call_then(
+    function: Callable[..., T], *args: Any, then: Callable[[], U], timeout: float | None = TIMEOUT
+) -> tuple[T, Callable[[], U]]:
+    """As `call`, and the same worker goes on to `then()` while the caller carries on.
+
+    The second result waits for what `then` gives, or raises its error.
+    """
+    worker, answer = _ask(function, args, timeout, may_abort=False)
+    later = worker.tell(pickle.dumps((then, ())))
+    _give_back(worker)
+    owner = os.getpid()
+
+    def result() -> Any:
+        if os.getpid() != owner and not later.done():
+            raise Aborted("the worker's answer went to the process that this one was forked from")
+        return _unpacked(later.result())
+
+    return _unpacked(answer), result
 
 
 def start(warm_up: Callable[[], object]) -> None:
@@ -85,6 +96,40 @@ def start(warm_up: Callable[[], object]) -> None:
     if worker.is_new:
         worker.tell(pickle.dumps((warm_up, ())))
     _give_back(worker)
+
+
+class _Answer(NamedTuple):
+    reply: bytes
+    """A pickled result and error. For a process that died, the error is its exit status."""
+    log: str
+
+
+def _ask(function: Callable[..., Any], args: Any, timeout: float | None, may_abort: bool) -> tuple[_Worker, _Answer]:
+    request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
+    worker = _take(forks=may_abort and sys.platform == "linux")
+    try:
+        answer = worker.tell(request)
+        if wait([answer], timeout).done:
+            return worker, answer.result()
+    except BaseException:
+        worker.stop()  # Ctrl-C included: XLA cannot be interrupted.
+        raise
+    worker.stop()
+    error = TimedOut(
+        f"XLA was stopped at its time limit of {timeout:g} s. A loop in the module may never end for these "
+        "arguments; if the work is only long, pass a larger timeout."
+    )
+    error.log = answer.result().log
+    raise error
+
+
+def _unpacked(answer: _Answer) -> Any:
+    result, error = pickle.loads(answer.reply)
+    if error is None:
+        return result
+    error = _aborted(error, answer.log) if isinstance(error, int) else error
+    error.log = answer.log
+    raise error
 
 
 @dataclass(frozen=True)
@@ -99,7 +144,9 @@ class _Worker:
     def __init__(self, setting: _Setting, forks: bool) -> None:
         self.setting, self.forks = setting, forks
         self.is_new = True
-        self._unanswered = 0
+        self._unanswered: deque[Future[_Answer]] = deque()
+        self._last_words: _Answer | None = None
+        self._lock = threading.Lock()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *["--forks"] * forks],
             stdin=subprocess.PIPE,
@@ -108,42 +155,27 @@ class _Worker:
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), **setting.environment},
             start_new_session=True,  # A terminal's Ctrl-C goes to the whole group, and would kill idle workers.
         )
-        self._replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._logs: queue.SimpleQueue[str] = queue.SimpleQueue()
         for reader in (self._listen, self._read_logs):
             threading.Thread(target=reader, name="hlo_viz worker", daemon=True).start()
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return not self._last_words and self._process.poll() is None
 
-    def tell(self, request: bytes) -> None:
+    def tell(self, request: bytes) -> Future[_Answer]:
+        """Sends a request. The worker answers them in order."""
         assert self._process.stdin
         self.is_new = False
-        self._unanswered += 1
-        with contextlib.suppress(BrokenPipeError):  # `ask` reports its death.
+        answer: Future[_Answer] = Future()
+        with self._lock:
+            if self._last_words:
+                answer.set_result(self._last_words)
+                return answer
+            self._unanswered.append(answer)
+        with contextlib.suppress(BrokenPipeError):  # `_listen` reports its death.
             _send(self._process.stdin, request)
-
-    def ask(self, request: bytes, timeout: float | None) -> tuple[bytes, str]:
-        """The reply, and what the worker printed while it made it."""
-        self.tell(request)
-        while True:
-            try:
-                reply = self._replies.get(timeout=timeout)
-            except queue.Empty:
-                self.stop()
-                error = TimedOut(
-                    f"XLA was stopped at its time limit of {timeout:g} s. A loop in the module may never end for "
-                    "these arguments; if the work is only long, pass a larger timeout."
-                )
-                error.log = self._last_log()
-                raise error from None
-            if reply is None:
-                raise _aborted(self._process.wait(), self._last_log())
-            log = self._logs.get()
-            self._unanswered -= 1
-            if not self._unanswered:
-                return reply, log
+        return answer
 
     def stop(self) -> None:
         assert self._process.stdin
@@ -159,8 +191,15 @@ class _Worker:
         assert self._process.stdout
         with self._process.stdout as replies:
             while (reply := _receive(replies)) is not None:
-                self._replies.put(reply)
-        self._replies.put(None)
+                if not self._unanswered:  # A fork was killed from outside between two calls.
+                    self.stop()
+                    break
+                self._unanswered.popleft().set_result(_Answer(reply, self._logs.get()))
+        last_words = _Answer(pickle.dumps((None, self._process.wait())), self._last_log())
+        with self._lock:
+            self._last_words = last_words
+        while self._unanswered:
+            self._unanswered.popleft().set_result(last_words)
 
     def _read_logs(self) -> None:
         assert self._process.stderr
@@ -185,12 +224,10 @@ def _aborted(status: int, log: str) -> Aborted:
     how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
     fatal = _FATAL_LINE.search(log)
     said = (fatal[1] or fatal[2]) if fatal else _INFO_LINE.sub("", log).strip().rpartition("\n")[2]
-    error = Aborted(
+    return Aborted(
         f"XLA aborted ({how}){': ' + said.strip()[:1000] if said else ''}\n"
         "It ran in a worker process, so nothing else is lost. Check that the module is valid and fits in memory."
     )
-    error.log = log
-    return error
 
 
 _idle: list[_Worker] = []
@@ -215,6 +252,9 @@ def _take(forks: bool) -> _Worker:
 
 
 def _give_back(worker: _Worker) -> None:
+    if not worker.alive:
+        worker.stop()
+        return
     with _idle_lock:
         _idle.append(worker)
         if len(_idle) > _MOST_IDLE:

@@ -127,3 +127,13 @@ def test_calls_that_may_abort_are_answered_by_forks_of_one_process():
     with pytest.raises(worker.TimedOut):
         worker.call(time.sleep, 600, timeout=0.1, may_abort=True)
     assert not is_running(parent)
+
+
+def test_work_that_follows_a_call_is_done_by_the_same_worker_and_kept():
+    pid, later = worker.call_then(os.getpid, then=os.getpid)
+    assert worker.call(abs, -2) == 2
+    assert later() == later() == pid
+    _, fatal = worker.call_then(os.getpid, then=die_like_xla)
+    with pytest.raises(worker.Aborted, match="Check failed"):
+        fatal()
+    assert worker.call(abs, -2) == 2

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
+from threading import Event
 from typing import Any
 
 from hlo_viz import jaxlib_api
@@ -17,10 +18,11 @@ from hlo_viz.ir.records import CODEGEN, EXPORT, Compilation, Failure, StepRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import constants, pass_log, runtime
 from hlo_viz.xla.devices import Devices
-from hlo_viz.xla.dispatch import dispatch, start_worker
+from hlo_viz.xla.dispatch import dispatch_build, start_worker
 from hlo_viz.xla.dump_folder import DumpFolder
 from hlo_viz.xla.job import Job
 
+_POLL_SECONDS = 0.02
 _STAGES = {EXPORT: f"in {EXPORT}, before its first pass", CODEGEN: f"in {CODEGEN}, after its last pass"}
 
 
@@ -41,8 +43,8 @@ class Captured(Compilation):
 class Built:
     """What a compile left besides its dumps."""
 
-    executable: bytes = field(default=b"", repr=False)
     placement: Placement | None = None
+    executable: Callable[[], bytes] = bytes
     error: HloVizError | None = None
 
 
@@ -63,16 +65,21 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     folder = DumpFolder()
     is_heavy = constants.has_large_constants(lowering.module)
     initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
+    done = Event()
     with ThreadPoolExecutor(1) as meanwhile:
-        if not is_heavy:  # XLA's passes use one core, so the first picture gets a start on another.
-            meanwhile.submit(lambda: initial.program)
-        built = build(job, folder, large_constants=not is_heavy, target=target)
-    steps = folder.steps(initial)
+        ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, initial, done)
+        try:
+            built = build(job, folder, large_constants=not is_heavy, target=target)
+        finally:
+            done.set()
+    stamp, steps = ahead.result() if ahead and not ahead.exception() else (None, ())
+    if not steps or stamp != folder.stamp:
+        steps = folder.steps(initial)
     compilation = Captured(
         initial,
         platform,
         job=lambda: job,
-        executable=lambda: b"" if lowering.callbacks else built.executable,
+        executable=bytes if lowering.callbacks else built.executable,
         end=steps[-1].after if steps and not built.error else None,
     )
     call = TracedCall(
@@ -90,13 +97,22 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     return extended(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, built.error)
 
 
+def _read_ahead(folder: DumpFolder, initial: Snapshot, done: Event) -> tuple[object, tuple[StepRecord, ...]]:
+    """The folder's stamp and steps, with what the first picture shows parsed, while XLA is still generating code."""
+    _ = initial.program
+    while not done.wait(_POLL_SECONDS):
+        if folder.has_last:
+            stamp, steps = folder.stamp, folder.steps(initial)
+            _ = steps[0].after.program
+            return stamp, steps
+    return None, ()
+
+
 def build(job: Job, folder: DumpFolder, *, large_constants: bool = True, target: runtime.Target | None = None) -> Built:
     """Compiles with dumps into the folder. XLA's failure is part of the result; unwritten dumps are an error."""
     job = job.with_options(runtime.dump_flags(folder.path, large_constants=large_constants))
     try:
-        # Callbacks are only numbers to the compiler, so a module that has some is compiled in the worker too.
-        made = runtime.build(job, folder.path, (), target) if target else dispatch(runtime.build, job, folder.path)
-        built = Built(*made)
+        built = Built(*dispatch_build(job, folder.path, target))
     except HloVizError as error:
         built = Built(error=error.with_traceback(None))
     folder.check(finished=built.error is None)

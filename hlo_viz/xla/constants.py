@@ -14,7 +14,7 @@ from hlo_viz.formats import hlo
 from hlo_viz.ir.literals import is_elided
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.xla import runtime
-from hlo_viz.xla.dispatch import dispatch
+from hlo_viz.xla.dispatch import dispatch_build
 from hlo_viz.xla.dump_folder import DumpFolder
 from hlo_viz.xla.edits import expand
 from hlo_viz.xla.job import Job
@@ -63,7 +63,7 @@ class LeftOutConstants:
         folder = DumpFolder()
         finished = False
         with suppress(HloVizError):  # The steps of a compile that failed need their constants too.
-            dispatch(runtime.build, self._job().with_options(runtime.dump_flags(folder.path)), folder.path)
+            dispatch_build(self._job().with_options(runtime.dump_flags(folder.path)), folder.path)
             finished = True
         folder.check(finished=finished)
         for path in folder.path.glob("*.txt"):

@@ -7,9 +7,11 @@ import os
 import sys
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from hlo_viz import worker
+from hlo_viz.ir.call import Placement
 from hlo_viz.xla import runtime
 from hlo_viz.xla.job import Job
 
@@ -33,10 +35,45 @@ def dispatch(
     may_abort: bool = False,
 ) -> T:
     """Calls one of `runtime`'s functions. In the user's process there is no time limit and no guard against aborts."""
-    if callbacks or _stays_here(job.platform) or _calls_python_to_compile(job) or hash(job) in _needs_users_process:
-        return function(job, *args, callbacks)
+    return _where_possible(
+        job,
+        lambda: worker.call(function, job, *args, (), timeout=timeout, may_abort=may_abort),
+        lambda: function(job, *args, callbacks),
+        stays_here=bool(callbacks),
+    )
+
+
+def dispatch_build(
+    job: Job, dumps: Path, target: runtime.Target | None = None
+) -> tuple[Placement | None, Callable[[], bytes]]:
+    """Calls `runtime.build`. The caller does not wait for the executable until it asks for it.
+
+    Callbacks are only numbers to the compiler, so a module that has some is built in the worker too.
+    """
+
+    def in_worker() -> tuple[Placement | None, Callable[[], bytes]]:
+        placement, later = worker.call_then(runtime.build, job, dumps, then=runtime.take_built)
+
+        def executable() -> bytes:
+            try:
+                return later()
+            except worker.Aborted:  # It was stopped first, so a run compiles the job again.
+                return b""
+
+        return placement, executable
+
+    def here() -> tuple[Placement | None, Callable[[], bytes]]:
+        placement, executable = runtime.build(job, dumps, (), target), runtime.take_built()
+        return placement, lambda: executable
+
+    return _where_possible(job, in_worker, here, stays_here=target is not None)
+
+
+def _where_possible(job: Job, in_worker: Callable[[], T], here: Callable[[], T], *, stays_here: bool) -> T:
+    if stays_here or _stays_here(job.platform) or _calls_python_to_compile(job) or hash(job) in _needs_users_process:
+        return here()
     try:
-        return worker.call(function, job, *args, (), timeout=timeout, may_abort=may_abort)
+        return in_worker()
     except runtime.NoHandler:
         # The user may have registered it. XLA looks handlers up last, so it has been through the module with no abort.
         if "jax" not in sys.modules:
@@ -44,7 +81,7 @@ def dispatch(
     except runtime.NoDevices:
         if not job.device_ids:  # Those of a traced function are known to be here.
             raise
-    result = function(job, *args, callbacks)
+    result = here()
     _needs_users_process.add(hash(job))
     return result
 

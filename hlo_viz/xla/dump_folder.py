@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.dump import steps_of_dump
-from hlo_viz.formats.dump_names import DumpFile, modules_in
+from hlo_viz.formats.dump_names import modules_in
 from hlo_viz.ir.records import EXPORT, StepRecord
 from hlo_viz.ir.snapshot import Snapshot
 
@@ -42,13 +42,24 @@ class DumpFolder:
         """The module as it reached XLA's first pass."""
         return next(self.path.glob("*before_optimizations.txt"), None)
 
+    @property
+    def stamp(self) -> object:
+        """It changes when a second attempt at the compile writes the dumps anew."""
+        first = self.first
+        return first and (first, first.stat().st_mtime_ns)
+
+    @property
+    def has_last(self) -> bool:
+        """Whether XLA has dumped the module that it generates code from."""
+        return any(map(_is_whole, self.path.glob("*after_optimizations.txt")))
+
     def check(self, *, finished: bool) -> None:
         """XLA carries on when it cannot write a file, and what is left would pass for a shorter trace."""
         for snapshots in modules_in(self.path).values():
             for number, file in enumerate(snapshots, -1):
                 if not (file.is_last or file.number == number):
                     raise Unwritten.because(f"the snapshot before {file.path} is missing")
-                if not _is_whole(file):
+                if not _is_whole(file.path):
                     raise Unwritten.because(f"{file.path} is cut short")
             if finished and not snapshots[-1].is_last:
                 raise Unwritten.because(f"the snapshots after {snapshots[-1].path} are missing")
@@ -61,11 +72,11 @@ class DumpFolder:
         return (StepRecord(EXPORT, start, dumped.initial, "xla"), *dumped.steps)
 
 
-def _is_whole(file: DumpFile) -> bool:
+def _is_whole(path: Path) -> bool:
     """Whether the text reaches the end of its entry computation."""
-    if not file.size:
+    if not path.stat().st_size:
         return False
-    with file.path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:
         return 0 <= text.rfind(b"\nENTRY ") < text.rfind(b"\n}")
 
 

@@ -44,14 +44,13 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
         except OSError as error:
             raise Unwritten.because(error) from error
     steps = _with_unwrapping_in_export(folder.steps(start)) if names else folder.steps(start)
-    executable = b"" if call.callbacks else built.executable
     compilation = Captured(
         start,
         platform_name(job.platform),
         disable,
         options,
         job=lambda: job,
-        executable=lambda: executable,
+        executable=bytes if call.callbacks else built.executable,
         end=steps[-1].after if steps and not built.error else None,
         restore_names=names.restore if names else str,
     )

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,8 @@ _LONGEST_MESSAGE = 2000
 _NO_HANDLER = re.compile(r"No FFI handler registered|No registered implementation for")
 _CALLBACKS_STACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*")
 _FILE_AND_LINE = re.compile(r'"(?!-")(?:[^"]*/)?([^"/]+)":(\d+)')
+
+_built = threading.local()
 
 
 class NoHandler(HloVizError):
@@ -121,17 +124,20 @@ def time_run(
     return min(times)
 
 
-def build(
-    job: Job, dumps: Path, callbacks: tuple[Any, ...] = (), target: Target | None = None
-) -> tuple[bytes, Placement | None]:
-    """Compiles afresh, for the sake of what the job dumps in `dumps`. The executable is empty if it cannot be saved."""
+def build(job: Job, dumps: Path, callbacks: tuple[Any, ...] = (), target: Target | None = None) -> Placement | None:
+    """Compiles afresh, for the sake of what the job dumps in `dumps`. `take_built` then gives the executable."""
     for path in dumps.iterdir():  # The worker may have tried first.
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    executable = _compile_with_log(job, callbacks, target)
-    serialized = b""
+    _built.executable = _compile_with_log(job, callbacks, target)
+    return placement_of(_built.executable, job.devices.count)
+
+
+def take_built() -> bytes:
+    """The executable that this thread has just built, serialized. It is empty if there is none that can be."""
+    executable = vars(_built).pop("executable", None)
     with suppress(HloVizError), xla_errors("serialize"):
-        serialized = executable.serialize()
-    return serialized, placement_of(executable, job.devices.count)
+        return executable.serialize() if executable else b""
+    return b""
 
 
 def attempt(job: Job, callbacks: tuple[Any, ...] = ()) -> None:

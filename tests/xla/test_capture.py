@@ -351,5 +351,5 @@ def test_a_transformation_that_the_user_registered_runs_in_their_process_when_as
 
 def test_a_backend_that_the_worker_cannot_find_compiles_here(monkeypatch):
     monkeypatch.setattr(jaxlib_api, "is_ordinary", lambda backend: False)
-    monkeypatch.setattr(worker, "call", None)
+    monkeypatch.setattr(worker, "call_then", None)
     assert "algsimp" in [step.name for step in trace(quarter, X).steps]
