@@ -1,12 +1,14 @@
-"""Makes float sums and dots accumulate in double precision, so that their order hardly matters.
+"""Makes float sums and long dots accumulate in double precision, so that their order hardly matters.
 
 With XLA's tree reduction off, a million times 0.1 in f32 would be 1% off, and a sum of ones in bf16 would stop at 256.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
+from hlo_viz.ir.literals import attribute
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type
@@ -14,6 +16,8 @@ from hlo_viz.xla.devices import inherited_keys
 from hlo_viz.xla.edits import expand, namer, prune
 
 _WIDE = {"float": "f64", "complex": "c128"}
+_SHORT_DOT = 256
+"""Up to this many terms a dot accumulates in f32 well enough, and widening them all slows the compile by a third."""
 
 
 def with_wide_sums(program: Program) -> Program:
@@ -70,7 +74,16 @@ def _accumulates(instr: Instr, program: Program) -> bool:
     result = tensors[0]
     if result.kind not in _WIDE or result.dtype in _WIDE.values() or any(t.kind != result.kind for t in tensors):
         return False
-    return is_dot or _only_adds(program.bodies[instr.bodies[0]])
+    return _terms(instr, tensors[1]) > _SHORT_DOT if is_dot else _only_adds(program.bodies[instr.bodies[0]])
+
+
+def _terms(dot: Instr, lhs: Tensor) -> int:
+    """How many products each element of the result adds up."""
+    if "dot_dimension_numbers" in dot.attrs:
+        axes = attribute(dot, "dot_dimension_numbers").get("lhs_contracting_dimensions", ())
+    else:
+        axes = attribute(dot, "lhs_contracting_dims", ()) if dot.op == "dot" else (-1,)
+    return math.prod(lhs.max_shape[axis] for axis in axes) if lhs.max_shape else 1
 
 
 def _tensors(instr: Instr, program: Program) -> list[Tensor]:
