@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -21,6 +20,7 @@ from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.output import write_file
 from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class Module(Drawable):
         return execute.time_optimized(self.trace, self.snapshot, args, kwargs=kwargs)
 
     def to_tflite(self, path: FilePath) -> None:
-        Path(path).write_bytes(tflite.write(self.program))
+        write_file(path, tflite.write(self.program))
 
     def to_svg(
         self,
@@ -127,7 +127,7 @@ class Module(Drawable):
     @property
     def alone(self) -> TraceRecord:
         """A trace of this module with no steps."""
-        return replace(self.trace, initial=self.snapshot, steps=(), reopen=None)
+        return replace(self.trace, initial=self.snapshot, steps=(), reopen=None, idle=(), failure=None)
 
     def widget(self, **traits: Any) -> Viewer:
         return picture.open_viewer(Timeline(self.alone), **traits)

@@ -79,7 +79,7 @@ def _never_offered(pass_: Pass, before: Snapshot) -> list[str]:
 
 def _extended(record: TraceRecord, steps: Iterable[StepRecord]) -> TraceRecord:
     telling = (step for step in steps if step.after is not step.before or step.declined)
-    return replace(record, steps=(*record.steps, *telling))
+    return replace(record, steps=(*record.steps, *telling), failure=None)
 
 
 def _same(a: Program, b: Program) -> bool:

@@ -19,6 +19,9 @@ from hlo_viz.passes.folding.windows import Gather, starts_of
 
 Kernel = Callable[..., Any]
 
+SECOND = "second"
+"""The combiner that overwrites."""
+
 _COMBINERS: dict[str, np.ufunc] = {
     "add": np.add, "and": np.bitwise_and, "maximum": np.maximum, "minimum": np.minimum, "multiply": np.multiply,
     "or": np.bitwise_or, "xor": np.bitwise_xor,
@@ -41,7 +44,8 @@ def _divide_integers(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 # By the numpy kinds of the first operand that each is right for.
 _ELEMENTWISE: dict[str, dict[str, Kernel]] = {
     "biuf": {
-        "maximum": np.maximum, "minimum": np.minimum, "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
+        "maximum": np.maximum, "minimum": np.minimum,
+        "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
     },
     "biufc": {"add": np.add, "multiply": np.multiply},
     "iufc": {"subtract": np.subtract, "negate": np.negative, "chlo.square": np.square},
@@ -103,6 +107,8 @@ def combiner(program: Program, instr: Instr) -> str:
         return ""
     body = program.bodies[instr.bodies[0]]
     ops = [each for each in body.instrs if opcode(each.op) not in ("parameter", "convert", "return")]
+    if len(body.params) == 2 and [ref.name for ref in body.outputs] == [body.params[1]]:
+        return SECOND
     if len(body.params) != 2 or len(ops) != 1:
         return ""
     if opcode(ops[0].op) == "call":
@@ -241,6 +247,23 @@ def _reduce_window(op: _Op) -> Kernel | None:
     return None if combine is None else windows.reduce_window(op.instr, combine, op.shape)
 
 
+def _scatter(op: _Op) -> Kernel | None:
+    code = combiner(op.program, op.instr)
+    if len(op.shapes) != 3 or op.dtypes[2] != op.dtype or op.dtype.kind == "c" or code not in (*_COMBINERS, SECOND):
+        return None
+    locate = windows.scatter_targets(op.instr, *op.shapes)
+
+    def kernel(x: np.ndarray, indices: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        result, (targets, is_inside) = x.flatten(), locate(indices)
+        if code == SECOND:
+            result[targets[is_inside]] = updates[is_inside]
+        else:
+            _COMBINERS[code].at(result, targets[is_inside], updates[is_inside])
+        return result.reshape(op.shape)
+
+    return kernel
+
+
 def _convolution(op: _Op) -> Kernel | None:
     is_plain = op.dtype.kind == "f" and op.dtypes == [op.dtype] * 2 and all(map(all, op.shapes))
     return windows.convolution(op.instr, op.shape) if is_plain else None
@@ -267,4 +290,5 @@ _ARITHMETIC: dict[str, Callable[[_Op], Kernel | None]] = {
     "dot": _dot,
     "reduce": _reduce,
     "reduce-window": _reduce_window,
+    "scatter": _scatter,
 }

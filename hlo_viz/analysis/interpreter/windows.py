@@ -1,4 +1,4 @@
-"""Convolutions and windowed reductions in numpy."""
+"""Convolutions, windowed reductions and the windows of a scatter, in numpy."""
 
 from __future__ import annotations
 
@@ -83,6 +83,45 @@ def _reduced_along(array: np.ndarray, init: np.ndarray, axis: int, span: Span, c
     windows = np.lib.stride_tricks.sliding_window_view(array, (span.size - 1) * span.dilation + 1, axis)
     windows = windows[(*(slice(None),) * axis, slice(None, None, span.stride), ..., slice(None, None, span.dilation))]
     return windows[..., 0] if span.size == 1 else combine.reduce(windows, -1, array.dtype)
+
+
+def scatter_targets(
+    instr: Instr, shape: Shape, indices: Shape, updates: Shape
+) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """From the indices to each update's flat place in the operand, and whether all of its window lies inside that."""
+    numbers = (
+        {key: literals.attribute(instr, key) for key in instr.attrs}
+        if is_hlo(instr)
+        else literals.attribute(instr, "scatter_dimension_numbers")
+    )
+    vector_axis, in_window = numbers.get("index_vector_dim", 0), numbers.get("update_window_dims", [])
+    batching, steered = numbers.get("input_batching_dims", []), numbers.get("scatter_dims_to_operand_dims", [])
+    dropped = [*numbers.get("inserted_window_dims", []), *batching]
+    # The axis of the updates that each axis of the indices, or of the operand, runs along.
+    of_indices = dict(
+        zip(
+            (axis for axis in range(len(indices)) if axis != vector_axis),
+            (axis for axis in range(len(updates)) if axis not in in_window),
+        )
+    )
+    of_window = dict(zip((axis for axis in range(len(shape)) if axis not in dropped), in_window))
+    of_operand = of_window | dict(zip(batching, map(of_indices.get, numbers.get("scatter_indices_batching_dims", []))))
+    mesh = np.indices(updates, sparse=True)
+
+    def locate(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        target, is_inside = np.zeros((), np.int64), np.ones((), bool)
+        for axis, size in enumerate(shape):
+            target = target * size + (mesh[of_operand[axis]] if axis in of_operand else 0)
+            if axis in steered:
+                at = (
+                    mesh[of_indices[each]] if each in of_indices else steered.index(axis)
+                    for each in range(len(indices))
+                )
+                start, extent = starts[tuple(at)].astype(np.int64), updates[of_window[axis]] if axis in of_window else 1
+                target, is_inside = target + start, is_inside & (start >= 0) & (start <= size - extent)
+        return np.broadcast_to(target, updates), np.broadcast_to(is_inside, updates)
+
+    return locate
 
 
 def convolution(instr: Instr, shape: Shape) -> Callable[..., np.ndarray]:

@@ -72,8 +72,8 @@ def _producer(program: Program, mismatch: Mismatch) -> Instr:
 
 def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord, ...], mismatch: Mismatch) -> Cause:
     """There is a module after each rewrite, so these are bisected as steps are."""
-    step, bad = replays.record.steps[index], 0
-    if len(recorded) > 1:
+    step, bad = replays.record.steps[index], mismatch.rewrite or 0
+    if len(recorded) > 1 and mismatch.rewrite is None:
         run = _runner(replays, step, mismatch)
         good = run(step.before)
         bad = bisect_left(

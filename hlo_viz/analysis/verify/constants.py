@@ -1,7 +1,7 @@
 """Tells which constants a step may have rounded, so that two programs can be compared without any other rounding.
 
-A compiler that folds `x / 41` into `x * 0.0244` rounds once, when it compiles. Running both programs in 64 bits does not
-undo that. So the constants that only one side uses get noise, and those that both sides use alike get none.
+A compiler that folds `x / 41` into `x * 0.0244` rounds once, when it compiles. Running both programs in 64 bits does
+not undo that. So the constants that only one side uses get noise, and those that both sides use alike get none.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlo_viz.analysis.interpreter import Operation
-from hlo_viz.analysis.interpreter.kernels import combiner
+from hlo_viz.analysis.interpreter.kernels import SECOND, combiner
 from hlo_viz.analysis.interpreter.precision import is_inexact, roundoff
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, leaves
 
@@ -76,7 +76,7 @@ def error_model(op: Operation, operands: Sequence[Any]) -> ErrorModel:
         return ErrorModel(own, _multiplied_as(op), min(own, _F32), _count_terms(op, operands))
     if combines == "add" and len(op.dtypes) == 1:
         return ErrorModel(own, narrowing, own, _count_terms(op, operands))
-    if combines in ("maximum", "minimum") or (op.code == "scatter" and _only_picks(op)):
+    if combines in ("maximum", "minimum", SECOND):
         return ErrorModel(operands=narrowing)
     approximated = max(own, _APPROXIMATED * min(own, _F32))
     return ErrorModel(approximated, 0 if op.is_numpy and not op.instr.bodies else approximated)
@@ -91,11 +91,6 @@ def _loses_digits(op: Operation, own: float, given: Sequence[float]) -> bool:
         return isinstance(op.instr.type, Tensor) and max(op.instr.type.max_shape or (0,)) > 1 / own
     source = op.program.type_of(op.instr.operands[0])
     return own > given[0] if given else isinstance(source, Tensor) and source.kind != "bool"
-
-
-def _only_picks(op: Operation) -> bool:
-    body = op.program.bodies[op.instr.bodies[0]]
-    return all(ref.name in body.params for ref in body.outputs)
 
 
 def _multiplied_as(op: Operation) -> float:

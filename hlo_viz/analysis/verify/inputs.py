@@ -18,6 +18,11 @@ from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.types import Tensor
 from hlo_viz.xla.arguments import bind
 
+LACKS_WEIGHTS = (
+    "this trace was saved without the arrays that its function closes over, and made-up ones would not be your model. "
+    "Save it with arguments=True"
+)
+
 _FINITE_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 100.0, -100.0)
 _NON_FINITE = (np.inf, -np.inf, np.nan)
 _SMALL_INTEGERS = 8
@@ -39,6 +44,8 @@ def trials(record: TraceRecord, args: Sequence[Any], kwargs: Mapping[str, Any] |
     program = record.initial.program
     if args or kwargs:
         return [bind(program, args, record.call, kwargs)], False
+    if record.call and record.call.lacks_weights:
+        raise HloVizError(LACKS_WEIGHTS)
     if record.call and record.call.arguments is not None:
         return [bind(program, record.call.arguments, record.call)], False
     signature = execute.signature(program)

@@ -71,7 +71,7 @@ class Model:
                 self._failure = error
         raise self._failure
 
-    def run(self, evaluate: Evaluate, wanted: Collection[int]) -> dict[int, np.ndarray]:
+    def run(self, evaluate: Evaluate, wanted: Collection[int] | None) -> dict[int, np.ndarray]:
         """A run whose loops end even if its noise keeps them from converging."""
         turns = self.exact.turns
         self._tick()

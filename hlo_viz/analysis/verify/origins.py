@@ -33,11 +33,11 @@ _MAX_ELEMENTS = 1 << 27
 class _Recording:
     """A run that keeps what each op gave."""
 
-    def __init__(self, model: Model, evaluate: Evaluate, output: int) -> None:
+    def __init__(self, model: Model, evaluate: Evaluate, output: int | None = None) -> None:
         self.values: dict[tuple[str, int, int], Any] = {}
         self.events: list[Event] = []
         self._evaluate, self._room = evaluate, _MAX_ELEMENTS
-        self.outputs = model.run(self._keep, [output])
+        self.outputs = model.run(self._keep, None if output is None else [output])
         self.counts = Counter(name for name, _ in self.events)
 
     def _keep(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
@@ -69,6 +69,28 @@ def first_to_differ(before: Model, after: Model, counterparts: Mapping[str, str]
 
     first = bisect_left(range(len(events)), True, key=differs)
     return events[first][0] if first < len(events) else None
+
+
+def changed_on_their_own(before: Model, after: Model, counterparts: Mapping[str, str]) -> list[str]:
+    """The ops of `before` whose counterparts, given the same operands, are off by more than a rounding. Worst first."""
+    old, olds = _Recording(before, exactly), {new: name for name, new in counterparts.items()}
+    errors: dict[str, float] = {}
+
+    def anchored(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
+        result, name = op(*operands), olds.get(op.instr.name, "")
+        right = old.values.get((name, moment.index, moment.device))
+        if right is None or _replacement(op, result, right) is not right:
+            return result
+        for mine, theirs, dtype in zip(flattened(result), flattened(right), op.dtypes):
+            gap = distance(mine, theirs)
+            error = np.where(gap > 0, gap / (roundoff(dtype) * abs(theirs)), 0) if is_inexact(dtype) else gap
+            errors[name] = max(errors.get(name, 0), float(np.nan_to_num(error, nan=np.inf).max(initial=0)))
+        return right
+
+    after.run(anchored, None)
+    return sorted(
+        (name for name, error in errors.items() if error > ROUNDINGS / 2), key=errors.__getitem__, reverse=True
+    )
 
 
 def amplifier(model: Model, mismatch: Mismatch) -> str | None:

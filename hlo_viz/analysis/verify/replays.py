@@ -43,6 +43,8 @@ class Mismatch:
     before: Outputs
     after: Outputs
     difference: Difference
+    rewrite: int | None = None
+    """Which of a step's rewrites it is about, if the programs around one were compared."""
 
     @property
     def mask(self) -> np.ndarray:

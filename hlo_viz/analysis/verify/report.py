@@ -37,7 +37,7 @@ def verify(
 ) -> Verdict:
     """Arguments that do not fit raise. A step that cannot run does not: the verdict lists it."""
     if record.call and record.call.lacks_weights and not (args or kwargs):
-        return _nothing_ran(record, sentences.LACKS_WEIGHTS, Flat(), tolerance)
+        return _nothing_ran(record, inputs.LACKS_WEIGHTS, Flat(), tolerance)
     trials, made_up = inputs.trials(record, args, kwargs)
     if record.idle and record.final is record.initial:
         return _nothing_ran(record, sentences.rewrote_nothing(record.idle), trials[0], tolerance)

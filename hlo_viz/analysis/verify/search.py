@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from hlo_viz import execute, worker
 from hlo_viz.analysis.verify.replays import Mismatch, Replays, Results
+from hlo_viz.analysis.verify.rewrites import faulty_rewrite
 from hlo_viz.analysis.verify.verdict import Mark
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.records import CODEGEN, Progress
@@ -54,6 +56,7 @@ class Search:
             self._scan()
         else:
             self._compare_ends()
+        self._check_rewrites(least=2 if every else 1)
         if self.found and not self._is_repeatable():
             self.found = None
             self._give_up("it gives another result each time it runs, so no two runs can be compared")
@@ -120,10 +123,8 @@ class Search:
             self.reached = max(self.reached, position)
         return mismatch and Found(good, position, mismatch)
 
-    def _is_worse(self, found: Found | None) -> bool:
-        if found is None or self.found is None:
-            return found is not None
-        return (self.found.mismatch.difference.outcome, found.mismatch.difference.outcome) == ("rounding", "changed")
+    def _is_worse(self, found: Found) -> bool:
+        return self.found is None or (not self._is_settled and found.mismatch.difference.outcome == "changed")
 
     def _scan(self) -> None:
         """Each step is held against the one before. Small changes may add up, so the two ends are compared as well."""
@@ -136,11 +137,10 @@ class Search:
             self._mark(position, found)
             if found and self._is_worse(found):
                 self.found = found
-                if found.mismatch.difference.outcome == "changed":
+                if self._is_settled:
                     self.replays.narrow(found.mismatch.trial)
             last, previous = position, results
-        is_settled = self.found and self.found.mismatch.difference.outcome == "changed"
-        if last > self.start + 1 and not is_settled:
+        if last > self.start + 1 and not self._is_settled:
             found = self._judge(self.start, self.baseline, last, previous)
             if found and self._is_worse(found):
                 self._bisect(found)
@@ -159,6 +159,24 @@ class Search:
                 return
             self._mark(position, None)
             candidates = [each for each in candidates if each > position]
+
+    def _check_rewrites(self, least: int) -> None:
+        """Looks inside each pass of patterns that has at least so many rewrites, unless a change is known."""
+        if self.replays.tolerance.is_given:
+            return
+        for position, step in enumerate(self.record.steps[self.start : self.reached], self.start + 1):
+            if self._is_settled or step.origin != "patterns" or step.reference or len(step.rewrites or ()) < least:
+                continue
+            self.tell(f"checking the rewrites of {step.name}")
+            # What keeps the interpreter from running has already been reported, if the verdict rests on it.
+            with suppress(HloVizError):
+                if mismatch := faulty_rewrite(self.replays, step):
+                    self.found = Found(position - 1, position, mismatch)
+                    self._mark(position, self.found)
+
+    @property
+    def _is_settled(self) -> bool:
+        return self.found is not None and self.found.mismatch.difference.outcome == "changed"
 
     def _bisect(self, found: Found) -> None:
         """Finds the first position at which the element that differs has moved by more than it may."""

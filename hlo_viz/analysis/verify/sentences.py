@@ -15,10 +15,6 @@ from hlo_viz.analysis.verify.verdict import Amplifier, Mark, Unchecked
 from hlo_viz.ir.records import Failure
 from hlo_viz.ir.types import Tensor
 
-LACKS_WEIGHTS = (
-    "this trace was saved without the arrays that its function closes over, and made-up ones would not be your model. "
-    "Save it with arguments=True"
-)
 NO_OUTPUTS = "the program has no outputs with elements to compare"
 NOTHING_FINITE = "no element of any output is finite, on either side. Pass arguments that give numbers"
 ONE_PROGRAM = "both ends of the trace run as one and the same program"

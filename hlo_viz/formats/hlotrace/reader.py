@@ -82,7 +82,7 @@ def _record(document: dict[str, Any], format_: int) -> TraceRecord:
             notes.append(f"The compile failed in {name}: {message}")
     return TraceRecord(
         document["name"], initial, tuple(steps), document["backend"], tuple(notes),
-        call=traced, source_lines=lines, failure=failure,
+        call=traced, source_lines=lines, idle=tuple(map(tuple, document["idle"])), failure=failure,
     )  # fmt: skip
 
 

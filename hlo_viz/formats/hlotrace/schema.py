@@ -78,9 +78,16 @@ TRACE = {
     "closure": Maybe((int, int, _ARRAYS)),  # as in Closure
     "lacks_constants": bool,
     "failure": Maybe((str, str, int)),  # as in Failure
+    "idle": [(int, str)],
     "placement": Maybe((_TILINGS, _TILINGS)),
 }
-ABSENT_IN_VERSION_1: dict[str, Any] = {"versions": [], "closure": None, "lacks_constants": False, "failure": None}
+ABSENT_IN_VERSION_1: dict[str, Any] = {
+    "versions": [],
+    "closure": None,
+    "lacks_constants": False,
+    "failure": None,
+    "idle": [],
+}
 
 
 def fits(value: Any, shape: Any) -> bool:

@@ -59,6 +59,7 @@ def _document(record: TraceRecord, full_source: bool, arguments: bool, progress:
         "initial": initial,
         "steps": steps,
         "failure": ending,
+        "idle": record.idle,
         "backend": record.backend,
         "notes": [paths.prose(note) for note in record.notes if note != call.LACKS_WEIGHTS],
         "jaxlib": version("jaxlib"),

@@ -1,0 +1,45 @@
+"""Checks a pass of patterns rewrite by rewrite, so that one rewrite's rounding cannot hide another's fault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hlo_viz.analysis.verify import origins
+from hlo_viz.analysis.verify.replays import Mismatch, Replays
+from hlo_viz.ir.records import RewriteRecord, StepRecord
+
+# Each costs two compiles.
+_MAX_SUSPECTS = 4
+
+
+def faulty_rewrite(replays: Replays, step: StepRecord) -> Mismatch | None:
+    """Finds suspects by their own results, and then compares the outputs of the programs around each."""
+    recorded = step.rewrites or ()
+    counterparts, involved = _lineage(step, recorded)
+    suspects: dict[int, None] = {}
+    for trial in replays.trials:
+        models = replays.model(step.before, trial), replays.model(step.after, trial)
+        names = origins.changed_on_their_own(*models, counterparts)
+        suspects |= dict.fromkeys(number for name in names for number in involved.get(name, ()))
+    for number in list(suspects)[:_MAX_SUSPECTS]:
+        mismatch = replays.compare(replays.strict(recorded[number].before), replays.strict(recorded[number].after))
+        if mismatch and mismatch.difference.outcome == "changed":
+            return replace(mismatch, rewrite=number)
+    return None
+
+
+def _lineage(step: StepRecord, recorded: Sequence[RewriteRecord]) -> tuple[dict[str, str], dict[str, list[int]]]:
+    """For each node of `before`: the node that has its value afterwards, and the rewrites that it took part in."""
+    before = step.before.program.instrs
+    origin = {name: name for name in before}
+    involved: dict[str, list[int]] = {}
+    for number, rewrite in enumerate(recorded):
+        for old, new in rewrite.replaced.items():
+            # Where a value that was there before takes over, it is its new users that may differ.
+            is_new = new in rewrite.added
+            if is_new and old in origin:
+                origin[new] = origin.pop(old)
+            for name in [new] if is_new else rewrite.changed:
+                involved.setdefault(origin.get(name, ""), []).append(number)
+    return {old: new for new, old in origin.items()}, involved
