@@ -151,12 +151,12 @@ class _Judge:
                 "Pass rtol= or atol= to judge them yourself"
             ) from error
         beyond = {output: mask & ~self._mask(output) for output, mask in beyond.items()}
-        if self.is_made_up:
-            beyond |= self._without_borders_of_nan(beyond, before)
         # No noise makes another integer, or a NaN for a number, the same result.
         finite = {output: mask & np.isfinite(gaps[output]) for output, mask in beyond.items()}
         unusual = _unexplained(finite, gaps, floors, AS_WRITTEN, [before])
         suspect = {output: mask & ~finite[output] | unusual.get(output, False) for output, mask in beyond.items()}
+        if self.is_made_up:
+            suspect |= self._defined(suspect, before)
         changed = _unexplained(suspect, gaps, floors, ANY, [before, after])
         for output, mask in suspect.items():
             if output in changed:
@@ -188,15 +188,15 @@ class _Judge:
             if difference := _difference("changed", np.array(mask), gaps[output], allowed, is_mathematical=True):
                 self.found[output] = difference
 
-    def _without_borders_of_nan(self, masks: Arrays, before: Model) -> Arrays:
-        """A made-up input may lie outside the program's domain, as a negative variance does, and give NaN on both sides.
+    def _defined(self, masks: Arrays, before: Model) -> Arrays:
+        """A made-up input may lie outside the program's domain, as a negative variance does. Both sides then give NaNs.
 
-        Where the program's own rounding then decides whether one more element is NaN, either answer is right.
+        In such an output, an element that the program's own rounding can turn into one more NaN has no right value.
         """
-        nans = {output: [np.isnan(widened(side[output])) for side in (self.olds, self.news)] for output in masks}
-        borders = {out: masks[out] & (old ^ new) for out, (old, new) in nans.items() if old.any() and new.any()}
-        decided = _unexplained(borders, self.gaps, self.floors, ANY, [before])
-        return {output: masks[output] & ~border | decided.get(output, False) for output, border in borders.items()}
+        outside = [out for out in masks if all(np.isnan(widened(side[out])).any() for side in (self.olds, self.news))]
+        endless = dict.fromkeys(outside, np.array(np.inf))
+        defined = _unexplained({output: masks[output] for output in outside}, endless, self.floors, ANY, [before])
+        return {output: defined.get(output, np.zeros(masks[output].shape, bool)) for output in outside}
 
     def _one_side_is_right(self, output: int, mask: np.ndarray, before: Model, after: Model) -> None:
         """Noise explains the difference. Yet one side has every element right, and the other lost half its digits.

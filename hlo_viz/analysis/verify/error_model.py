@@ -19,10 +19,12 @@ DECISIONS = frozenset(
     }
 )  # fmt: skip
 """The ops whose result jumps as a float operand passes some value. A convert does so when it makes an integer."""
-PARTIAL = frozenset(
-    {"chlo.acos", "chlo.acosh", "chlo.asin", "chlo.atanh", "chlo.erf_inv", "acos", "acosh", "asin", "atanh"}
-    | {"log", "log-plus-one", "power", "rsqrt", "sqrt"}
-)
+FROM_ZERO = frozenset({"log", "rsqrt", "sqrt"})
+"""The functions whose domain starts at zero."""
+PARTIAL = FROM_ZERO | {
+    "acos", "acosh", "asin", "atanh", "chlo.acos", "chlo.acosh", "chlo.asin", "chlo.atanh", "chlo.erf_inv",
+    "log-plus-one", "power",
+}  # fmt: skip
 """The functions that give NaN just outside their domain."""
 
 _EXACT = frozenset(

@@ -19,7 +19,7 @@ import numpy as np
 from hlo_viz.analysis.interpreter import Evaluate, Interpreter, Moment, Operation, rounded
 from hlo_viz.analysis.interpreter.precision import Dtype, narrowed, roundoff
 from hlo_viz.analysis.verify import constants
-from hlo_viz.analysis.verify.error_model import DECISIONS, PARTIAL, ErrorModel, error_model
+from hlo_viz.analysis.verify.error_model import DECISIONS, FROM_ZERO, PARTIAL, ErrorModel, error_model
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Instr
 
@@ -119,10 +119,13 @@ def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class _Kept:
+    """What the run without rounding did at a decision, or at a function that is not defined everywhere."""
+
     result: np.ndarray
-    is_exact: np.ndarray | None
-    """For a decision: where its operands have no rounding in them."""
-    exponent: np.ndarray | None
+    operands: Sequence[np.ndarray] = ()
+    """Of a function."""
+    is_exact: np.ndarray | None = None
+    """Of a decision: where its operands have no rounding in them."""
 
 
 @dataclass
@@ -144,12 +147,12 @@ class _ExactRun:
 
     def _evaluate(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result = op(*operands)
-        if op.code in PARTIAL:
-            self.kept[op.instr.name, moment.place] = _Kept(result, None, operands[1] if op.code == "power" else None)
+        if op.code in PARTIAL and result.dtype.kind == "f":
+            self.kept[op.instr.name, moment.place] = _Kept(result, operands)
         elif _decides(op, operands):
             types = (op.program.type_of(ref).numpy_dtype for ref in op.instr.operands)  # type: ignore[union-attr]
             is_exact = np.asarray(math.prod(map(_fits, operands, types)), bool)
-            self.kept[op.instr.name, moment.place] = _Kept(result, is_exact, None)
+            self.kept[op.instr.name, moment.place] = _Kept(result, is_exact=is_exact)
         return result
 
 
@@ -212,14 +215,25 @@ class _Moved:
         kept = self.kept.get((op.instr.name, moment.place)) if is_kept else None
         if kept is None:
             return op(*operands)
-        if kept.exponent is not None:  # A negative number has only whole powers.
-            operands = [operands[0], np.where(kept.exponent == np.rint(kept.exponent.real), kept.exponent, operands[1])]
-        result = op(*operands)
-        if self.kind.held == "none" or (kept.is_exact is not None and kept.is_exact.shape != result.shape):
-            return kept.result if self.kind.held == "all" else result
         if kept.is_exact is None:
-            return np.where(np.isnan(result), kept.result, result) if result.dtype.kind in "fc" else result
-        return kept.result if self.kind.held == "all" else np.where(kept.is_exact, kept.result, result)
+            return self._within_domain(op, operands, kept)
+        if self.kind.held == "all":
+            return kept.result
+        result = op(*operands)
+        is_held = self.kind.held == "exact" and kept.is_exact.shape == result.shape
+        return np.where(kept.is_exact, kept.result, result) if is_held else result
+
+    def _within_domain(self, op: Operation, operands: Sequence[Any], kept: _Kept) -> np.ndarray:
+        """A NaN would spread and hide the noise of all that follows, so only the noise that holds nothing makes one."""
+        x, *exponent = operands
+        if exponent:  # A negative number has only whole powers.
+            exponent = [np.where(kept.operands[1] == np.rint(kept.operands[1]), kept.operands[1], exponent[0])]
+        result = op(x, *exponent)
+        if self.kind.held != "none":
+            return np.where(np.isnan(result), kept.result, result)
+        # An operand whose noise exceeds it might be on either side of zero, wherever this sample fell.
+        is_lost = abs(x - kept.operands[0]) > abs(kept.operands[0]) if op.code in FROM_ZERO else False
+        return np.where(is_lost, np.nan, result)
 
     def moved(self, array: Any, size: float, key: tuple[int, ...]) -> Any:
         """Each float moved by up to `size` times itself."""
