@@ -87,6 +87,8 @@ class StepRecord:
     """Set on the export and on XLA's passes when they ran here; None in a dump from elsewhere."""
     reference: bool = False
     """Whether this is a built-in lowering that itself defines how its ops run, so that replay cannot check it."""
+    again: Callable[[Snapshot], StepRecord] | None = None
+    """Applies the same pass to another program. None for XLA's passes, and for a step that was read from a file."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,7 @@ def apply(record: TraceRecord, passes: Iterable[Pass]) -> TraceRecord:
     for pass_ in passes:
         record = replace(record, notes=(*record.notes, *_never_offered(pass_, record.final)))
         try:
-            step = pass_.run(record.final)
+            step = replace(pass_.run(record.final), again=pass_.run)
         except HloVizError as error:
             error.trace = _extended(record, error.trace.steps if isinstance(error.trace, TraceRecord) else ())
             raise
