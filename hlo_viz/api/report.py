@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hlo_viz.analysis import reduce
 from hlo_viz.analysis.verify import Culprit, Outcome, Unchecked, Verdict
 from hlo_viz.api import picture
 from hlo_viz.api.picture import Drawable, FilePath, Names, Notes
+from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.step import Rewrite, Step
 from hlo_viz.draw.module import complete_scene
 from hlo_viz.draw.overlays import Values
@@ -19,21 +20,28 @@ from hlo_viz.draw.step_figure import Painter, rewrite_figure, step_figure
 from hlo_viz.draw.verdict_figure import verdict_figure
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Source
+from hlo_viz.output import write_file
 from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
+    from hlo_viz.api.trace import Trace
     from hlo_viz.widget.notebook import Viewer
 
 
 class Report(Drawable):
     """Reads as a sentence. In a cell it opens the viewer at the rewrite that changed the result."""
 
-    def __init__(self, verdict: Verdict, steps: Sequence[Step]) -> None:
-        self.verdict, self._steps = verdict, steps
+    def __init__(self, verdict: Verdict, trace: Trace) -> None:
+        self.verdict, self._trace = verdict, trace
+
+    @property
+    def trace(self) -> Trace:
+        """The trace that this report is about."""
+        return self._trace
 
     @property
     def outcome(self) -> Outcome:
-        """`same`; `rounding` if a rounding was amplified; `changed` if rounding cannot explain it; or `inconclusive`."""
+        """One of `same`, `rounding` (a rounding was amplified), `changed` and `inconclusive`."""
         return self.verdict.outcome
 
     @property
@@ -48,7 +56,7 @@ class Report(Drawable):
 
     @property
     def step(self) -> Step | None:
-        return None if self.culprit is None or self.culprit.step is None else self._steps[self.culprit.step]
+        return None if self.culprit is None or self.culprit.step is None else self._trace[self.culprit.step]
 
     @property
     def rewrite(self) -> Rewrite | None:
@@ -72,6 +80,50 @@ class Report(Drawable):
     def arguments(self) -> list[np.ndarray]:
         """The flat input that failed, or else the first that was tried."""
         return list(self.verdict.arguments)
+
+    def shrink(self, *, candidates: int = reduce.CANDIDATES) -> Report:
+        """Cuts the program and its input down for as long as the culprit stays the same.
+
+        Args:
+            candidates: The most programs to try. If they run out, the result is the smallest so far.
+
+        Returns:
+            The report on the smallest program found. That program is its `trace.initial`, and its input `arguments`.
+
+        Raises:
+            HloVizError: If this report has no culprit, or the fault cannot be reproduced here.
+
+        Example:
+            >>> small = hv.trace(train_step, params, batch).verify().shrink()
+            >>> print(small.trace.initial.text)
+        """
+        with progress_bar() as progress:
+            verdict = reduce.shrink(reduce.Fault(self.verdict, self._exact), candidates=candidates, progress=progress)
+        return Report(verdict, type(self._trace)(verdict.record), self._exact)
+
+    def to_script(self, path: FilePath | None = None) -> str:
+        """A Python file that shows the fault and needs only jax and numpy. Call `shrink` first to keep it short.
+
+        The script prints both results, and exits with 1 while they differ and with 0 once they agree. Its data is made
+        up wherever that shows the fault. Where only your own data does, a comment at its top says so.
+
+        Args:
+            path: Where to write the script, if anywhere.
+
+        Returns:
+            The script's text.
+
+        Raises:
+            HloVizError: If this report has no culprit, or no script that stands alone shows the fault.
+
+        Example:
+            >>> report.shrink().to_script("bug.py")
+        """
+        with progress_bar() as progress:
+            text = reduce.script(reduce.Fault(self.verdict, self._exact), progress)
+        if path is not None:
+            write_file(path, text)
+        return text
 
     def to_svg(
         self,

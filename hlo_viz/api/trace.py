@@ -140,7 +140,7 @@ class Trace(Viewable):
             verdict = verify(
                 self.record, args, kwargs, tolerance=tolerance, every=every, timeout=timeout, progress=progress
             )
-        return Report(verdict, (self if verdict.record is self.record else Trace(verdict.record)).steps)
+        return Report(verdict, self if verdict.record is self.record else Trace(verdict.record))
 
     def save(self, path: FilePath, *, full_source: bool = False, arguments: bool = False) -> None:
         """Writes a `.hlotrace`.
