@@ -27,7 +27,7 @@ class Axis(NamedTuple):
     ref: Ref
     leaf: int
     """Which array of the value, if that is a tuple."""
-    index: int
+    dimension: int
     size: int
 
 
@@ -155,14 +155,17 @@ def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
         places = attribute(instr, "dimensions" if is_hlo(instr) else "broadcast_dimensions")
         yield from ((axis, results[0][i]) for axis, i in zip(operands[0], places) if axis.size == results[0][i].size)
     elif code == "reshape":
-        olds, news = ({(prod(a.size for a in array[: axis.index]), axis.size): axis for axis in array} for array in (operands[0], results[0]))
+        olds, news = (
+            {(prod(a.size for a in array[: axis.dimension]), axis.size): axis for axis in array}
+            for array in (operands[0], results[0])
+        )
         yield from ((olds[span], news[span]) for span in olds if span in news)
     elif code == "reduce":
         reduced = list(attribute(instr, "dimensions"))
         for array in operands:
             yield from zip(array, operands[0])
         for result in results:
-            yield from zip((axis for axis in operands[0] if axis.index not in reduced), result)
+            yield from zip((axis for axis in operands[0] if axis.dimension not in reduced), result)
     elif code == "dot" and (is_hlo(instr) or "dot_dimension_numbers" in instr.attrs):
         yield from _dot_ties(instr, operands[0], operands[1], results[0])
     else:
@@ -181,6 +184,8 @@ def _dot_ties(dot: Instr, lhs: list[Axis], rhs: list[Axis], result: list[Axis]) 
 
     sides = {"lhs": lhs, "rhs": rhs}
     batch = [chosen(array, f"{side}_batch_dims", f"{side}_batching_dimensions") for side, array in sides.items()]
-    summed = [chosen(array, f"{side}_contracting_dims", f"{side}_contracting_dimensions") for side, array in sides.items()]
+    summed = [
+        chosen(array, f"{side}_contracting_dims", f"{side}_contracting_dimensions") for side, array in sides.items()
+    ]
     free = [axis for n, array in enumerate((lhs, rhs)) for axis in array if axis not in (*batch[n], *summed[n])]
     yield from (*zip(*batch), *zip(*summed), *zip((*batch[0], *free), result))

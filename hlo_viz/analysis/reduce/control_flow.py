@@ -89,14 +89,15 @@ def _spliced(specimen: Specimen, calls: dict[str, tuple[str, Sequence[Ref]]]) ->
 def _copied(
     program: Program, name: str, operands: Sequence[Ref], fresh: Callable[[str], str]
 ) -> tuple[list[Instr], dict[str, Body], list[Ref]]:
-    """A body's instructions under new names and applied to `operands`, the regions that they own, and its results."""
+    """A body's instructions applied to `operands`, the regions that they own, and its results."""
     body = program.bodies[name]
     originals = [body]
     for each in originals:
         nested = (program.bodies[inner] for instr in each.instrs for inner in instr.bodies)
         originals += [region for region in nested if region.kind == "region"]
-    names = {i.name: fresh(i.name.partition(COPY)[0] + COPY + "in") for each in originals for i in each.instrs}
-    # A region is named after its terminator, whose name is new.
+    names = {instr.name: instr.name for each in originals for instr in each.instrs}
+    if len(program.callers[name]) > 1:  # Otherwise the original goes, and its names are free.
+        names = {old: fresh(old.partition(COPY)[0] + COPY + "copy") for old in names}
     regions = {region.name: f"{names[region.root]}.region" for region in originals[1:]}
     passed = dict(zip(map(Ref, body.params), operands))
 

@@ -16,8 +16,8 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.records import CODEGEN, Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.ir.types import Tensor
-from hlo_viz.xla.arguments import result_types
+from hlo_viz.ir.types import Tensor, Type
+from hlo_viz.xla.arguments import parameter_types, result_types
 from hlo_viz.xla.capture import Captured
 from hlo_viz.xla.edits import prune
 from hlo_viz.xla.entry import without_checks
@@ -31,7 +31,9 @@ class Fault:
 
     def __post_init__(self) -> None:
         if self.verdict.culprit is None:
-            raise HloVizError(f"this report blames no step, so there is no fault to reproduce. It says: {self.verdict.sentence}")
+            raise HloVizError(
+                f"this report blames no step, so there is no fault to reproduce. It says: {self.verdict.sentence}"
+            )
 
     @property
     def name(self) -> str:
@@ -78,19 +80,20 @@ class Fault:
         program = (record.steps[position - 1].after if position else record.initial).program
         if record.call and record.call.with_constants:
             program = record.call.with_constants(program)
-        return Specimen.of(without_checks(prune(program)), self.verdict.arguments)
+        arguments = _zeros(parameter_types(program)) if self.is_failure else self.verdict.arguments
+        return Specimen.of(without_checks(prune(program)), arguments)
 
     def evaluate(self, specimen: Specimen) -> Sequence[np.ndarray]:
         """The outputs as written. Values do not matter to a compile, so for one that fails they are zeros."""
         if self.is_failure:
-            types = (type_ for type_ in result_types(specimen.program) if isinstance(type_, Tensor))
-            return [np.zeros(type_.max_shape or (), type_.numpy_dtype) for type_ in types]
+            return _zeros(result_types(specimen.program))
         return execute.run(specimen.program, specimen.arguments, call=self._call)
 
     def redone(self, specimen: Specimen) -> TraceRecord | None:
         """The specimen taken through the culprit's pass or compile; None if the culprit did nothing to it."""
         call = replace(self._call, arguments=specimen.arguments)
-        record = TraceRecord(self.verdict.record.name, Snapshot.of(specimen.program), call=call)
+        whole = self.verdict.record
+        record = TraceRecord(whole.name, Snapshot.of(specimen.program), call=call, source_lines=whole.source_lines)
         try:
             record = self._redo(record)
         except HloVizError as error:
@@ -144,14 +147,14 @@ class Fault:
         if step is None or self.is_xlas:
             disable, options = settings(self.compilation)
             return lambda record: execute.compile(
-                record, disable=disable, options=options, like=record.call and record.call.arguments
+                record, disable=disable, options=options, like=record.call.arguments if record.call else None
             )
         if step.again:
             return partial(rewrite.apply, passes=[rewrite.Pass(step.name, step.again)])
         if step.origin == "patterns" and step.name not in passes.BUILT_IN:
             raise HloVizError(
-                f"{step.name} is a pattern, and a saved trace holds what it did but not the function. "
-                f"Apply it again, as in trace[{step.name!r}].before loaded with hv.load and then .apply(pattern), "
+                f"{step.name} is a pattern, and a saved trace holds what it did but not its function, so it cannot be "
+                "tried on another program. Apply it again, with hv.load(report.step.before.text).apply(pattern), "
                 "and verify that trace"
             )
         pass_ = passes.resolve(step.name) if step.origin == "patterns" else rewrite.mlir_pass(step.name)
@@ -187,6 +190,10 @@ def gap(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> float:
         sizes = distance(old, np.zeros_like(old))
         gaps.append(distance(old, new).max(initial=0) / (sizes[np.isfinite(sizes)].max(initial=0) or 1))
     return float(max(gaps))
+
+
+def _zeros(types: Sequence[Type]) -> list[np.ndarray]:
+    return [np.zeros(type_.max_shape or (), type_.numpy_dtype) for type_ in types if isinstance(type_, Tensor)]
 
 
 def _are_identical(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> bool:

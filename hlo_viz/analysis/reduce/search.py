@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from heapq import nlargest
+from itertools import chain
 
 import numpy as np
 
@@ -38,11 +39,8 @@ def shrink(fault: Fault, *, candidates: int = CANDIDATES, progress: Progress | N
     fault.require_redo()
     for start in fault.starts:
         search = _Search(fault, start, candidates, progress)
-        with suppress(_OutOfCandidates):
-            search.run()
-        if search.verdict or search.reproduce():
-            assert search.verdict
-            return search.verdict
+        if verdict := search.run():
+            return verdict
     raise fault.not_reproduced(search.error)
 
 
@@ -57,34 +55,34 @@ class _Search:
         self._every = False
         self._seen: set[bytes] = set()
 
-    def run(self) -> None:
-        if devices_of(self.specimen.program).count > 1:
-            self._try(self.specimen.on_one_device)
-        # The whole program costs the most to verify, so it is tried only if no part of it has the fault.
-        self._cut_around_suspects()
-        if not (self.verdict or self.reproduce()):
-            return
-        before = None
-        while before is not self.specimen:
-            before = self.specimen
-            self._keep_failing_output()
-            self._open_control_flow()
+    def run(self) -> Verdict | None:
+        with suppress(_OutOfCandidates):
+            if devices_of(self.specimen.program).count > 1:
+                self._try(self.specimen.on_one_device)
             self._cut_around_suspects()
-            self._remove_ops()
-            self._shorten_axes()
+        # The whole program costs the most to verify, so it is tried only if no part of it has the fault.
+        if self.verdict is None:
+            self._try_whole()
+        before = None
+        with suppress(_OutOfCandidates):
+            while self.verdict and before is not self.specimen:
+                before = self.specimen
+                self._keep_failing_output()
+                self._open_control_flow()
+                self._cut_around_suspects()
+                self._remove_ops()
+                self._shorten_axes()
+        return self.verdict
 
-    def reproduce(self) -> bool:
-        """Tries the program as it is. A fault that a later pass undoes shows only if every step is run."""
+    def _try_whole(self) -> None:
         try:
-            if self._every:
-                return False
-            record = self.fault.redone(self.specimen)
-            self.verdict = record and self.fault.shown(record, self.specimen.arguments)
-            self._every = self.verdict is None
-            self.verdict = self.verdict or (record and self.fault.shown(record, self.specimen.arguments, every=True))
+            if record := self.fault.redone(self.specimen):
+                self.verdict = self.fault.shown(record, self.specimen.arguments)
+                if self.verdict is None:  # A fault that a later pass undoes shows only if every step is run.
+                    self.verdict = self.fault.shown(record, self.specimen.arguments, every=True)
+                    self._every = True
         except HloVizError as error:
-            self.error, self._every = error, True
-        return self.verdict is not None
+            self.error = error
 
     def _try(self, make: Callable[[], Specimen]) -> bool:
         """Goes on from the specimen that `make` gives, if that has the fault."""
@@ -132,13 +130,15 @@ class _Search:
             self._try(lambda: flat)
         suspects = next(iter(self._hint.suspects(self.specimen)), self.specimen.ops)
         for instr in map(self.specimen.program.instr, suspects):
-            if opcode(instr.op) == "conditional":
-                opened = self._try(partial(control_flow.branch_taken, self.specimen, instr, self.fault.evaluate))
-            else:
-                opened = opcode(instr.op) == "while" and any(self._try(lambda t=t: t) for t in self._worst_turns(instr))  # type: ignore[misc]
-            if opened:
+            if any(map(self._try, self._insides(instr))):
                 self._keep_failing_output()
                 return
+
+    def _insides(self, instr: Instr) -> list[Callable[[], Specimen]]:
+        if opcode(instr.op) == "conditional":
+            return [partial(control_flow.branch_taken, self.specimen, instr, self.fault.evaluate)]
+        turns = self._worst_turns(instr) if opcode(instr.op) == "while" else []
+        return [partial(turn.returning, turn.outputs) for turn in turns]
 
     def _worst_turns(self, loop: Instr) -> list[Specimen]:
         """The turns on which the culprit changes the body's results most. The body is compiled once for them all."""
@@ -148,7 +148,7 @@ class _Search:
             if self.fault.is_failure:
                 return [first]
             if record := self.fault.redone(first):
-                every = (turn for part in ([first], turns) for turn in part)
+                every = chain([first], turns)
                 return nlargest(_TURNS_TRIED, every, key=lambda turn: gap(*self.fault.ends(record, turn.arguments)))
         return []
 
@@ -201,10 +201,8 @@ def _stretches(group: axes.Group, places: dict[axes.Axis, int]) -> list[range]:
     place = next((min(place, length - 1) for axis, place in places.items() if axis in group), None)
     found = []
     for size in (1, 2, (length + 1) // 2, length * 3 // 4):
-        if place is not None:
-            starts = [max(place + 1 - size, 0)]
-        else:
-            starts = [0, length - size] if 2 * size >= length else [0]
+        ends = [0, length - size] if 2 * size >= length else [0]
+        starts = ends if place is None else [max(place + 1 - size, 0)]
         found += [range(start, start + size) for start in starts if 0 < size < length]
     return list(dict.fromkeys(found))
 
