@@ -140,13 +140,15 @@ def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
     """Pairs of axes that this op needs to shrink together."""
     code, results = opcode(instr.op), _results(program, instr)
     operands = [array for ref in instr.operands for array in axes_of(program, ref)]
-    if code == "return":
+    if code == "return" or not instr.operands:
         return
     if code in _AXIS_FOR_AXIS:
         for array in (*operands, *results):
             yield from zip(array, results[0])
-    elif code == "tuple":
-        for array, result in zip(operands, results):
+    elif code in ("tuple", "get-tuple-element"):
+        whole = program.type_of(instr.operands[0])
+        skipped = whole.elements[: attribute(instr, "index", 0)] if isinstance(whole, Tuple) else ()
+        for array, result in zip(operands[len(leaves(Tuple(skipped))) :], results):
             yield from zip(array, result)
     elif code == "transpose":
         order = attribute(instr, "dimensions" if is_hlo(instr) else "permutation")

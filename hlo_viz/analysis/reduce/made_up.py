@@ -39,7 +39,7 @@ _MOST_SEEDS = 40
 _MOST_VERIFIED = 8
 # A draw whose results are this much closer than those of the real input shows only rounding.
 _WEAKEST = 1e-3
-_MOST_SPELLED_OUT = 16
+_MOST_SPELLED_OUT = 6
 # Shorter lists of integers are shapes, axes and indices.
 _MOST_INDICES = 16
 

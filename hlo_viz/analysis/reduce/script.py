@@ -21,9 +21,9 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.records import CODEGEN, EXPORT, Progress
 from hlo_viz.ir.types import Tensor
-from hlo_viz.xla import refusals, runtime
+from hlo_viz.xla import refusals
 from hlo_viz.xla.devices import devices_of
-from hlo_viz.xla.dispatch import dispatch
+from hlo_viz.xla.dispatch import platform_name
 from hlo_viz.xla.edits import call_target
 from hlo_viz.xla.job import Job
 
@@ -42,7 +42,14 @@ def run(module, options):
     executable = build(module, options)
     with jax.enable_x64(True):
         buffers = [jax.device_put(np.array(x), executable.local_devices()[0]) for x in ARGUMENTS]
-        return [np.asarray(result) for result in executable.execute(buffers)]"""
+        return [np.asarray(result) for result in executable.execute(buffers)]
+
+
+def has_option(name, value):
+    try:
+        return bool(build("func.func @main() { return }", {name: value}))
+    except jax.errors.JaxRuntimeError:  # Another version of XLA may lack it.
+        return False"""
 
 _UNPACK = """\
 def unpack(dtype, shape, text):
@@ -123,7 +130,7 @@ def script(fault: Fault, progress: Progress | None = None) -> str:
 
 def _written(fault: Fault, found: Showing) -> str:
     record, compilation = fault.verdict.record, fault.compilation
-    backend = dispatch(runtime.platform_of, Job("", "mlir", record.call.platform if record.call else None))
+    backend = platform_name(record.call.platform if record.call else None)
     disable, options = settings(compilation)
     options = dict(Job("", "mlir").with_options(options, disable).options)
     options = {key: quoting.without_home(v) if isinstance(v, str) else v for key, v in options.items()}
@@ -153,12 +160,15 @@ def _written(fault: Fault, found: Showing) -> str:
             expected = "AS_WRITTEN"
             constants["# The same module, in a form that XLA cannot rewrite.\nAS_WRITTEN"] = _module(reference)
     else:
-        labels, expected, actual = ("before", "after"), "BEFORE", "AFTER, UNOPTIMIZED"
+        labels, expected, actual = ("before", "after"), "BEFORE", "AFTER, unoptimized"
         constants = {"BEFORE": _module(reference), "AFTER": _module(side)}
     constants["ARGUMENTS"] = f"[\n{listed}]"
     constants |= {"OPTIONS": quoting.dictionary(options)} if compilation else {}
     constants["# With these, XLA runs each op as it is written.\nUNOPTIMIZED"] = quoting.dictionary(reference.options)
-    ending = f"expected, actual = run({expected}, UNOPTIMIZED), run({actual})\n{_comparison(elements, labels)}"
+    ending = (
+        "unoptimized = {name: value for name, value in UNOPTIMIZED.items() if has_option(name, value)}\n"
+        f"expected, actual = run({expected}, unoptimized), run({actual})\n{_comparison(elements, labels)}"
+    )
     return _file(fault, found, side, constants, [_RUN, ending])
 
 

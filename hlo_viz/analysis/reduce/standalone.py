@@ -24,6 +24,8 @@ from hlo_viz.xla.edits import call_target, expand, map_bodies, without
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.names import with_hidden_constants
 from hlo_viz.xla.run import TIMEOUT, as_input, run_job
+from hlo_viz.xla.scans import with_short_windows
+from hlo_viz.xla.sums import with_wide_sums
 
 _ONE_DEVICE = ("mhlo.num_partitions", "mhlo.num_replicas")
 
@@ -70,6 +72,7 @@ def as_written(program: Program, platform: str | None, arguments: Flat) -> Itera
     options = dispatch(_strict_options, Job("", "mlir", platform, strict=True))
     yield Side(program, platform, options)
     yield Side(with_barriers(program), platform, options)
+    yield Side(with_short_windows(with_wide_sums(with_barriers(program))), platform, options)
 
 
 def device_kind(platform: str | None) -> str:

@@ -8,6 +8,7 @@ import pytest
 import hlo_viz as hv
 from hlo_viz import execute
 from hlo_viz.analysis.reduce import axes
+from hlo_viz.analysis.reduce.control_flow import inlined
 from hlo_viz.analysis.reduce.specimen import Specimen
 
 SCALES = np.float32([1, 2, 3, 4, 5, 6])
@@ -20,12 +21,12 @@ def test_axes_of_one_size_shrink_apart_unless_an_op_ties_them(syntax):
 
     x, w = np.random.default_rng(0).normal(size=(2, 6, 6)).astype(np.float32)
     module = hv.load(jax.jit(function).lower(x, w).as_text("stablehlo" if syntax == "mlir" else "hlo")).initial
-    specimen = Specimen.of(module.program, [x, w])
+    specimen = inlined(Specimen.of(module.program, [x, w]))
     first = module.program.main.params[0]
     wanted = {(first, 0): range(2, 5), (first, 1): range(1, 3)}
     ranges = {
         group: wanted[place]
-        for group in axes.groups(module.program)
+        for group in axes.groups(specimen.program)
         for axis in group
         if (place := (axis.ref.name, axis.dimension)) in wanted
     }

@@ -34,7 +34,8 @@ def test_a_script_fails_on_made_up_data_until_the_pass_is_fixed(run_script, tmp_
     assert f"jax {jax.__version__}" in text and "XLA_FLAGS: --xla_cpu_enable_fast_min_max=false\n" in text
     for private in ("0.8125", "8.125", "4.375", "real data", "unpack", str(Path.home())):
         assert private not in text
-    failing, fixed = run_script(text), run_script(text, "--xla_disable_hlo_passes=algsimp")
+    newer = text.replace("UNOPTIMIZED = {", "UNOPTIMIZED = {'xla_option_that_is_gone': True,")
+    failing, fixed = run_script(text), run_script(newer, "--xla_disable_hlo_passes=algsimp")
     assert failing.returncode == 1 and "as written" in failing.stdout and "The results differ" in failing.stdout
     assert fixed.returncode == 0 and "The results agree" in fixed.stdout
 
@@ -42,7 +43,7 @@ def test_a_script_fails_on_made_up_data_until_the_pass_is_fixed(run_script, tmp_
 def test_a_script_says_which_real_data_it_needs(run_script):
     @hv.pattern("stablehlo.compare")
     def never_equal(op, b):
-        return b.stablehlo.compare(op.operands[0], op.operands[0], comparison_direction="LT")
+        return b.stablehlo.is_finite(b.stablehlo.divide(op.operands[0], 0.0))
 
     args = np.arange(100, dtype=f32), np.full(100, 0.8125, f32)
     module = jax.jit(lambda key, other: jnp.where(key * 3 == 231, other, 0)).lower(*args).as_text()
@@ -69,7 +70,7 @@ def test_a_librarys_miscompile_keeps_its_size_and_needs_no_real_data(run_script)
     text = small.to_script()
     assert max(x.size for x in small.arguments) > 1000 and "real data" not in text
     assert run_script(text).returncode == 1
-    assert run_script(text, "--xla_disable_hlo_passes=dot-library-rewriter").returncode == 0
+    assert run_script(text, "--xla_cpu_experimental_ynn_fusion_type=").returncode == 0
 
 
 def test_a_compile_that_aborts_is_shrunk_and_scripted(run_script):
