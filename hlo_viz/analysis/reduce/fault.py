@@ -18,10 +18,10 @@ from hlo_viz.ir.records import CODEGEN, Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor, Type
 from hlo_viz.xla.arguments import parameter_types, result_types
-from hlo_viz.xla.capture import Captured
 from hlo_viz.xla.edits import prune
 from hlo_viz.xla.entry import without_checks
 from hlo_viz.xla.job import DISABLED_PASSES
+from hlo_viz.xla.pipeline import flags_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +145,7 @@ class Fault:
     def _redo(self) -> Callable[[TraceRecord], TraceRecord]:
         step = self.step
         if step is None or self.is_xlas:
-            disable, options = settings(self.compilation)
+            disable, options = _settings(self.compilation)
             return lambda record: execute.compile(
                 record, disable=disable, options=options, like=record.call.arguments if record.call else None
             )
@@ -161,11 +161,11 @@ class Fault:
         return partial(rewrite.apply, passes=[pass_])
 
 
-def settings(compilation: Compilation | None) -> tuple[tuple[str, ...], dict[str, Any]]:
+def _settings(compilation: Compilation | None) -> tuple[tuple[str, ...], dict[str, Any]]:
     """The passes that a compile left out and its other flags, those given to `jax.jit` included."""
     if compilation is None:
         return (), {}
-    options = dict(compilation.job().options if isinstance(compilation, Captured) else compilation.options)
+    options = dict(flags_of(compilation))
     off = str(options.pop(DISABLED_PASSES, "")).split(",")
     if others := ",".join(name for name in off if name and name not in compilation.disable):
         options[DISABLED_PASSES] = others

@@ -14,7 +14,7 @@ from importlib.metadata import version
 import numpy as np
 
 from hlo_viz.analysis.reduce import quoting, standalone
-from hlo_viz.analysis.reduce.fault import Fault, distance, settings
+from hlo_viz.analysis.reduce.fault import Fault, distance
 from hlo_viz.analysis.reduce.made_up import Showing, showing
 from hlo_viz.analysis.reduce.standalone import Side
 from hlo_viz.errors import HloVizError
@@ -25,10 +25,11 @@ from hlo_viz.xla import refusals
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import platform_name
 from hlo_viz.xla.edits import call_target
-from hlo_viz.xla.job import Job
+from hlo_viz.xla.pipeline import flags_of
 
 _ELEMENTS_COMPARED = 4
 _MOST_BYTES = 1 << 26
+_ABOUT_OUR_WORKER = "It ran in a worker process"
 _STAGES = {CODEGEN: "XLA's code generation", EXPORT: "The export from StableHLO to HLO"}
 
 _COMPILE = """\
@@ -131,9 +132,8 @@ def script(fault: Fault, progress: Progress | None = None) -> str:
 def _written(fault: Fault, found: Showing) -> str:
     record, compilation = fault.verdict.record, fault.compilation
     backend = platform_name(record.call.platform if record.call else None)
-    disable, options = settings(compilation)
-    options = dict(Job("", "mlir").with_options(options, disable).options)
-    options = {key: quoting.without_home(v) if isinstance(v, str) else v for key, v in options.items()}
+    flags = flags_of(compilation) if compilation else ()
+    options = {key: quoting.without_home(v) if isinstance(v, str) else v for key, v in flags}
     program = compilation.start.program if compilation else record.initial.program
     if fault.is_failure:
         side = _failing(fault, list(standalone.as_compiled(program, backend, options)))
@@ -174,9 +174,7 @@ def _written(fault: Fault, found: Showing) -> str:
 
 def _failing(fault: Fault, sides: Sequence[Side]) -> Side:
     for side in sides:
-        try:
-            side.compile()
-        except HloVizError:
+        if (failure := side.failure()) and failure.name == fault.name:
             return side
     raise _does_not_stand_alone(fault)
 
@@ -276,7 +274,7 @@ def _docstring(fault: Fault, side: Side, flags: str) -> str:
     )
     paragraphs = [
         f"{stage} {'fails on' if failure else 'changes the result of'} the module below.",
-        failure.message if failure else fault.verdict.sentence,
+        failure.message.partition(_ABOUT_OUR_WORKER)[0] if failure else fault.verdict.sentence,
         f"This script exits with 1 while {outcome}.",
     ]
     facts = (

@@ -17,7 +17,7 @@ from hlo_viz.analysis.reduce.specimen import Specimen
 from hlo_viz.analysis.reduce.suspects import Hint, around
 from hlo_viz.analysis.verify import Verdict
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats import text
+from hlo_viz.formats import mlir, text
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import Progress
@@ -97,6 +97,8 @@ class _Search:
                 size = len(self.specimen.program.instrs)
                 self.progress(len(self._seen), self.candidates, f"shrinking: {size:,} nodes so far")
             self._seen.add(key)
+            if self.fault.is_failure and candidate.program.syntax == "mlir":
+                mlir.verify(candidate.program)  # A cut that is ill-typed fails too, through no fault of XLA's.
             record = self.fault.redone(candidate)
             verdict = record and self.fault.shown(record, candidate.arguments, every=self._every)
         except HloVizError:

@@ -14,7 +14,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir
 from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.records import single
+from hlo_viz.ir.records import Failure, single
 from hlo_viz.ir.types import Token
 from hlo_viz.xla import refusals, runtime, shapes
 from hlo_viz.xla.arguments import parameter_types, result_types
@@ -23,6 +23,7 @@ from hlo_viz.xla.dispatch import dispatch
 from hlo_viz.xla.edits import call_target, expand, map_bodies, without
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.names import with_hidden_constants
+from hlo_viz.xla.pipeline import failure_of
 from hlo_viz.xla.run import TIMEOUT, as_input, run_job
 from hlo_viz.xla.scans import with_short_windows
 from hlo_viz.xla.sums import with_wide_sums
@@ -46,8 +47,9 @@ class Side:
     def job(self) -> Job:
         return Job(self.text, "mlir", self.platform, options=tuple(self.options.items()))
 
-    def compile(self) -> None:
-        dispatch(runtime.prepare, self.job)
+    def failure(self) -> Failure | None:
+        record = replace(single(self.program), call=TracedCall(platform=self.platform))
+        return failure_of(record, options=self.options)
 
     def run(self, arguments: Flat) -> list[np.ndarray]:
         if self.platform != "tpu" and any(map(call_target, self.program.instrs.values())):

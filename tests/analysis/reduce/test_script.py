@@ -75,19 +75,20 @@ def test_a_librarys_miscompile_keeps_its_size_and_needs_no_real_data(run_script)
 
 def test_a_compile_that_aborts_is_shrunk_and_scripted(run_script):
     def model(x):
-        return jnp.tanh(lax.reduce_window(jnp.sin(x), 0.0, lax.add, (1, 1), (1, 1), ((-1, 0), (0, 0))))
+        return jnp.tanh(lax.reduce_window(x, 0.0, lax.add, (1, 1), (1, 1), ((-1, 0), (0, 0))))
 
     try:
-        hv.trace(model, np.ones((3, 1), f32))
+        hv.trace(model, np.ones((2, 1), f32))
     except hv.HloVizError as error:
-        small = error.trace.verify().shrink()
+        small = error.trace.verify().shrink(candidates=1)
     else:
         pytest.skip("this version of XLA compiles it")
     ops = [node.op for node in small.trace.initial.nodes]
     assert small.culprit.name == "algsimp" and "stablehlo.reduce_window" in ops
-    assert not {"stablehlo.sine", "stablehlo.tanh"} & set(ops)
+    assert "stablehlo.tanh" not in ops
     text = small.to_script()
     failing, fixed = run_script(text), run_script(text, "--xla_disable_hlo_passes=algsimp")
+    assert "Check failed" in text and "worker" not in text
     assert failing.returncode == 1 and "The compile failed" in failing.stdout
     assert fixed.returncode == 0 and "The compile succeeded" in fixed.stdout
 
