@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from heapq import nlargest
-from itertools import chain
+from itertools import chain, product
 
 import numpy as np
 
@@ -119,33 +119,42 @@ class _Search:
             pass
 
     def _cut_around_suspects(self) -> None:
-        whole = control_flow.inlined(self.specimen)
-        for suspects in self._hint.suspects(whole):
-            for radius in _RADII:
-                kept = around(whole, suspects, radius)
-                if len(kept) < len(whole.ops) and self._try(partial(whole.keeping, kept, self.fault.evaluate)):
-                    self._keep_failing_output()
-                    return
+        """Goes as deep as the suspects lead: into their loops, and then to the ops near them in the branch that ran."""
+        while self._enter_loop(self._hint.suspects) or self._keep_near_suspects():
+            self._keep_failing_output()
+
+    def _keep_near_suspects(self) -> bool:
+        whole = opened = control_flow.inlined(self.specimen)
+        with suppress(HloVizError):
+            for name in next(iter(self._hint.suspects(whole)), ()):
+                if name in opened.ops and opcode((instr := opened.program.instr(name)).op) == "conditional":
+                    opened = control_flow.branch_taken(opened, instr, self.fault.evaluate)
+        for each in dict.fromkeys((opened, whole)):
+            for suspects, radius in product(self._hint.suspects(each), _RADII):
+                kept = around(each, suspects, radius)
+                if len(kept) < len(each.ops) and self._try(partial(each.keeping, kept, self.fault.evaluate)):
+                    return True
+        return False
 
     def _open_control_flow(self) -> None:
+        """Every loop, branch and call that is left, whether or not it is a suspect."""
         if (flat := control_flow.inlined(self.specimen)) is not self.specimen:
             self._try(lambda: flat)
-        suspects = next(iter(self._hint.suspects(self.specimen)), self.specimen.ops)
-        for instr in map(self.specimen.program.instr, suspects):
-            if any(map(self._try, self._insides(instr))):
-                self._keep_failing_output()
-                return
+        branches = (instr for instr in self.specimen.instrs if opcode(instr.op) == "conditional")
+        taken = [partial(control_flow.branch_taken, self.specimen, instr, self.fault.evaluate) for instr in branches]
+        if any(map(self._try, taken)) or self._enter_loop(lambda specimen: [specimen.ops]):
+            self._keep_failing_output()
 
-    def _insides(self, instr: Instr) -> list[Callable[[], Specimen]]:
-        if opcode(instr.op) == "conditional":
-            return [partial(control_flow.branch_taken, self.specimen, instr, self.fault.evaluate)]
-        turns = self._worst_turns(instr) if opcode(instr.op) == "while" else []
-        return [partial(turn.returning, turn.outputs) for turn in turns]
+    def _enter_loop(self, among: Callable[[Specimen], list[list[str]]]) -> bool:
+        whole = control_flow.inlined(self.specimen)
+        loops = (i for i in map(whole.program.instr, next(iter(among(whole)), ())) if opcode(i.op) == "while")
+        turns = (turn for loop in loops for turn in self._worst_turns(whole, loop))
+        return any(self._try(partial(turn.returning, turn.outputs)) for turn in turns)
 
-    def _worst_turns(self, loop: Instr) -> list[Specimen]:
+    def _worst_turns(self, specimen: Specimen, loop: Instr) -> list[Specimen]:
         """The turns on which the culprit changes the body's results most. The body is compiled once for them all."""
         with suppress(HloVizError):
-            turns = control_flow.turns(self.specimen, loop, self.fault.evaluate)
+            turns = control_flow.turns(specimen, loop, self.fault.evaluate)
             first = next(turns)
             if self.fault.is_failure:
                 return [first]

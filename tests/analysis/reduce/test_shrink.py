@@ -36,7 +36,7 @@ def assert_is_the_bare_divide(small):
     assert small.trace.initial.run(*small.arguments)[0].item() == np.floor(f32(41) / f32(41))
 
 
-@hv.pattern("stablehlo.tanh", "tf.Tanh")
+@hv.pattern("stablehlo.tanh")
 def tanh_is_identity(op, b):
     return op.operands[0]
 
@@ -48,11 +48,10 @@ def test_a_train_step_with_one_bad_divide_ends_as_that_divide():
     class Model(nn.Module):
         @nn.compact
         def __call__(self, x):
-            hidden = nn.Dense(8)(x)
-            return nn.Dense(2)(nn.relu(hidden) + bucket(self.param("edges", lambda key: with_one_41(8))))
+            return nn.Dense(2, use_bias=False)(nn.relu(x + bucket(self.param("edges", nn.initializers.ones, 3))))
 
     x, model, optimizer = np.ones((4, 3), f32), Model(), optax.adam(1e-3)
-    params = jax.jit(model.init)(jax.random.key(0), x)
+    params = {"params": {"edges": with_one_41(3), "Dense_0": {"kernel": np.full((3, 2), 0.5, f32)}}}
 
     def train_step(params, state, x):
         loss, grads = jax.value_and_grad(lambda params: jnp.mean(model.apply(params, x) ** 2))(params)
@@ -62,7 +61,7 @@ def test_a_train_step_with_one_bad_divide_ends_as_that_divide():
     trace = hv.trace(train_step, params, optimizer.init(params), x)
     report = trace.verify()
     small = report.shrink()
-    assert report.trace is trace and len(ops(report)) > 200
+    assert report.trace is trace and len(ops(report)) > 100
     assert_is_the_bare_divide(small)
     assert small.source == report.source == (__file__, BUCKET_LINE)
 
@@ -84,8 +83,9 @@ def test_it_gets_inside_a_loop_and_a_branch_with_the_failing_turns_values(form):
 def test_a_pattern_is_applied_again_to_each_smaller_program():
     train_step, shapes = hv.examples.transformer.make(1, width=8, heads=2, length=4)
     args = hv.examples.transformer.fill(shapes)
-    args[0]["layers"][0]["w1"] *= 30
-    trace = hv.load(jax.jit(train_step).lower(*args).as_text()).apply(tanh_is_identity)
+    args[0]["layers"][0]["w1"] *= np.random.default_rng(0).normal(0, 100, (8, 32))
+    loss = jax.jit(lambda *args: train_step(*args)[-1], keep_unused=True)
+    trace = hv.load(loss.lower(*args).as_text()).apply(tanh_is_identity)
     small = trace.verify(*jax.tree.leaves(args)).shrink()
     assert small.culprit.name == "tanh_is_identity" and ops(small) == ["argument", "tanh", "func.return"]
     (x,) = small.arguments
