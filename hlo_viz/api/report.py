@@ -68,6 +68,14 @@ class Report(Drawable):
         return None if self.step is None or self.verdict.node is None else self.step.after.node(self.verdict.node)
 
     @property
+    def amplifier(self) -> Node | None:
+        """For the outcome `rounding`, the node at which a rounding grows into the difference."""
+        found = self.verdict.amplifier
+        if found is None:
+            return None
+        return (self._trace[found.position - 1].after if found.position else self._trace.initial).node(found.node)
+
+    @property
     def source(self) -> Source | None:
         return self.verdict.source
 
@@ -98,8 +106,8 @@ class Report(Drawable):
             >>> print(small.trace.initial.text)
         """
         with progress_bar() as progress:
-            verdict = reduce.shrink(reduce.Fault(self.verdict, self._exact), candidates=candidates, progress=progress)
-        return Report(verdict, type(self._trace)(verdict.record), self._exact)
+            verdict = reduce.shrink(reduce.Fault(self.verdict), candidates=candidates, progress=progress)
+        return Report(verdict, type(self._trace)(verdict.record))
 
     def to_script(self, path: FilePath | None = None) -> str:
         """A Python file that shows the fault and needs only jax and numpy. Call `shrink` first to keep it short.
@@ -120,7 +128,7 @@ class Report(Drawable):
             >>> report.shrink().to_script("bug.py")
         """
         with progress_bar() as progress:
-            text = reduce.script(reduce.Fault(self.verdict, self._exact), progress)
+            text = reduce.script(reduce.Fault(self.verdict), progress)
         if path is not None:
             write_file(path, text)
         return text

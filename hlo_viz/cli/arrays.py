@@ -15,6 +15,7 @@ import numpy as np
 import typer
 
 from hlo_viz import execute
+from hlo_viz.analysis.verify.inputs import LACKS_WEIGHTS
 from hlo_viz.api.module import Module
 from hlo_viz.cli.parameters import Parameter, named, parameters
 from hlo_viz.errors import HloVizError
@@ -25,11 +26,6 @@ from hlo_viz.ir.types import NUMPY_DTYPES, Tensor
 _NOT_FINITE = re.compile(r'"?(-?)(nan|inf)\b"?')
 _JSON_SPELLING = {"nan": "NaN", "inf": "{}Infinity"}
 _UNNAMED = re.compile(r"arr_\d+")
-
-NO_WEIGHTS = (
-    "the trace was saved without the arrays that its function closed over. Give them as the first arguments, "
-    "or trace the function again, and save it with arguments=True"
-)
 
 
 def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
@@ -59,7 +55,7 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
     free = [index for index in range(len(signature)) if index not in bound]
     if len(in_order) != len(free):
         if call and call.lacks_weights and call.flatten and len(in_order) < len(free):
-            raise HloVizError(NO_WEIGHTS)
+            raise HloVizError(LACKS_WEIGHTS)
         if bound and len(in_order) < len(free):
             raise HloVizError(
                 f"the arrays are bound by name, and none is named for {_listed([wanted[index] for index in free])}; "

@@ -196,8 +196,6 @@ def run(
     refuse_to_overwrite([output], [source, *(arguments or ())])
     module = _module(_open(source, entry, apply, compile_, arguments), step)
     call = module.trace.call
-    if call and call.lacks_weights and call.flatten and not arguments:
-        raise HloVizError(arrays.NO_WEIGHTS)
     values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module.alone)
     if values and not arguments and not (call and call.arguments):
         _tell("No arguments were given, so these are the results for seeded random ones.")
@@ -216,6 +214,10 @@ def verify(
     source: Input,
     arguments: Arguments = None,
     exact: Annotated[bool, typer.Option("--exact", help="Count any difference, however small.")] = False,
+    rtol: Annotated[float | None, typer.Option(help="Your own relative tolerance, in place of ours.")] = None,
+    atol: Annotated[float | None, typer.Option(help="Your own absolute tolerance, in place of ours.")] = None,
+    shrink: Annotated[bool, typer.Option("--shrink", help="Cut the program down to what the fault needs.")] = False,
+    script: Annotated[Path | None, typer.Option(help="Write the fault as a script that needs only jax.")] = None,
     every: Annotated[
         bool, typer.Option("--every", help="Check every step, not just enough to find the first.")
     ] = False,
@@ -226,21 +228,31 @@ def verify(
 ) -> None:
     """Find the pass that changes the result.
 
-    The exit status is 1 if one does, and 3 if steps that could not run leave it undecided.
+    The exit status is 1 if one does, and 3 if the outcome is inconclusive.
     """
+    refuse_to_overwrite([script], [source, *(arguments or ())])
     trace = _open(source, entry, apply, compile_, arguments)
-    report = trace.verify(*arrays.read_arguments(arguments or (), trace.initial), exact=exact, every=every)
+    values = arrays.read_arguments(arguments or (), trace.initial)
+    report = trace.verify(*values, exact=exact, rtol=rtol, atol=atol, every=every)
+    if report.culprit and shrink:
+        report = report.shrink()
+    if report.culprit and script:
+        report.to_script(script)
+    module = report.trace.initial.text if report.culprit and shrink else None
     facts = {
+        "outcome": report.outcome,
         "ok": report.ok,
         "culprit": report.culprit and report.culprit.name,
         "step": report.culprit and report.culprit.step,
         "node": report.node and _node(report.node),
+        "amplifier": report.amplifier and _node(report.amplifier),
+        "module": module,
         "unchecked": [each._asdict() for each in report.unchecked],
         "message": str(report),
     }
-    _print(json.dumps(facts) if as_json else str(report))
+    _print(json.dumps(facts) if as_json else "\n".join(filter(None, (str(report), module))), err=_is_stdout(script))
     if not report.ok:
-        raise typer.Exit(DIFFERS if report.culprit else UNDECIDED)
+        raise typer.Exit(UNDECIDED if report.outcome == "inconclusive" else DIFFERS)
 
 
 @app.command()

@@ -160,6 +160,17 @@ def platform_of(job: Job, callbacks: tuple[Any, ...] = ()) -> str:
     return _backend(job).platform
 
 
+def device_kind(job: Job, callbacks: tuple[Any, ...] = ()) -> str:
+    return str(_backend(job).local_devices()[0].device_kind)
+
+
+def flags_of(job: Job, callbacks: tuple[Any, ...] = ()) -> dict[str, Any]:
+    """The flags that the job would be compiled with."""
+    backend = _backend(job)
+    flags = _options(job, backend, _devices(job, backend)).env_option_overrides
+    return {name: value for name, value in flags if name != "xla_enable_dumping"}
+
+
 def placement_of(executable: Any, count: int) -> Placement | None:
     """How an executable for `count` devices spreads its arrays. None for one device."""
     if count == 1:

@@ -144,7 +144,7 @@ def test_a_source_line_lights_what_became_of_it(viewer):
 def test_verify_marks_the_pass_and_opens_its_values(viewer):
     viewer.get_by_role("button", name="Find the pass").click()
     expect(viewer.locator(".hv-outcome")).to_contain_text("algsimp replaced divide(x, 41)")
-    expect(viewer.locator('.hv-pass:has([data-verdict="differs"])').first).to_contain_text("algsimp")
+    expect(viewer.locator('.hv-pass:has([data-verdict="rounding"])').first).to_contain_text("algsimp")
     expect(card(viewer, 1, "floor")).to_contain_text("2 of 2 differ")
 
 

@@ -119,7 +119,7 @@ def test_verifying_goes_on_while_the_user_looks_around():
     widget = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(41)).widget()
     widget._handle_custom_msg({"do": "verify"}, [])
     act(widget, "go", step=-1)
-    assert widget._tree["verdict"]["outcome"] == "differs"
+    assert widget._tree["verdict"]["outcome"] == "rounding"
     assert (widget._tree["steps"][widget.step]["name"], widget.overlay) == ("algsimp", "values")
 
 

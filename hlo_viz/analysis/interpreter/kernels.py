@@ -177,10 +177,13 @@ def _window(starts: Sequence[np.ndarray], whole: Shape, part: Shape) -> tuple[sl
     return tuple(slice(start, start + size) for start, size in zip(starts_of(starts, whole, part), part))
 
 
-def _dynamic_update_slice(x: np.ndarray, update: np.ndarray, *starts: np.ndarray) -> np.ndarray:
-    result = x.copy()
-    result[_window(starts, x.shape, update.shape)] = update
-    return result
+def _dynamic_update_slice(op: _Op) -> Kernel:
+    def kernel(x: np.ndarray, update: np.ndarray, *starts: np.ndarray) -> np.ndarray:
+        result = x.copy()
+        result[_window(starts, x.shape, update.shape)] = update
+        return result
+
+    return kernel
 
 
 def _gather(op: _Op) -> Kernel:
@@ -274,7 +277,7 @@ _MOVEMENT: dict[str, Callable[[_Op], Kernel]] = {
     "concatenate": _concatenate,
     "constant": _constant,
     "dynamic-slice": lambda op: lambda x, *starts: x[_window(starts, x.shape, op.shape)],
-    "dynamic-update-slice": lambda op: _dynamic_update_slice,
+    "dynamic-update-slice": _dynamic_update_slice,
     "gather": _gather,
     "iota": _iota,
     "pad": _pad,

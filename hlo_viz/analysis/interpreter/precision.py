@@ -46,6 +46,24 @@ def narrowed(array: np.ndarray, dtype: Dtype) -> np.ndarray:
     return _converted(array, dtype)
 
 
+def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """How far apart each pair of elements is. Unequal integers, infinities and NaNs are infinitely far apart."""
+    a, b = widened(np.asarray(a)), widened(np.asarray(b))
+    if a.dtype.kind not in "fc":
+        return np.where(a == b, 0.0, np.inf)
+    with np.errstate(all="ignore"):
+        gap = np.asarray(abs(a - b))
+    if np.isnan(gap).any():
+        is_same = (a == b) | (np.isnan(a) & np.isnan(b))
+        gap = np.where(is_same, 0.0, np.where(np.isnan(gap), np.inf, gap))
+    return gap
+
+
+def magnitude(array: np.ndarray) -> np.ndarray:
+    """The size of each finite float, and 0 for any other element."""
+    return np.nan_to_num(abs(widened(array)), posinf=0) if is_inexact(array.dtype) else np.zeros(array.shape)
+
+
 def compact(array: np.ndarray) -> np.ndarray:
     """The array without the repeats that a broadcast made."""
     return array[tuple(slice(None if stride else 1) for stride in array.strides)] if 0 in array.strides else array

@@ -81,7 +81,7 @@ def _reduced_along(array: np.ndarray, init: np.ndarray, axis: int, span: Span, c
         return np.flip(combine.accumulate(np.flip(array, axis), axis, array.dtype), axis)
     array = padded(array, init, axis, span.low, span.high, span.base_dilation)
     windows = np.lib.stride_tricks.sliding_window_view(array, (span.size - 1) * span.dilation + 1, axis)
-    windows = windows[(*(slice(None),) * axis, slice(None, None, span.stride), ..., slice(None, None, span.dilation))]
+    windows = windows[(*(slice(None),) * axis, slice(None, None, span.stride))][..., :: span.dilation]
     return windows[..., 0] if span.size == 1 else combine.reduce(windows, -1, array.dtype)
 
 
@@ -96,6 +96,7 @@ def scatter_targets(
     )
     vector_axis, in_window = numbers.get("index_vector_dim", 0), numbers.get("update_window_dims", [])
     batching, steered = numbers.get("input_batching_dims", []), numbers.get("scatter_dims_to_operand_dims", [])
+    index_batching = numbers.get("scatter_indices_batching_dims", [])
     dropped = [*numbers.get("inserted_window_dims", []), *batching]
     # The axis of the updates that each axis of the indices, or of the operand, runs along.
     of_indices = dict(
@@ -105,7 +106,7 @@ def scatter_targets(
         )
     )
     of_window = dict(zip((axis for axis in range(len(shape)) if axis not in dropped), in_window))
-    of_operand = of_window | dict(zip(batching, map(of_indices.get, numbers.get("scatter_indices_batching_dims", []))))
+    of_operand = of_window | {axis: of_indices[each] for axis, each in zip(batching, index_batching)}
     mesh = np.indices(updates, sparse=True)
 
     def locate(starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hlo_viz import execute, passes, rewrite
+from hlo_viz.analysis.interpreter.precision import distance, magnitude
 from hlo_viz.analysis.reduce.specimen import Specimen
 from hlo_viz.analysis.verify import Verdict, verify
 from hlo_viz.errors import HloVizError
@@ -27,7 +28,6 @@ from hlo_viz.xla.pipeline import flags_of
 @dataclass(frozen=True, eq=False)
 class Fault:
     verdict: Verdict
-    exact: bool = False
 
     def __post_init__(self) -> None:
         if self.verdict.culprit is None:
@@ -115,8 +115,9 @@ class Fault:
         if not (every or self.is_failure) and _are_identical(*self.ends(record, arguments)):
             return None
         record = replace(record, call=replace(record.call or self._call, arguments=arguments))
-        verdict = verify(record, exact=self.exact, every=every)
-        return verdict if verdict.culprit and verdict.culprit.name == self.name else None
+        verdict = verify(record, tolerance=self.verdict.tolerance, every=every)
+        is_alike = verdict.culprit and (verdict.culprit.name, verdict.outcome) == (self.name, self.verdict.outcome)
+        return verdict if is_alike else None
 
     def require_redo(self) -> None:
         """Raises if the culprit cannot be applied to another program."""
@@ -172,23 +173,13 @@ def _settings(compilation: Compilation | None) -> tuple[tuple[str, ...], dict[st
     return compilation.disable, options
 
 
-def distance(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """How far apart each pair of elements is: infinitely, where only one is NaN or infinite."""
-    wide = np.complex128 if before.dtype.kind == "c" else np.float64
-    with np.errstate(all="ignore"):
-        first, second = before.astype(wide), after.astype(wide)
-        is_same = (first == second) | (np.isnan(first) & np.isnan(second))
-        return np.where(is_same, 0, np.nan_to_num(abs(first - second), nan=np.inf, posinf=np.inf))
-
-
 def gap(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> float:
     """The largest difference in any output, as a share of that output's size. It ranks inputs, and judges none."""
     if list(map(Tensor.of, before)) != list(map(Tensor.of, after)):
         return np.inf
     gaps = [0.0 if _are_identical(before, after) else np.finfo(float).tiny]
     for old, new in zip(before, after):
-        sizes = distance(old, np.zeros_like(old))
-        gaps.append(distance(old, new).max(initial=0) / (sizes[np.isfinite(sizes)].max(initial=0) or 1))
+        gaps.append(distance(old, new).max(initial=0) / (magnitude(old).max(initial=0) or 1))
     return float(max(gaps))
 
 

@@ -13,8 +13,9 @@ from importlib.metadata import version
 
 import numpy as np
 
+from hlo_viz.analysis.interpreter.precision import distance, magnitude
 from hlo_viz.analysis.reduce import quoting, standalone
-from hlo_viz.analysis.reduce.fault import Fault, distance
+from hlo_viz.analysis.reduce.fault import Fault
 from hlo_viz.analysis.reduce.made_up import Showing, showing
 from hlo_viz.analysis.reduce.standalone import Side
 from hlo_viz.errors import HloVizError
@@ -29,7 +30,6 @@ from hlo_viz.xla.pipeline import flags_of
 
 _ELEMENTS_COMPARED = 4
 _MOST_BYTES = 1 << 26
-_ABOUT_OUR_WORKER = "It ran in a worker process"
 _STAGES = {CODEGEN: "XLA's code generation", EXPORT: "The export from StableHLO to HLO"}
 
 _COMPILE = """\
@@ -116,7 +116,7 @@ def script(fault: Fault, progress: Progress | None = None) -> str:
                 "Call .shrink() first, which may cut it away"
             ) from error
         if found := showing(fault, specimen.on_one_device() if is_sharded else specimen, progress):
-            return _written(Fault(found.verdict, fault.exact), found)
+            return _written(Fault(found.verdict), found)
         if is_sharded:
             raise HloVizError(f"the fault in {fault.name} needs several devices, and a script runs on one")
     if fault.compilation and not fault.is_failure:
@@ -213,9 +213,8 @@ def _telling_elements(fault: Fault, before: Sequence[np.ndarray], after: Sequenc
     indices = [tuple(map(int, np.unravel_index(n, old.shape))) for n in worst if apart.flat[n] >= apart.max() / 2]
     if Tensor.of(old).kind not in ("float", "complex") or apart.max() <= 0:
         return _Elements(mismatch.output, dict.fromkeys(indices, 0.0))
-    sizes = distance(old, np.zeros_like(old))
     # Where one side is not finite there is no difference to halve, and any value near the right one will do.
-    limits = np.where(np.isfinite(apart), apart, np.where(np.isfinite(sizes), np.maximum(sizes, 1), 1)) / 2
+    limits = np.where(np.isfinite(apart), apart, np.maximum(magnitude(old), 1)) / 2
     return _Elements(mismatch.output, {index: float(f"{limits[index]:.2g}") for index in indices})
 
 
@@ -274,7 +273,7 @@ def _docstring(fault: Fault, side: Side, flags: str) -> str:
     )
     paragraphs = [
         f"{stage} {'fails on' if failure else 'changes the result of'} the module below.",
-        failure.message.partition(_ABOUT_OUR_WORKER)[0] if failure else fault.verdict.sentence,
+        failure.message.partition("\n")[0] if failure else fault.verdict.sentence,
         f"This script exits with 1 while {outcome}.",
     ]
     facts = (

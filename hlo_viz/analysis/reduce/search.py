@@ -9,10 +9,8 @@ from functools import partial
 from heapq import nlargest
 from itertools import chain, product
 
-import numpy as np
-
 from hlo_viz.analysis.reduce import axes, control_flow
-from hlo_viz.analysis.reduce.fault import Fault, distance, gap
+from hlo_viz.analysis.reduce.fault import Fault, gap
 from hlo_viz.analysis.reduce.specimen import Specimen
 from hlo_viz.analysis.reduce.suspects import Hint, around
 from hlo_viz.analysis.verify import Verdict
@@ -193,15 +191,14 @@ class _Search:
         return self._try(partial(axes.narrowed, self.specimen, ranges))
 
     def _failing_element(self) -> dict[axes.Axis, int]:
-        """Where the element that differs most lies, on each axis of its output."""
+        """Where the element that differs most clearly lies, on each axis of its output."""
         mismatch = self.verdict.mismatch if self.verdict else None
         failing = self.specimen.output_at(mismatch.output) if mismatch else None
         if mismatch is None or failing is None or mismatch.output >= min(len(mismatch.before), len(mismatch.after)):
             return {}
-        before, after = mismatch.before[mismatch.output], mismatch.after[mismatch.output]
-        if not before.size or before.shape != after.shape:
+        before = mismatch.before[mismatch.output]
+        if not before.size or (index := mismatch.difference.index) is None:
             return {}
-        index = np.unravel_index(np.where(mismatch.mask, distance(before, after), -1).argmax(), before.shape)
         arrays = [array for array in axes.axes_of(self.specimen.program, failing) if len(array) == before.ndim]
         return {axis: int(place) for array in arrays for axis, place in zip(array, index)}
 

@@ -71,14 +71,14 @@ def as_written(program: Program, platform: str | None, arguments: Flat) -> Itera
         assert compilation is not None
         program = compilation.start.program
     program = _plain(program)
-    options = dispatch(_strict_options, Job("", "mlir", platform, strict=True))
+    options = dispatch(runtime.flags_of, Job("", "mlir", platform, strict=True))
     yield Side(program, platform, options)
     yield Side(with_barriers(program), platform, options)
     yield Side(with_short_windows(with_wide_sums(with_barriers(program))), platform, options)
 
 
 def device_kind(platform: str | None) -> str:
-    return dispatch(_device_kind, Job("", "mlir", platform))
+    return dispatch(runtime.device_kind, Job("", "mlir", platform))
 
 
 def _plain(program: Program) -> Program:
@@ -91,14 +91,3 @@ def _plain(program: Program) -> Program:
     program = expand(program, lambda instr: [instr._replace(source=None, scope="")])
     program = map_bodies(program, lambda body: replace(body, attrs=without(body.attrs, ("res_attrs",))))
     return replace(program, attrs=without(program.attrs, _ONE_DEVICE))
-
-
-def _strict_options(job: Job, callbacks: tuple[Any, ...]) -> dict[str, Any]:
-    """The flags that the runtime would compile this job with."""
-    backend = runtime._backend(job)
-    flags = runtime._options(job, backend, runtime._devices(job, backend)).env_option_overrides
-    return {name: value for name, value in flags if name != "xla_enable_dumping"}
-
-
-def _device_kind(job: Job, callbacks: tuple[Any, ...]) -> str:
-    return str(runtime._backend(job).local_devices()[0].device_kind)

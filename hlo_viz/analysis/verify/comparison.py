@@ -16,9 +16,9 @@ from typing import Literal
 
 import numpy as np
 
-from hlo_viz.analysis.interpreter.precision import is_inexact, roundoff, underflow, widened
+from hlo_viz.analysis.interpreter.precision import distance, is_inexact, magnitude, roundoff, underflow, widened
 from hlo_viz.analysis.verify.constants import unshared
-from hlo_viz.analysis.verify.noise import ROUNDINGS, Kind, Model, distance
+from hlo_viz.analysis.verify.noise import ROUNDINGS, Kind, Model
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.types import Tensor
 from hlo_viz.passes.folding.movement import same_bits
@@ -82,7 +82,7 @@ def compare(
         if Tensor.of(old) != Tensor.of(new):
             found[output] = Difference("changed", np.ones(new.shape, bool))
         elif old.tobytes() != new.tobytes():
-            gaps[output] = distance(widened(old), widened(new))
+            gaps[output] = distance(old, new)
     if tolerance.is_given:
         judged = {output: _by_rule(olds[output], news[output], gap, tolerance) for output, gap in gaps.items()}
         found |= {output: difference for output, difference in judged.items() if difference}
@@ -95,20 +95,15 @@ def _by_rule(old: np.ndarray, new: np.ndarray, gap: np.ndarray, tolerance: Toler
     if tolerance.exact:
         mask, allowed = ~same_bits(old, new), np.full(old.shape, -1.0)
         return Difference("changed", mask, _clearest(mask, mask), -1.0) if mask.any() else None
-    allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * _size(old)
+    allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * magnitude(old)
     return _difference("changed", gap > allowed, gap, allowed)
-
-
-def _size(array: np.ndarray) -> np.ndarray:
-    """The magnitude of each finite float, and 0 for all else."""
-    return np.nan_to_num(abs(widened(array)), posinf=0) if is_inexact(array.dtype) else np.zeros(array.shape)
 
 
 def _last_digits(array: np.ndarray) -> np.ndarray:
     """What a few roundings of the array's own elements amount to."""
     if not is_inexact(array.dtype):
         return np.zeros(array.shape)
-    return ROUNDINGS * roundoff(array.dtype) * _size(array) + underflow(array.dtype)
+    return ROUNDINGS * roundoff(array.dtype) * magnitude(array) + underflow(array.dtype)
 
 
 def _clearest(mask: np.ndarray, excess: np.ndarray) -> tuple[int, ...]:
@@ -204,12 +199,12 @@ class _Judge:
         That may be luck, unless the first side stays right when its roundings are magnified.
         """
         gap, exact = self.gaps[output], before.exact.outputs[output]
-        sizes = np.maximum(_size(self.olds[output]), _size(self.news[output]))
+        sizes = np.maximum(magnitude(self.olds[output]), magnitude(self.news[output]))
         if gap.max() <= math.sqrt(roundoff(self.olds[output].dtype)) * sizes[gap > 0].max():
             return
         for model, array in (before, self.olds[output]), (after, self.news[output]):
             room = {output: ROUNDINGS * _last_digits(array)}
-            if (distance(exact, widened(array)) <= room[output]).all() and (
+            if (distance(exact, array) <= room[output]).all() and (
                 lost := _unexplained({output: mask}, self.gaps, room, _STEADY, [model])
             ):
                 return self._add(output, "rounding", lost[output], gap / 2)

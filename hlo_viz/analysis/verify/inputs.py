@@ -19,8 +19,8 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.xla.arguments import bind
 
 LACKS_WEIGHTS = (
-    "this trace was saved without the arrays that its function closes over, and made-up ones would not be your model. "
-    "Save it with arguments=True"
+    "the trace was saved without the arrays that its function closed over. Give them as the first arguments, "
+    "or trace the function again, and save it with arguments=True"
 )
 
 _FINITE_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 100.0, -100.0)

@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hlo_viz.analysis.interpreter import Evaluate, Interpreter, Moment, Operation, rounded
-from hlo_viz.analysis.interpreter.precision import Dtype, narrowed, roundoff
+from hlo_viz.analysis.interpreter.precision import Dtype, distance, narrowed, roundoff
 from hlo_viz.analysis.verify import constants
 from hlo_viz.analysis.verify.error_model import DECISIONS, FROM_ZERO, PARTIAL, ErrorModel, error_model
 from hlo_viz.errors import HloVizError
@@ -103,18 +103,6 @@ class Model:
         if op.instr.name not in self._errors:
             self._errors[op.instr.name] = error_model(op, operands)
         return self._errors[op.instr.name]
-
-
-def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """How far apart two wide arrays are. Unequal integers, infinities and NaNs are infinitely far apart."""
-    if a.dtype.kind not in "fc":
-        return np.where(a == b, 0.0, np.inf)
-    with np.errstate(all="ignore"):
-        gap = np.asarray(abs(a - b))
-    if np.isnan(gap).any():
-        is_same = (a == b) | (np.isnan(a) & np.isnan(b))
-        gap = np.where(is_same, 0.0, np.where(np.isnan(gap), np.inf, gap))
-    return gap
 
 
 @dataclass(frozen=True)
@@ -233,7 +221,7 @@ class _Moved:
             return np.where(np.isnan(result), kept.result, result)
         # An operand whose noise exceeds it might be on either side of zero, wherever this sample fell.
         is_lost = abs(x - kept.operands[0]) > abs(kept.operands[0]) if op.code in FROM_ZERO else False
-        return np.where(is_lost, np.nan, result)
+        return np.where(is_lost, np.where(np.isnan(kept.result), op(abs(x), *exponent), np.nan), result)
 
     def moved(self, array: Any, size: float, key: tuple[int, ...]) -> Any:
         """Each float moved by up to `size` times itself."""

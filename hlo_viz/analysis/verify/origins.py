@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from hlo_viz.analysis.interpreter import Evaluate, Moment, Operation, exactly, widened
-from hlo_viz.analysis.interpreter.precision import is_inexact, roundoff
+from hlo_viz.analysis.interpreter.precision import distance, is_inexact, roundoff
 from hlo_viz.analysis.interpreter.xla_kernel import flattened
 from hlo_viz.analysis.verify.comparison import ANY
-from hlo_viz.analysis.verify.noise import ROUNDINGS, SAMPLES, Model, distance
+from hlo_viz.analysis.verify.noise import ROUNDINGS, SAMPLES, Model
 from hlo_viz.analysis.verify.replays import Mismatch
 
 Event = tuple[str, int]
@@ -98,7 +98,7 @@ def amplifier(model: Model, mismatch: Mismatch) -> str | None:
     output, index = mismatch.output, mismatch.difference.index
     assert index is not None
     exact = _Recording(model, exactly, output)
-    old, new = (widened(side[output][(*index, ...)]) for side in (mismatch.before, mismatch.after))
+    old, new = (widened(np.asarray(side[output][index])) for side in (mismatch.before, mismatch.after))
     gap = float(distance(old, new))
     share = gap / max(abs(old), abs(new)) / 2 if gap < math.inf else math.inf
 

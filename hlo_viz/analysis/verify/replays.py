@@ -10,9 +10,10 @@ from functools import lru_cache
 import numpy as np
 
 from hlo_viz import execute, worker
-from hlo_viz.analysis.interpreter import Evaluate, Interpreter, exactly, rounded, widened
+from hlo_viz.analysis.interpreter import Evaluate, Interpreter, exactly, rounded
+from hlo_viz.analysis.interpreter.precision import distance
 from hlo_viz.analysis.verify.comparison import Difference, Tolerance, compare
-from hlo_viz.analysis.verify.noise import Model, distance
+from hlo_viz.analysis.verify.noise import Model
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.program import Program
@@ -65,7 +66,7 @@ class Mismatch:
             return False
         if self.difference.allowance < 0:
             return old[index].tobytes() != new[index].tobytes()
-        gap = float(distance(widened(old[(*index, ...)]), widened(new[(*index, ...)])))
+        gap = float(distance(old[index], new[index]))
         return gap > self.difference.allowance or gap == np.inf
 
 

@@ -18,7 +18,7 @@ from hlo_viz.analysis.verify.search import Found, Search
 from hlo_viz.analysis.verify.verdict import Culprit, Mark, Unchecked, Verdict
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
-from hlo_viz.ir.records import CODEGEN, Progress, TraceRecord
+from hlo_viz.ir.records import CODEGEN, Progress, StepRecord, TraceRecord
 
 # A trace of this many steps or fewer runs each of them.
 SHORT = 12
@@ -56,9 +56,7 @@ def verify(
         )
     search = Search(Replays(record, trials, tolerance, timeout, is_made_up=made_up), progress)
     search.run(every=every or len(record.steps) <= SHORT)
-    marks: tuple[Mark, ...] = tuple(
-        "reference" if step.reference and mark == "skipped" else mark for step, mark in zip(record.steps, search.marks)
-    )
+    marks = tuple(map(_mark_of, record.steps, search.marks))
     unchecked = tuple(Unchecked(search.names[index], reason) for index, reason in sorted(search.reasons.items()))
     verdict = Verdict(
         record, "inconclusive", "", marks, unchecked, next(iter(search.replays.trials.values())), tolerance
@@ -66,6 +64,10 @@ def verify(
     verdict = _blamed(verdict, search, search.found) if search.found else _agreed(verdict, search)
     references = [step.name for step, mark in zip(record.steps, marks) if mark == "reference"]
     return replace(verdict, sentence=" ".join([verdict.sentence, *sentences.caveats(references, unchecked)]))
+
+
+def _mark_of(step: StepRecord, mark: Mark) -> Mark:
+    return "reference" if step.reference and mark == "skipped" else mark
 
 
 def _nothing_ran(record: TraceRecord, reason: str, arguments: Flat, tolerance: Tolerance) -> Verdict:

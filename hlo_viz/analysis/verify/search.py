@@ -121,7 +121,7 @@ class Search:
         mismatch = self._attempt(position, lambda: self.replays.compare(before, after))
         if position - 1 not in self.reasons:
             self.reached = max(self.reached, position)
-        return mismatch and Found(good, position, mismatch)
+        return Found(good, position, mismatch) if mismatch else None
 
     def _is_worse(self, found: Found) -> bool:
         return self.found is None or (not self._is_settled and found.mismatch.difference.outcome == "changed")
@@ -131,7 +131,7 @@ class Search:
         last, previous = self.start, self.baseline
         for position in range(self.start + 1, len(self.names) + 1):
             results = self._results(position)
-            found = results and self._judge(last, previous, position, results)
+            found = self._judge(last, previous, position, results) if results else None
             if results is None or position - 1 in self.reasons:
                 continue
             self._mark(position, found)
@@ -201,11 +201,10 @@ class Search:
 
     def _replayed(self, mismatch: Mismatch) -> Callable[[int], bool | None]:
         def shows(position: int) -> bool | None:
-            results = self._results(position)
-            olds, news = mismatch.before, results.outputs[mismatch.trial] if results else []
-            return results and (
-                len(olds) != len(news) or mismatch.shows_in(dict(enumerate(olds)), dict(enumerate(news)))
-            )
+            if (results := self._results(position)) is None:
+                return None
+            olds, news = mismatch.before, results.outputs[mismatch.trial]
+            return len(olds) != len(news) or mismatch.shows_in(dict(enumerate(olds)), dict(enumerate(news)))
 
         return shows
 

@@ -8,7 +8,7 @@ import pytest
 
 from hlo_viz import execute, passes, rewrite
 from hlo_viz.analysis.rewrites import describe, rewrites
-from hlo_viz.analysis.verify import sample_arguments, verify
+from hlo_viz.analysis.verify import Tolerance, sample_arguments, verify
 from hlo_viz.errors import HloVizError
 from hlo_viz.examples import transformer
 from hlo_viz.formats import hlo, mlir
@@ -70,11 +70,12 @@ def test_known_changes_of_result_are_blamed_on_the_right_step(function, args, wr
         assert (verdict.rewrite is None) == (verdict.node is None) == (culprit == "codegen")
 
 
-def test_the_sentence_names_the_rewrite_and_its_line_and_not_the_op_that_amplified_it():
+def test_the_sentence_names_the_rewrite_and_then_the_op_that_amplified_it():
     verdict = verify(trace(floored, f32(41)))
     line = floored.__code__.co_firstlineno + 1
     assert verdict.sentence == (
-        f"algsimp replaced divide(x, 41) by multiply(x, 0.0244) at test_search.py:{line}; output[0] went from 1 to 0."
+        f"algsimp replaced divide(x, 41) by multiply(x, 0.0244) at test_search.py:{line}; output[0] went from 1 to 0. "
+        f"The mathematics is the same, but floor.1 at test_search.py:{line + 1} amplified a rounding."
     )
     assert node_of(verdict).op == "multiply"
     assert [step.name for step, mark in zip(verdict.record.steps, verdict.marks) if mark != "same"] == ["algsimp"]
@@ -108,7 +109,7 @@ def test_arguments_replace_those_given_to_trace_and_are_checked():
 def test_exact_compares_bits():
     record = trace(lambda x: x / 3, MATRIX)
     assert verify(record).ok
-    assert verify(record, exact=True).culprit.name == "algsimp"
+    assert verify(record, tolerance=Tolerance(exact=True)).culprit.name == "algsimp"
 
 
 @pytest.mark.parametrize(
@@ -141,10 +142,10 @@ def test_adams_step_on_a_gradient_that_is_only_rounding_passes():
 
     record = trace(update, np.zeros(16, f32), MATRIX)
     assert verify(record).ok
-    assert verify(record, exact=True).culprit
+    assert verify(record, tolerance=Tolerance(exact=True)).culprit
 
 
-def test_float32_gradients_of_bfloat16_layers_get_bfloat16s_tolerance():
+def test_float32_gradients_of_bfloat16_layers_pass():
     def loss(w, x):
         w, x = w.astype(jnp.bfloat16), x.astype(jnp.bfloat16)
         return (jnp.tanh(x @ w / 3) @ w).astype(f32).var()
@@ -152,8 +153,7 @@ def test_float32_gradients_of_bfloat16_layers_get_bfloat16s_tolerance():
     record = trace(jax.value_and_grad(loss), MATRIX, MATRIX.T)
     verdict = verify(record)
     assert verdict.ok, verdict.sentence
-    assert "work in bfloat16" in verdict.sentence
-    assert verify(record, exact=True).culprit
+    assert verify(record, tolerance=Tolerance(exact=True)).culprit
 
 
 @pytest.mark.parametrize("line", ["multiply(x, x)", "dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"])
@@ -232,10 +232,10 @@ def test_inputs_that_cannot_be_made_up_are_asked_for(type_, words):
         verify(single(mlir.read(text)))
 
 
-def test_a_match_of_non_finite_outputs_is_pointed_out():
-    verdict = verify(trace(jnp.log, f32(-1)))
+def test_a_match_of_some_elements_that_are_not_finite_is_pointed_out():
+    verdict = verify(trace(jnp.log, f32([-1, 0, 2])))
     assert verdict.ok
-    assert "non-finite" in verdict.sentence
+    assert "NaN or an infinity in 2 elements" in verdict.sentence
 
 
 @pytest.mark.parametrize("culprit", [0, 7, 29])
@@ -328,14 +328,14 @@ def test_a_wrong_pattern_is_caught_at_its_rewrite():
     wrong = record.steps[0].rewrites[verdict.rewrite]
     assert wrong.before.program.instrs[wrong.removed[0]].attrs["axis"].startswith("-1")
     assert node_of(verdict).op == "stablehlo.reshape"
-    assert verdict.sentence.endswith("at model.py:7; output[1] went from 3 to 2 at [0, 1] (2 of 4 elements changed).")
+    assert "at model.py:7; output[1] went from 3 to 2 at [0, 1] (2 of 4 elements changed)." in verdict.sentence
     assert verify(record).rewrite == verdict.rewrite
 
 
 def test_a_lowering_that_defines_its_ops_is_the_reference():
     program = mlir.read((Path(__file__).parents[2] / "data/tf/mlp_dynamic.mlir").read_text())
     verdict = verify(rewrite.apply(single(program), [passes.resolve("legalize-tf")]))
-    assert (verdict.culprit, verdict.marks) == (None, ("reference",))
+    assert (verdict.outcome, verdict.culprit, verdict.marks) == ("inconclusive", None, ("reference",))
     assert "legalize-tf is the reference" in verdict.sentence
 
 
@@ -343,4 +343,4 @@ def test_the_train_step_verifies_clean():
     function, shapes = transformer.make(6)
     verdict = verify(trace(function, *shapes), transformer.fill(shapes))
     assert verdict.ok, verdict.sentence
-    assert "non-finite" not in verdict.sentence
+    assert "NaN" not in verdict.sentence
