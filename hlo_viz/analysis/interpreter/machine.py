@@ -98,6 +98,9 @@ Evaluate = Callable[[Operation, Sequence[Any], Moment], Any]
 GoesOn = Callable[[Instr, int], bool]
 """Says whether a loop whose condition holds may take this turn."""
 
+Watch = Callable[[Instr, Any, tuple[tuple[Instr, int], ...], int], None]
+"""Is told each node's value, with a Moment's `within` and `device`. That includes parameters, calls and tuples."""
+
 
 def exactly(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
     """Evaluates without rounding."""
@@ -153,20 +156,29 @@ class Interpreter:
                 raise HloVizError(f"the shape of {instr.name}, {instr.type}, is not known until it runs")
 
     def run(
-        self, evaluate: Evaluate = exactly, wanted: Collection[int] | None = None, goes_on: GoesOn | None = None
+        self,
+        evaluate: Evaluate = exactly,
+        wanted: Collection[int] | None = None,
+        goes_on: GoesOn | None = None,
+        *,
+        watch: Watch | None = None,
+        read: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> dict[int, np.ndarray]:
-        """The flat outputs by their number: all of them, or those `wanted`."""
+        """The flat outputs by their number: all of them, or those `wanted`.
+
+        `read` is applied to each output, before the devices' shards are joined.
+        """
         chosen = {output: at for output, at in enumerate(self._positions) if wanted is None or output in wanted}
         if not self._is_partitioned:
-            results = _Run(self, evaluate, goes_on, 0).main(self._arguments, chosen.values())
-            return {output: np.asarray(results[at]) for output, at in chosen.items()}
-        shards = self._on_each_device(evaluate, goes_on, chosen.values())
+            results = _Run(self, evaluate, goes_on, watch, 0).main(self._arguments, chosen.values())
+            return {output: read(results[at]) for output, at in chosen.items()}
+        shards = self._on_each_device(evaluate, goes_on, watch, chosen.values())
         tilings = self.call.placement.outputs if self.call.placement else None
-        parts = {output: [np.asarray(shard[at]) for shard in shards] for output, at in chosen.items()}
+        parts = {output: [read(shard[at]) for shard in shards] for output, at in chosen.items()}
         return {out: tilings[chosen[out]].join(each) if tilings else np.stack(each) for out, each in parts.items()}
 
     def _on_each_device(
-        self, evaluate: Evaluate, goes_on: GoesOn | None, wanted: Collection[int]
+        self, evaluate: Evaluate, goes_on: GoesOn | None, watch: Watch | None, wanted: Collection[int]
     ) -> list[dict[int, Any]]:
         """Each device has a thread, and they meet at each collective."""
         tilings = self.call.placement.inputs if self.call.placement else None
@@ -177,7 +189,9 @@ class Interpreter:
         def run(device: int) -> dict[int, Any] | None:
             self._local.place = meeting, device
             try:
-                return _Run(self, evaluate, goes_on, device).main([np.asarray(each[device]) for each in split], wanted)
+                return _Run(self, evaluate, goes_on, watch, device).main(
+                    [np.asarray(each[device]) for each in split], wanted
+                )
             except threading.BrokenBarrierError:
                 return None
             except BaseException:
@@ -247,8 +261,10 @@ class _Meeting:
 class _Run:
     """One device's run. An instruction's value is that of its `type`: a tuple unless it has exactly one result."""
 
-    def __init__(self, interpreter: Interpreter, evaluate: Evaluate, goes_on: GoesOn | None, device: int) -> None:
-        self.goes_on = goes_on
+    def __init__(
+        self, interpreter: Interpreter, evaluate: Evaluate, goes_on: GoesOn | None, watch: Watch | None, device: int
+    ) -> None:
+        self.goes_on, self.watch = goes_on, watch
         self.interpreter, self.program, self.evaluate, self.device = interpreter, interpreter.program, evaluate, device
         self.counts: dict[str, int] = {}
         self.within: tuple[tuple[Instr, int], ...] = ()
@@ -274,6 +290,9 @@ class _Run:
         def read(refs: Sequence[Ref]) -> list[Any]:
             return [values[name] if len(instrs[name].types) == 1 else values[name][result] for name, result in refs]
 
+        if self.watch:
+            for param in filter(values.__contains__, self.program.bodies[name].params):
+                self.watch(instrs[param], values[param], self.within, self.device)
         for instr, code, inputs, last_uses in self.interpreter.plan(name, outputs):
             if code == "compute":
                 self.counts[instr.name] = index = self.counts.get(instr.name, -1) + 1
@@ -281,6 +300,8 @@ class _Run:
                 values[instr.name] = self.evaluate(self.interpreter.operation(instr), read(inputs), moment)
             else:
                 values[instr.name] = self._structure(instr, code, read(instr.operands), values)
+            if self.watch:
+                self.watch(instr, values[instr.name], self.within, self.device)
             for used in last_uses:
                 del values[used]
         return read(outputs)
