@@ -1,0 +1,107 @@
+"""What the search for a NaN found, as plain data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hlo_viz.ir.call import Flat
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Instr, Source
+from hlo_viz.ir.records import TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+
+_JAX_SCOPE = re.compile(r"|main|while|body|cond|branch_\d+_fun|closed_call|checkpoint|remat\w*|shard_map|.*->.*")
+
+Index = tuple[int, ...]
+Within = tuple[tuple[Instr, int], ...]
+"""The calls, branches and loops around a node, outermost first, each with 0, its branch or its turn."""
+
+
+def turns_of(within: Within) -> tuple[int, ...]:
+    return tuple(turn for instr, turn in within if opcode(instr.op) == "while")
+
+
+class Operand(NamedTuple):
+    """One element that an op read."""
+
+    position: int
+    element: Index
+    value: Any
+
+
+class Sight(NamedTuple):
+    """A node's arrays at one time in the run."""
+
+    arrays: tuple[np.ndarray, ...]
+    within: Within
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where one NaN or one infinity was born."""
+
+    instr: Instr
+    cause: str
+    """`argument`, `constant` or `operation`; for an infinity also `overflow`, `division by zero` or `log(0)`."""
+    element: Index
+    value: Any
+    source: Source | None
+    operands: tuple[Operand, ...] = ()
+    is_elementwise: bool = False
+    """Whether `operands` is all that the op read. Otherwise it holds only infinities."""
+    within: Within = ()
+    device: int | None = None
+    """Set in a partitioned module, where `element` is an index into that device's shard."""
+    path: Mapping[str, Within] = field(default_factory=dict)
+    """The nodes that carried it, in order, each with where the run was when it first did."""
+    entry: Instr | None = None
+    """For a constant, the op that brought it into the computation."""
+    inferred_at: str = ""
+    """An op that does not show which of several NaNs or infinities it passed on."""
+
+    @property
+    def scope(self) -> str:
+        """The user's names for where the op is: `layer3/attn` for `jit(f)/transpose(jvp(layer3))/attn/dot_general`."""
+        scopes = (instr.scope for instr in (*(instr for instr, _ in self.within), self.instr))
+        parts = (part for scope in scopes for part in re.split("[;[]", scope)[0].split("/")[:-1] if "jit(" not in part)
+        names = (part.rpartition("(")[2].rstrip(")") for part in parts)
+        return "/".join(dict.fromkeys(name for name in names if not _JAX_SCOPE.fullmatch(name)))
+
+    @property
+    def is_backward(self) -> bool:
+        """Whether JAX's name for the op, or for something around it, puts it in a backward pass."""
+        return any("transpose(" in instr.scope for instr in (self.instr, *(instr for instr, _ in self.within)))
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """An output element that XLA computes as NaN, and what is known of its origin."""
+
+    record: TraceRecord
+    arguments: Flat
+    output: int
+    element: Index
+    output_name: str = ""
+    position: int = 0
+    """How many of the record's steps come before the snapshot that the origins are in."""
+    nan: Origin | None = None
+    infinity: Origin | None = None
+    untraced: str = ""
+    """Why `nan` is None."""
+    culprit: str | None = None
+    """The pass, or `codegen`, that makes the NaN, if the program as written does not."""
+    step: int | None = None
+    is_compiled_away: bool = False
+    """Whether only the program as written gives a NaN."""
+    notes: tuple[str, ...] = ()
+    look: Callable[[Collection[str]], dict[str, Sight]] | None = None
+    """Runs the snapshot again for the values of some nodes, in the turn nearest to the NaN's."""
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.record.steps[self.position - 1].after if self.position else self.record.initial
