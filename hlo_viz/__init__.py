@@ -3,6 +3,7 @@
 from hlo_viz import examples, passes
 from hlo_viz.api.facts import Facts, infer
 from hlo_viz.api.module import Module
+from hlo_viz.api.nan import FirstNan
 from hlo_viz.api.report import Report
 from hlo_viz.api.step import Rewrite, Step, diff
 from hlo_viz.api.trace import Trace, entries, load, trace
@@ -14,6 +15,7 @@ __all__ = [
     "Builder",
     "Decline",
     "Facts",
+    "FirstNan",
     "HloVizError",
     "Module",
     "Node",

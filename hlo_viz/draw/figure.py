@@ -11,7 +11,7 @@ from hlo_viz.draw.geometry import Rect
 from hlo_viz.draw.layout import PlacedScene
 from hlo_viz.draw.metrics import CELL_HEIGHT, FONT, SMALL, text_width
 from hlo_viz.draw.scene import Cell
-from hlo_viz.draw.themes import MARKS, Theme
+from hlo_viz.draw.themes import MARKS, ORIGIN_MARKS, Theme
 
 _PAD, _GAP = 18.0, 12.0
 _ROW_WIDTH = 1300.0
@@ -138,7 +138,10 @@ def _keys(figure: Figure, theme: Theme) -> Iterator[tuple[str, str]]:
         yield svg.badge("changed", 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
     if any(not card.mark for card in cards):
         plain = svg.element("rect", y=1, width=20, height=13, rx=3, fill=theme["card"], stroke=theme["border"])
-        unchanged = any(len(placed.panels) > 1 for placed in figure.scenes) or marks_in(figure.scenes)
+        unchanged = (
+            any(len(placed.panels) > 1 for placed in figure.scenes)
+            or set(marks_in(figure.scenes)) - ORIGIN_MARKS.keys()
+        )
         yield plain, "unchanged" if unchanged else "op or group; values flow along the arrows"
     if any(span.role == "literal" and "·" in span.text for card in cards for line in card.lines for span in line):
         yield svg.text("(·,2)", 0, 11.5, theme["literal"]), "constant operand"

@@ -87,7 +87,7 @@ def module_figure(
     if not groups:
         return figure(group.names, where)
     facts = overlay.facts_of(program) if isinstance(overlay, Masks) else None
-    scenes = [place(overview.overview(program, groups, facts), room)]
+    scenes = [place(overview.overview(program, groups, facts, dressing), room)]
     if dressing.pinned:
         scenes += figure([each for name in dressing.pinned for each in module.around(program, name, 5)], "").scenes
     return Figure(program.name, scenes, f"{where}, in groups. Arrows show the main flows between them")

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from hlo_viz.analysis.inference import Facts
 from hlo_viz.draw.labels import counted, short_op
 from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.panel import Dressing
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.ops import opcode
@@ -190,9 +191,18 @@ def _with_members(groups: Sequence[Group]) -> Iterator[Group]:
         yield from _with_members(group.members)
 
 
-def overview(program: Program, groups: Sequence[Group], facts: Facts | None = None) -> Scene:
-    cards = tuple(_card(program, group, facts) for group in groups)
+def overview(
+    program: Program, groups: Sequence[Group], facts: Facts | None = None, dressing: Dressing | None = None
+) -> Scene:
+    cards = tuple(_dressed(_card(program, group, facts), group, dressing or Dressing()) for group in groups)
     return Scene((Panel("", cards, edges=tuple(Edge(*ends) for ends in _main_flows(program, groups))),))
+
+
+def _dressed(card: Card, group: Group, dressing: Dressing) -> Card:
+    """Of several marks in one group, the last counts."""
+    names = set(group.names) if dressing.marks or dressing.lit else set()
+    marks = [mark for name, mark in dressing.marks.items() if name in names]
+    return replace(card, mark=marks[-1] if marks else "", highlighted=not names.isdisjoint(dressing.lit))
 
 
 def _card(program: Program, group: Group, facts: Facts | None) -> Card:

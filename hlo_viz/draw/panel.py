@@ -41,6 +41,12 @@ class Dressing:
     revealed: Sequence[str] = ()
     """Nodes to draw, whether or not they are near the change."""
     annotate: Annotate = lambda name: None
+    lit: Collection[str] = ()
+    marks: Mapping[str, str] = field(default_factory=dict)
+    """Highlights and marks that bring no node into the picture. In an overview they go on the groups that hold them."""
+
+    def is_lit(self, name: str) -> bool:
+        return name in self.highlight or name in self.lit
 
     @property
     def pinned(self) -> list[str]:
@@ -105,14 +111,14 @@ def build_panel(
                 name,
                 labels.card_lines(program, instr, inlined, other, brief=name not in in_focus),
                 box=_box_name(lens, name),
-                mark=mark if annotation.mark is None else annotation.mark,
+                mark=dressing.marks.get(name, mark if annotation.mark is None else annotation.mark),
                 quiet=name not in in_focus and annotation.mark is None,
                 hidden_operands=len({ref.name for ref in refs if ref.name not in drawn and not literal[ref.name]}),
                 hidden_users=sum(user not in drawn and user not in absorbed for user in lens.users(name)),
                 opens=bool(instr.bodies) and not any(lens.hosts.get(body) == name for body in instr.bodies),
                 grid=annotation.grid,
                 note="\n".join(filter(None, (dressing.notes.get(name), annotation.note))),
-                highlighted=name in dressing.highlight,
+                highlighted=dressing.is_lit(name),
                 tooltip=shorten(f"{name} = {instr.type} {instr.op}", 200),
             )
         )
@@ -123,7 +129,7 @@ def build_panel(
                 name,
                 operand=str(place) if ordered else "",
                 result=f"#{ref.result}" if len(program.instr(ref.name).types) > 1 else "",
-                highlighted=ref.name in dressing.highlight and name in dressing.highlight,
+                highlighted=dressing.is_lit(ref.name) and dressing.is_lit(name),
             )
             for place, ref in enumerate(refs)
             if ref.name in drawn

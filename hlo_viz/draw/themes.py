@@ -70,6 +70,8 @@ MARKS = {
     "reference": Mark("R", "blue"),
     "skipped": Mark("·", "grey"),
 }
+ORIGIN_MARKS = {"NaN born": Mark("N", "red"), "infinity born": Mark("∞", "amber")}
+MARKS |= ORIGIN_MARKS
 
 CELL_COLOURS = {"known": "blue", "unknown": "faint", "differs": "red", "non-finite": "amber"}
 

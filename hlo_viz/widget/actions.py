@@ -39,7 +39,23 @@ def go_to_step(timeline: Timeline, view: View, step: int) -> View:
 
 def opening(timeline: Timeline, view: View) -> View:
     """What a viewer shows first."""
+    if timeline.nan:
+        return to_nan(timeline, view)
     return to_culprit(timeline, go_to_step(timeline, view, 0) if timeline.record.steps else view)
+
+
+def to_nan(timeline: Timeline, view: View) -> View:
+    """The node at which the NaN was born, with its values; if it was not traced, the module that makes it."""
+    if timeline.nan is None:
+        return view
+    view = replace(view, selection=None, tab="graph", line=None)
+    view, origin = go(timeline, view, step=timeline.nan.position - 1, mode="module"), timeline.nan.nan
+    if origin is None:
+        return view
+    name, windows = origin.instr.name, (("value0", origin.element),)
+    # The values that generated code had are in no module, and those of the module as written would mislead.
+    overlay = "values" if timeline.nan.look else "diff"
+    return replace(view, overlay=overlay, selection=name, side=AFTER, shown=Part(around=name), windows=windows)
 
 
 def to_culprit(timeline: Timeline, view: View) -> View:
@@ -182,6 +198,7 @@ ACTIONS: dict[str, Callable[..., View]] = {
     "select": select,
     "show": show,
     "around": around,
+    "nan": to_nan,
     "toggle": toggle,
     "reveal": reveal,
     "turn-grid": turn_grid,

@@ -16,6 +16,11 @@ OVERLAYS = {
     "values": "What each node really computes from the arguments, run exactly as written. "
     "Elements that differ between before and after by more than rounding are outlined.",
 }
+NAN_VALUES = (
+    "What each node computed in the op-by-op run that the NaN was traced in. The highlighted nodes carry the NaN to "
+    "the output, or the infinity to the NaN. In a loop, a node shows the turn in which it first held one, or else the "
+    "turn that failed. Back leads to the whole module, where the groups on the path are highlighted."
+)
 
 
 def _key(name: str) -> str:

@@ -32,6 +32,8 @@ def frame(timeline: Timeline, view: View) -> Frame:
         drawn = picture(timeline, view)
         shown |= _graph(timeline, view, drawn) | _story(timeline, view, drawn)
         shown["about"] = explanations.OVERLAYS.get(view.overlay, shown["about"])
+        if view.overlay == "values" and timeline.nan and timeline.nan.look and timeline.nan.position == view.step + 1:
+            shown["about"] = explanations.NAN_VALUES
         shown["node"] = inspector.inspect(timeline, view)
         shown["text"] = listings.text(timeline, view) if view.tab == "text" else None
         shown["source"] = listings.source(timeline, view) if view.tab == "source" else None

@@ -10,6 +10,7 @@ from hlo_viz.draw.figure import Figure
 from hlo_viz.draw.labels import counted
 from hlo_viz.draw.layout import PlacedScene
 from hlo_viz.draw.module_figure import Part, at_a_glance, module_figure
+from hlo_viz.draw.nan_figure import marked, nan_figure
 from hlo_viz.draw.overview import NODES_AT_MOST
 from hlo_viz.draw.panel import Dressing
 from hlo_viz.draw.step_figure import Painter, caption, counts_text, quiet_page
@@ -111,7 +112,12 @@ def _single(timeline: Timeline, view: View) -> Picture:
         marking = timeline.comparison(view).marking(side) if view.overlay != "masks" else None
         dressing = replace(dressing, annotate=overlays.refusals(timeline.step(view).declined if side == AFTER else ()))
     space = room(view, 2 if view.tab == "source" else 1)
-    figure = module_figure(program, part, dressing, space, NODES_AT_MOST, timeline.overlay(view), marking)
+    overlay, found = timeline.overlay(view), timeline.nan
+    if found and found.nan and found.snapshot.program is program and not view.line and view.overlay != "masks":
+        dressing, marking = marked(found, dressing), None
+        if part == Part(around=found.nan.instr.name):
+            return Picture(nan_figure(found, dressing, space, overlay), (side,))
+    figure = module_figure(program, part, dressing, space, NODES_AT_MOST, overlay, marking)
     if view.step != INPUT:
         figure = replace(figure, title=f"{figure.title} {('before', 'after')[side]} {timeline.step(view).name}")
     shown = Picture(figure, (side,), position)

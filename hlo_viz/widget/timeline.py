@@ -10,11 +10,13 @@ from typing import Any
 
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.inference import Facts, infer
+from hlo_viz.analysis.nans import Finding, sentence
 from hlo_viz.analysis.rewrites import describe, inferred, rewrites
 from hlo_viz.analysis.verify import Verdict, sample_arguments
 from hlo_viz.draw import comparison as comparisons
 from hlo_viz.draw.comparison import Comparison
 from hlo_viz.draw.metrics import SMALL
+from hlo_viz.draw.nan_figure import NanValues
 from hlo_viz.draw.overlays import Masks, Overlay, Values
 from hlo_viz.draw.paging import Page, pages
 from hlo_viz.draw.scene import Room
@@ -42,6 +44,8 @@ class Timeline:
     """Of one of its modules, if they are at hand already."""
     counts: dict[int, list[int]] = field(default_factory=dict)
     """For each step counted so far: added, removed, changed, moved, and the nodes after it."""
+    nan: Finding | None = None
+    """The NaN that the viewer was opened to show."""
 
     def __post_init__(self) -> None:
         self.facts_of = lru_cache(maxsize=2)(self._infer)
@@ -115,6 +119,8 @@ class Timeline:
 
     @cached_property
     def values(self) -> Values:
+        if self.nan:
+            return NanValues(self.nan)
         if self.verdict is None:
             return Values(sample_arguments(self.record), self.record.call)
         return Values(self.verdict.arguments, self.record.call, self.verdict.tolerance)
@@ -155,6 +161,7 @@ class Timeline:
             "outline": record.outline,
             "notes": list(record.notes),
             "entries": list(record.entries) if record.reopen and len(record.entries) > 1 else [],
+            "nan": self.nan and sentence(self.nan),
             "entry": record.entry,
             "input": self.counts.get(INPUT),
             "steps": steps,

@@ -101,7 +101,8 @@ export class Viewer {
   showBanner() {
     const { notes, verdict } = this.tree;
     const outcome = verdict && h("p.hv-outcome", { "data-outcome": verdict.outcome }, h("b", {}, OUTCOME_SIGNS[verdict.outcome]), " ", verdict.sentence);
-    fill(this.banner, outcome, notes.map((note) => h("p", {}, note)));
+    const nan = this.tree.nan && h("p.hv-nan", {}, this.tree.nan, " ", button("Show", "Go to where the NaN was born", () => this.act({ do: "nan" })));
+    fill(this.banner, outcome, nan, notes.map((note) => h("p", {}, note)));
   }
 
   /** A redraw replaces the controls, and the keyboard must go on working. */
