@@ -87,6 +87,28 @@ class Module(Drawable):
         """Computes the module through XLA: exactly as written, or with `optimize` as XLA normally would."""
         return execute.run(self.program, args, optimize=optimize, call=self.trace.call, kwargs=kwargs, timeout=timeout)
 
+    def values(self, /, *args: Any, timeout: float | None = execute.TIMEOUT, **kwargs: Any) -> dict[str, Any]:
+        """Computes the value of each node through XLA, as written.
+
+        Args:
+            *args, **kwargs: As for `run`. By default, those given to `trace`.
+            timeout: The seconds that the run may take.
+
+        Returns:
+            An array for each node's name, or a tuple of arrays for a node with several. A node with no single value is
+            left out: one in a loop, a branch, a reducer, or a function that has several callers.
+
+        Example:
+            >>> hv.trace(jnp.exp, 0.0).initial.values(1.0)["exponential.1"]
+            array(2.7182817, dtype=float32)
+        """
+        program, call = self.program, self.trace.call
+        given = call.arguments if call and call.arguments and not (args or kwargs) else args
+        found = execute.node_values(program, given, program.instrs, call=call, kwargs=kwargs, timeout=timeout)
+        return {
+            name: found[name][0] if len(found[name]) == 1 else found[name] for name in program.instrs if name in found
+        }
+
     def time(self, /, *args: Any, **kwargs: Any) -> float:
         """The seconds that an optimised run takes on this device, without its compile."""
         return execute.timer(self.program, args, call=self.trace.call, kwargs=kwargs)

@@ -20,6 +20,7 @@ from hlo_viz.analysis.rewrites import rewrites
 from hlo_viz.analysis.verify import Tolerance, verify
 from hlo_viz.api import picture
 from hlo_viz.api.module import Module, TracedNode
+from hlo_viz.api.nan import FirstNan, first_nan
 from hlo_viz.api.picture import FilePath, Viewable
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.report import Report
@@ -81,6 +82,26 @@ class Trace(Viewable):
         if not -len(self._steps) <= operator.index(key) < len(self._steps):
             raise NotFound(f"there is no step {key}: this trace has {len(self._steps)}")
         return self._steps[key]
+
+    def __contains__(self, key: object) -> bool:
+        """Whether a step is one of this trace's, or a pass of that name changed the program: `"fusion" in t`."""
+        return any(step.record is key.record if isinstance(key, Step) else step.name == key for step in self._steps)
+
+    def first_nan(self, /, *args: Any, timeout: float = execute.TIMEOUT, **kwargs: Any) -> FirstNan | None:
+        """Finds where a NaN that reaches an output was born, and the infinity that led to it.
+
+        Args:
+            *args, **kwargs: The function's arguments. By default, those given to `trace`, or else made-up ones.
+            timeout: The seconds that one run may take.
+
+        Returns:
+            None if no output has a NaN, as written or compiled. Otherwise its `node`, `source`, `element` and more.
+
+        Example:
+            >>> hv.trace(jnp.log, jnp.array([1.0, -1.0])).first_nan().element
+            (1,)
+        """
+        return first_nan(self.record, args, kwargs, timeout)
 
     def apply(self, *passes_: Any) -> Trace:
         """A longer trace. Each argument is a pass's name, a pass from `hv.passes`, a pattern or a list of patterns."""

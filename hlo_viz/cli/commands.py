@@ -243,6 +243,33 @@ def verify(
         raise typer.Exit(DIFFERS if report.culprit else UNDECIDED)
 
 
+@app.command(context_settings=_NEGATIVE_NUMBERS)
+def first_nan(
+    source: Input,
+    arguments: Arguments = None,
+    output: Annotated[Path | None, _output("Also draw where it was born, as SVG.")] = None,
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+    as_json: Json = False,
+) -> None:
+    """Find where a NaN that reaches an output was born.
+
+    The exit status is 1 if there is one.
+    """
+    trace = _open(source, entry, apply, compile_, arguments)
+    found = trace.first_nan(*arrays.read_arguments(arguments or (), trace.initial))
+    if found is None:
+        if not arguments and not (trace.record.call and trace.record.call.arguments):
+            _tell("No arguments were given, so any that the program takes were made up.")
+        _print("null" if as_json else "No output has a NaN.")
+        return
+    if output:
+        found.to_svg(output)
+    _print(json.dumps(found.to_dict()) if as_json else str(found))
+    raise typer.Exit(DIFFERS)
+
+
 @app.command()
 def save(
     source: Input,
