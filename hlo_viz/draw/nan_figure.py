@@ -89,7 +89,7 @@ def nan_figure(finding: Finding, dressing: Dressing, room: Room, overlay: Overla
     paths = [_drawable(program, origin) for origin in (finding.infinity, finding.nan) if origin]
     choices = [list(dict.fromkeys(_names(finding, paths, *extent))) for extent in _EXTENTS]
     annotate = overlay.module(program, module.shown(program, choices[0], dressing)) if overlay else dressing.annotate
-    path = [name for each in paths for name in each]
+    path = list(dict.fromkeys(name for each in paths for name in each))
     dressing = marked(finding, dressing)
     dressing = replace(dressing, annotate=annotate, revealed=[*dressing.revealed, *dressing.marks])
     for names in choices:

@@ -18,8 +18,8 @@ OVERLAYS = {
 }
 NAN_VALUES = (
     "What each node computed in the op-by-op run that the NaN was traced in. The highlighted nodes carry the NaN to "
-    "the output, or the infinity to the NaN. In a loop, a node shows the turn in which it first held one, or else the "
-    "turn that failed. Back leads to the whole module, where the groups on the path are highlighted."
+    "the output, or the infinity to the NaN. Nodes in the NaN's loop show the turn that failed. "
+    "Back leads to the whole module, where the groups on the path are highlighted."
 )
 
 

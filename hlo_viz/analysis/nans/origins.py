@@ -85,14 +85,15 @@ class Tracer:
         return Traced(output, element, nan, self._infinity(nan, tracker.birth(tag)))
 
     def look(self, names: Collection[str], nan: Origin, infinity: Origin | None) -> dict[str, Sight]:
-        """A node that runs many times is seen when it first holds the NaN, or else as near to its birth as can be."""
+        """A node in the NaN's loop is seen in the turn that failed, and any other when it first holds the NaN."""
         wanted, path = set(names), {**(infinity.path if infinity else {}), **nan.path}
-        best: dict[str, tuple[int, Any, Within]] = {}
+        best: dict[str, tuple[tuple[int, int], Any, Within]] = {}
+        loops = [depth for depth, (instr, _) in enumerate(nan.within, 1) if opcode(instr.op) == "while"]
+        turn = nan.within[: max(loops, default=0)]
 
         def watch(instr: Instr, value: Any, within: Within, device: int) -> None:
             if instr.name in wanted and device == (nan.device or 0):
-                target = path.get(instr.name, nan.within)
-                shared = next((i for i, (a, b) in enumerate(zip(within, target)) if a != b), len(within))
+                shared = _shared(within, turn), _shared(within, path.get(instr.name, nan.within))
                 if instr.name not in best or shared > best[instr.name][0]:
                     best[instr.name] = shared, value, within
 
@@ -201,6 +202,10 @@ class Tracer:
             operands=read_by_op,
             is_elementwise=is_elementwise(op),
         )
+
+
+def _shared(one: Within, other: Within) -> int:
+    return next((i for i, (a, b) in enumerate(zip(one, other)) if a != b), min(len(one), len(other)))
 
 
 def _is_at(birth: Birth, op: Operation, moment: Moment) -> bool:
