@@ -257,6 +257,7 @@ def first_nan(
 
     The exit status is 1 if there is one.
     """
+    refuse_to_overwrite([output], [source, *(arguments or ())])
     trace = _open(source, entry, apply, compile_, arguments)
     found = trace.first_nan(*arrays.read_arguments(arguments or (), trace.initial))
     if found is None:
@@ -266,7 +267,7 @@ def first_nan(
         return
     if output:
         found.to_svg(output)
-    _print(json.dumps(found.to_dict()) if as_json else str(found))
+    _print(json.dumps(found.to_dict()) if as_json else str(found), err=_is_stdout(output))
     raise typer.Exit(DIFFERS)
 
 
