@@ -10,8 +10,9 @@ import numpy as np
 
 from hlo_viz.analysis.nans import Finding, Origin, sentence, turns_of
 from hlo_viz.draw import module
+from hlo_viz.draw.comparison import Comparison
 from hlo_viz.draw.figure import Figure
-from hlo_viz.draw.grids import Index, card_grid, card_window, value_range
+from hlo_viz.draw.grids import Compared, Index, card_grid, card_window, value_range
 from hlo_viz.draw.layout import PlacedScene, place
 from hlo_viz.draw.lens import Lens
 from hlo_viz.draw.module_figure import Part, at_a_glance, module_figure
@@ -30,11 +31,12 @@ _EXTENTS = ((7, 3), (4, 3), (2, 3), (1, 3), (0, 3), (1, 2), (0, 2), (0, 1))
 
 
 class NanValues(Values):
-    """The values of the run that the NaN was traced in. Any other snapshot has XLA's, as usual."""
+    """The values of the run that the NaN was traced in. Other snapshots, and any comparison, have XLA's."""
 
     def __init__(self, finding: Finding) -> None:
         super().__init__(finding.arguments, finding.record.call)
         self.finding, self.program = finding, finding.snapshot.program
+        self._by_xla = Values(finding.arguments, finding.record.call)
         self._arrays: dict[str, tuple[np.ndarray, ...]] = {}
         self._turns: dict[str, tuple[int, ...]] = {}
         self.elements: dict[str, Index] = {}
@@ -46,7 +48,7 @@ class NanValues(Values):
 
     def of(self, program: Program, names: Collection[str]) -> dict[str, tuple[np.ndarray, ...]]:
         if program is not self.program or self.finding.look is None:
-            return super().of(program, names)
+            return self._by_xla.of(program, names)
         if missing := [name for name in names if name not in self._arrays]:
             wanted = list(program.instrs) if len(program.instrs) <= _ALL_VALUES_UP_TO else missing
             sights = self.finding.look(wanted)
@@ -59,6 +61,14 @@ class NanValues(Values):
             return super().module(program, names)
         values = self.of(program, names)
         return lambda name: self._grid(name, values[name]) if values.get(name) else None
+
+    def compare(
+        self, programs: Sequence[Program], pairs: Sequence[tuple[str, str]]
+    ) -> dict[tuple[str, str], list[tuple[Compared, Compared]]]:
+        return self._by_xla.compare(programs, pairs)
+
+    def pair(self, comparison: Comparison, names: Sequence[Collection[str]]) -> tuple[Annotate, Annotate]:
+        return self._by_xla.pair(comparison, names)
 
     def _grid(self, name: str, arrays: Sequence[np.ndarray]) -> Annotation:
         """Of a large array it shows a few numbers, from the element at fault or else the first that is not finite."""

@@ -186,9 +186,10 @@ def test_a_nan_that_the_executable_lacks_is_said_to_be_compiled_away():
     assert found.is_compiled_away and "Only the program as written" in str(found)
 
 
-def test_xlas_kernels_find_an_overflow_inside_a_sum_that_64_bits_do_not_have():
-    found = first_nan(lambda x: x.sum() * 0, floats(3e38, 3e38, -3e38))
-    assert (opcode(found.infinity.node.op), found.infinity.cause) == ("reduce", "overflow")
+def test_xlas_kernels_find_a_nan_that_64_bits_do_not_make():
+    """The real part of the square is inf - inf in f32, and 0 in f64."""
+    found = first_nan(lambda x: (x * x).real + 1, np.array([1, 3e30 + 3e30j], np.complex64))
+    assert (opcode(found.node.op), found.element) == ("multiply", (1,))
 
 
 def test_a_nan_is_followed_through_complex_numbers_and_library_calls():

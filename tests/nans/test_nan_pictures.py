@@ -36,6 +36,7 @@ def test_the_viewer_opens_on_the_values_of_the_turn_that_failed():
     for step in range(len(t.steps)):
         there = actions.go(timeline, view, step=step, overlay="diff")
         assert "error" not in frame(timeline, there)
+    assert "error" not in frame(timeline, actions.go(timeline, view, step=0, mode="changes"))
     assert actions.to_nan(timeline, there).selection == log.name
 
 

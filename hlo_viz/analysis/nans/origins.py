@@ -44,7 +44,8 @@ _CARRIES = frozenset(
 
 def by_xla(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
     """Evaluates with XLA's own kernel, unless numpy's is sure to give the same bits."""
-    if op.is_numpy and (op.code in MOVES or op.code in _CORRECTLY_ROUNDED):
+    is_real = all(array.dtype.kind != "c" for array in flattened(operands))
+    if op.is_numpy and (op.code in MOVES or (is_real and op.code in _CORRECTLY_ROUNDED)):
         return rounded(op, operands, moment)
     return op.as_written(*operands)
 

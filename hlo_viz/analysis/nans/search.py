@@ -19,6 +19,7 @@ from hlo_viz.analysis.nans.origins import Tracer, by_xla
 from hlo_viz.analysis.nans.tracking import index_of
 from hlo_viz.analysis.verify import sample_arguments
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats.hlotrace.call import LACKS_WEIGHTS
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import CODEGEN, TraceRecord
@@ -37,10 +38,10 @@ def first_nan(
     """None if neither the program as written nor the end of the trace gives a NaN."""
     call, notes = record.call, []
     if not (args or kwargs):
+        if call and call.lacks_weights:
+            raise HloVizError(LACKS_WEIGHTS)
         args = Flat(sample_arguments(record))
         notes += [MADE_UP] if args and not (call and call.arguments is not None) else []
-    elif call and call.lacks_weights:
-        notes.append("The saved trace lacks the arrays that the function closed over.")
     arguments = execute.bind(record.initial.program, args, call=call, kwargs=kwargs)
     search = _Search(record, arguments, timeout)
     written = search.as_written(0)
