@@ -187,9 +187,9 @@ def test_a_nan_that_the_executable_lacks_is_said_to_be_compiled_away():
 
 
 def test_xlas_kernels_find_a_nan_that_64_bits_do_not_make():
-    """The real part of the square is inf - inf in f32, and 0 in f64."""
-    found = first_nan(lambda x: (x * x).real + 1, np.array([1, 3e30 + 3e30j], np.complex64))
-    assert (opcode(found.node.op), found.element) == ("multiply", (1,))
+    """The second product is inf * 0 in f32, and 0 in f64."""
+    found = first_nan(lambda x: x.prod(1) + 1, floats([1, 2, 3], [1e30, 1e30, 0]))
+    assert (opcode(found.node.op), found.element) == ("reduce", (1,))
 
 
 def test_a_nan_is_followed_through_complex_numbers_and_library_calls():

@@ -192,7 +192,7 @@ class Tracer:
             # JAX shares one constant among its uses, so the constant's own position is not that of this use.
             name = next((name for name in path if opcode(program.instr(name).op) not in _CARRIES), None)
             entry = program.instr(name) if name else None
-            user = name or next(reversed(origin.path))
+            user = name or list(origin.path)[-1]
             source = source_in(program, program.instr(user), origin.path[user]) or op.instr.source
             return replace(origin, cause="constant", entry=entry, source=source)
         read_by_op = _operands(op, flattened(operands), operands, birth.leaf, element)
