@@ -10,7 +10,7 @@ from hlo_viz.ir.program import Instr, Program
 from hlo_viz.xla.edits import call_target, expand, without
 
 _COUNT_KEYS = {"hlo": ("replica_count", "num_partitions"), "mlir": ("mhlo.num_replicas", "mhlo.num_partitions")}
-_ACROSS_DEVICES = frozenset(
+ACROSS_DEVICES = frozenset(
     {
         "all-gather", "all-reduce", "all-to-all", "collective-broadcast", "collective-permute", "partition-id",
         "ragged-all-to-all", "reduce-scatter",
@@ -80,6 +80,6 @@ def _is_partitioned(program: Program) -> bool:
     if program.entry.endswith("_spmd"):  # The partitioner's mark. Its output may still carry shardings.
         return True
     instrs = program.instrs.values()
-    communicates = any(opcode(instr.op).removesuffix("-start") in _ACROSS_DEVICES for instr in instrs)
+    communicates = any(opcode(instr.op).removesuffix("-start") in ACROSS_DEVICES for instr in instrs)
     annotated = any(instr.attrs.keys() & _SHARDING_KEYS or call_target(instr).startswith("xla.sdy") for instr in instrs)
     return communicates and not annotated

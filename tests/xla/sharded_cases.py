@@ -8,6 +8,7 @@ from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hlo_viz import execute
+from hlo_viz.analysis.verify import verify
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.records import single
 from hlo_viz.xla.capture import trace
@@ -124,3 +125,17 @@ def test_a_partitioning_rule_in_python_is_called_in_this_process():
         record = trace(function, sharded)
         np.testing.assert_equal(execute.real(record.steps[0].compilation, [X], call=record.call), [expected])
     assert seen
+
+
+@pytest.mark.parametrize(("corner", "outcome"), [(0.3, "same"), (41, "rounding")])
+@pytest.mark.parametrize("is_manual", [False, True])
+def test_verify_measures_rounding_across_devices(is_manual, corner, outcome):
+    def means(x):
+        y = jnp.sin(x / 3) + jnp.floor(x / 41.0)
+        return y - (jax.lax.pmean(y.mean(0), "a") if is_manual else y.mean(0)) / 7
+
+    spec, x = PartitionSpec("a"), X / 9
+    x[5, 1] = corner
+    function = jax.shard_map(means, mesh=MESH, in_specs=spec, out_specs=spec) if is_manual else means
+    verdict = verify(trace(function, jax.device_put(x, NamedSharding(MESH, spec))))
+    assert (verdict.outcome, verdict.culprit and verdict.culprit.name) == (outcome, "algsimp" if corner == 41 else None)

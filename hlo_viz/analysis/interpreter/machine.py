@@ -24,7 +24,7 @@ from hlo_viz.ir.types import Tensor, Token, leaves
 from hlo_viz.passes.folding.assembly import captures
 from hlo_viz.passes.folding.movement import ints
 from hlo_viz.xla.arguments import parameter_types, result_types
-from hlo_viz.xla.devices import _ACROSS_DEVICES, devices_of
+from hlo_viz.xla.devices import ACROSS_DEVICES, devices_of
 from hlo_viz.xla.edits import call_target
 from hlo_viz.xla.logical import logical
 
@@ -39,7 +39,7 @@ _CALLS = frozenset({"call", "sdy.named_computation"})
 class Moment(NamedTuple):
     """Where in a run an op is evaluated."""
 
-    index: int
+    count_before: int
     """How many times the op has been evaluated before, in this run and on this device."""
     within: tuple[tuple[Instr, int], ...]
     """The calls, branches and loops around it, outermost first, each with 0, its branch or its turn."""
@@ -213,7 +213,7 @@ class Interpreter:
 
     def operation(self, instr: Instr) -> Operation:
         if instr.name not in self._operations:
-            is_collective = self._is_partitioned and opcode(instr.op) in (*_ACROSS_DEVICES, "replica-id")
+            is_collective = self._is_partitioned and opcode(instr.op) in (*ACROSS_DEVICES, "replica-id")
             exchange = self._exchange if is_collective else None
             self._operations.setdefault(instr.name, Operation(self.program, instr, self.call, exchange))
         return self._operations[instr.name]

@@ -178,7 +178,7 @@ class _Moved:
         errors = self.model.errors_of(op, operands)
         if errors.is_exact and op.code not in DECISIONS:
             return op(*operands)
-        key = (zlib.crc32(op.instr.name.encode()), moment.index, self.seed)
+        key = (zlib.crc32(op.instr.name.encode()), moment.count_before, self.seed)
         is_wide = self.kind.constants is not None and op.is_wide and (op.code,) not in self.kind.constants
         size = self.sign * ROUNDINGS * self.kind.scale
         if errors.operands and not is_wide:
@@ -215,7 +215,8 @@ class _Moved:
         """A NaN would spread and hide the noise of all that follows, so only the noise that holds nothing makes one."""
         x, *exponent = operands
         if exponent:  # A negative number has only whole powers.
-            exponent = [np.where(kept.operands[1] == np.rint(kept.operands[1]), kept.operands[1], exponent[0])]
+            is_whole = (x < 0) & (kept.operands[1] == np.rint(kept.operands[1]))
+            exponent = [np.where(is_whole, np.rint(exponent[0]), exponent[0])]
         result = op(x, *exponent)
         if self.kind.held != "none":
             return np.where(np.isnan(result), kept.result, result)

@@ -43,10 +43,10 @@ class _Recording:
     def _keep(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result = self._evaluate(op, operands, moment)
         if not moment.device:
-            self.events.append((op.instr.name, moment.index))
+            self.events.append((op.instr.name, moment.count_before))
         size = sum(array.size for array in flattened(result) if array.flags.owndata)
         if size <= self._room:
-            self.values[op.instr.name, moment.index, moment.device] = result
+            self.values[op.instr.name, moment.count_before, moment.device] = result
             self._room -= size
         return result
 
@@ -78,7 +78,7 @@ def changed_on_their_own(before: Model, after: Model, counterparts: Mapping[str,
 
     def anchored(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result, name = op(*operands), olds.get(op.instr.name, "")
-        right = old.values.get((name, moment.index, moment.device))
+        right = old.values.get((name, moment.count_before, moment.device))
         if right is None or _replacement(op, result, right) is not right:
             return result
         for mine, theirs, dtype in zip(flattened(result), flattened(right), op.dtypes):
@@ -137,7 +137,9 @@ def _edited(
     def edited(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result, name = evaluate(op, operands, moment), op.instr.name
         theirs = (
-            other.values.get((names[name], moment.index, moment.device)) if (name, moment.index) in chosen else None
+            other.values.get((names[name], moment.count_before, moment.device))
+            if (name, moment.count_before) in chosen
+            else None
         )
         return result if theirs is None else edit(op, result, theirs)
 

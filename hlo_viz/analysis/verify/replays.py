@@ -101,6 +101,21 @@ class Replays:
         self.trials = {trial: self.trials[trial] for trial in outputs}
         return Results(snapshot, outputs)
 
+    def is_repeatable(self, results: Results) -> bool:
+        """Whether a second run agrees with the first. A GPU may add in another order, which shows only in the rounding."""
+        trial, arguments = next(iter(self.trials.items()))
+        try:
+            olds, news = results.outputs[trial], self._run(results.snapshot.program, arguments)
+            if [old.tobytes() for old in olds] == [new.tobytes() for new in news]:
+                return True
+            if self.tolerance.is_given:
+                return not self._mismatches(trial, results, Results(results.snapshot, {trial: news}))
+            model = self._stand_in(results.snapshot, trial)
+            again = model.interpreter.run()
+            return all(np.allclose(again[i], old, 1e-9, 0, equal_nan=True) for i, old in model.exact.outputs.items())
+        except HloVizError:
+            return False
+
     def strict(self, snapshot: Snapshot) -> Results:
         program = snapshot.program
         return Results(snapshot, {trial: self._run(program, arguments) for trial, arguments in self.trials.items()})

@@ -138,10 +138,8 @@ def _shows_nothing(results: Sequence[Outputs]) -> str:
     if not outputs:
         return sentences.NO_OUTPUTS
     floats = {output: arrays for output, arrays in outputs.items() if is_inexact(arrays[0].dtype)}
-    if nans := [output for output, arrays in floats.items() if all(np.isnan(widened(each)).all() for each in arrays)]:
-        return sentences.all_nan(nans)
-    is_finite = (_count_not_finite(array) < array.size for arrays in outputs.values() for array in arrays)
-    return "" if any(is_finite) else sentences.NOTHING_FINITE
+    nans = [output for output, arrays in floats.items() if all(np.isnan(widened(each)).all() for each in arrays)]
+    return sentences.all_nan(nans) if nans else ""
 
 
 def _count_not_finite(array: np.ndarray) -> int:

@@ -52,14 +52,15 @@ class Search:
         self._expected = len(self.names) + 1 if every else 2
         if not self._find_baseline():
             return
+        if not self.replays.is_repeatable(self.baseline):
+            return self._give_up("it gives another result each time it runs, so no two runs can be compared")
         if every:
             self._scan()
         else:
             self._compare_ends()
         self._check_rewrites(least=2 if every else 1)
-        if self.found and not self._is_repeatable():
-            self.found = None
-            self._give_up("it gives another result each time it runs, so no two runs can be compared")
+        if self.found:
+            self.replays.narrow(self.found.mismatch.trial)
 
     def tell(self, doing: str) -> None:
         self._done, self._expected, self._doing = self._done + 1, max(self._expected, self._done + 1), doing
@@ -238,12 +239,3 @@ class Search:
         else:
             is_reference = position <= len(self.record.steps) and self.record.steps[position - 1].reference
             self.marks[position - 1] = "reference" if is_reference else "same"
-
-    def _is_repeatable(self) -> bool:
-        assert self.found
-        mismatch = self.found.mismatch
-        self.replays.narrow(mismatch.trial)
-        try:
-            return self.replays.compare(self.baseline, self.replays.strict(self.snapshots[self.start])) is None
-        except HloVizError:
-            return False

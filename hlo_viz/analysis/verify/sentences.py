@@ -16,7 +16,6 @@ from hlo_viz.ir.records import Failure
 from hlo_viz.ir.types import Tensor
 
 NO_OUTPUTS = "the program has no outputs with elements to compare"
-NOTHING_FINITE = "no element of any output is finite, on either side. Pass arguments that give numbers"
 ONE_PROGRAM = "both ends of the trace run as one and the same program"
 
 _MAX_SHOWN = 8

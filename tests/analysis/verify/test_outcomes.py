@@ -58,10 +58,13 @@ def test_a_jump_counts_whatever_stands_beside_it(name):
 
 
 def test_a_jump_counts_where_the_quotient_as_written_is_itself_rounded():
-    xs = np.arange(1, 200, dtype=f32) * f32(4.1)
-    function = lambda x: jnp.floor(x / 4.1)  # noqa: E731
-    x = xs[np.floor(xs / f32(4.1)) != jax.jit(function)(xs)][0]
-    assert hv.trace(function, x).verify().outcome == "rounding"
+    def bucket(x):
+        return jnp.floor(x / 0.7)
+
+    xs = np.arange(1, 2000, dtype=f32) * f32(0.7)
+    is_rounded = xs / f32(0.7) != xs.astype(np.float64) / np.float64(f32(0.7))
+    x = xs[is_rounded & (np.floor(xs / f32(0.7)) != jax.jit(bucket)(xs))][0]
+    assert hv.trace(bucket, x).verify().outcome == "rounding"
 
 
 @pytest.mark.parametrize(
@@ -75,8 +78,7 @@ def test_a_jump_counts_where_the_quotient_as_written_is_itself_rounded():
     ],
 )
 def test_other_mathematics_is_told_from_an_amplified_rounding(function, args, outcome):
-    with jax.disable_jit():
-        assert not np.array_equal(function(*args), jax.jit(function).lower(*args).compile()(*args))
+    assert not np.array_equal(function(*map(jnp.asarray, args)), jax.jit(function)(*args))
     assert hv.trace(function, *args).verify().outcome == outcome
 
 
@@ -140,11 +142,6 @@ def test_an_output_that_is_all_nan_proves_nothing_even_beside_a_counter(x):
     report = trace.apply(sine_times(9.0)).verify(x, 0)
     assert report.outcome == "inconclusive"
     assert "output[0] is NaN throughout" in str(report)
-
-
-def test_outputs_that_are_all_infinite_prove_nothing():
-    trace = stablehlo_of(lambda x: jnp.sin(x) / 0, f32(1))
-    assert trace.apply(sine_times(9.0)).verify(f32(1)).outcome == "inconclusive"
 
 
 def test_a_program_with_no_outputs_proves_nothing():
@@ -220,7 +217,7 @@ def test_the_values_picture_marks_an_output_where_the_verdict_does(name):
     values = report.widget()._timeline.values
     ((_, compared),) = values.compare(programs, [roots])[roots]
     np.testing.assert_array_equal(compared.differs, verdict.mismatch.mask)
-    quotients = (report.rewrite.removed[-1].name, report.node.name)
+    quotients = next(iter(report.rewrite.record.replaced.items()))
     assert not any(each.differs.any() for both in values.compare(programs, [quotients])[quotients] for each in both)
 
 
