@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from statistics import median
 from typing import Any
 
 import jax
@@ -10,32 +11,59 @@ import numpy as np
 
 import hlo_viz as hv
 from benchmarks.measure import report, seconds
+from hlo_viz import worker
 from hlo_viz.examples import transformer
 
+ROUNDS = 3
 
-def timed_verdict(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
-    trace = hv.trace(function, *args)
-    start = time.perf_counter()
-    verdict = trace.verify()
-    return verdict, time.perf_counter() - start
+
+def with_a_jump_beside(step: Callable[..., Any], args: tuple[Any, ...]) -> hv.Trace:
+    return hv.trace(lambda seen, *args: (step(*args), jnp.floor(seen / 41.0)), np.float32(41), *args)
+
+
+def with_a_jump_inside(step: Callable[..., Any], args: tuple[Any, ...]) -> hv.Trace:
+    def scheduled(seen: Any, params: Any, *others: Any) -> Any:
+        return step({**params, "emb": params["emb"] * 0.5 ** jnp.floor(seen / 41.0)}, *others)
+
+    return hv.trace(scheduled, np.float32(41), *args)
+
+
+def with_a_wrong_pattern(step: Callable[..., Any], args: tuple[Any, ...]) -> hv.Trace:
+    trace = hv.Trace(hv.trace(step, *args).initial.alone)
+    pending = [node.name for node in trace.initial.nodes if node.op == "stablehlo.tanh"][3:4]
+
+    @hv.pattern("stablehlo.tanh")
+    def wrong(op: hv.Node, b: hv.Builder) -> hv.Node | None:
+        if op.name not in pending:
+            return None
+        pending.remove(op.name)
+        return b.stablehlo.multiply(b.clone(op, op.operands), 1.01)
+
+    return trace.apply(wrong).compile()
+
+
+CASES = {
+    "A clean verdict": (lambda step, args: hv.trace(step, *args), "same", "at most 6"),
+    "A culprit in an output of its own": (with_a_jump_beside, "rounding", "at most 15"),
+    "A culprit that reaches every output": (with_a_jump_inside, "rounding", "at most 15"),
+    "A wrong pattern, and then XLA's passes": (with_a_wrong_pattern, "changed", "at most 15"),
+}
 
 
 def main() -> None:
-    step, shapes = transformer.make(6)
+    shapes = transformer.make(6)[1]
     args = transformer.fill(shapes)
-    plain = seconds(lambda: jax.jit(transformer.make(6)[0]).lower(*shapes).compile(), repeat=2)
-
-    # This one also pays for starting the worker process.
-    verdict, elapsed = timed_verdict(step, *args)
-    assert verdict.ok, verdict
-    report("Verify the train step: a clean verdict", elapsed, plain, "at most 5")
-
-    def with_fault(tokens_seen: Any, *args: Any) -> Any:
-        return step(*args), jnp.floor(tokens_seen / 41.0)
-
-    verdict, elapsed = timed_verdict(with_fault, np.float32(41), *args)
-    assert verdict.culprit.name == "algsimp" and verdict.node.op == "multiply", verdict
-    report("Verify the train step: the pass, rewrite and node at fault", elapsed, plain, "at most 30")
+    for name, (make, outcome, target) in CASES.items():
+        pairs = []
+        for _ in range(ROUNDS):
+            worker.stop_idle()  # Or it would remember the last round's compiles.
+            trace = make(transformer.make(6)[0], args)
+            start = time.perf_counter()
+            verdict = trace.verify()
+            ours = time.perf_counter() - start
+            assert verdict.outcome == outcome and (verdict.ok or verdict.rewrite), verdict
+            pairs.append((ours, seconds(lambda: jax.jit(transformer.make(6)[0]).lower(*shapes).compile())))
+        report(name, *map(median, zip(*pairs)), target)
 
 
 if __name__ == "__main__":

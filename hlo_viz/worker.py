@@ -276,7 +276,7 @@ if sys.platform != "win32":
 
 
 @atexit.register
-def _stop_idle() -> None:
+def stop_idle() -> None:
     while _idle:
         _idle.pop().stop()
 

@@ -58,13 +58,13 @@ def example(options=None):
 
 
 def contents(value):
-    """Everything in a record, as plain values that compare by content."""
+    """Everything in a record but its functions, as plain values that compare by content."""
     if isinstance(value, Snapshot):
         program = value.program
         bodies = [(b.name, b.instrs, b.params, b.root, b.kind, dict(b.attrs)) for b in program.bodies.values()]
         return program.name, program.syntax, bodies, program.entry, dict(program.attrs), program.preamble
     if isinstance(value, StepRecord | RewriteRecord | Compilation):
-        return {field: contents(each) for field, each in vars(value).items()}
+        return {field: contents(each) for field, each in vars(value).items() if field != "again"}
     return tuple(map(contents, value)) if isinstance(value, tuple) else value
 
 

@@ -20,7 +20,7 @@ from hlo_viz.analysis.interpreter.precision import compact, roundoff
 Use = tuple[Hashable, ...]
 """An op's code and the digest of a constant operand; or the code alone, of a function that XLA expands."""
 
-_ADDITIVE = ("add", "subtract")
+ADDITIVE = ("add", "subtract")
 # A folded constant is rounded once, and may stand for two.
 _ROUNDINGS = 2
 
@@ -56,8 +56,8 @@ def unshared(before: Counter[Use], after: Counter[Use]) -> frozenset[Use]:
     uses = before.keys() | after.keys()
     changed = {use for use in uses if before[use] != after[use]}
     # `1 - x + 1e-8` may become `1 - x`, where the 1 looks untouched.
-    absorbs = any(use[0] in _ADDITIVE for use in changed)
-    return frozenset(changed | {use for use in uses if absorbs and use[0] in _ADDITIVE})
+    absorbs = any(use[0] in ADDITIVE for use in changed)
+    return frozenset(changed | {use for use in uses if absorbs and use[0] in ADDITIVE})
 
 
 class Counted:

@@ -181,8 +181,10 @@ class _Moved:
         key = (zlib.crc32(op.instr.name.encode()), moment.count_before, self.seed)
         is_wide = self.kind.constants is not None and op.is_wide and (op.code,) not in self.kind.constants
         size = self.sign * ROUNDINGS * self.kind.scale
-        if errors.operands and not is_wide:
-            operands = [self.moved(each, size * errors.operands, (*key, i)) for i, each in enumerate(operands)]
+        # A compiler may regroup additions, or fuse one with a product, and their errors are then those of the terms.
+        is_regrouped = self.kind.held == "none" and op.code in constants.ADDITIVE
+        if (error := errors.result if is_regrouped else errors.operands) and not is_wide:
+            operands = [self.moved(each, size * error, (*key, i)) for i, each in enumerate(operands)]
         result = self._held(op, operands, moment)
         if errors.terms:
             magnitude = op(*(abs(each) if each.dtype.kind in "fc" else each for each in operands))

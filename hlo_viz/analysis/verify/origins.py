@@ -136,11 +136,8 @@ def _edited(
 
     def edited(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result, name = evaluate(op, operands, moment), op.instr.name
-        theirs = (
-            other.values.get((names[name], moment.count_before, moment.device))
-            if (name, moment.count_before) in chosen
-            else None
-        )
+        key = names.get(name, ""), moment.count_before, moment.device
+        theirs = other.values.get(key) if (name, moment.count_before) in chosen else None
         return result if theirs is None else edit(op, result, theirs)
 
     return edited

@@ -102,7 +102,7 @@ class Replays:
         return Results(snapshot, outputs)
 
     def is_repeatable(self, results: Results) -> bool:
-        """Whether a second run agrees with the first. A GPU may add in another order, which shows only in the rounding."""
+        """Whether a second run agrees with the first. A GPU may add in another order, which only rounds."""
         trial, arguments = next(iter(self.trials.items()))
         try:
             olds, news = results.outputs[trial], self._run(results.snapshot.program, arguments)

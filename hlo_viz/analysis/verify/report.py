@@ -56,7 +56,7 @@ def verify(
         )
     search = Search(Replays(record, trials, tolerance, timeout, is_made_up=made_up), progress)
     search.run(every=every or len(record.steps) <= SHORT)
-    marks = tuple(map(_mark_of, record.steps, search.marks))
+    marks: tuple[Mark, ...] = tuple(map(_mark_of, record.steps, search.marks))
     unchecked = tuple(Unchecked(search.names[index], reason) for index, reason in sorted(search.reasons.items()))
     verdict = Verdict(
         record, "inconclusive", "", marks, unchecked, next(iter(search.replays.trials.values())), tolerance
@@ -71,7 +71,7 @@ def _mark_of(step: StepRecord, mark: Mark) -> Mark:
 
 
 def _nothing_ran(record: TraceRecord, reason: str, arguments: Flat, tolerance: Tolerance) -> Verdict:
-    marks: tuple[Mark, ...] = ("skipped",) * len(record.steps)
+    marks = tuple(_mark_of(step, "skipped") for step in record.steps)
     return Verdict(record, "inconclusive", sentences.nothing_verified(reason), marks, (), arguments, tolerance)
 
 

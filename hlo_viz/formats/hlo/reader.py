@@ -19,6 +19,7 @@ _ENTRY = re.compile(r"ENTRY\s")
 _ARRAY = re.compile(r"\b\w++\[[\d,<=?]*+\]")
 _MAIN = re.compile(r"(?:main|entry)(?:\.\d+)?", re.IGNORECASE)
 _PRINTED_TITLE = re.compile(r"%\S+ \(.*\) -> |\S+\.\d+ \{")
+_COMMENT_LINE = re.compile(r"^\s*//", re.MULTILINE)
 _FRAGMENT = "fragment"
 
 
@@ -184,7 +185,9 @@ class _Reader:
             return True
         if any(last in callees for callees in self.callees.values()):
             return True
-        is_printed = ")->" in layout or preamble or _PRINTED_TITLE.match(self.text, self.starts[last])
+        # XLA prints no comments.
+        has_title = _PRINTED_TITLE.match(self.text, self.starts[last]) and not _COMMENT_LINE.search(self.text)
+        is_printed = ")->" in layout or preamble or has_title
         return bool(is_printed) and last != module and not _MAIN.fullmatch(last)
 
     def _cut_short_note(self, line: str) -> str:

@@ -70,9 +70,7 @@ def test_a_jump_counts_where_the_quotient_as_written_is_itself_rounded():
 @pytest.mark.parametrize(
     ("function", "args", "outcome"),
     [
-        (lambda x: (x + 1e8) - 1e8, (f32(1),), "rounding"),
         (lambda a, b: (a + b).astype(f32), np.array([256, 0.5], jnp.bfloat16), "rounding"),
-        (lambda p: jnp.log(1 - p + 1e-8), (f32([0.5, 1]),), "rounding"),
         (lambda mask, x: mask.astype(f32) * x + 1, (np.array([False, True]), f32([np.inf, 1])), "changed"),
         (lambda x: 1 / (x + 0.0), (f32([-0.0, 1]),), "changed"),
     ],
@@ -80,6 +78,28 @@ def test_a_jump_counts_where_the_quotient_as_written_is_itself_rounded():
 def test_other_mathematics_is_told_from_an_amplified_rounding(function, args, outcome):
     assert not np.array_equal(function(*map(jnp.asarray, args)), jax.jit(function)(*args))
     assert hv.trace(function, *args).verify().outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "x", "outcome"),
+    [
+        (lambda x: (x + 1e8) - 1e8, lambda x: x, f32(1), "rounding"),
+        (lambda x: jnp.log(jnp.exp(x)), lambda x: x, f32(100), "rounding"),
+        (lambda p: jnp.log(1 - p + 1e-8), lambda p: jnp.log(1 - p), f32([0.5, 1]), "rounding"),
+        (lambda p: jnp.log(1 - p + 1e-8), lambda p: jnp.log(1 - p), f32([0.5, 0.99]), "same"),
+        (lambda p: jnp.log(1 - p + 1e-5), lambda p: jnp.log(1 - p), f32([0.5, 0.99]), "changed"),
+        (lambda x: x * 0.1 * 0.1 + x * 0.01, lambda x: x * 0.01 + x * 0.01, normal(99), "same"),
+        (lambda x: (x / 3) ** 3.0, lambda x: x * x * x / 27, normal(99), "same"),
+        (lambda x: jnp.linspace(0, 1, 99) * x, lambda x: np.linspace(0, 1, 99) * x, normal(99), "same"),
+        (lambda x: jnp.linspace(0, 1, 99) * x, lambda x: np.linspace(0, 1.0001, 99) * x, normal(99), "changed"),
+        (lambda x: x.sum(), lambda x: x[::-1].reshape(100, -1).sum(0).sum(), normal(10_000), "same"),
+        (lambda x: x.sum(), lambda x: x[1:].sum(), abs(normal(100_000)) + 1, "changed"),
+        (lambda x: jax.nn.gelu(x, False), lambda x: jax.nn.gelu(x, True), normal(99), "changed"),
+    ],
+)
+def test_rewrites_that_a_compiler_might_make(before, after, x, outcome):
+    trace = hv.Trace(hv.diff(stablehlo_of(before, x).final, stablehlo_of(after, x).final).trace)
+    assert trace.verify(x).outcome == outcome
 
 
 @pytest.mark.parametrize(
