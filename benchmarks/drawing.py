@@ -59,7 +59,7 @@ def main() -> None:
     report("33 layers against 3: memory added", large[1], small[1], "at most 15", "MB")
 
     trace_and_picture(1)
-    pairs = [(trace_and_picture(6), plain_compile(6)) for _ in range(7)]
+    pairs = [(trace_and_picture(6), plain_compile(6)) for _ in range(15)]
     ours, plain = map(statistics.median, zip(*pairs))
     report("6 layers: trace and first picture, against a plain compile", ours, plain, "at most 1.25")
 

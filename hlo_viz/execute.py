@@ -142,7 +142,7 @@ def ends_compile(record: TraceRecord) -> bool:
     """Whether the trace's last snapshot is the one that XLA generated code from, here."""
     compilation = record.steps[-1].compilation if record.steps else None
     if isinstance(compilation, Captured):
-        return compilation.end is record.final
+        return compilation.end() is record.final
     return compilation is not None and record.final.program.attrs.get("is_scheduled") == "true"
 
 

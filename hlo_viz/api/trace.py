@@ -16,7 +16,7 @@ from rich.table import Column, Table
 from hlo_viz import execute, passes, rewrite
 from hlo_viz.analysis.diff import step_diff
 from hlo_viz.analysis.history import History, history
-from hlo_viz.analysis.rewrites import rewrites
+from hlo_viz.analysis.rewrites import inferred, rewrites
 from hlo_viz.analysis.verify import Tolerance, verify
 from hlo_viz.api import picture
 from hlo_viz.api.module import Module, TracedNode
@@ -240,7 +240,7 @@ def _trace_so_far() -> Iterator[None]:
 def trace(fn: Any, /, *args: Any, **kwargs: Any) -> Trace:
     """Takes a function, a jitted function or a `jax.stages.Lowered` through all of XLA, on the default backend."""
     with _trace_so_far():
-        return Trace(capture.trace(fn, *args, **kwargs))
+        return Trace(capture.trace_and_prepare(fn, args, kwargs, inferred))
 
 
 def load(source: FilePath, *, entry: str | None = None) -> Trace:

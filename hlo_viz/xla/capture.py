@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -33,7 +33,7 @@ class Captured(Compilation):
     job: Callable[[], Job] = field(repr=False)
     executable: Callable[[], bytes] = field(repr=False)
     """Serialized; empty if the compile failed or the executable cannot leave its process."""
-    end: Snapshot | None
+    end: Callable[[], Snapshot | None] = field(repr=False)
     """The last snapshot; None if the compile failed."""
     restore_names: Callable[[str], str] = field(default=str, repr=False)
     """Turns the names in what XLA prints into those of the steps."""
@@ -50,6 +50,13 @@ class Built:
 
 def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     """JAX's StableHLO for the function, then its export to HLO and each of XLA's passes that changed it."""
+    return trace_and_prepare(function, args, kwargs, lambda step: None)
+
+
+def trace_and_prepare(
+    function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], prepare: Callable[[StepRecord], object]
+) -> TraceRecord:
+    """As `trace`. XLA's passes use one core, so `prepare` is given the first step while they run."""
     from hlo_viz.xla.function import Signature, lower
 
     start_worker()
@@ -65,9 +72,16 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     folder = DumpFolder()
     is_heavy = constants.has_large_constants(lowering.module)
     initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
+    compilation = Captured(
+        initial,
+        platform,
+        job=lambda: job,
+        executable=lambda: b"" if lowering.callbacks else built.executable(),
+        end=lambda: end,
+    )
     done = Event()
     with ThreadPoolExecutor(1) as meanwhile:
-        ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, initial, done)
+        ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, compilation, prepare, done)
         try:
             built = build(job, folder, large_constants=not is_heavy, target=target)
         finally:
@@ -75,13 +89,7 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     stamp, steps = ahead.result() if ahead and not ahead.exception() else (None, ())
     if not steps or stamp != folder.stamp:
         steps = folder.steps(initial)
-    compilation = Captured(
-        initial,
-        platform,
-        job=lambda: job,
-        executable=bytes if lowering.callbacks else built.executable,
-        end=steps[-1].after if steps and not built.error else None,
-    )
+    end = steps[-1].after if steps and not built.error else None
     call = TracedCall(
         flatten=signature.flatten,
         arguments=arguments,
@@ -97,15 +105,26 @@ def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     return extended(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, built.error)
 
 
-def _read_ahead(folder: DumpFolder, initial: Snapshot, done: Event) -> tuple[object, tuple[StepRecord, ...]]:
-    """The folder's stamp and steps, with what the first picture shows parsed, while XLA is still generating code."""
-    _ = initial.program
-    while not done.wait(_POLL_SECONDS):
-        if folder.has_last:
-            stamp, steps = folder.stamp, folder.steps(initial)
-            _ = steps[0].after.program
-            return stamp, steps
-    return None, ()
+def _read_ahead(
+    folder: DumpFolder, compilation: Captured, prepare: Callable[[StepRecord], object], done: Event
+) -> tuple[object, tuple[StepRecord, ...]]:
+    """The folder's stamp and steps, each read as soon as XLA has written it."""
+
+    def wait_for(is_written: Callable[[], bool]) -> bool:
+        while not is_written() and not done.wait(_POLL_SECONDS):
+            pass
+        return not done.is_set()
+
+    _ = compilation.start.program
+    if not wait_for(lambda: folder.has_first):
+        return None, ()
+    stamp, exported = folder.stamp, folder.exported()
+    export = StepRecord(EXPORT, compilation.start, exported, "xla", compilation=compilation)
+    prepare(export)
+    if not wait_for(lambda: folder.has_last) and not folder.has_last:
+        return None, ()
+    _, *passes = folder.steps(compilation.start)
+    return stamp, (export, *(replace(step, before=exported) for step in passes[:1]), *passes[1:])
 
 
 def build(job: Job, folder: DumpFolder, *, large_constants: bool = True, target: runtime.Target | None = None) -> Built:
@@ -128,7 +147,7 @@ def extended(
     record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, error: HloVizError | None
 ) -> TraceRecord:
     """The record with a compilation's steps. If that failed, raises the error with the record in it."""
-    steps = tuple(replace(step, compilation=compilation) for step in steps)
+    steps = tuple(step if step.compilation else replace(step, compilation=compilation) for step in steps)
     failure = failure_from(error, compilation) if error else None
     record = replace(record, steps=record.steps + steps, backend=compilation.backend, failure=failure)
     if error and failure:

@@ -10,6 +10,7 @@ import weakref
 from pathlib import Path
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlo
 from hlo_viz.formats.dump import steps_of_dump
 from hlo_viz.formats.dump_names import modules_in
 from hlo_viz.ir.records import EXPORT, StepRecord
@@ -49,6 +50,10 @@ class DumpFolder:
         return first and (first, first.stat().st_mtime_ns)
 
     @property
+    def has_first(self) -> bool:
+        return self.first is not None and _is_whole(self.first)
+
+    @property
     def has_last(self) -> bool:
         """Whether XLA has dumped the module that it generates code from."""
         return any(map(_is_whole, self.path.glob("*after_optimizations.txt")))
@@ -63,6 +68,10 @@ class DumpFolder:
                     raise Unwritten.because(f"{file.path} is cut short")
             if finished and not snapshots[-1].is_last:
                 raise Unwritten.because(f"the snapshots after {snapshots[-1].path} are missing")
+
+    def exported(self) -> Snapshot:
+        """The first snapshot, which can be read while XLA is still writing the others."""
+        return Snapshot(lambda: hlo.read(self.first.read_text("utf-8") if self.first else ""))
 
     def steps(self, start: Snapshot) -> tuple[StepRecord, ...]:
         """The export and XLA's passes, as far as they got."""

@@ -44,6 +44,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
         except OSError as error:
             raise Unwritten.because(error) from error
     steps = _with_unwrapping_in_export(folder.steps(start)) if names else folder.steps(start)
+    end = steps[-1].after if steps and not built.error else None
     compilation = Captured(
         start,
         platform_name(job.platform),
@@ -51,7 +52,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
         options,
         job=lambda: job,
         executable=bytes if call.callbacks else built.executable,
-        end=steps[-1].after if steps and not built.error else None,
+        end=lambda: end,
         restore_names=names.restore if names else str,
     )
     if built.placement and not job.devices.partitioned:
@@ -76,7 +77,9 @@ def failure_of(
     try:
         dispatch(runtime.attempt, job, timeout=timeout, may_abort=True)
     except HloVizError as error:
-        compilation = Captured(record.final, backend, disable, options, job=lambda: job, executable=bytes, end=None)
+        compilation = Captured(
+            record.final, backend, disable, options, job=lambda: job, executable=bytes, end=lambda: None
+        )
         return failure_from(error, compilation)
     return None
 

@@ -72,7 +72,7 @@ def test_a_failure_is_placed_whether_or_not_a_pass_had_finished(text, name):
     with pytest.raises(HloVizError, match=name) as caught:
         execute.compile(record)
     failure = caught.value.trace.failure
-    assert (failure.name, failure.compilation.start, failure.compilation.end) == (name, record.initial, None)
+    assert (failure.name, failure.compilation.start, failure.compilation.end()) == (name, record.initial, None)
     assert bool(caught.value.trace.steps) == (name != "stablehlo-to-hlo")
     assert failure_of(record).name == name
 
