@@ -154,7 +154,20 @@ class Trace(Viewable):
     ) -> Report:
         """Finds the step, the rewrite and the source line at which the result changes.
 
-        With no arguments it uses those given to `trace`, or else seeded random and edge values.
+        Args:
+            *args, **kwargs: The program's arguments. By default they are those given to `trace`, or else seeded random
+                and edge values.
+            exact: Whether any other bits count as a change.
+            rtol, atol: Your own tolerances. By default each element may differ by its own measured rounding.
+            every: Whether to run each step of a long trace, and so find a change that a later step undoes.
+            timeout: The seconds that one run may take.
+
+        Returns:
+            A `Report`, whose `outcome` is `same`, `rounding`, `changed` or `inconclusive`.
+
+        Example:
+            >>> hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(41)).verify().culprit.name
+            'algsimp'
         """
         tolerance = Tolerance(exact, rtol, atol)
         with progress_bar() as progress:
