@@ -1,6 +1,8 @@
-"""The main job, from an installed wheel: the first lesson in a kernel, then a trace verified, exported and saved."""
+"""The main job, from an installed wheel: the first lesson in a kernel, then a trace verified, shrunk, exported and saved."""
 
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -17,7 +19,10 @@ NotebookClient(lesson, store_widget_state=False).execute()
 assert "application/vnd.jupyter.widget-view+json" in nbformat.writes(lesson)
 
 trace = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(41))
-assert trace.verify().culprit.name == "algsimp"
+report = trace.verify()
+assert report.culprit.name == "algsimp"
+report.shrink().to_script("bug.py")
+assert subprocess.run([sys.executable, "bug.py"], capture_output=True, text=True).stdout.endswith("results differ.\n")
 assert "multiply" in trace["algsimp"].to_svg()
 assert "algebraic identities" in trace.to_html()
 trace.save("trace.hlotrace")

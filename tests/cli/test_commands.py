@@ -145,6 +145,34 @@ def test_verify_exits_with_1_on_a_difference(hlo_viz):
     assert hlo_viz("verify", "add.hlo").status == 0
 
 
+def test_verify_takes_the_users_tolerances(hlo_viz):
+    assert hlo_viz("verify", "dump", "[3, 4]", "--atol", "100").status == 0
+    assert json.loads(hlo_viz("verify", "dump", "[3, 4]", "--rtol", "0.01", "--json").out)["outcome"] == "changed"
+    assert hlo_viz("verify", "dump", "[3, 4]", "--rtol", "-1").status == 2
+
+
+def test_verify_exits_with_3_when_every_result_is_nan(hlo_viz):
+    outcome = hlo_viz("verify", "dump", "[nan, nan]", "--json")
+    assert (outcome.status, json.loads(outcome.out)["outcome"]) == (3, "inconclusive")
+
+
+def test_verify_shrinks_a_rounding_and_writes_its_script(hlo_viz, tmp_path):
+    (tmp_path / "m.hlo").write_text("""ENTRY e {
+      x = f32[3] parameter(0)
+      c = f32[] constant(41)
+      b = f32[3] broadcast(c), dimensions={}
+      d = f32[3] divide(x, b)
+      f = f32[3] floor(d)
+      ROOT r = f32[3] sine(f)
+    }""")
+    outcome = hlo_viz("verify", "m.hlo", "[1, 41, 2]", "--shrink", "--script", "bug.py", "--json")
+    report = json.loads(outcome.out)
+    assert (outcome.status, report["outcome"], report["amplifier"]["op"]) == (1, "rounding", "floor")
+    assert "divide" in report["module"] and "sine" not in report["module"]
+    assert "stablehlo.divide" in (tmp_path / "bug.py").read_text()
+    assert hlo_viz("verify", "m.hlo", "--script", "m.hlo").status == 2
+
+
 def test_verify_exits_with_3_when_it_cannot_tell(hlo_viz, tmp_path):
     for path in (tmp_path / "dump").iterdir():
         path.write_text(path.read_text().replace("multiply", "warp-drive"))

@@ -1,5 +1,9 @@
 """The widget as users meet it: in a real JupyterLab, started by `hlo-viz lab`."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
 from urllib.parse import urlsplit
 from xml.etree import ElementTree
 
@@ -179,6 +183,16 @@ def test_a_saved_notebook_keeps_a_picture_that_the_live_widget_hides(lab):
     command(lab, "docmanager:save")
     outputs = nbformat.read(lab.notebook, as_version=4).cells[0].outputs
     assert any("image/svg+xml" in output.get("data", {}) for output in outputs)
+
+
+def test_the_readmes_example_ends_in_a_script_that_fails(lab):
+    readme = (Path(__file__).parents[2] / "README.md").read_text(encoding="utf-8")
+    example = re.search("^```python\n(.*?)^```", readme, re.DOTALL | re.MULTILINE)[1]
+    printed = python(lab, f"kept = t\n{example}\nt = kept")
+    assert "output[0] went from 1 to 0. The mathematics is the same" in printed
+    ran = subprocess.run([sys.executable, "bug.py"], cwd=lab.notebook.parent, capture_output=True, text=True)
+    assert ran.returncode == 1
+    assert "expected 1.0, got 0.0" in ran.stdout
 
 
 def test_there_were_no_errors_and_no_requests_off_the_machine(lab):
