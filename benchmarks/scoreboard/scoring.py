@@ -1,11 +1,19 @@
 """Judges what `verify` says of one program, clean or with a fault."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 import hlo_viz as hv
 from benchmarks.scoreboard.faults import Fault, planting
+from hlo_viz import execute
+from hlo_viz.analysis.interpreter.precision import distance, widened
+from hlo_viz.analysis.interpreter.xla_kernel import with_wide_floats
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.xla.edits import expand
+
+_BETWEEN_F32_AND_F64 = 2.0**-15
 
 Score = Literal["blamed", "caught", "missed", "no effect"]
 """`caught` is a fault that was found, but blamed on another rewrite or taken for an amplified rounding."""
@@ -18,9 +26,31 @@ def start(function: Any, args: tuple[Any, ...]) -> hv.Trace:
 
 
 def reaches_an_output(trace: hv.Trace, fault: Fault, args: tuple[Any, ...]) -> bool:
-    """Whether XLA's own runs, with and without the fault, differ in any element at all."""
-    results = (trace.apply(planting(trace.initial, fault, is_faulty=each)).final.run(*args) for each in (True, False))
-    return not all(np.array_equal(a, b) for a, b in zip(*results))
+    """Whether XLA's own runs with and without the fault differ, and still do when XLA runs both in f64.
+
+    A fault that the program cancels, as softmax cancels a scaled `exp`, changes only the rounding. Its effect is then
+    2**29 times smaller in f64.
+    """
+    programs = [trace.apply(planting(trace.initial, fault, is_faulty=each)).final.program for each in (True, False)]
+    flat = execute.bind(programs[0], args, call=trace.record.call)
+    narrow = _gaps(programs, flat)
+    if not narrow.any():
+        return False
+    wide = _gaps([_in_f64(program) for program in programs], list(map(widened, flat)))
+    return bool(((narrow > 0) & (wide > _BETWEEN_F32_AND_F64 * narrow)).any())
+
+
+def _gaps(programs: list[Program], args: Sequence[np.ndarray]) -> np.ndarray:
+    """The largest difference in each output."""
+    results = zip(*(execute.run(program, execute.Flat(args)) for program in programs))
+    return np.array([min(distance(a, b).max(), 1e300) for a, b in results])
+
+
+def _in_f64(program: Program) -> Program:
+    def with_double_lapack(instr: Instr) -> list[Instr]:
+        return [instr._replace(attrs={key: text.replace("lapack_s", "lapack_d") for key, text in instr.attrs.items()})]
+
+    return expand(with_wide_floats(program), with_double_lapack)
 
 
 def score(trace: hv.Trace, fault: Fault, args: tuple[Any, ...], *, compiled: bool) -> tuple[Score, hv.Report | None]:

@@ -68,7 +68,7 @@ class XlaKernel:
         assert results[0].evaluation is not None
         program = assemble(source, [results[0].evaluation], results)[0]
         program = replace(program, attrs=source.attrs) if self._is_collective else program
-        return _widened(program) if self._is_wide else program
+        return with_wide_floats(program) if self._is_wide else program
 
     def _term(self, type_: Type, value: np.ndarray | None = None) -> Operand:
         if isinstance(type_, Tuple):
@@ -78,7 +78,8 @@ class XlaKernel:
         return Term(replace(type_, layout=""), value=None if value is None else narrowed(value, type_.numpy_dtype))
 
 
-def _widened(program: Program) -> Program:
+def with_wide_floats(program: Program) -> Program:
+    """The program with each float in 64 bits. Its constants keep their values."""
     fresh = namer(program)
     convert = "convert" if program.syntax == "hlo" else "stablehlo.convert"
 
