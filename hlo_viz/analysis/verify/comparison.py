@@ -150,8 +150,7 @@ class _Judge:
         finite = {output: mask & np.isfinite(gaps[output]) for output, mask in beyond.items()}
         unusual = _unexplained(finite, gaps, floors, AS_WRITTEN, [before])
         suspect = {output: mask & ~finite[output] | unusual.get(output, False) for output, mask in beyond.items()}
-        if self.is_made_up:
-            suspect |= self._defined(suspect, before)
+        suspect = self._defined(suspect, before)
         changed = _unexplained(suspect, gaps, floors, ANY, [before, after])
         for output, mask in suspect.items():
             if output in changed:
@@ -175,10 +174,10 @@ class _Judge:
         """Only the constants that one side may have rounded can explain a difference here."""
         olds, news = before.exact.outputs, after.exact.outputs
         gaps = {output: distance(olds[output], news[output]) for output in self.gaps}
-        masks = {output: (self.gaps[output] > 0) & np.isfinite(gap) for output, gap in gaps.items()}
+        masks = {output: self.gaps[output] > 0 for output in gaps}
         kind = Kind(constants=unshared(before.exact.constants, after.exact.constants))
         floors = {output: np.zeros(()) for output in gaps}
-        for output, mask in _unexplained(masks, gaps, floors, kind, [before, after]).items():
+        for output, mask in self._defined(_unexplained(masks, gaps, floors, kind, [before, after]), before).items():
             allowed = _allowance(floors, kind, [before, after], output) + np.zeros(mask.shape)
             if difference := _difference("changed", np.array(mask), gaps[output], allowed, is_mathematical=True):
                 self.found[output] = difference
@@ -188,10 +187,13 @@ class _Judge:
 
         In such an output, an element that the program's own rounding can turn into one more NaN has no right value.
         """
-        outside = [out for out in masks if all(np.isnan(widened(side[out])).any() for side in (self.olds, self.news))]
+        sides = self.olds, self.news
+        outside = [
+            out for out in masks if self.is_made_up and all(np.isnan(widened(side[out])).any() for side in sides)
+        ]
         endless = dict.fromkeys(outside, np.array(np.inf))
         defined = _unexplained({output: masks[output] for output in outside}, endless, self.floors, ANY, [before])
-        return {output: defined.get(output, np.zeros(masks[output].shape, bool)) for output in outside}
+        return {**masks, **{output: defined.get(output, np.zeros(masks[output].shape, bool)) for output in outside}}
 
     def _one_side_is_right(self, output: int, mask: np.ndarray, before: Model, after: Model) -> None:
         """Noise explains the difference. Yet one side has every element right, and the other lost half its digits.

@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hlo_viz.analysis.interpreter import Evaluate, Interpreter, Moment, Operation, rounded
-from hlo_viz.analysis.interpreter.precision import Dtype, distance, narrowed, roundoff
+from hlo_viz.analysis.interpreter.precision import Dtype, distance, narrowed, roundoff, widened
 from hlo_viz.analysis.verify import constants
 from hlo_viz.analysis.verify.error_model import DECISIONS, FROM_ZERO, PARTIAL, ErrorModel, error_model
 from hlo_viz.errors import HloVizError
@@ -155,6 +155,12 @@ def _fits(array: np.ndarray, dtype: Dtype) -> np.ndarray:
     return np.asarray(narrowed(array, _F32 if dtype == _F64 else dtype) == array)
 
 
+def _without_wide_noise(array: np.ndarray) -> np.ndarray:
+    """A value that only the noise of 64 bits has moved off an f32 is put back, so that this noise makes no jumps."""
+    nearest = widened(narrowed(array, _F32))
+    return np.where(abs(nearest - array) <= _WIDE_SCALE**2 * roundoff(_F64) * abs(array), nearest, array)
+
+
 @cache
 def _pool() -> np.ndarray:
     """Random numbers of size one half to one. Each op reads them from a place of its own."""
@@ -173,6 +179,8 @@ class _Moved:
     def __init__(self, model: Model, kind: Kind, number: int) -> None:
         self.model, self.kind, self.kept = model, kind, model.exact.kept
         self.seed, self.sign = number % (SAMPLES // 2), -1 if number >= SAMPLES // 2 else 1
+        # NaNs spread and hide the noise of all that follows, so only every other sample does what may make them.
+        self.is_wild = kind.held == "none" and number % 2 == 1
 
     def __call__(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         errors = self.model.errors_of(op, operands)
@@ -182,7 +190,7 @@ class _Moved:
         is_wide = self.kind.constants is not None and op.is_wide and (op.code,) not in self.kind.constants
         size = self.sign * ROUNDINGS * self.kind.scale
         # A compiler may regroup additions, or fuse one with a product, and their errors are then those of the terms.
-        is_regrouped = self.kind.held == "none" and op.code in constants.ADDITIVE
+        is_regrouped = self.is_wild and op.code in constants.ADDITIVE
         if (error := errors.result if is_regrouped else errors.operands) and not is_wide:
             operands = [self.moved(each, size * error, (*key, i)) for i, each in enumerate(operands)]
         result = self._held(op, operands, moment)
@@ -209,18 +217,19 @@ class _Moved:
             return self._within_domain(op, operands, kept)
         if self.kind.held == "all":
             return kept.result
+        if self.kind.constants is not None:
+            return op(*map(_without_wide_noise, operands))
         result = op(*operands)
         is_held = self.kind.held == "exact" and kept.is_exact.shape == result.shape
         return np.where(kept.is_exact, kept.result, result) if is_held else result
 
     def _within_domain(self, op: Operation, operands: Sequence[Any], kept: _Kept) -> np.ndarray:
-        """A NaN would spread and hide the noise of all that follows, so only the noise that holds nothing makes one."""
         x, *exponent = operands
         if exponent:  # A negative number has only whole powers.
             is_whole = (x < 0) & (kept.operands[1] == np.rint(kept.operands[1]))
             exponent = [np.where(is_whole, np.rint(exponent[0]), exponent[0])]
         result = op(x, *exponent)
-        if self.kind.held != "none":
+        if not self.is_wild:
             return np.where(np.isnan(result), kept.result, result)
         # An operand whose noise exceeds it might be on either side of zero, wherever this sample fell.
         is_lost = abs(x - kept.operands[0]) > abs(kept.operands[0]) if op.code in FROM_ZERO else False

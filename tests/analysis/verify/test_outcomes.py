@@ -37,6 +37,8 @@ JUMPS = {
     "very large": (lambda x: jnp.floor(x / 41.0), (f32(41 * 2**17),)),
     "added to a matmul": (lambda x, w: w @ w + jnp.floor(x / 41.0), (f32(41), normal(16, 16))),
     "small units": (lambda step: 3e-4 * 0.1 ** jnp.floor(step / 41.0), (f32(41),)),
+    "as an index": (lambda x, w: w[(2 * jnp.floor(x / 41.0) + 1).astype(int)], (f32(41), normal(4))),
+    "as a condition": (lambda x: jnp.floor(x / 41.0) + 1 > 1.5, (f32(41),)),
     "tiny units": (lambda x: 1e-30 * jnp.floor(x / 41.0), (f32(41),)),
     "mostly masked": (
         lambda x, legal: jnp.where(legal, 30 * jnp.tanh(jnp.floor(x / 41.0)), -1e9),
@@ -93,6 +95,14 @@ def test_other_mathematics_is_told_from_an_amplified_rounding(function, args, ou
         (lambda x: jnp.linspace(0, 1, 99) * x, lambda x: np.linspace(0, 1, 99) * x, normal(99), "same"),
         (lambda x: jnp.linspace(0, 1, 99) * x, lambda x: np.linspace(0, 1.0001, 99) * x, normal(99), "changed"),
         (lambda x: x.sum(), lambda x: x[::-1].reshape(100, -1).sum(0).sum(), normal(10_000), "same"),
+        (
+            lambda x: (x[:, None] - x) / 3,
+            lambda x: 3 / (x[:, None] - x) * jnp.eye(9) + (x[:, None] - x) / 3,
+            normal(9),
+            "changed",
+        ),
+        (lambda x: jnp.sqrt(x / 41 - 1), lambda x: jnp.sqrt(x * (1 / 41) - 1), f32([41, 50]), "rounding"),
+        (lambda x: bf16(x).argmax(), lambda x: (bf16(x) * f32([1, 1.05])).argmax(), f32([1.01, 1]), "changed"),
         (lambda x: x.sum(), lambda x: x[1:].sum(), abs(normal(100_000)) + 1, "changed"),
         (lambda x: jax.nn.gelu(x, False), lambda x: jax.nn.gelu(x, True), normal(99), "changed"),
     ],
