@@ -1,4 +1,4 @@
-"""The main job, from an installed wheel: the first lesson in a kernel, then a trace verified, shrunk, exported and saved."""
+"""The main job, from an installed wheel: the first lesson, then a trace verified, shrunk, exported and saved."""
 
 import os
 import subprocess

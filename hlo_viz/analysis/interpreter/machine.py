@@ -14,7 +14,7 @@ import numpy as np
 
 from hlo_viz import execute, worker
 from hlo_viz.analysis.interpreter.kernels import Kernel, numpy_kernel
-from hlo_viz.analysis.interpreter.precision import Dtype, is_inexact, narrowed, underflow, widened
+from hlo_viz.analysis.interpreter.precision import Dtype, is_inexact, round_to, widened
 from hlo_viz.analysis.interpreter.xla_kernel import XlaKernel, can_widen, flattened, nested
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat, TracedCall
@@ -109,13 +109,7 @@ def exactly(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
 
 def rounded(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
     """Evaluates as the program is written: each result is rounded once, to its declared type."""
-    return op.each(op(*operands), _round)
-
-
-def _round(array: np.ndarray, dtype: Dtype) -> np.ndarray:
-    array = widened(narrowed(array, dtype))
-    is_tiny = abs(array) < underflow(dtype)
-    return np.where(is_tiny, array * 0, array) if is_tiny.any() else array
+    return op.each(op(*operands), round_to)
 
 
 class _Plan(NamedTuple):

@@ -46,6 +46,13 @@ def narrowed(array: np.ndarray, dtype: Dtype) -> np.ndarray:
     return _converted(array, dtype)
 
 
+def round_to(array: np.ndarray, dtype: Dtype) -> np.ndarray:
+    """The wide array with the values that XLA would store in a declared type."""
+    array = widened(narrowed(array, dtype))
+    is_tiny = abs(array) < underflow(dtype)
+    return np.where(is_tiny, array * 0, array) if is_tiny.any() else array
+
+
 def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """How far apart each pair of elements is. Unequal integers, infinities and NaNs are infinitely far apart."""
     a, b = widened(np.asarray(a)), widened(np.asarray(b))

@@ -28,8 +28,11 @@ Arrays = Mapping[int, np.ndarray]
 
 AS_WRITTEN, ANY = Kind(), Kind(held="none")
 _STEADY = Kind(held="all", scale=ROUNDINGS, by_value=True)
+_WIDE = Kind(held="all", constants=frozenset())
 # The noise is one side's distance from the exact value, and the two sides may err in opposite directions.
-_SIDES = 2
+SIDES = 2
+# What is only rounding in f32 is 2**29 times smaller in 64 bits, and what is not stays as large. This lies midway.
+_STAYS = 2.0**-15
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,17 @@ def compare(
     return dict(sorted(found.items()))
 
 
+def without_rounding(olds: Arrays, news: Arrays, before: Model, after: Model) -> dict[int, Difference]:
+    """For a rewrite that changes its own result: the outputs whose difference stays when nothing rounds."""
+    found = {}
+    for output, old in olds.items():
+        gap, wide = distance(old, news[output]), distance(before.exact.outputs[output], after.exact.outputs[output])
+        allowed = _STAYS * np.nan_to_num(gap, posinf=0)
+        if difference := _difference("changed", (gap > 0) & (wide > allowed), wide, allowed, is_mathematical=True):
+            found[output] = difference
+    return found
+
+
 def _by_rule(old: np.ndarray, new: np.ndarray, gap: np.ndarray, tolerance: Tolerance) -> Difference | None:
     if tolerance.exact:
         mask, allowed = ~same_bits(old, new), np.full(old.shape, -1.0)
@@ -149,7 +163,9 @@ class _Judge:
         # No noise makes another integer, or a NaN for a number, the same result.
         finite = {output: mask & np.isfinite(gaps[output]) for output, mask in beyond.items()}
         unusual = _unexplained(finite, gaps, floors, AS_WRITTEN, [before])
-        suspect = {output: mask & ~finite[output] | unusual.get(output, False) for output, mask in beyond.items()}
+        suspect: Arrays = {
+            output: mask & ~finite[output] | unusual.get(output, False) for output, mask in beyond.items()
+        }
         suspect = self._defined(suspect, before)
         changed = _unexplained(suspect, gaps, floors, ANY, [before, after])
         for output, mask in suspect.items():
@@ -158,7 +174,25 @@ class _Judge:
             self._add(output, "rounding", mask, _allowance(floors, AS_WRITTEN, [before], output))
             if output not in self.found and beyond[output].any():
                 self._one_side_is_right(output, beyond[output], before, after)
+        if not (self.found or self.is_made_up):
+            self._refuse_chaos(before)
         return self.found
+
+    def _refuse_chaos(self, before: Model) -> None:
+        """Where even 64 bits leave most of an output in doubt, its noise would explain any fault at all."""
+        limits = {
+            output: math.sqrt(roundoff(old.dtype)) * np.maximum(magnitude(old), magnitude(self.news[output]))
+            for output, old in self.olds.items()
+            if output in self.gaps and is_inexact(old.dtype)
+        }
+        far = [output for output, limit in limits.items() if np.mean(self.gaps[output] > limit) > 1 / 2]
+        while far and min(before.samples_taken(_WIDE, output) for output in far) < SIDES:
+            before.measure(_WIDE, far)
+        if lost := [output for output in far if np.mean(before.noise(_WIDE, output) > limits[output]) > 1 / 2]:
+            raise HloVizError(
+                f"output[{lost[0]}] differs, and the program amplifies rounding so much that even in 64 bits it has no "
+                "definite value. Verify a shorter run or another input"
+            )
 
     def _mask(self, output: int) -> np.ndarray:
         return self.found[output].mask if output in self.found else np.zeros((), bool)
@@ -213,7 +247,7 @@ class _Judge:
 
 
 def _allowance(floors: Arrays, kind: Kind, models: Sequence[Model], output: int) -> np.ndarray:
-    return np.asarray(floors[output] + _SIDES * sum(model.noise(kind, output) for model in models))
+    return np.asarray(floors[output] + SIDES * sum(model.noise(kind, output) for model in models))
 
 
 def _unexplained(masks: Arrays, gaps: Arrays, floors: Arrays, kind: Kind, models: Sequence[Model]) -> Arrays:

@@ -21,8 +21,6 @@ Use = tuple[Hashable, ...]
 """An op's code and the digest of a constant operand; or the code alone, of a function that XLA expands."""
 
 ADDITIVE = ("add", "subtract")
-# A folded constant is rounded once, and may stand for two.
-_ROUNDINGS = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +91,7 @@ class Moved:
 
         def moved(array: np.ndarray, dtype: Any) -> np.ndarray:
             key = (_Constant(array, array).digest, folding.seed)
-            size = folding.sign * _ROUNDINGS * roundoff(dtype)
+            size = folding.sign * roundoff(dtype)
             return np.broadcast_to(folding.moved(compact(array), size, key), array.shape)
 
         return _constant(exact, op.each(exact, moved))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +10,12 @@ import numpy as np
 from hlo_viz.analysis.interpreter import Operation
 from hlo_viz.analysis.interpreter.kernels import SECOND, combiner
 from hlo_viz.analysis.interpreter.precision import is_inexact, roundoff
-from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, leaves
+from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, leaves
 
-DECISIONS = frozenset(
-    {
-        "bitcast-convert", "ceil", "compare", "convert", "floor", "reduce-precision", "remainder", "round-nearest-afz",
-        "round-nearest-even", "sign",
-    }
-)  # fmt: skip
-"""The ops whose result jumps as a float operand passes some value. A convert does so when it makes an integer."""
+TO_WHOLE_NUMBERS = frozenset({"ceil", "convert", "floor", "remainder", "round-nearest-afz", "round-nearest-even"})
+"""The ops that round a float or a quotient to a whole number. A convert does so when it makes an integer."""
+DECISIONS = TO_WHOLE_NUMBERS | {"bitcast-convert", "compare", "reduce-precision", "sign"}
+"""The ops whose result jumps as a float operand passes some value."""
 FROM_ZERO = frozenset({"log", "rsqrt", "sqrt"})
 """The functions whose domain starts at zero."""
 PARTIAL = FROM_ZERO | {
@@ -62,7 +59,7 @@ class ErrorModel(NamedTuple):
 
 def error_model(op: Operation, operands: Sequence[Any]) -> ErrorModel:
     """`operands` are any that the op has been given."""
-    given = _roundoffs(leaf for ref in op.instr.operands for leaf in leaves(op.program.type_of(ref)))
+    given = roundoffs(leaf for ref in op.instr.operands for leaf in leaves(op.program.type_of(ref)))
     own = max((roundoff(dtype) for dtype in op.dtypes if is_inexact(dtype)), default=0)
     # An op that cannot be widened rounds its operands, even in a run that rounds nothing else.
     narrowing = 0 if op.is_wide else max(given, default=0)
@@ -84,8 +81,10 @@ def error_model(op: Operation, operands: Sequence[Any]) -> ErrorModel:
     return ErrorModel(approximated, 0 if op.is_numpy and not op.instr.bodies else approximated)
 
 
-def _roundoffs(types: Any) -> list[float]:
-    return [roundoff(each.numpy_dtype) for each in types if isinstance(each, Tensor) and is_inexact(each.numpy_dtype)]
+def roundoffs(types: Iterable[Type]) -> list[float]:
+    return [
+        roundoff(each.numpy_dtype) for each in types if isinstance(each, Tensor) and each.kind in ("float", "complex")
+    ]
 
 
 def _loses_digits(op: Operation, own: float, given: Sequence[float]) -> bool:

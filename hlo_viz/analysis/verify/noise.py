@@ -17,11 +17,20 @@ from typing import Any, Literal
 import numpy as np
 
 from hlo_viz.analysis.interpreter import Evaluate, Interpreter, Moment, Operation, rounded
-from hlo_viz.analysis.interpreter.precision import Dtype, distance, narrowed, roundoff, widened
+from hlo_viz.analysis.interpreter.precision import Dtype, distance, narrowed, round_to, roundoff, widened
 from hlo_viz.analysis.verify import constants
-from hlo_viz.analysis.verify.error_model import DECISIONS, FROM_ZERO, PARTIAL, ErrorModel, error_model
+from hlo_viz.analysis.verify.error_model import (
+    DECISIONS,
+    FROM_ZERO,
+    PARTIAL,
+    TO_WHOLE_NUMBERS,
+    ErrorModel,
+    error_model,
+    roundoffs,
+)
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Instr
+from hlo_viz.ir.types import leaves
 
 ROUNDINGS = 4
 """How many roundings each op is moved by. An op may turn into several, and the two sides' errors add up."""
@@ -38,8 +47,8 @@ _WIDE_SCALE = 256
 class Kind:
     """A way to move a program's roundings."""
 
-    held: Literal["none", "exact", "all"] = "exact"
-    """Which decisions, such as a floor or a comparison, stay as they are without rounding: those on exact operands?"""
+    held: Literal["none", "certain", "all"] = "certain"
+    """Which decisions stay as they are without rounding. Any floor is certain, and a comparison of exact values."""
     scale: float = 1
     by_value: bool = False
     """Whether equal values are moved equally, as real rounding moves them."""
@@ -71,6 +80,14 @@ class Model:
                 self._failure = error
         raise self._failure
 
+    @cached_property
+    def coarsest(self) -> float:
+        """The relative error of one rounding to the program's narrowest float type."""
+        return max(
+            roundoffs(leaf for each in self.interpreter.program.instrs.values() for leaf in leaves(each.type)),
+            default=0,
+        )
+
     def run(self, evaluate: Evaluate, wanted: Collection[int] | None) -> dict[int, np.ndarray]:
         """A run whose loops end even if its noise keeps them from converging."""
         turns = self.exact.turns
@@ -81,7 +98,11 @@ class Model:
         """The first sample of the ops' own noise is their real rounding, which alone overflows and underflows."""
         if kind.constants is not None:
             return constants.Moved(kind.constants, _Moved(self, Kind(), number), _Moved(self, kind, number))
-        return rounded if number == 0 and kind.held != "all" else _Moved(self, kind, number)
+        moved = _Moved(self, kind, number)
+        return moved.rounded if number == 0 and kind.held != "all" else moved
+
+    def samples_taken(self, kind: Kind, output: int) -> int:
+        return self._noise.get((kind, output), (0,))[0]
 
     def noise(self, kind: Kind, output: int) -> np.ndarray | float:
         """The most that each element has moved in the samples so far. Infinite where it changed in kind."""
@@ -89,7 +110,7 @@ class Model:
 
     def measure(self, kind: Kind, outputs: Collection[int]) -> bool:
         """Takes another sample of these outputs, unless all of them have had their last."""
-        counts = {output: self._noise.get((kind, output), (0,))[0] for output in outputs}
+        counts = {output: self.samples_taken(kind, output) for output in outputs}
         number = min(counts.values(), default=SAMPLES)
         if number == SAMPLES:
             return False
@@ -112,8 +133,8 @@ class _Kept:
     result: np.ndarray
     operands: Sequence[np.ndarray] = ()
     """Of a function."""
-    is_exact: np.ndarray | None = None
-    """Of a decision: where its operands have no rounding in them."""
+    is_certain: np.ndarray | None = None
+    """Of a decision: where another result would be an amplified rounding, and not the program's own doubt."""
 
 
 @dataclass
@@ -137,10 +158,13 @@ class _ExactRun:
         result = op(*operands)
         if op.code in PARTIAL and result.dtype.kind == "f":
             self.kept[op.instr.name, moment.place] = _Kept(result, operands)
+        elif _decides(op, operands) and op.code in TO_WHOLE_NUMBERS:
+            whole = np.rint((operands[0] - result) / operands[1]) if op.code == "remainder" else result
+            self.kept[op.instr.name, moment.place] = _Kept(np.asarray(whole), is_certain=np.ones((), bool))
         elif _decides(op, operands):
             types = (op.program.type_of(ref).numpy_dtype for ref in op.instr.operands)  # type: ignore[union-attr]
             is_exact = np.asarray(math.prod(map(_fits, operands, types)), bool)
-            self.kept[op.instr.name, moment.place] = _Kept(result, is_exact=is_exact)
+            self.kept[op.instr.name, moment.place] = _Kept(result, is_certain=is_exact)
         return result
 
 
@@ -191,7 +215,10 @@ class _Moved:
         size = self.sign * ROUNDINGS * self.kind.scale
         # A compiler may regroup additions, or fuse one with a product, and their errors are then those of the terms.
         is_regrouped = self.is_wild and op.code in constants.ADDITIVE
-        if (error := errors.result if is_regrouped else errors.operands) and not is_wide:
+        error = errors.result if is_regrouped else errors.operands
+        if op.code == "bitcast-convert" and (op.code,) in (self.kind.constants or ()):
+            error = self.model.coarsest  # One side cuts bits off, which may stand for any rounding of the other's.
+        if error and not is_wide:
             operands = [self.moved(each, size * error, (*key, i)) for i, each in enumerate(operands)]
         result = self._held(op, operands, moment)
         if errors.terms:
@@ -207,21 +234,32 @@ class _Moved:
         unit = _WIDE_SCALE * roundoff(_F64) if is_wide else errors.result
         return op.each(result, lambda array, _: self.moved(array, size * unit, key))
 
+    def rounded(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
+        """The op's real rounding, with the decisions held."""
+        return (
+            op.each(self._held(op, operands, moment), round_to)
+            if op.code in DECISIONS
+            else rounded(op, operands, moment)
+        )
+
     def _held(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         """The op's result, apart from what this kind of noise may not change."""
         is_kept = op.code in PARTIAL or op.code in DECISIONS
         kept = self.kept.get((op.instr.name, moment.place)) if is_kept else None
         if kept is None:
             return op(*operands)
-        if kept.is_exact is None:
+        if kept.is_certain is None:
             return self._within_domain(op, operands, kept)
-        if self.kind.held == "all":
-            return kept.result
-        if self.kind.constants is not None:
+        if self.kind.constants is not None and self.kind.held != "all":
             return op(*map(_without_wide_noise, operands))
+        if self.kind.held == "none":
+            return op(*operands)
+        if op.code == "remainder":
+            return np.where(np.isfinite(operands[1]), operands[0] - kept.result * operands[1], operands[0])
+        if self.kind.held == "all" or kept.is_certain.all():
+            return kept.result
         result = op(*operands)
-        is_held = self.kind.held == "exact" and kept.is_exact.shape == result.shape
-        return np.where(kept.is_exact, kept.result, result) if is_held else result
+        return np.where(kept.is_certain, kept.result, result) if kept.is_certain.shape == result.shape else result
 
     def _within_domain(self, op: Operation, operands: Sequence[Any], kept: _Kept) -> np.ndarray:
         x, *exponent = operands

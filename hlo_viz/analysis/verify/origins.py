@@ -15,14 +15,17 @@ from typing import Any
 import numpy as np
 
 from hlo_viz.analysis.interpreter import Evaluate, Moment, Operation, exactly, widened
-from hlo_viz.analysis.interpreter.precision import distance, is_inexact, roundoff
+from hlo_viz.analysis.interpreter.precision import distance, is_inexact, magnitude, roundoff
 from hlo_viz.analysis.interpreter.xla_kernel import flattened
-from hlo_viz.analysis.verify.comparison import ANY
-from hlo_viz.analysis.verify.noise import ROUNDINGS, SAMPLES, Model
+from hlo_viz.analysis.verify.comparison import ANY, SIDES
+from hlo_viz.analysis.verify.constants import unshared
+from hlo_viz.analysis.verify.noise import ROUNDINGS, SAMPLES, Kind, Model
 from hlo_viz.analysis.verify.replays import Mismatch
 
 Event = tuple[str, int]
 """An op's name, and how many times it has been evaluated before."""
+Key = tuple[str, int, int]
+"""An event and its device."""
 Edit = Callable[[Operation, Any, Any], Any]
 """Given an op, its result and the other run's, it gives the result to go on with."""
 
@@ -34,7 +37,7 @@ class _Recording:
     """A run that keeps what each op gave."""
 
     def __init__(self, model: Model, evaluate: Evaluate, output: int | None = None) -> None:
-        self.values: dict[tuple[str, int, int], Any] = {}
+        self.values: dict[Key, Any] = {}
         self.events: list[Event] = []
         self._evaluate, self._room = evaluate, _MAX_ELEMENTS
         self.outputs = model.run(self._keep, None if output is None else [output])
@@ -46,7 +49,7 @@ class _Recording:
             self.events.append((op.instr.name, moment.count_before))
         size = sum(array.size for array in flattened(result) if array.flags.owndata)
         if size <= self._room:
-            self.values[op.instr.name, moment.count_before, moment.device] = result
+            self.values[op.instr.name, *_time(moment)] = result
             self._room -= size
         return result
 
@@ -72,25 +75,44 @@ def first_to_differ(before: Model, after: Model, counterparts: Mapping[str, str]
 
 
 def changed_on_their_own(before: Model, after: Model, counterparts: Mapping[str, str]) -> list[str]:
-    """The ops of `before` whose counterparts, given the same operands, are off by more than a rounding. Worst first."""
+    """The ops of `before` whose counterparts, given the same operands and no rounding, give another result."""
     old, olds = _Recording(before, exactly), {new: name for name, new in counterparts.items()}
-    errors: dict[str, float] = {}
 
-    def anchored(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
-        result, name = op(*operands), olds.get(op.instr.name, "")
-        right = old.values.get((name, moment.count_before, moment.device))
-        if right is None or _replacement(op, result, right) is not right:
-            return result
-        for mine, theirs, dtype in zip(flattened(result), flattened(right), op.dtypes):
-            gap = distance(mine, theirs)
-            error = np.where(gap > 0, gap / (roundoff(dtype) * abs(theirs)), 0) if is_inexact(dtype) else gap
-            errors[name] = max(errors.get(name, 0), float(np.nan_to_num(error, nan=np.inf).max(initial=0)))
-        return right
+    def anchored(evaluate: Evaluate, keep: Callable[[Operation, Key, Any], None]) -> None:
+        """Runs `after`, in which each op is followed by its counterpart's value and not by its own."""
 
-    after.run(anchored, None)
-    return sorted(
-        (name for name, error in errors.items() if error > ROUNDINGS / 2), key=errors.__getitem__, reverse=True
-    )
+        def step(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
+            result, key = evaluate(op, operands, moment), (olds.get(op.instr.name, ""), *_time(moment))
+            if isinstance(result, tuple) or key not in old.values:
+                return result
+            if _replacement(op, np.asarray(result), right := old.values[key]) is not right:
+                return result
+            keep(op, key, np.asarray(result))
+            return right if isinstance(result, np.ndarray) else result  # A constant stays one.
+
+        after.run(step, None)
+
+    suspects: dict[Key, tuple[np.ndarray, np.ndarray]] = {}
+
+    def suspect(op: Operation, key: Key, own: np.ndarray) -> None:
+        # The constants that a rewrite removes may have been rounded too.
+        unit = roundoff(op.dtypes[0]) if is_inexact(op.dtypes[0]) else 0
+        excess = distance(own, old.values[key]) - SIDES * unit * magnitude(old.values[key])
+        if (excess > 0).any():
+            suspects[key] = own, excess
+
+    def excuse(op: Operation, key: Key, noisy: np.ndarray) -> None:
+        if key in suspects:
+            own, excess = suspects.pop(key)
+            if (is_left := excess > SIDES * distance(own, noisy)).any():
+                suspects[key] = own, np.where(is_left, excess, 0)
+
+    anchored(exactly, suspect)
+    kind = Kind(constants=unshared(before.exact.constants, after.exact.constants))
+    for number in range(SAMPLES):
+        if suspects:
+            anchored(after.sample(kind, number), excuse)
+    return list(dict.fromkeys(name for name, _, _ in suspects))
 
 
 def amplifier(model: Model, mismatch: Mismatch) -> str | None:
@@ -108,21 +130,31 @@ def amplifier(model: Model, mismatch: Mismatch) -> str | None:
 
     def healed(op: Operation, result: Any, right: Any) -> Any:
         if isinstance(result, tuple) or not is_inexact(op.dtypes[0]):
-            return right
+            return result if op.code == "bitcast-convert" else right
         unit = roundoff(op.dtypes[0])
         limit = max(min(math.sqrt(unit), share / ROUNDINGS), 2 * ROUNDINGS * unit)
         return np.where(distance(result, right) > limit * abs(right), right, result)
 
     noise = next(filter(is_off, (model.sample(ANY, number) for number in range(SAMPLES))), None)
-    if noise is None:
+    if noise is None or not exact.events:
         return None
     events, names = exact.events, {name: name for name in exact.counts}
-    first = bisect_left(
-        range(len(events)),
-        True,
-        key=lambda count: not is_off(_edited(noise, events[: count + 1], exact, names, healed)),
-    )
-    return events[min(first, len(events) - 1)][0] if events else None
+
+    def first(holds: Callable[[int], bool], count: int) -> int:
+        return bisect_left(range(count - 1), True, key=holds)
+
+    def noisy_up_to(count: int) -> Evaluate:
+        early = set(events[: count + 1])
+        return lambda op, *others: (noise if (op.instr.name, others[1].count_before) in early else exactly)(op, *others)
+
+    # Noise may also trip a later jump that the real difference only passed through, so it stops once it is enough.
+    enough = noisy_up_to(first(lambda count: is_off(noisy_up_to(count)), len(events)))
+    at = first(lambda count: not is_off(_edited(enough, events[: count + 1], exact, names, healed)), len(events))
+    return events[at][0]
+
+
+def _time(moment: Moment) -> tuple[int, int]:
+    return moment.count_before, moment.device
 
 
 def _by_xla(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
@@ -136,7 +168,7 @@ def _edited(
 
     def edited(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result, name = evaluate(op, operands, moment), op.instr.name
-        key = names.get(name, ""), moment.count_before, moment.device
+        key = names.get(name, ""), *_time(moment)
         theirs = other.values.get(key) if (name, moment.count_before) in chosen else None
         return result if theirs is None else edit(op, result, theirs)
 

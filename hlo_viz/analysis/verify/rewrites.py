@@ -1,11 +1,11 @@
-"""Checks a pass of patterns rewrite by rewrite, so that one rewrite's rounding cannot hide another's fault."""
+"""Checks a pass of patterns rewrite by rewrite, so that no rounding elsewhere can hide a fault."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from hlo_viz.analysis.verify import origins
+from hlo_viz.analysis.verify.comparison import without_rounding
 from hlo_viz.analysis.verify.replays import Mismatch, Replays
 from hlo_viz.ir.records import RewriteRecord, StepRecord
 
@@ -14,18 +14,21 @@ _MAX_SUSPECTS = 4
 
 
 def faulty_rewrite(replays: Replays, step: StepRecord) -> Mismatch | None:
-    """Finds suspects by their own results, and then compares the outputs of the programs around each."""
+    """The first rewrite that changes its own result, and through that an output."""
     recorded = step.rewrites or ()
     counterparts, involved = _lineage(step, recorded)
-    suspects: dict[int, None] = {}
+    suspects: dict[int, int] = {}
     for trial in replays.trials:
         models = replays.model(step.before, trial), replays.model(step.after, trial)
         names = origins.changed_on_their_own(*models, counterparts)
-        suspects |= dict.fromkeys(number for name in names for number in involved.get(name, ()))
-    for number in list(suspects)[:_MAX_SUSPECTS]:
-        mismatch = replays.compare(replays.strict(recorded[number].before), replays.strict(recorded[number].after))
-        if mismatch and mismatch.difference.outcome == "changed":
-            return replace(mismatch, rewrite=number)
+        for number in (number for name in names for number in involved.get(name, ())):
+            suspects.setdefault(number, trial)
+    for number, trial in list(suspects.items())[:_MAX_SUSPECTS]:
+        snapshots = recorded[number].before, recorded[number].after
+        olds, news = (replays.strict(snapshot).outputs[trial] for snapshot in snapshots)
+        models = replays.model(snapshots[0], trial), replays.model(snapshots[1], trial)
+        for output, difference in without_rounding(dict(enumerate(olds)), dict(enumerate(news)), *models).items():
+            return Mismatch(trial, output, olds, news, difference, number)
     return None
 
 

@@ -58,7 +58,7 @@ class Search:
             self._scan()
         else:
             self._compare_ends()
-        self._check_rewrites(least=2 if every else 1)
+        self._check_rewrites()
         if self.found:
             self.replays.narrow(self.found.mismatch.trial)
 
@@ -161,12 +161,12 @@ class Search:
             self._mark(position, None)
             candidates = [each for each in candidates if each > position]
 
-    def _check_rewrites(self, least: int) -> None:
-        """Looks inside each pass of patterns that has at least so many rewrites, unless a change is known."""
+    def _check_rewrites(self) -> None:
+        """Looks inside each pass of patterns, unless a change is known."""
         if self.replays.tolerance.is_given:
             return
-        for position, step in enumerate(self.record.steps[self.start : self.reached], self.start + 1):
-            if self._is_settled or step.origin != "patterns" or step.reference or len(step.rewrites or ()) < least:
+        for position, step in enumerate(self.record.steps[self.start :], self.start + 1):
+            if self._is_settled or step.origin != "patterns" or step.reference or not step.rewrites:
                 continue
             self.tell(f"checking the rewrites of {step.name}")
             # What keeps the interpreter from running has already been reported, if the verdict rests on it.
@@ -174,6 +174,7 @@ class Search:
                 if mismatch := faulty_rewrite(self.replays, step):
                     self.found = Found(position - 1, position, mismatch)
                     self._mark(position, self.found)
+                    self.reasons.pop(position - 1, None)
 
     @property
     def _is_settled(self) -> bool:

@@ -39,6 +39,9 @@ JUMPS = {
     "small units": (lambda step: 3e-4 * 0.1 ** jnp.floor(step / 41.0), (f32(41),)),
     "as an index": (lambda x, w: w[(2 * jnp.floor(x / 41.0) + 1).astype(int)], (f32(41), normal(4))),
     "as a condition": (lambda x: jnp.floor(x / 41.0) + 1 > 1.5, (f32(41),)),
+    "one-hot": (lambda x: (jnp.floor(x / 41.0)[:, None] == jnp.arange(5.0)) * 1.0, (np.arange(200, dtype=f32),)),
+    "parity": (lambda x: jnp.floor(x / 41.0) % 2, (np.arange(200, dtype=f32),)),
+    "rounded quotients": (lambda x: jnp.floor(x / f32(0.41)), (np.arange(1, 200, dtype=f32) * f32(0.41),)),
     "tiny units": (lambda x: 1e-30 * jnp.floor(x / 41.0), (f32(41),)),
     "mostly masked": (
         lambda x, legal: jnp.where(legal, 30 * jnp.tanh(jnp.floor(x / 41.0)), -1e9),
@@ -103,6 +106,7 @@ def test_other_mathematics_is_told_from_an_amplified_rounding(function, args, ou
         ),
         (lambda x: jnp.sqrt(x / 41 - 1), lambda x: jnp.sqrt(x * (1 / 41) - 1), f32([41, 50]), "rounding"),
         (lambda x: bf16(x).argmax(), lambda x: (bf16(x) * f32([1, 1.05])).argmax(), f32([1.01, 1]), "changed"),
+        (lambda x: x - 100, lambda x: x - 102, bf16(normal(32) + 100), "changed"),
         (lambda x: x.sum(), lambda x: x[1:].sum(), abs(normal(100_000)) + 1, "changed"),
         (lambda x: jax.nn.gelu(x, False), lambda x: jax.nn.gelu(x, True), normal(99), "changed"),
     ],
@@ -116,12 +120,13 @@ def test_rewrites_that_a_compiler_might_make(before, after, x, outcome):
     "function",
     [
         lambda x, y: x / 3 - y,
+        lambda x, y: jax.lax.top_k(bf16(x) * bf16(y), 2)[0],
         lambda x, y: x - x.mean(0) / 5 + y.std(),
         lambda x, y: jnp.log(1 - jax.nn.sigmoid(x) + 1e-8) * y,
         lambda x, y: jax.nn.gelu(bf16(x) * 3) * bf16(y) + bf16(x),
         lambda x, y: jnp.sqrt(1 - jnp.clip(x, -1, 1) ** 2).sum(0) / 3 + jnp.cumsum(y, 0) / 7,
     ],
-    ids=["cancelling", "statistics", "absorbed constant", "bfloat16", "edge of a domain"],
+    ids=["cancelling", "top-k", "statistics", "absorbed constant", "bfloat16", "edge of a domain"],
 )
 def test_ordinary_rounding_is_the_same(function):
     report = hv.trace(function, normal(300, 100), normal(301, 100)[1:]).verify()
@@ -152,6 +157,56 @@ def test_a_rewrite_that_only_drops_precision_is_a_rounding_that_shows():
             return b.stablehlo.convert(b.stablehlo.sine(b.stablehlo.convert(op.operands[0], "bf16")), "f32")
 
     assert stablehlo_of(jnp.sin, normal(8)).apply(in_bfloat16).verify(normal(8)).outcome == "rounding"
+
+
+def once(op_name, factor):
+    done = []
+
+    @hv.pattern(op_name)
+    def scaled(op, b):
+        if not done:
+            done.append(op)
+            return b.stablehlo.multiply(b.clone(op, op.operands), factor)
+
+    return scaled
+
+
+def logistic_map(x):
+    return jax.lax.fori_loop(0, 100, lambda i, c: 3.9 * c * (1 - c), x)
+
+
+def recurrence(h, w):
+    return jax.lax.fori_loop(0, 100, lambda i, h: jnp.tanh(h @ w), h)
+
+
+@pytest.mark.parametrize(
+    ("function", "args", "op", "factor"),
+    [
+        (logistic_map, [np.linspace(0.1, 0.9, 8, dtype=f32)], "stablehlo.subtract", 0.5),
+        (lambda x: jnp.exp(logistic_map(x)), [np.linspace(0.1, 0.9, 8, dtype=f32)], "stablehlo.exponential", 2.0),
+        (recurrence, [bf16(normal(16)), bf16(normal(16, 16) * 0.6)], "stablehlo.tanh", 1.05),
+        (lambda a, b: jnp.linalg.solve(a, b * b), [normal(16, 16), normal(16)], "stablehlo.multiply", 1.0001),
+    ],
+    ids=["in chaos", "after chaos", "bfloat16 recurrence", "before a solve"],
+)
+def test_a_wrong_rewrite_is_found_however_much_the_program_amplifies_rounding(function, args, op, factor):
+    assert stablehlo_of(function, *args).apply(once(op, factor)).verify(*args).outcome == "changed"
+
+
+def test_a_chaotic_result_cannot_be_vouched_for():
+    x = np.linspace(0.1, 0.9, 8, dtype=f32)
+
+    def regrouped(x):
+        return jax.lax.fori_loop(0, 100, lambda i, c: 3.9 * (c - c * c), x)
+
+    report = hv.Trace(hv.diff(stablehlo_of(logistic_map, x).final, stablehlo_of(regrouped, x).final).trace).verify(x)
+    assert report.outcome == "inconclusive"
+    assert "no definite value" in str(report)
+
+
+def test_a_fault_that_the_program_cancels_changes_no_result():
+    x = normal(8, 8)
+    assert stablehlo_of(jax.nn.softmax, x).apply(once("stablehlo.exponential", 1.5)).verify(x).outcome == "same"
 
 
 def test_the_reference_does_not_share_the_librarys_miscompile():
