@@ -70,7 +70,11 @@ def number(value: np.generic, digits: int = 3) -> str:
     kind = Tensor.of(value).kind
     if kind == "float":
         real = float(value)
-        return f"{real:.0f}" if real.is_integer() and abs(real) < 1e6 else f"{real:.{digits}g}"
+        if real.is_integer() and abs(real) < 1e6:
+            return f"{real:.0f}"
+        # A factor of 1.0001 must not read as 1.
+        texts = (f"{real:.{each}g}" for each in range(digits, 18))
+        return next((text for text in texts if not text.lstrip("-").isdecimal()), f"{real:.{digits}g}")
     return f"{complex(value):.{digits}g}" if kind == "complex" else str(value).lower()
 
 

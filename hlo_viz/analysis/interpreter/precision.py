@@ -7,6 +7,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import ArrayLike
 
 from hlo_viz.ir.types import Tensor, element_name
 
@@ -53,7 +54,7 @@ def round_to(array: np.ndarray, dtype: Dtype) -> np.ndarray:
     return np.where(is_tiny, array * 0, array) if is_tiny.any() else array
 
 
-def distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def distance(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     """How far apart each pair of elements is. Unequal integers, infinities and NaNs are infinitely far apart."""
     a, b = widened(np.asarray(a)), widened(np.asarray(b))
     if a.dtype.kind not in "fc":

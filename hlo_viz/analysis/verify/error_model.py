@@ -14,7 +14,7 @@ from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, leaves
 
 TO_WHOLE_NUMBERS = frozenset({"ceil", "convert", "floor", "remainder", "round-nearest-afz", "round-nearest-even"})
 """The ops that round a float or a quotient to a whole number. A convert does so when it makes an integer."""
-DECISIONS = TO_WHOLE_NUMBERS | {"bitcast-convert", "compare", "reduce-precision", "sign"}
+DECISIONS = TO_WHOLE_NUMBERS | {"compare", "sign"}
 """The ops whose result jumps as a float operand passes some value."""
 FROM_ZERO = frozenset({"log", "rsqrt", "sqrt"})
 """The functions whose domain starts at zero."""
@@ -26,10 +26,10 @@ PARTIAL = FROM_ZERO | {
 
 _EXACT = frozenset(
     {
-        "abs", "all-gather", "all-to-all", "broadcast", "chlo.constant_like", "chlo.top_k", "clamp",
+        "abs", "all-gather", "all-to-all", "bitcast-convert", "broadcast", "chlo.constant_like", "chlo.top_k", "clamp",
         "collective-broadcast", "collective-permute", "complex", "concatenate", "constant", "dynamic-slice",
-        "dynamic-update-slice", "gather", "imag", "is-finite", "maximum", "minimum", "negate", "pad", "real", "reshape",
-        "reverse", "select", "slice", "sort", "topk", "transpose",
+        "dynamic-update-slice", "gather", "imag", "is-finite", "maximum", "minimum", "negate", "pad", "real",
+        "reduce-precision", "reshape", "reverse", "select", "slice", "sort", "topk", "transpose",
     }
 )  # fmt: skip
 _ROUNDED_ONCE = frozenset({"add", "chlo.square", "divide", "multiply", "sqrt", "subtract"})

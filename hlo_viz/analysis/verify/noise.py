@@ -30,7 +30,7 @@ from hlo_viz.analysis.verify.error_model import (
 )
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Instr
-from hlo_viz.ir.types import leaves
+from hlo_viz.ir.types import Tensor, leaves
 
 ROUNDINGS = 4
 """How many roundings each op is moved by. An op may turn into several, and the two sides' errors add up."""
@@ -162,8 +162,7 @@ class _ExactRun:
             whole = np.rint((operands[0] - result) / operands[1]) if op.code == "remainder" else result
             self.kept[op.instr.name, moment.place] = _Kept(np.asarray(whole), is_certain=np.ones((), bool))
         elif _decides(op, operands):
-            types = (op.program.type_of(ref).numpy_dtype for ref in op.instr.operands)  # type: ignore[union-attr]
-            is_exact = np.asarray(math.prod(map(_fits, operands, types)), bool)
+            is_exact = np.asarray(math.prod(map(_fits, operands, _declared(op))), bool)
             self.kept[op.instr.name, moment.place] = _Kept(result, is_certain=is_exact)
         return result
 
@@ -172,6 +171,10 @@ def _decides(op: Operation, operands: Sequence[Any]) -> bool:
     if op.code not in DECISIONS or operands[0].dtype.kind != "f":
         return False
     return op.code != "convert" or op.dtypes[0].kind in "biu"
+
+
+def _declared(op: Operation) -> list[Dtype]:
+    return [type_.numpy_dtype for type_ in map(op.program.type_of, op.instr.operands) if isinstance(type_, Tensor)]
 
 
 def _fits(array: np.ndarray, dtype: Dtype) -> np.ndarray:
@@ -218,6 +221,8 @@ class _Moved:
         error = errors.result if is_regrouped else errors.operands
         if op.code == "bitcast-convert" and (op.code,) in (self.kind.constants or ()):
             error = self.model.coarsest  # One side cuts bits off, which may stand for any rounding of the other's.
+        elif op.code == "bitcast-convert" and error and _fits(operands[0], _declared(op)[0]).all():
+            error = 0  # The bits of an argument may be hashed.
         if error and not is_wide:
             operands = [self.moved(each, size * error, (*key, i)) for i, each in enumerate(operands)]
         result = self._held(op, operands, moment)

@@ -10,6 +10,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice, tee
 from typing import Any
 
 import numpy as np
@@ -124,18 +125,26 @@ def amplifier(model: Model, mismatch: Mismatch) -> str | None:
     gap = float(distance(old, new))
     share = gap / max(abs(old), abs(new)) / 2 if gap < math.inf else math.inf
 
+    def element(evaluate: Evaluate) -> np.ndarray:
+        return model.run(evaluate, [output])[output][index]
+
     def is_off(evaluate: Evaluate) -> bool:
-        noisy = model.run(evaluate, [output])[output]
-        return bool(distance(exact.outputs[output], noisy)[index] >= gap / ROUNDINGS)
+        return bool(distance(exact.outputs[output][index], element(evaluate)) >= gap / ROUNDINGS)
+
+    def is_alike(evaluate: Evaluate) -> bool:
+        value = element(evaluate)
+        return bool(min(distance(value, old), distance(value, new)) < gap / ROUNDINGS**2)
 
     def healed(op: Operation, result: Any, right: Any) -> Any:
         if isinstance(result, tuple) or not is_inexact(op.dtypes[0]):
-            return result if op.code == "bitcast-convert" else right
+            return result if op.code == "bitcast-convert" else right  # Bits are as near as the float is.
         unit = roundoff(op.dtypes[0])
         limit = max(min(math.sqrt(unit), share / ROUNDINGS), 2 * ROUNDINGS * unit)
         return np.where(distance(result, right) > limit * abs(right), right, result)
 
-    noise = next(filter(is_off, (model.sample(ANY, number) for number in range(SAMPLES))), None)
+    # The best sample takes the very jump that the real runs took.
+    samples, again = tee(filter(is_off, (model.sample(ANY, number) for number in range(SAMPLES))))
+    noise = next(filter(is_alike, islice(samples, SAMPLES // ROUNDINGS)), None) or next(again, None)
     if noise is None or not exact.events:
         return None
     events, names = exact.events, {name: name for name in exact.counts}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hlo_viz.analysis.expressions import count, listed, number
+from hlo_viz.analysis.interpreter.precision import distance, magnitude
 from hlo_viz.analysis.verify.cause import Cause
 from hlo_viz.analysis.verify.comparison import Tolerance
 from hlo_viz.analysis.verify.replays import Mismatch
@@ -58,8 +59,11 @@ def _difference(mismatch: Mismatch) -> str:
 
 def _told_apart(old: np.generic, new: np.generic) -> tuple[str, str]:
     """Both with as few digits as show the difference; their bits, for two NaNs."""
+    gap, size = float(distance(old, new)), float(magnitude(np.asarray(old)))
     for digits in (4, 6, 9, 17):
-        if number(old, digits) != number(new, digits):
+        # A whole number is written in full, so two texts may differ though one lacks the digits that matter.
+        is_too_short = 0 < gap < 10.0**-digits * size
+        if number(old, digits) != number(new, digits) and not is_too_short:
             return number(old, digits), number(new, digits)
     return f"{number(old)} (0x{old.tobytes()[::-1].hex()})", f"{number(new)} (0x{new.tobytes()[::-1].hex()})"
 

@@ -133,10 +133,18 @@ def test_ordinary_rounding_is_the_same(function):
     assert report.outcome == "same", report
 
 
+def test_a_solver_that_passes_floats_through_their_bits_is_the_same():
+    matrix = normal(8, 8) @ normal(8, 8).T + np.eye(8, dtype=f32)
+    report = hv.trace(lambda a, b: jax.scipy.sparse.linalg.cg(a, b)[0], matrix, normal(8)).verify()
+    assert report.outcome == "same", report
+
+
 def test_a_coarse_dot_excuses_no_output_that_it_does_not_feed():
     args = normal(16, 32), normal(32, 8)
     trace = stablehlo_of(lambda x, w: (jnp.sin(x), bf16(x) @ bf16(w)), *args)
-    assert trace.apply(sine_times(1.0001)).verify(*args).outcome == "changed"
+    report = trace.apply(sine_times(1.0001)).verify(*args)
+    assert report.outcome == "changed"
+    assert ", 1.0001)" in str(report)
     assert trace.apply(sine_times(1.0)).verify(*args).outcome != "changed"
 
 
