@@ -10,7 +10,8 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice, tee
+from functools import partial
+from itertools import islice, product, tee
 from typing import Any
 
 import numpy as np
@@ -78,42 +79,45 @@ def first_to_differ(before: Model, after: Model, counterparts: Mapping[str, str]
 def changed_on_their_own(before: Model, after: Model, counterparts: Mapping[str, str]) -> list[str]:
     """The ops of `before` whose counterparts, given the same operands and no rounding, give another result."""
     old, olds = _Recording(before, exactly), {new: name for name, new in counterparts.items()}
-
-    def anchored(evaluate: Evaluate, keep: Callable[[Operation, Key, Any], None]) -> None:
-        """Runs `after`, in which each op is followed by its counterpart's value and not by its own."""
-
-        def step(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
-            result, key = evaluate(op, operands, moment), (olds.get(op.instr.name, ""), *_time(moment))
-            if isinstance(result, tuple) or key not in old.values:
-                return result
-            if _replacement(op, np.asarray(result), right := old.values[key]) is not right:
-                return result
-            keep(op, key, np.asarray(result))
-            return right if isinstance(result, np.ndarray) else result  # A constant stays one.
-
-        after.run(step, None)
-
     suspects: dict[Key, tuple[np.ndarray, np.ndarray]] = {}
+    """The counterpart's result, and how much of each element's difference is left to explain."""
 
     def suspect(op: Operation, key: Key, own: np.ndarray) -> None:
-        # The constants that a rewrite removes may have been rounded too.
         unit = roundoff(op.dtypes[0]) if is_inexact(op.dtypes[0]) else 0
         excess = distance(own, old.values[key]) - SIDES * unit * magnitude(old.values[key])
         if (excess > 0).any():
             suspects[key] = own, excess
 
-    def excuse(op: Operation, key: Key, noisy: np.ndarray) -> None:
+    def excuse(model: Model, op: Operation, key: Key, noisy: np.ndarray) -> None:
         if key in suspects:
             own, excess = suspects.pop(key)
-            if (is_left := excess > SIDES * distance(own, noisy)).any():
+            if (is_left := excess > SIDES * distance(own if model is after else old.values[key], noisy)).any():
                 suspects[key] = own, np.where(is_left, excess, 0)
 
-    anchored(exactly, suspect)
+    after.run(_anchored(exactly, old, olds, suspect), None)
     kind = Kind(constants=unshared(before.exact.constants, after.exact.constants))
-    for number in range(SAMPLES):
+    for number, (model, names) in product(
+        range(SAMPLES), [(after, olds), (before, {each: each for each in old.counts})]
+    ):
         if suspects:
-            anchored(after.sample(kind, number), excuse)
+            model.run(_anchored(model.sample(kind, number), old, names, partial(excuse, model)), None)
     return list(dict.fromkeys(name for name, _, _ in suspects))
+
+
+def _anchored(
+    evaluate: Evaluate, other: _Recording, names: Mapping[str, str], see: Callable[[Operation, Key, np.ndarray], None]
+) -> Evaluate:
+    """Shows each op's own result to `see`, and goes on with its counterpart's value."""
+
+    def anchored(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
+        result, key = evaluate(op, operands, moment), (names.get(op.instr.name, ""), *_time(moment))
+        theirs = other.values.get(key)
+        if isinstance(result, tuple) or theirs is None or _replacement(op, np.asarray(result), theirs) is not theirs:
+            return result
+        see(op, key, np.asarray(result))
+        return theirs if isinstance(result, np.ndarray) else result  # A constant keeps its noise.
+
+    return anchored
 
 
 def amplifier(model: Model, mismatch: Mismatch) -> str | None:

@@ -201,6 +201,16 @@ def test_a_wrong_rewrite_is_found_however_much_the_program_amplifies_rounding(fu
     assert stablehlo_of(function, *args).apply(once(op, factor)).verify(*args).outcome == "changed"
 
 
+def test_a_pattern_may_fold_constants_with_roundings_of_its_own():
+    @hv.pattern("stablehlo.subtract")
+    def folded(op, b):
+        return b.constant(f32(1) - np.nextafter(np.exp(f32(-1e-3)), f32(0)))
+
+    x = normal(8)
+    report = stablehlo_of(lambda x: x * (1 - jnp.exp(jnp.float32(-1e-3))), x).apply(folded).verify(x)
+    assert report.outcome == "same", report
+
+
 def test_a_chaotic_result_cannot_be_vouched_for():
     x = np.linspace(0.1, 0.9, 8, dtype=f32)
 
