@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hlo_viz.analysis.reduce.specimen import Specimen
+from hlo_viz.analysis.reduce.weights import CUT_FROM_ARRAY, is_data
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir import hlo_attributes, mlir_attributes
 from hlo_viz.ir.literals import attribute, constant_value
@@ -94,7 +95,8 @@ def narrowed(specimen: Specimen, ranges: Ranges) -> Specimen:
             raise HloVizError(f"the constant {instr.name} cannot be cut")
         encode = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode_literal
         text = encode(cut(value, _results(program, instr)[0]))
-        return [instr._replace(types=types, attrs={**instr.attrs, "value": text})]
+        scope = CUT_FROM_ARRAY if is_data(instr) else instr.scope
+        return [instr._replace(types=types, attrs={**instr.attrs, "value": text}, scope=scope)]
 
     smaller = expand(program, rule)
     for name, instr in smaller.instrs.items():

@@ -12,6 +12,7 @@ import numpy as np
 from hlo_viz.analysis.reduce import quoting
 from hlo_viz.analysis.reduce.fault import Fault, gap
 from hlo_viz.analysis.reduce.specimen import Specimen
+from hlo_viz.analysis.reduce.weights import is_data
 from hlo_viz.analysis.verify import Verdict
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir import hlo_attributes, mlir_attributes
@@ -40,8 +41,8 @@ _MOST_VERIFIED = 8
 # A draw whose results are this much closer than those of the real input shows only rounding.
 _WEAKEST = 1e-3
 _MOST_SPELLED_OUT = 6
-# Shorter lists of integers are shapes, axes and indices.
-_MOST_INDICES = 16
+# A fault may show for only some values of a constant, and a constant of one element tries one value at a time.
+_SEEDS_FOR_ONE_ELEMENT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +71,11 @@ class Showing:
 
 def showing(fault: Fault, specimen: Specimen, progress: Progress | None) -> Showing | None:
     """The fault with as little of the user's data as could be found; None if it does not reach the outputs."""
-    has_arrays = any(map(_is_data, specimen.program.instrs.values()))
-    variants = [_scrambled(_lifted(specimen)), _scrambled(specimen), specimen] if has_arrays else [specimen]
+    sizes = [constant_value(instr).size for instr in specimen.program.instrs.values() if is_data(instr)]
+    has_arrays, variants = bool(sizes), [specimen]
+    if has_arrays:
+        seeds = range(_SEEDS_FOR_ONE_ELEMENT if max(sizes) == 1 else 1)
+        variants = [_scrambled(_lifted(specimen)), *(_scrambled(specimen, seed) for seed in seeds), specimen]
     best = None
     for done, variant in enumerate(variants):
         if progress:
@@ -145,37 +149,28 @@ def _drawn(like: np.ndarray, recipes: tuple[str, str], pool: str, seed: int) -> 
 
 def _pool(program: Program) -> str:
     """A program's behaviour turns at its own constants: x / 41 is exactly 1 at 41."""
-    values = (constant_value(instr) for instr in program.instrs.values() if not _is_data(instr))
+    values = (constant_value(instr) for instr in program.instrs.values() if not is_data(instr))
     arrays = (v for v in values if isinstance(v, np.ndarray) and v.size and Tensor.of(v).kind == "float")
     own = dict.fromkeys(float(array.flat[0]) for array in arrays)
     return quoting.number([*_EDGES, *(v for v in own if np.isfinite(v) and v not in _EDGES)][:_MOST_IN_POOL])
 
 
-def _is_data(instr: Instr) -> bool:
-    """Whether this is a constant that may hold weights: one with several different elements."""
-    value = constant_value(instr)
-    if not isinstance(value, np.ndarray) or not any(value.strides):
-        return False
-    least = 1 if Tensor.of(value).kind in ("float", "complex") else _MOST_INDICES
-    return value.size > least and value.tobytes() != value.flat[:1].tobytes() * value.size
-
-
 def _lifted(specimen: Specimen) -> Specimen:
     """The entry's arrays as arguments."""
-    arrays = {instr.name: constant_value(instr) for instr in specimen.instrs if _is_data(instr)}
+    arrays = {instr.name: constant_value(instr) for instr in specimen.instrs if is_data(instr)}
     instrs = [specimen.parameter(i.name, i.type, i.source) if i.name in arrays else i for i in specimen.instrs]
     values = specimen.values | {Ref(name): (array,) for name, array in arrays.items()}
     return replace(specimen, values=values).rebuilt(instrs, specimen.outputs)
 
 
-def _scrambled(specimen: Specimen) -> Specimen:
+def _scrambled(specimen: Specimen, seed: int = 0) -> Specimen:
     """The module's arrays with made-up elements."""
 
     def rule(instr: Instr) -> list[Instr]:
-        if not _is_data(instr):
+        if not is_data(instr):
             return [instr]
-        value = _drawn(constant_value(instr), _RECIPES[0], "", len(instr.name)).value
+        value = _drawn(constant_value(instr), _RECIPES[0], "", len(instr.name) + seed).value
         text = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode_literal(value)
-        return [instr._replace(attrs={**instr.attrs, "value": text})]
+        return [instr._replace(attrs={**instr.attrs, "value": text}, scope="")]
 
     return Specimen(expand(specimen.program, rule), specimen.values)
