@@ -90,4 +90,6 @@ def _plain(program: Program) -> Program:
         program = shapes.with_open_parameters(program)
     program = expand(program, lambda instr: [instr._replace(source=None, scope="")])
     program = map_bodies(program, lambda body: replace(body, attrs=without(body.attrs, ("res_attrs",))))
-    return replace(program, attrs=without(program.attrs, _ONE_DEVICE))
+    # A module that is named as its entry is printed with no name, and JAX's compile needs one.
+    name = "module" if program.name == program.entry else program.name
+    return replace(program, name=name, attrs=without(program.attrs, _ONE_DEVICE))

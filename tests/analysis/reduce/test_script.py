@@ -2,7 +2,9 @@
 
 import ast
 import base64
+import re
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -111,3 +113,59 @@ def test_an_array_is_spelled_to_the_bit(dtype, size):
         array[1:4] = [np.nan, -np.inf, -0.0][: size - 1]
     again = eval(quoting.array(array), {"np": np, "unpack": unpack})
     assert (again.dtype, again.shape, again.tobytes()) == (array.dtype, array.shape, array.tobytes())
+
+
+def floats_in(text):
+    return np.array(re.findall(r"\d\.\d{3,}(?:e[-+]?\d+)?", text), float)
+
+
+WEIGHTS = f32([0.7312345, 0.9876543, 0.5551234, 0.4449876])
+
+
+@hv.pattern("stablehlo.divide")
+def forget_reciprocal(op, b):
+    x, divisor = op.operands
+    return hv.Decline("not a constant") if divisor.constant is None else b.stablehlo.multiply(x, divisor.constant)
+
+
+def division_by(weights):
+    """A function with no module around it."""
+    return hv.load(f"""func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {{
+      %w = stablehlo.constant dense<{weights.tolist()}> : tensor<4xf32>
+      %y = stablehlo.divide %x, %w : tensor<4xf32>
+      return %y : tensor<4xf32>
+    }}""")
+
+
+def test_a_weight_that_is_cut_to_one_element_is_still_made_up(tmp_path):
+    small = division_by(WEIGHTS).apply(forget_reciprocal).verify(np.ones(4, f32)).shrink()
+    assert small.arguments[0].size == 1
+    small.trace.save(tmp_path / "small.hlotrace")
+    again = hv.Trace(replace(hv.load(tmp_path / "small.hlotrace").record, steps=())).apply(forget_reciprocal)
+    for report in (small, again.verify(*small.arguments)):
+        text = report.to_script()
+        assert "real data" not in text
+        assert not np.isclose(floats_in(text)[:, None], [*WEIGHTS, *1 / WEIGHTS], rtol=2e-4).any()
+
+
+def test_a_closed_over_scale_is_made_up_after_shrinking():
+    scales = np.random.default_rng(0).uniform(0.5, 2, 64).astype(f32)
+    text = hv.trace(lambda x: jnp.floor(x / scales), scales.copy()).verify().shrink().to_script()
+    assert "real data" not in text and not np.isclose(floats_in(text)[:, None], scales, rtol=1e-6).any()
+
+
+def test_a_cut_weight_that_the_fault_needs_is_named_as_real_data():
+    @hv.pattern("stablehlo.divide")
+    def only_for_one_weight(op, b):
+        x, divisor = op.operands
+        if divisor.constant is None or WEIGHTS[3] not in divisor.constant:
+            return hv.Decline("another divisor")
+        return b.stablehlo.multiply(x, divisor.constant)
+
+    small = division_by(WEIGHTS).apply(only_for_one_weight).verify(f32([0, 0, 0, 1])).shrink()
+    assert small.arguments[0].size == 1 and "holds real data: the module's constants." in small.to_script()
+
+
+def test_a_function_with_no_module_around_it_has_a_script(run_script):
+    result = run_script(division_by(WEIGHTS).apply(forget_reciprocal).verify(np.ones(4, f32)).to_script())
+    assert result.returncode == 1 and "The results differ" in result.stdout
