@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -117,7 +118,7 @@ class Fault:
         record = replace(record, call=replace(record.call or self._call, arguments=arguments))
         verdict = verify(record, tolerance=self.verdict.tolerance, every=every)
         is_alike = verdict.culprit and (verdict.culprit.name, verdict.outcome) == (self.name, self.verdict.outcome)
-        return verdict if is_alike else None
+        return verdict if is_alike and _symptom(verdict) == _symptom(self.verdict) else None
 
     def require_redo(self) -> None:
         """Raises if the culprit cannot be applied to another program."""
@@ -160,6 +161,15 @@ class Fault:
             )
         pass_ = passes.resolve(step.name) if step.origin == "patterns" else rewrite.mlir_pass(step.name)
         return partial(rewrite.apply, passes=[pass_])
+
+
+def _symptom(verdict: Verdict) -> list[tuple[bool, bool]]:
+    """Whether the element that the verdict quotes is a NaN, and whether it is an infinity, before and after."""
+    mismatch = verdict.mismatch
+    if mismatch is None or (index := mismatch.difference.index) is None:
+        return [(False, False)] * 2
+    elements = (complex(side[mismatch.output][index].item()) for side in (mismatch.before, mismatch.after))
+    return [(cmath.isnan(element), cmath.isinf(element)) for element in elements]
 
 
 def _settings(compilation: Compilation | None) -> tuple[tuple[str, ...], dict[str, Any]]:

@@ -138,3 +138,15 @@ def test_a_dump_whose_fault_this_xla_lacks_says_so(tmp_path):
     for method in (report.shrink, report.to_script):
         with pytest.raises(hv.HloVizError, match="made elsewhere"):
             method()
+
+
+@pytest.mark.parametrize(("last", "is_symptom"), [(jnp.sqrt, np.isnan), (lambda y: 1 / (y + 1), np.isinf)])
+def test_a_nan_or_an_infinity_stays_one(last, is_symptom):
+    @hv.pattern("stablehlo.abs")
+    def drop_abs(op, b):
+        return op.operands[0]
+
+    x = f32([2, -1, 3, 4])
+    small = hv.load(jax.jit(lambda x: last(jnp.abs(x))).lower(x).as_text()).apply(drop_abs).verify(x).shrink()
+    assert small.arguments[0].tolist() == [-1]
+    assert is_symptom(small.trace.final.run(*small.arguments)[0]).all()
