@@ -32,6 +32,7 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
     """Each word is a .npy file, a .npz file with several arguments, or JSON such as `[1, 2]`.
 
     A .npz file's arrays go to the parameters whose names they have. All others fill the remaining ones in order.
+    Once every parameter has an array by name, other names are left out: JAX gives an unused argument no parameter.
     JSON stays as Python's numbers and lists, which `run` converts.
     """
     if not words:
@@ -42,17 +43,28 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
     wanted = parameters(module.program, module.trace.initial.program)[held:]
     bound: dict[int, Any] = {}
     in_order = []
+    strays: dict[str, list[str]] = {}
     for word in words:
         arrays = _values(word)
         positions = _positions(word, list(arrays), wanted)
         for key, value in arrays.items():
-            if key not in positions:
+            if positions and key not in positions and not _UNNAMED.fullmatch(key):
+                strays.setdefault(word, []).append(key)
+            elif key not in positions:
                 in_order.append(value)
             elif positions[key] in bound:
                 raise HloVizError(f"`{key}` in {word} is a second array for the parameter {wanted[positions[key]]}")
             else:
                 bound[positions[key]] = value
     free = [index for index in range(len(signature)) if index not in bound]
+    for file, keys in strays.items():
+        unknown = f"{_listed(keys)} name{'s' * (len(keys) == 1)} none"
+        if free:
+            raise HloVizError(
+                f"{file} has arrays that are named as parameters, but {unknown}; the parameters are {_listed(wanted)}"
+            )
+        note = f"The module has no parameter for {_listed(keys)} in {file}. JAX drops arguments that are not used."
+        typer.echo(printable(note), err=True)
     if len(in_order) != len(free):
         if call and call.lacks_weights and call.flatten and len(in_order) < len(free):
             raise HloVizError(LACKS_WEIGHTS)
@@ -113,12 +125,7 @@ def _positions(file: str, keys: Sequence[str], wanted: Sequence[Parameter]) -> d
             raise HloVizError(f"`{key}` in {file} could name any of the parameters {rivals}; use one of those names")
     positions = {key: found[0] for key, found in matches.items() if found}
     strays = [key for key in matches if key not in positions and not _UNNAMED.fullmatch(key)]
-    if positions and strays:
-        raise HloVizError(
-            f"{file} has arrays that are named as parameters, but {_listed(strays)} name{'s' * (len(strays) == 1)} "
-            f"none; the parameters are {_listed(wanted)}"
-        )
-    if len(strays) > 1:
+    if not positions and len(strays) > 1:
         note = f"No name in {file} is a parameter's ({_listed(wanted)}), so its arrays count in their stored order."
         typer.echo(printable(note), err=True)
     return positions

@@ -230,7 +230,7 @@ def verify(
 
     The exit status is 1 if one does, and 3 if the outcome is inconclusive.
     """
-    refuse_to_overwrite([script], [source, *(arguments or ())])
+    refuse_to_overwrite([script], [source, *(arguments or ())], "--script")
     trace = _open(source, entry, apply, compile_, arguments)
     values = arrays.read_arguments(arguments or (), trace.initial)
     report = trace.verify(*values, exact=exact, rtol=rtol, atol=atol, every=every)

@@ -11,14 +11,14 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.files import files_under
 
 
-def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | None]) -> None:
+def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | None], option: str = "-o") -> None:
     """Files are compared by identity, so no link or other spelling of a path gets past."""
     existing = {_identity(os.path.expanduser(path)): path for path in outputs if path}
     existing.pop(None, None)
     for source in filter(None, inputs if existing else ()):
         for file, role in _files_of(source):
             if output := existing.get(_identity(file)):
-                raise HloVizError(f"{output} is {role}, and would be lost; give -o another name")
+                raise HloVizError(f"{output} is {role}, and would be lost; give {option} another name")
 
 
 def _files_of(source: str) -> Iterator[tuple[str | int, str]]:

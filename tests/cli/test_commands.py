@@ -374,3 +374,15 @@ def test_run_uses_a_traces_own_weights_and_makes_none_up(hlo_viz):
     for arguments in ((), ("1",)):
         status, _, err = hlo_viz("run", "without", *arguments)
         assert (status, "arguments=True" in err.splitlines()[-1]) == (2, True)
+
+
+def test_an_array_for_an_argument_that_jax_dropped_is_left_out_with_a_note(hlo_viz, tmp_path):
+    (tmp_path / "m").write_text(subtraction("x", "y"))
+    np.savez("k.npz", rng=np.float32(5), y=np.float32(1), x=np.float32(10))
+    outcome = hlo_viz("run", "m", "k.npz", "--json")
+    assert (results(outcome), "no parameter for rng" in outcome.err) == ([9], True)
+
+
+def test_a_script_over_the_input_is_refused_by_the_name_of_its_option(hlo_viz):
+    status, _, err = hlo_viz("verify", "add.hlo", "--script", "add.hlo")
+    assert (status, "give --script another name" in err) == (2, True)
