@@ -132,8 +132,8 @@ def compile(
     while steps and steps[-1].origin == "xla":
         steps.pop()
     record = replace(record, steps=tuple(steps), failure=None)
-    is_jax_module = record.call and record.call.origin and record.call.origin.start is record.final
-    if not is_jax_module:
+    origin = record.call.origin if record.call else None
+    if not (isinstance(origin, Captured) and origin.start is record.final):
         record = _with_lowering_steps(record, like)
     return pipeline.compile_final(record, tuple(disable), dict(options or {}))
 
@@ -152,6 +152,11 @@ def _optimized(
     """At either end of a compile the job is that compile's executable. Between them, it has that compile's flags."""
     program, call = snapshot.program, record.call or TracedCall()
     compilation, is_an_end = _compilation_around(record, snapshot)
+    if compilation is None and snapshot in call.unrepeatable:
+        raise HloVizError(
+            f"the saved compile cannot be repeated here, since {call.unrepeatable[snapshot]}. A run would be that of "
+            "another executable. Use trace.compile(...).final, or --compile, to compile it here with your own settings"
+        )
     if compilation and is_an_end:
         start = compilation.start.program
         if not _has_dynamic_parameters(start) and signature(start, call) == signature(program, call):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from hlo_viz.ir.program import Program
 
 if TYPE_CHECKING:
     from hlo_viz.ir.records import Compilation
+    from hlo_viz.ir.snapshot import Snapshot
 
 
 class Flat(tuple[Any, ...]):
@@ -68,7 +69,10 @@ class TracedCall:
     arguments: Flat | None = None
     """Those given to `trace`, unless some were only shapes."""
     origin: Compilation | None = None
-    """The function's first compile, which has JAX's own module and options."""
+    """The function's first compile, which has JAX's own module and options.
+
+    A saved trace has it only if the function was jitted with `compiler_options`.
+    """
     platform: str | None = None
     callbacks: tuple[Any, ...] = ()
     """The Python functions that the modules call, by index."""
@@ -80,3 +84,5 @@ class TracedCall:
     """The arrays that newer versions of JAX pass as the first flat arguments. They are no input, so they never vary."""
     lacks_weights: bool = False
     """Whether the function closed over arrays that a saved trace did not keep."""
+    unrepeatable: Mapping[Snapshot, str] = field(default_factory=dict)
+    """For each snapshot of a saved compile that cannot be repeated here, why it cannot."""

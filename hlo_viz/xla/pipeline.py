@@ -108,7 +108,8 @@ def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Names | None]:
         return call.origin.job(), None
     program = as_input(call.with_constants(start.program) if call.with_constants else start.program)
     if program.syntax == "mlir":
-        return job_of(program, call.platform), None
+        options = call.origin.options if call.origin and call.origin.start is start else {}
+        return job_of(program, call.platform).with_options(options), None
     names = Names(program)
     program = names.tagged()
     return job_of(with_hidden_constants(program) if devices_of(program).count == 1 else program, call.platform), names

@@ -6,6 +6,7 @@ import io
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
 from importlib.metadata import version
@@ -17,6 +18,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats import files, limits
 from hlo_viz.formats.hlotrace import call, schema
 from hlo_viz.formats.versions import Versions
+from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Body, Instr, Program, Ref, Source
 from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
@@ -74,6 +76,9 @@ def _record(document: dict[str, Any], format_: int) -> TraceRecord:
     traced, notes, failure = call.read(document), list(document["notes"]), None
     if traced and traced.lacks_weights:
         notes.append(call.LACKS_WEIGHTS)
+    origin = None if document["origin"] is None else compilations[document["origin"]]
+    if (unrepeatable := _unrepeatable(document, snapshots)) or origin:
+        traced = replace(traced or TracedCall(), origin=origin, unrepeatable=unrepeatable)
     if document["failure"]:
         name, message, compilation = document["failure"]
         if repeatable := compilations[compilation]:
@@ -245,10 +250,35 @@ def _rewrite(row: Sequence[Any], snapshots: _Table[Snapshot], patterns: _Table[A
 def _compilation(snapshots: _Table[Snapshot], jaxlib: str, row: Sequence[Any]) -> Compilation | None:
     """None, as for a dump, unless compiling again here is safe and would do the same."""
     start, backend, disable, options = row
-    # A string could name a file for XLA to write, or a program for it to run.
-    is_safe = all(isinstance(value, int | float) and "dump" not in option for option, value in options.items())
-    is_same = backend == "cpu" and jaxlib == version("jaxlib")
-    return Compilation(snapshots[start], backend, tuple(disable), options) if is_safe and is_same else None
+    return None if _why_unrepeatable(jaxlib, row) else Compilation(snapshots[start], backend, tuple(disable), options)
+
+
+def _why_unrepeatable(jaxlib: str, row: Sequence[Any]) -> str:
+    _, backend, _, options = row
+    if backend != "cpu":
+        return f"it was for the {backend} backend"
+    if jaxlib != version("jaxlib"):
+        return f"it used jaxlib {jaxlib}, and {version('jaxlib')} is installed"
+    for option, value in options.items():
+        is_harmless = isinstance(value, str) and option in schema.HARMLESS_STRING_OPTIONS
+        if "dump" in option or not (is_harmless or isinstance(value, int | float)):
+            return f"it set {option}, which may name a file and so is never taken from a saved trace"
+    return ""
+
+
+def _unrepeatable(document: dict[str, Any], snapshots: _Table[Snapshot]) -> dict[Snapshot, str]:
+    """The snapshots that such a compile made, and those that lead up to it if it had settings of its own."""
+    found = {snapshots[position]: why for position, why in document["unrepeatable"]}
+    leading = [document["initial"]]
+    for _, after, _, _, _, _, compilation, _ in document["steps"]:
+        if compilation is None:
+            leading.append(after)
+            continue
+        _, _, disable, options = row = document["compilations"][compilation]
+        if why := _why_unrepeatable(document["jaxlib"], row):
+            found |= {snapshots[position]: why for position in (after, *(leading if disable or options else ()))}
+        leading = []
+    return found
 
 
 def _require(condition: bool, fault: str) -> None:

@@ -13,6 +13,16 @@ from typing import Any
 MAGIC = b"hlotrace "
 VERSION = 2
 
+DISABLED_PASSES = "xla_disable_hlo_passes"
+# Any other string could name a file for XLA to write, or a program for it to run.
+HARMLESS_STRING_OPTIONS = frozenset(
+    {
+        DISABLED_PASSES, "xla_enable_hlo_passes_only", "xla_cpu_max_isa", "xla_cpu_scheduler_type",
+        "xla_cpu_experimental_onednn_fusion_type", "xla_cpu_experimental_xnn_fusion_type",
+        "xla_cpu_experimental_ynn_fusion_type",
+    }
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Maybe:
@@ -78,6 +88,8 @@ TRACE = {
     "closure": Maybe((int, int, _ARRAYS)),  # as in Closure
     "lacks_constants": bool,
     "failure": Maybe((str, str, int)),  # as in Failure
+    "origin": Maybe(int),  # the compilation of a function that was jitted with options
+    "unrepeatable": [(int, str)],  # as in TracedCall
     "idle": [(int, str)],
     "placement": Maybe((_TILINGS, _TILINGS)),
 }
@@ -86,6 +98,8 @@ ABSENT_IN_VERSION_1: dict[str, Any] = {
     "closure": None,
     "lacks_constants": False,
     "failure": None,
+    "origin": None,
+    "unrepeatable": [],
     "idle": [],
 }
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 from weakref import WeakKeyDictionary
 
 from hlo_viz.formats import source
@@ -43,7 +43,8 @@ def save(
 @no_cycle_collection()
 def _document(record: TraceRecord, full_source: bool, arguments: bool, progress: Progress | None) -> dict[str, Any]:
     values = call.write(record, with_values=arguments)
-    with_constants = (record.call or TracedCall()).with_constants
+    traced = record.call or TracedCall()
+    with_constants = traced.with_constants
     paths = Paths()
     tables = _Tables(paths, with_constants if arguments else None)
     initial, steps = tables.snapshot(record.initial), []
@@ -53,12 +54,21 @@ def _document(record: TraceRecord, full_source: bool, arguments: bool, progress:
         steps.append(tables.step(step))
     failure = record.failure
     ending = failure and (failure.name, paths.prose(failure.message), tables.compilation(failure.compilation))
+    origin = traced.origin if traced.origin and traced.origin.start is record.initial else None
+    jitted = tables.compilation(origin) if origin and _options(origin) else None
+    unrepeatable = [
+        (tables.snapshot(snapshot), traced.unrepeatable[snapshot])
+        for snapshot in (record.initial, *(step.after for step in record.steps))
+        if snapshot in traced.unrepeatable
+    ]
     lines = source.lines_to_share(record, tables.sources, full_source=full_source)
     return {
         "name": paths.prose(record.name),
         "initial": initial,
         "steps": steps,
         "failure": ending,
+        "origin": jitted,
+        "unrepeatable": unrepeatable,
         "idle": record.idle,
         "backend": record.backend,
         "notes": [paths.prose(note) for note in record.notes if note != call.LACKS_WEIGHTS],
@@ -71,6 +81,24 @@ def _document(record: TraceRecord, full_source: bool, arguments: bool, progress:
         **values,
         **tables.rows,
     }
+
+
+@runtime_checkable
+class _RanHere(Protocol):
+    """A compilation of this process, whose flags include those given to `jax.jit`."""
+
+    def job(self) -> Any: ...
+
+
+def _options(compilation: Compilation) -> Mapping[str, Any]:
+    """Every flag of the compile, without the passes in its `disable` and without flags that only ask for dumps."""
+    if not isinstance(compilation, _RanHere):
+        return compilation.options
+    options = {name: value for name, value in compilation.job().options if not name.startswith("xla_dump")}
+    off = str(options.pop(schema.DISABLED_PASSES, "")).split(",")
+    if others := ",".join(name for name in off if name and name not in compilation.disable):
+        options[schema.DISABLED_PASSES] = others
+    return options
 
 
 class _Tables:
@@ -129,7 +157,7 @@ class _Tables:
     def compilation(self, compilation: Compilation) -> int:
         options = {
             option: value if isinstance(value, int | float) else self._prose(str(value))
-            for option, value in compilation.options.items()
+            for option, value in _options(compilation).items()
         }
         row = (self.snapshot(compilation.start), compilation.backend, compilation.disable, options)
         return self._add("compilations", row, key=compilation)
