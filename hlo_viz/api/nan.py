@@ -36,7 +36,8 @@ class Origin:
         argument: The argument's name, such as `params['w']`, if that is the cause.
         element: The index of the element in the node's value.
         operands: The `position`, `element` and `value` of each element that an elementwise op read. Of a dot or a
-            reduction, only infinities are listed.
+            convolution, the two factors of each product at fault are listed. Of a reduction, only infinities are,
+            and a zero if it multiplies.
         turns: The turn of each loop around the op, outermost first and counted from 0.
         scope: The named scopes around the op, such as `layer3/attn`.
         is_backward: Whether the op is in a backward pass.

@@ -131,10 +131,60 @@ def test_a_row_that_is_all_masked_is_blamed_on_the_mask():
     assert (found.infinity.cause, found.infinity.source.line) == ("constant", line_of(attend, "masked ="))
 
 
-def test_a_dot_names_the_infinity_among_its_terms():
+def test_a_dot_names_the_infinity_and_the_zero_among_its_terms():
     found = first_nan(lambda x, w: jnp.log(x) @ w, floats([1, 1, 1], [1, 1, 0]), floats([1, 1], [1, 1], [1, 0]))
-    assert (found.element, found.operands) == ((1, 1), ((0, (1, 2), -np.inf),))
+    assert (found.element, found.operands) == ((1, 1), ((0, (1, 2), -np.inf), (1, (2, 1), 0)))
     assert (found.infinity.cause, found.infinity.element) == ("log(0)", (1, 2))
+
+
+@pytest.mark.parametrize(
+    ("x", "w", "words"),
+    [
+        ([-np.inf, np.inf], [1, 0], "from inf at [1] of operand 0 times 0 at [1] of operand 1."),
+        ([1, 0], [2, np.inf], "from 0 at [1] of operand 0 times inf at [1] of operand 1."),
+        (
+            [-np.inf, -np.inf],
+            [2, -3],
+            "from -inf at [1] of operand 0 times -3 at [1] of operand 1, plus -inf at [0] of operand 0 times 2 at [0]",
+        ),
+    ],
+)
+def test_a_dot_tells_zero_times_infinity_from_infinities_that_cancel(x, w, words):
+    assert words in str(first_nan(jnp.dot, floats(*x), floats(*w)))
+
+
+def test_a_convolution_and_a_product_name_their_zero():
+    found = first_nan(lambda x, w: jnp.correlate(x, w), floats(1, 0, 3, np.inf, 5), floats(2, 0, 1))
+    assert [(each.element[-1], each.value) for each in found.operands] == [(3, np.inf), (1, 0)]
+    assert first_nan(jnp.prod, floats(2, 0, np.inf)).operands == ((0, (2,), np.inf), (0, (1,), 0))
+
+
+@pytest.mark.parametrize("seed", [3, 4, 7, 8])
+def test_an_exploding_rnn_has_the_turn_and_the_operands_that_jax_computes(seed):
+    def rnn(w, xs):
+        return lax.scan(lambda h, x: (h @ w + x,) * 2, jnp.ones(4), xs)[1]
+
+    rng = np.random.default_rng(seed)
+    w, xs = rng.normal(size=(4, 4)).astype("f") * 1000, rng.normal(size=(16, 4)).astype("f")
+    with jax.disable_jit():
+        states = np.asarray(rnn(w, xs))
+    turn, element = np.argwhere(np.isnan(states))[0]
+    found = hv.trace(rnn, w, xs).first_nan()
+    assert (found.turns, found.element) == ((turn,), (element,))
+    assert [each.value for each in found.operands] == [(states[turn - 1], w)[i][at] for i, at, _ in found.operands]
+    assert "depends on their order" in str(found)
+
+
+def test_a_sum_that_overflows_part_way_has_the_executables_value():
+    def share(x):
+        total = x.sum()
+        return total / total
+
+    x = floats(3e38, 3e38, -3e38, -3e38)
+    found, total = hv.trace(share, x).first_nan(), float(jnp.sum(x))
+    assert told(found) == (("reduce", (), []) if np.isnan(total) else ("divide", (), [total, total]))
+    assert "depends on their order" in str(found)
+    assert "order" not in str(first_nan(share, abs(x)))
 
 
 def test_arguments_are_named():

@@ -53,7 +53,9 @@ class Origin:
     source: Source | None
     operands: tuple[Operand, ...] = ()
     is_elementwise: bool = False
-    """Whether `operands` is all that the op read. Otherwise it holds only infinities."""
+    """Whether `operands` is all that the op read. Otherwise it holds only the elements at fault."""
+    has_products: bool = False
+    """Whether `operands` holds the two factors of each product at fault, one product after the other."""
     within: Within = ()
     device: int | None = None
     """Set in a partitioned module, where `element` is an index into that device's shard."""
@@ -63,6 +65,8 @@ class Origin:
     """For a constant, the op that brought it into the computation."""
     inferred_at: str = ""
     """An op that does not show which of several NaNs or infinities it passed on."""
+    order_dependent: tuple[Instr, Within] | None = None
+    """The last op up to a NaN's birth whose result depends on the order of its terms, because they can overflow."""
 
     @property
     def scope(self) -> str:

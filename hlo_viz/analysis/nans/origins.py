@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlo_viz.analysis.interpreter import Evaluate, Interpreter, Moment, Operation, narrowed, rounded
+from hlo_viz.analysis.interpreter import Interpreter, Moment, Operation, narrowed, rounded
 from hlo_viz.analysis.interpreter.xla_kernel import flattened
 from hlo_viz.analysis.nans.finding import Index, Operand, Origin, Sight, Within
 from hlo_viz.analysis.nans.probes import LOST, NONE, is_float, probe
+from hlo_viz.analysis.nans.products import products_at_fault
+from hlo_viz.analysis.nans.sums import SUMS_OF_PRODUCTS, WithXlaSums, combines_by
 from hlo_viz.analysis.nans.tracking import CONSTANT, MOVES, Birth, Tracker, index_of, is_elementwise
 from hlo_viz.analysis.nans.trail import Trail
 from hlo_viz.formats.user_frame import is_library
@@ -64,7 +66,7 @@ class _Arrived(Exception):
 class Tracer:
     """Traces the NaNs at the `wanted` elements, which are a mask for each of some outputs."""
 
-    def __init__(self, interpreter: Interpreter, evaluate: Evaluate, wanted: Mapping[int, np.ndarray]) -> None:
+    def __init__(self, interpreter: Interpreter, evaluate: WithXlaSums, wanted: Mapping[int, np.ndarray]) -> None:
         self._interpreter, self._evaluate, self._wanted = interpreter, evaluate, wanted
         self.program = interpreter.program
 
@@ -156,8 +158,11 @@ class Tracer:
         ends += [ref.name for end in ends for ref in program.instr(end).operands if program.instr(end).op == "tuple"]
         path: dict[str, Within] = {}
         seen: list[tuple[Operation, Sequence[Any]]] = []
+        order_dependent: list[tuple[Instr, Within]] = []
 
         def visit(op: Operation, operands: Sequence[Any], moment: Moment) -> None:
+            if not (seen or until) and self._evaluate.depended_on_order(op, moment):
+                order_dependent.append((op.instr, moment.within))
             if _is_at(birth, op, moment):
                 seen.append((op, operands))
             if until and _is_at(until[0], op, moment):
@@ -202,6 +207,8 @@ class Tracer:
             source=source_in(program, op.instr, birth.within),
             operands=read_by_op,
             is_elementwise=is_elementwise(op),
+            has_products=_has_products(op, operands),
+            order_dependent=order_dependent[-1] if order_dependent else None,
         )
 
 
@@ -213,8 +220,15 @@ def _is_at(birth: Birth, op: Operation, moment: Moment) -> bool:
     return op.instr is birth.instr and (moment.within, moment.device) == (birth.within, birth.device)
 
 
+def _has_products(op: Operation, operands: Sequence[Any]) -> bool:
+    return op.code in SUMS_OF_PRODUCTS and [each.dtype.kind for each in operands] == ["f", "f"]
+
+
 def _operands(op: Operation, flat: list[Any], operands: Sequence[Any], leaf: int, at: Index) -> tuple[Operand, ...]:
-    """What an elementwise op read for one element. Of any other op, an infinity of each sign that it read."""
+    """What an elementwise op read for one element. Of a dot or a convolution, the factors at fault.
+
+    Of any other op, an infinity of each sign that it read, and a zero if it multiplies.
+    """
     types = [leaf for ref in op.instr.operands for leaf in leaves(op.program.type_of(ref))]
 
     def operand(position: int, element: Index) -> Operand:
@@ -223,9 +237,12 @@ def _operands(op: Operation, flat: list[Any], operands: Sequence[Any], leaf: int
 
     if is_elementwise(op):
         return tuple(operand(position, at if array.ndim else ()) for position, array in enumerate(flat))
-    found = []
+    if _has_products(op, flat):
+        products = products_at_fault(op, flat[0], flat[1], at)
+        return tuple(operand(position, element) for factors in products for position, element in enumerate(factors))
+    found, values = [], (np.inf, -np.inf, 0) if combines_by(op) == "multiply" else (np.inf, -np.inf)
     for position, array in enumerate(flat[: 0 if op.exchange else len(types)]):
-        for value in (np.inf, -np.inf) if is_float(array) else ():
+        for value in values if is_float(array) else ():
             chosen = [array == value if i == position else None for i in range(len(flat))]
             if (array == value).any():
                 # The other infinities would make a NaN of their own, which could hide the numbered one.

@@ -16,6 +16,7 @@ from hlo_viz.analysis.interpreter import Interpreter, rounded
 from hlo_viz.analysis.nans.codegen import origin_in_code
 from hlo_viz.analysis.nans.finding import Finding, Origin
 from hlo_viz.analysis.nans.origins import Tracer, by_xla
+from hlo_viz.analysis.nans.sums import WithXlaSums
 from hlo_viz.analysis.nans.tracking import index_of
 from hlo_viz.analysis.verify import sample_arguments
 from hlo_viz.errors import HloVizError
@@ -140,8 +141,10 @@ class _Search:
         return replace(finding, untraced=reason)
 
     def _traced(self, finding: Finding, interpreter: Interpreter, wanted: Masks) -> Finding:
-        for evaluate in (rounded, by_xla):
-            tracer = Tracer(interpreter, evaluate, wanted)
+        # If both the program as written and the executable give the NaN, the user met the executable's.
+        is_compiled = bool(self.compilation) and not (finding.culprit or finding.is_compiled_away)
+        for evaluate, compiles in [(rounded, True)] * is_compiled + [(rounded, False), (by_xla, False)]:
+            tracer = Tracer(interpreter, WithXlaSums(evaluate, is_compiled=compiles), wanted)
             if traced := tracer.trace():
                 break
         else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hlo_viz.analysis.nans.finding import Finding, Index, Origin
+from hlo_viz.analysis.nans.finding import Finding, Index, Operand, Origin, Within, turns_of
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import CODEGEN
@@ -33,6 +33,8 @@ def sentence(finding: Finding) -> str:
     for origin in nan, infinity:
         if origin and origin.inferred_at:
             parts.append(f"That is inferred, as {origin.inferred_at} does not show which of several it passed on.")
+    if nan and nan.order_dependent:
+        parts.append(_order_matters(*nan.order_dependent))
     if finding.is_compiled_away:
         parts.append("Only the program as written gives a NaN; after the passes, no output has one.")
     return " ".join([*parts, *finding.notes])
@@ -63,9 +65,25 @@ def _born(origin: Origin, verb: str = "was born") -> str:
     if origin.is_elementwise:
         what = f"{op}({', '.join(_number(each.value) for each in origin.operands)}) is {value}{element}"
     else:
-        read = (f"{_number(value)} at {_index(at) or '[]'} of operand {i}" for i, at, value in origin.operands)
-        what = f"{op} gives {value}{element}" + (f", from {' and '.join(read)}" if origin.operands else "")
+        read = list(map(_operand, origin.operands))
+        if origin.has_products:
+            read = [f"{left} times {right}" for left, right in zip(read[::2], read[1::2])]
+        joined = (", plus " if origin.has_products else " and ").join(read)
+        what = f"{op} gives {value}{element}" + (f", from {joined}" if read else "")
     return f"{verb} {', '.join(places)}{_device(origin)}: {what}"
+
+
+def _operand(operand: Operand) -> str:
+    return f"{_number(operand.value)} at {_index(operand.element) or '[]'} of operand {operand.position}"
+
+
+def _order_matters(instr: Instr, within: Within) -> str:
+    turn = f" in turn {', '.join(map(str, turns))}" if (turns := turns_of(within)) else ""
+    return (
+        f"The terms of {instr.name}{turn} are large enough to overflow before they are all combined, so its result "
+        "depends on their order. The values here are from XLA running that op alone, and the program as written and "
+        "the executable may differ."
+    )
 
 
 def _device(origin: Origin) -> str:
