@@ -15,7 +15,7 @@ import graphviz
 import pygraphviz
 
 from hlo_viz.draw.geometry import PORT_PITCH, Point, Rect, Route, spread, straight, straightened
-from hlo_viz.draw.metrics import LINE_HEIGHT, card_size, line_width, note_size
+from hlo_viz.draw.metrics import LINE_HEIGHT, card_size, halo_width, line_width, note_size
 from hlo_viz.draw.scene import Box, Panel, Room, Scene
 
 MARGIN = 11.0
@@ -142,7 +142,8 @@ def _union(
     for panel, names in zip(panels, slots):
         ports = Counter(edge.head for edge in panel.edges if edge.operand)
         for card in panel.cards:
-            (width, height), (so_wide, so_high) = card_size(card), sizes.get(names[card.name], (0.0, 0.0))
+            width, height = (each + 2 * halo_width(card) for each in card_size(card))
+            so_wide, so_high = sizes.get(names[card.name], (0.0, 0.0))
             sizes[names[card.name]] = (
                 max(width, so_wide, min(ports[card.name], 12) * PORT_PITCH + 8),
                 max(height, so_high),
@@ -244,5 +245,6 @@ def _lay_out(
         routes = [route(*edge) for edge in _edge_ids(panel, names)]
         if len(panels) > 1:
             routes = [straightened(edge, each, cards) for edge, each in zip(panel.edges, routes)]
-        placed.append(PlacedPanel(panel, cards, boxes, spread(panel.edges, routes, cards)))
+        frames = {card.name: cards[card.name].grown(-halo_width(card)) for card in panel.cards}
+        placed.append(PlacedPanel(panel, frames, boxes, spread(panel.edges, routes, cards)))
     return tuple(placed), width + 2 * MARGIN, height + 2 * MARGIN

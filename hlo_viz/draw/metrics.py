@@ -16,6 +16,8 @@ LINE_HEIGHT = 13.5
 CELL_HEIGHT = 15.0
 HEAT_CELL = 8.0
 PAD_X, PAD_Y = 8.0, 4.0
+HALO = 4.0
+"""How far a highlight reaches beyond its card."""
 NOTE_CHARACTERS = 30
 
 _EM_WIDTHS = {
@@ -69,6 +71,10 @@ def grid_size(grid: Grid | None) -> tuple[float, float]:
         return 0.0, 0.0
     width = max(len(grid.rows[0]) * grid.cell_width if grid.rows else 0.0, text_width(grid.caption))
     return width, (len(grid.rows) * cell_height(grid) + 5 if grid.rows else 0) + (LINE_HEIGHT if grid.caption else 0)
+
+
+def halo_width(card: Card) -> float:
+    return HALO if card.highlighted else 0.0
 
 
 def card_size(card: Card) -> tuple[float, float]:

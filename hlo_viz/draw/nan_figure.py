@@ -90,7 +90,7 @@ def marked(finding: Finding, dressing: Dressing) -> Dressing:
     """The dressing with the origins marked and their paths lit, wherever those are drawn."""
     origins = {"infinity born": finding.infinity, "NaN born": finding.nan}
     marks = {origin.instr.name: mark for mark, origin in origins.items() if origin}
-    return replace(dressing, marks=marks, lit={name for each in origins.values() if each for name in each.path})
+    return replace(dressing, marks=marks, lit=[name for each in origins.values() if each for name in each.path])
 
 
 def nan_figure(finding: Finding, dressing: Dressing, room: Room, overlay: Overlay | None) -> Figure:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 from hlo_viz.analysis.inference import Facts
@@ -195,7 +196,15 @@ def overview(
     program: Program, groups: Sequence[Group], facts: Facts | None = None, dressing: Dressing | None = None
 ) -> Scene:
     cards = tuple(_dressed(_card(program, group, facts), group, dressing or Dressing()) for group in groups)
-    return Scene((Panel("", cards, edges=tuple(Edge(*ends) for ends in _main_flows(program, groups))),))
+    lit = _crossings(groups, dressing.lit) if dressing and dressing.lit else []
+    flows = dict.fromkeys([*_main_flows(program, groups), *lit])
+    return Scene((Panel("", cards, edges=tuple(Edge(*ends, highlighted=ends in lit) for ends in flows)),))
+
+
+def _crossings(groups: Sequence[Group], path: Sequence[str]) -> list[tuple[str, str]]:
+    """Where a path goes from one group to another. The main flows alone may suggest a route that it does not take."""
+    home = {name: group.label for group in groups for name in group.names}
+    return [(tail, head) for tail, head in pairwise(home[name] for name in path if name in home) if tail != head]
 
 
 def _dressed(card: Card, group: Group, dressing: Dressing) -> Card:

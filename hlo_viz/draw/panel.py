@@ -41,9 +41,10 @@ class Dressing:
     revealed: Sequence[str] = ()
     """Nodes to draw, whether or not they are near the change."""
     annotate: Annotate = lambda name: None
-    lit: Collection[str] = ()
+    lit: Sequence[str] = ()
+    """The nodes of a path, in order."""
     marks: Mapping[str, str] = field(default_factory=dict)
-    """Highlights and marks that bring no node into the picture. In an overview they go on the groups that hold them."""
+    """These and `lit` bring no node into the picture. In an overview they go on the groups that hold their nodes."""
 
     def is_lit(self, name: str) -> bool:
         return name in self.highlight or name in self.lit

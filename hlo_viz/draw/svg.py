@@ -123,7 +123,7 @@ def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme) -> str:
     outline = _outline(card.mark, card.quiet, theme)
     parts = [element("title", escape(card.tooltip))] if card.tooltip else []
     if card.highlighted:
-        parts.append(_rect(rect, 4, rx=9, fill=theme["highlight"]))
+        parts.append(_rect(rect, metrics.HALO, rx=9, fill=theme["highlight"]))
     if card.kind == "stack":
         parts += [_rect(Rect(x + d, y + d, width, height), 0, rx=5, fill=fill, **outline) for d in (6, 3)]
     if card.kind == "stub":
@@ -140,10 +140,11 @@ def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme) -> str:
         parts.append(badge(card.mark, x, y + 1, theme, card.quiet))
     if card.opens:
         parts.append(_opener(x + width, y + height / 2, theme))
+    halo = metrics.halo_width(card)
     if count := card.hidden_operands:
-        parts.append(_count(count, "input", "operands", rect, y - 2, ends, theme))
+        parts.append(_count(count, "input", "operands", rect, y - halo - 2, ends, theme))
     if count := card.hidden_users:
-        parts.append(_count(count, "user", "users", rect, y + height + 10, ends, theme))
+        parts.append(_count(count, "user", "users", rect, y + height + halo + 10, ends, theme))
     subject = {"data_group" if card.kind in ("group", "stack") else "data_node": card.name.partition("\0")[0]}
     return element("g", "".join(parts), **subject, data_mark=None if card.quiet else card.mark)
 

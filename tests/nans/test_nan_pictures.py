@@ -6,6 +6,12 @@ import numpy as np
 
 import hlo_viz as hv
 from hlo_viz.analysis import nans
+from hlo_viz.draw import overview, svg
+from hlo_viz.draw.layout import place
+from hlo_viz.draw.metrics import HALO
+from hlo_viz.draw.panel import Dressing
+from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
+from hlo_viz.draw.themes import THEMES
 from hlo_viz.examples import transformer
 from hlo_viz.widget import actions
 from hlo_viz.widget.frame import frame
@@ -61,6 +67,28 @@ def test_the_overview_marks_the_layer_that_holds_the_nan():
         ("layer0", "", False),
         ("layer1", "NaN born", True),
     ]
+
+
+def test_the_overview_draws_the_paths_own_arrow_past_a_group_that_it_skips():
+    program = hv.load(
+        "HloModule m\nENTRY e {\n  a = f32[] parameter(0)\n  b = f32[] sine(a)\n  ROOT c = f32[] add(a, b)\n}"
+    ).initial.program
+    groups = [overview.Group(name, (name,)) for name in "abc"]
+    (panel,) = overview.overview(program, groups, dressing=Dressing(lit=["a", "c"])).panels
+    assert {edge.tail + edge.head: edge.highlighted for edge in panel.edges} == {"ab": False, "bc": False, "ac": True}
+
+
+def test_the_counts_between_two_highlighted_cards_clear_the_highlights_and_each_other():
+    lines = ((Span("a card that is wide enough", "op"),),)
+    pair = Card("a", lines, hidden_users=1, highlighted=True), Card("b", lines, hidden_operands=1, highlighted=True)
+    (placed,) = place(Scene((Panel("", pair, edges=(Edge("a", "b"),)),))).panels
+    root = ElementTree.fromstring(f"<g>{svg.paint(placed, THEMES['light'])}</g>")
+    users, inputs = (float(each.get("y")) for each in root.iterfind(".//*[@data-reveal]"))
+    above, below = (placed.cards[name].grown(HALO) for name in "ab")
+    ascent, descent = 8, 2
+    assert above.y + above.height <= users - ascent
+    assert users + descent <= inputs - ascent
+    assert inputs + descent <= below.y + 0.01
 
 
 def test_the_figure_keeps_the_users_text_as_text():
