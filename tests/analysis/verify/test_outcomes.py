@@ -239,6 +239,18 @@ def test_the_reference_does_not_share_the_librarys_miscompile():
     assert hv.trace(energies, points, basis).verify().outcome == ("same" if is_right else "changed")
 
 
+def test_a_window_that_the_library_gets_wrong_is_changed():
+    """jit drops the holes of a dilated base (openxla/xla 48714)."""
+
+    def pooled(x):
+        return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (2, 1), (2, 1), "VALID", (1, 2))
+
+    x, expected = normal(64, 128), np.full((32, 255), -np.inf, f32)
+    expected[:, ::2] = x.reshape(32, 2, 128).max(1)
+    is_right = np.array_equal(jax.jit(pooled)(x), expected)
+    assert hv.trace(pooled, x).verify().outcome == ("same" if is_right else "changed")
+
+
 @pytest.mark.parametrize("x", [f32([-1, 2, 3]), f32([np.inf, 2, 3])])
 def test_an_output_that_is_all_nan_proves_nothing_even_beside_a_counter(x):
     trace = stablehlo_of(lambda x, n: ((jnp.sin(x) * jnp.log(x)).sum(), n + 1), x, 0)
