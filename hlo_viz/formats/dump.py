@@ -29,27 +29,34 @@ _PASS_FILTER = re.compile(r'^xla_dump_hlo_pass_re: "(?!\.[*+]")(.*)"', re.MULTIL
 _MODULE_NUMBER = re.compile(r".*?module_\d+\.", re.ASCII)
 
 
-def steps_of_dump(folder: str | Path, module: str | None = None, *, keep_alive: object = None) -> TraceRecord:
-    """The passes that changed `module`, by default the largest. The snapshots hold on to `keep_alive`."""
+def steps_of_dump(
+    folder: str | Path, module: str | None = None, *, keep_alive: object = None, cache: hlo.Cache | None = None
+) -> TraceRecord:
+    """The passes that changed `module`, by default the largest. The snapshots hold on to `keep_alive`.
+
+    A snapshot that was read earlier is of the same history only if it was read with this `cache`.
+    """
     with files.blaming(str(folder)):
         modules = modules_in(Path(folder).absolute())
     if not modules:
         raise HloVizError(f"{folder} holds no HLO dumps; to make them, run the program with {HOW_TO_DUMP}")
-    return open_dump(modules, module, keep_alive=keep_alive)
+    return open_dump(modules, module, keep_alive=keep_alive, cache=cache)
 
 
-def open_dump(modules: dict[str, list[DumpFile]], module: str | None, *, keep_alive: object = None) -> TraceRecord:
+def open_dump(
+    modules: dict[str, list[DumpFile]], module: str | None, *, keep_alive: object = None, cache: hlo.Cache | None = None
+) -> TraceRecord:
     sizes = {name: max(file.size for file in snapshots) for name, snapshots in modules.items()}
     earlier = runs.earlier_modules(modules)
 
     def open_module(name: str) -> TraceRecord:
         with files.blaming(name):
-            return _trace(name, runs.latest_run(modules[name]), keep_alive)
+            return _trace(name, runs.latest_run(modules[name]), keep_alive, cache or hlo.Cache())
 
     return choice.open_one(sizes, module, open_module, earlier=earlier)
 
 
-def _trace(name: str, run: runs.Run, keep_alive: object) -> TraceRecord:
+def _trace(name: str, run: runs.Run, keep_alive: object, cache: hlo.Cache) -> TraceRecord:
     snapshots = [file for file in run.snapshots if file.size]
     if not snapshots:
         raise HloVizError("its files are empty; the disk may have filled up during the dump")
@@ -59,21 +66,24 @@ def _trace(name: str, run: runs.Run, keep_alive: object) -> TraceRecord:
     pass_filter = _pass_filter(run.options)
     pipelines = _pipelines(snapshots)
     gaps = {file.number for previous, file in pairwise(snapshots) if _is_gap(previous, file)}
-    cache = hlo.Cache()
     previous, *later = _one_for_each_pass(snapshots, is_complete=not pass_filter)
-    initial = before = Snapshot(partial(_read, previous.path, cache, keep_alive))
+    initial = before = snapshot_of(previous.path, cache, keep_alive)
     steps = []
     for file in later:
         if _differ(previous, file):
             is_alone = file.number not in gaps and not pass_filter
             step_name = printable(_step_name(previous, file, is_alone=is_alone))
-            after = Snapshot(partial(_read, file.path, cache, keep_alive))
+            after = snapshot_of(file.path, cache, keep_alive)
             steps.append(StepRecord(step_name, before, after, "xla", pipelines[file.number]))
             before = after
         previous = file
     backend = snapshots[-1].backend
     notes = (*run.notes, *_notes(snapshots, gaps, pass_filter, is_mixed=run.is_mixed))
     return TraceRecord(_MODULE_NUMBER.sub("", name, count=1), initial, tuple(steps), backend, notes)
+
+
+def snapshot_of(path: Path, cache: hlo.Cache, keep_alive: object) -> Snapshot:
+    return Snapshot(partial(_read, path, cache, keep_alive))
 
 
 def _read(path: Path, cache: hlo.Cache, keep_alive: object) -> Program:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.formats.dump import steps_of_dump
+from hlo_viz.formats.dump import snapshot_of, steps_of_dump
 from hlo_viz.formats.dump_names import modules_in
 from hlo_viz.ir.records import EXPORT, StepRecord
 from hlo_viz.ir.snapshot import Snapshot
@@ -37,6 +37,7 @@ class DumpFolder:
         except OSError as error:
             raise Unwritten.because(error) from error
         weakref.finalize(self, _remove, self.path, os.getpid())
+        self._cache = hlo.Cache()
 
     @property
     def first(self) -> Path | None:
@@ -71,13 +72,14 @@ class DumpFolder:
 
     def exported(self) -> Snapshot:
         """The first snapshot, which can be read while XLA is still writing the others."""
-        return Snapshot(lambda: hlo.read(self.first.read_text("utf-8") if self.first else ""))
+        assert self.first is not None
+        return snapshot_of(self.first, self._cache, keep_alive=self)
 
     def steps(self, start: Snapshot) -> tuple[StepRecord, ...]:
         """The export and XLA's passes, as far as they got."""
         if self.first is None:
             return ()
-        dumped = steps_of_dump(self.path, keep_alive=self)
+        dumped = steps_of_dump(self.path, keep_alive=self, cache=self._cache)
         return (StepRecord(EXPORT, start, dumped.initial, "xla"), *dumped.steps)
 
 

@@ -16,7 +16,7 @@ from hlo_viz.xla.logical import logical
 
 def test_sharded_programs_on_eight_host_devices():
     cases = Path(__file__).with_name("sharded_cases.py")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", cases]
+    command = [sys.executable, "-m", "pytest", "-q", "-n0", "-p", "no:cacheprovider", cases]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 

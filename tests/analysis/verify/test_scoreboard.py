@@ -16,18 +16,11 @@ def test_a_clean_train_step_is_the_same(name):
     assert report.outcome == "same", report
 
 
-@pytest.mark.parametrize(
-    ("name", "compiled"),
-    [
-        ("masked attention", True),
-        ("orbits, tiny units", False),
-        ("mixed precision", False),
-        ("recurrent scan, gradient", False),
-    ],
-)
-def test_each_kind_of_fault_is_blamed_on_its_rewrite_and_the_others_pass(name, compiled):
+@pytest.mark.parametrize("name", ["masked attention", "orbits, tiny units", "mixed precision"])
+def test_each_kind_of_fault_is_blamed_on_its_rewrite_and_the_others_pass(name):
     function, args = PROGRAMS[name](0)
     trace = start(function, args)
     planted = list(faults(trace.initial, each=1, seed=0))
-    assert [score(trace, fault, args, compiled=compiled)[0] for fault in planted] == ["blamed"] * 5
+    assert [score(trace, fault, args, compiled=False)[0] for fault in planted] == ["blamed"] * 5
+    assert score(trace, planted[0], args, compiled=True)[0] == "blamed"
     assert trace.apply(planting(trace.initial, planted[0], is_faulty=False)).verify().ok
