@@ -76,8 +76,13 @@ def first_to_differ(before: Model, after: Model, counterparts: Mapping[str, str]
     return events[first][0] if first < len(events) else None
 
 
-def changed_on_their_own(before: Model, after: Model, counterparts: Mapping[str, str]) -> list[str]:
-    """The ops of `before` whose counterparts, given the same operands and no rounding, give another result."""
+def changed_on_their_own(
+    before: Model, after: Model, counterparts: Mapping[str, str], bypassed: Mapping[str, str]
+) -> list[str]:
+    """The ops of `before` whose counterparts, given the same operands and no rounding, give another result.
+
+    The counterpart of a `bypassed` op is another op of `before`.
+    """
     old, olds = _Recording(before, exactly), {new: name for name, new in counterparts.items()}
     suspects: dict[Key, tuple[np.ndarray, np.ndarray]] = {}
     """The counterpart's result, and how much of each element's difference is left to explain."""
@@ -95,6 +100,10 @@ def changed_on_their_own(before: Model, after: Model, counterparts: Mapping[str,
                 suspects[key] = own, np.where(is_left, excess, 0)
 
     after.run(_anchored(exactly, old, olds, suspect), None)
+    for key, value in old.values.items():
+        taken = old.values.get((bypassed.get(key[0], ""), *key[1:]))
+        if isinstance(taken, np.ndarray) and isinstance(value, np.ndarray) and taken.shape == value.shape:
+            suspect(before.interpreter.operation(before.interpreter.program.instr(key[0])), key, taken)
     kind = Kind(constants=unshared(before.exact.constants, after.exact.constants))
     for number, (model, names) in product(
         range(SAMPLES), [(after, olds), (before, {each: each for each in old.counts})]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from hlo_viz.analysis.verify import origins
 from hlo_viz.analysis.verify.comparison import without_rounding
@@ -16,11 +17,11 @@ _MAX_SUSPECTS = 4
 def faulty_rewrite(replays: Replays, step: StepRecord) -> Mismatch | None:
     """The first rewrite that changes its own result, and through that an output."""
     recorded = step.rewrites or ()
-    counterparts, involved = _lineage(step, recorded)
+    counterparts, bypassed, involved = _lineage(step, recorded)
     suspects: dict[int, int] = {}
     for trial in replays.trials:
         models = replays.model(step.before, trial), replays.model(step.after, trial)
-        names = origins.changed_on_their_own(*models, counterparts)
+        names = origins.changed_on_their_own(*models, counterparts, bypassed)
         for number in (number for name in names for number in involved.get(name, ())):
             suspects.setdefault(number, trial)
     for number, trial in list(suspects.items())[:_MAX_SUSPECTS]:
@@ -32,17 +33,31 @@ def faulty_rewrite(replays: Replays, step: StepRecord) -> Mismatch | None:
     return None
 
 
-def _lineage(step: StepRecord, recorded: Sequence[RewriteRecord]) -> tuple[dict[str, str], dict[str, list[int]]]:
-    """For each node of `before`: the node that has its value afterwards, and the rewrites that it took part in."""
-    before = step.before.program.instrs
-    origin = {name: name for name in before}
+class _Lineage(NamedTuple):
+    """Each is by the name of a node of the step's `before`."""
+
+    counterparts: dict[str, str]
+    """The node that has its value afterwards."""
+    bypassed: dict[str, str]
+    """The other node of `before` that took over its users."""
+    involved: dict[str, list[int]]
+    """The rewrites that it took part in."""
+
+
+def _lineage(step: StepRecord, recorded: Sequence[RewriteRecord]) -> _Lineage:
+    origin = {name: name for name in step.before.program.instrs}
+    bypassed: dict[str, str] = {}
     involved: dict[str, list[int]] = {}
     for number, rewrite in enumerate(recorded):
         for old, new in rewrite.replaced.items():
-            # Where a value that was there before takes over, it is its new users that may differ.
-            is_new = new in rewrite.added
-            if is_new and old in origin:
-                origin[new] = origin.pop(old)
-            for name in [new] if is_new else rewrite.changed:
-                involved.setdefault(origin.get(name, ""), []).append(number)
-    return {old: new for new, old in origin.items()}, involved
+            if (first := origin.pop(old, None)) is None:
+                continue
+            involved.setdefault(first, []).append(number)
+            if new in rewrite.added:
+                origin[new] = first
+            else:
+                bypassed[first] = origin.get(new, "")
+                # What took over may be an argument, which no op computes. Then only its new users show a difference.
+                for user in rewrite.changed:
+                    involved.setdefault(origin.get(user, ""), []).append(number)
+    return _Lineage({old: new for new, old in origin.items()}, bypassed, involved)

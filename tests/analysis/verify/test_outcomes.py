@@ -201,6 +201,16 @@ def test_a_wrong_rewrite_is_found_however_much_the_program_amplifies_rounding(fu
     assert stablehlo_of(function, *args).apply(once(op, factor)).verify(*args).outcome == "changed"
 
 
+def test_a_dropped_term_that_makes_a_matrix_singular_is_no_rounding():
+    @hv.pattern("stablehlo.add")
+    def without_ridge(op, b):
+        return op.operands[0] if op.operands[0].op == "stablehlo.dot_general" else None
+
+    x = normal(4, 8)
+    trace = stablehlo_of(lambda x: jnp.linalg.solve(x.T @ x + jnp.eye(8), x[0]), x)
+    assert trace.apply(without_ridge).verify(x).outcome == "changed"
+
+
 def test_a_pattern_may_fold_constants_with_roundings_of_its_own():
     @hv.pattern("stablehlo.subtract")
     def folded(op, b):
