@@ -4,11 +4,11 @@ import resource
 import sys
 
 from benchmarks.measure import GEMMA, corpus_file, report, seconds
-from hlo_viz import execute
-from hlo_viz.analysis.inference import infer
 from hlo_viz.formats import hlo
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import single
+from hlo_viz.values import infer
+from hlo_viz.xla import execute
 
 
 def chain(length: int, start: str) -> Program:

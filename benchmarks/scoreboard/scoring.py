@@ -7,11 +7,11 @@ import numpy as np
 
 import hlo_viz as hv
 from benchmarks.scoreboard.faults import Fault, planting
-from hlo_viz import execute
-from hlo_viz.analysis.interpreter.precision import distance, widened
-from hlo_viz.analysis.interpreter.xla_kernel import with_wide_floats
+from hlo_viz.interpreter.precision import distance, widened
+from hlo_viz.interpreter.xla_kernel import with_wide_floats
+from hlo_viz.ir.edits import expand
 from hlo_viz.ir.program import Instr, Program
-from hlo_viz.xla.edits import expand
+from hlo_viz.xla import execute
 
 _BETWEEN_F32_AND_F64 = 2.0**-15
 

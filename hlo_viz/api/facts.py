@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from hlo_viz.analysis import inference
-from hlo_viz.analysis.inference import Fact, Why
-from hlo_viz.api import picture
+from hlo_viz import values
+from hlo_viz.api import displayable
+from hlo_viz.api.displayable import Drawable, FilePath, Name, Names, Notes
 from hlo_viz.api.module import POSTER, Module, part
-from hlo_viz.api.picture import Drawable, FilePath, Name, Names, Notes
-from hlo_viz.draw.module import complete_scene, ends_of
-from hlo_viz.draw.module_figure import EXPORTED_WHOLE, module_figure
+from hlo_viz.draw.figures.module_figure import EXPORTED_WHOLE, module_figure
 from hlo_viz.draw.overlays import Masks
 from hlo_viz.draw.scene import Scene
+from hlo_viz.draw.select.module import complete_scene, ends_of
 from hlo_viz.errors import HloVizError
+from hlo_viz.values import Fact, Why
 from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -28,10 +28,10 @@ class Facts(Drawable, Mapping[str, Fact]):
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self._facts = inference.infer(module.program)
+        self._facts = values.infer(module.program)
 
     def __getitem__(self, node: Name) -> Fact:
-        return self._facts[picture.node_name(node, self._facts.program)]
+        return self._facts[displayable.node_name(node, self._facts.program)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._facts)
@@ -41,7 +41,7 @@ class Facts(Drawable, Mapping[str, Fact]):
 
     def why(self, node: Name, index: int | Sequence[int] | None = None, leaf: int | None = None) -> Why:
         """Why an element is dynamic: the path to the parameter or op at fault, and the reason."""
-        return self._facts.why(picture.node_name(node, self._facts.program), index, leaf)
+        return self._facts.why(displayable.node_name(node, self._facts.program), index, leaf)
 
     def to_svg(
         self,
@@ -60,16 +60,18 @@ class Facts(Drawable, Mapping[str, Fact]):
     ) -> str:
         """The graph with each node's mask. `why` lights the path that makes a node dynamic."""
         program = self._facts.program
-        (dressing,) = picture.dressings([program], notes, highlight, opened)
+        (dressing,) = displayable.dressings([program], notes, highlight, opened)
         blame = None if why is None else self.why(why)
         if blame is not None:
             dressing = replace(dressing, highlight=[*dressing.highlight, *ends_of(blame.path)])
         shown, masks = part(program, around, between, group), Masks(bound, lambda _: self._facts)
         figure = module_figure(program, shown, dressing, POSTER, EXPORTED_WHOLE, masks)
-        return picture.export(figure if blame is None else replace(figure, footnote=blame.reason), path, title, theme)
+        return displayable.export(
+            figure if blame is None else replace(figure, footnote=blame.reason), path, title, theme
+        )
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(Timeline(self.module.alone, facts=self._facts), **{"overlay": "masks", **traits})
+        return displayable.open_viewer(Timeline(self.module.alone, facts=self._facts), **{"overlay": "masks", **traits})
 
     def _scene(self) -> Scene:
         return complete_scene(

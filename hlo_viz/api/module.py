@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from hlo_viz import execute
-from hlo_viz.analysis import history
-from hlo_viz.api import picture
-from hlo_viz.api.picture import Drawable, FilePath, Name, Names, Notes
-from hlo_viz.draw.module import complete_scene
-from hlo_viz.draw.module_figure import EXPORTED_WHOLE, Part, module_figure
+from hlo_viz.api import displayable
+from hlo_viz.api.displayable import Drawable, FilePath, Name, Names, Notes
+from hlo_viz.changes import history
+from hlo_viz.draw.figures.module_figure import EXPORTED_WHOLE, Part, module_figure
 from hlo_viz.draw.scene import Room, Scene
+from hlo_viz.draw.select.module import complete_scene
 from hlo_viz.formats import text, tflite
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Instr, Program, Source
@@ -22,6 +21,7 @@ from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.output import write_file
 from hlo_viz.widget.timeline import Timeline
+from hlo_viz.xla import execute
 
 if TYPE_CHECKING:
     from hlo_viz.widget.notebook import Viewer
@@ -76,7 +76,7 @@ class Module(Drawable):
         return [TracedNode(self, instr) for instr in self.program.instrs.values()]
 
     def node(self, name: str) -> Node:
-        return TracedNode(self, self.instr(picture.node_name(name, self.program)))
+        return TracedNode(self, self.instr(displayable.node_name(name, self.program)))
 
     def instr(self, name: str) -> Instr:
         return self.program.instr(name)
@@ -139,12 +139,12 @@ class Module(Drawable):
     ) -> str:
         """A stand-alone picture: of all of a small module, and of a large one's overview or the part asked for."""
         program = self.program
-        (dressing,) = picture.dressings([program], notes, highlight, opened)
-        overlay = picture.overlay(self.alone, masks, values)
+        (dressing,) = displayable.dressings([program], notes, highlight, opened)
+        overlay = displayable.overlay(self.alone, masks, values)
         figure = module_figure(
             program, part(program, around, between, group), dressing, POSTER, EXPORTED_WHOLE, overlay
         )
-        return picture.export(figure, path, title, theme)
+        return displayable.export(figure, path, title, theme)
 
     @property
     def alone(self) -> TraceRecord:
@@ -152,7 +152,7 @@ class Module(Drawable):
         return replace(self.trace, initial=self.snapshot, steps=(), reopen=None, idle=(), failure=None)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(Timeline(self.alone), **traits)
+        return displayable.open_viewer(Timeline(self.alone), **traits)
 
     def _scene(self) -> Scene:
         return complete_scene(self.program)
@@ -171,9 +171,9 @@ class Module(Drawable):
 
 
 def part(program: Program, around: Name | None, between: Sequence[Name] | None, group: str | Sequence[str]) -> Part:
-    first, second = picture.node_names(between, program) if between else ("", "")
+    first, second = displayable.node_names(between, program) if between else ("", "")
     return Part(
-        around=None if around is None else picture.node_name(around, program),
+        around=None if around is None else displayable.node_name(around, program),
         between=(first, second) if between else None,
         group=tuple(group.split("/") if isinstance(group, str) else group),
     )

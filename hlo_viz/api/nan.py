@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hlo_viz.analysis import nans
-from hlo_viz.analysis.nans import Finding, Operand
-from hlo_viz.api import picture
+from hlo_viz import nans
+from hlo_viz.api import displayable
+from hlo_viz.api.displayable import Drawable, FilePath, Names, Notes
 from hlo_viz.api.module import POSTER, Module
-from hlo_viz.api.picture import Drawable, FilePath, Names, Notes
-from hlo_viz.draw.module import complete_scene
-from hlo_viz.draw.nan_figure import nan_poster
+from hlo_viz.draw.figures.nan_figure import nan_poster
 from hlo_viz.draw.scene import Scene
+from hlo_viz.draw.select.module import complete_scene
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import TraceRecord
+from hlo_viz.nans import Finding, Operand
 from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -136,11 +136,11 @@ class FirstNan(Origin, Drawable):
         Example:
             >>> hv.trace(jnp.log, -1.0).first_nan().to_svg("nan.svg")
         """
-        (dressing,) = picture.dressings([self.module.program], notes, highlight, ())
-        return picture.export(nan_poster(self._finding, dressing, POSTER), path, title, theme)
+        (dressing,) = displayable.dressings([self.module.program], notes, highlight, ())
+        return displayable.export(nan_poster(self._finding, dressing, POSTER), path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(Timeline(self._finding.record, nan=self._finding), **traits)
+        return displayable.open_viewer(Timeline(self._finding.record, nan=self._finding), **traits)
 
     def _scene(self) -> Scene:
         return complete_scene(self.module.program)

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hlo_viz.analysis import reduce
-from hlo_viz.analysis.verify import Culprit, Outcome, Unchecked, Verdict
-from hlo_viz.api import picture
-from hlo_viz.api.picture import Drawable, FilePath, Names, Notes
+from hlo_viz import shrink
+from hlo_viz.api import displayable
+from hlo_viz.api.displayable import Drawable, FilePath, Names, Notes
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.step import Rewrite, Step
-from hlo_viz.draw.module import complete_scene
+from hlo_viz.draw.figures.step_figure import Painter, rewrite_figure, step_figure
+from hlo_viz.draw.figures.verdict_figure import verdict_figure
 from hlo_viz.draw.overlays import Values
 from hlo_viz.draw.scene import Scene
-from hlo_viz.draw.step_figure import Painter, rewrite_figure, step_figure
-from hlo_viz.draw.verdict_figure import verdict_figure
+from hlo_viz.draw.select.module import complete_scene
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Source
 from hlo_viz.output import write_file
+from hlo_viz.verify import Culprit, Outcome, Unchecked, Verdict
 from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Report(Drawable):
         """The flat input that failed, or else the first that was tried."""
         return list(self.verdict.arguments)
 
-    def shrink(self, *, candidates: int = reduce.CANDIDATES) -> Report:
+    def shrink(self, *, candidates: int = shrink.CANDIDATES) -> Report:
         """Cuts the program and its input down for as long as the culprit stays the same.
 
         Args:
@@ -106,7 +106,7 @@ class Report(Drawable):
             >>> print(small.trace.initial.text)
         """
         with progress_bar() as progress:
-            verdict = reduce.shrink(reduce.Fault(self.verdict), candidates=candidates, progress=progress)
+            verdict = shrink.shrink(shrink.Fault(self.verdict), candidates=candidates, progress=progress)
         return Report(verdict, type(self._trace)(verdict.record))
 
     def to_script(self, path: FilePath | None = None) -> str:
@@ -128,7 +128,7 @@ class Report(Drawable):
             >>> report.shrink().to_script("bug.py")
         """
         with progress_bar() as progress:
-            text = reduce.script(reduce.Fault(self.verdict), progress)
+            text = shrink.script(shrink.Fault(self.verdict), progress)
         if path is not None:
             write_file(path, text)
         return text
@@ -145,17 +145,17 @@ class Report(Drawable):
         """The rewrite at fault with its values, or else each step with what became of its check."""
         step, at_fault = self.step, self.rewrite or self.step
         if step is None or at_fault is None:
-            return picture.export(verdict_figure(self.verdict), path, title, theme)
+            return displayable.export(verdict_figure(self.verdict), path, title, theme)
         programs = [at_fault.before.program, at_fault.after.program]
-        before, after = picture.dressings(programs, notes, highlight, ())
+        before, after = displayable.dressings(programs, notes, highlight, ())
         values = Values(self.verdict.arguments, self.verdict.record.call, self.verdict.tolerance)
         painter = Painter(step.record, (before, after), values)
         figure = rewrite_figure(painter, self.rewrite.record) if self.rewrite else step_figure(painter)
         figure = replace(figure, title=f"{step.name} changed the result", subtitle=self.verdict.sentence)
-        return picture.export(figure, path, title, theme)
+        return displayable.export(figure, path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(Timeline(self.verdict.record, self.verdict), **traits)
+        return displayable.open_viewer(Timeline(self.verdict.record, self.verdict), **traits)
 
     def _scene(self) -> Scene:
         at_fault = self.rewrite or self.step

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hlo_viz.analysis.diff import step_diff
-from hlo_viz.analysis.rewrites import describe, rewrites
-from hlo_viz.api import picture
+from hlo_viz.api import displayable
+from hlo_viz.api.displayable import Drawable, FilePath, Names, Notes
 from hlo_viz.api.module import Module, TracedNode
-from hlo_viz.api.picture import Drawable, FilePath, Names, Notes
-from hlo_viz.draw import comparison
-from hlo_viz.draw.change import change_scene, whole_page
-from hlo_viz.draw.paging import page_of
-from hlo_viz.draw.panel import Dressing
+from hlo_viz.changes.diff import step_diff
+from hlo_viz.changes.rewrites import describe, rewrites
+from hlo_viz.draw.cards.panel import Dressing
+from hlo_viz.draw.figures.step_figure import Painter, caption, counts_text, rewrite_figure, step_figure, strip_figure
 from hlo_viz.draw.scene import Scene
-from hlo_viz.draw.step_figure import Painter, caption, counts_text, rewrite_figure, step_figure, strip_figure
+from hlo_viz.draw.select import comparison
+from hlo_viz.draw.select.change import change_scene, whole_page
+from hlo_viz.draw.select.paging import page_of
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
@@ -108,17 +108,17 @@ class Step(Drawable):
     ) -> str:
         """A stand-alone picture: before and after as a `pair`, as one `overlay`, or as a `strip` of rewrites."""
         _check_layout(layout, "pair", "overlay", "strip")
-        before, after = picture.dressings([self.before.program, self.after.program], notes, highlight, opened)
-        overlay = picture.overlay(self.trace, masks, values)
+        before, after = displayable.dressings([self.before.program, self.after.program], notes, highlight, opened)
+        overlay = displayable.overlay(self.trace, masks, values)
         painter = Painter(self.record, (before, after), overlay, as_one=layout == "overlay")
         if layout == "strip":
-            return picture.export(
+            return displayable.export(
                 strip_figure(painter, [each.record for each in self.rewrites], page), path, title, theme
             )
-        return picture.export(step_figure(painter, page), path, title, theme)
+        return displayable.export(step_figure(painter, page), path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(Timeline(self.trace), **{"step": self.index, **traits})
+        return displayable.open_viewer(Timeline(self.trace), **{"step": self.index, **traits})
 
     def _scene(self) -> Scene:
         sides = comparison.of_step(self.record)
@@ -174,10 +174,10 @@ class Rewrite(Drawable):
         layout: str = "pair",
     ) -> str:
         _check_layout(layout, "pair", "overlay")
-        before, after = picture.dressings([self.before.program, self.after.program], notes, highlight, opened)
-        overlay = picture.overlay(self.step.trace, masks, values)
+        before, after = displayable.dressings([self.before.program, self.after.program], notes, highlight, opened)
+        overlay = displayable.overlay(self.step.trace, masks, values)
         painter = Painter(self.step.record, (before, after), overlay, as_one=layout == "overlay")
-        return picture.export(rewrite_figure(painter, self.record), path, title, theme)
+        return displayable.export(rewrite_figure(painter, self.record), path, title, theme)
 
     def widget(self, **traits: Any) -> Viewer:
         return self.step.widget(**{"rewrite": self.index, **traits})

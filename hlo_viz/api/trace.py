@@ -13,27 +13,29 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from hlo_viz import execute, passes, rewrite
-from hlo_viz.analysis.diff import step_diff
-from hlo_viz.analysis.history import History, history
-from hlo_viz.analysis.rewrites import inferred, rewrites
-from hlo_viz.analysis.verify import Tolerance, verify
-from hlo_viz.api import picture
+from hlo_viz import rewrite
+from hlo_viz.api import displayable
+from hlo_viz.api.displayable import FilePath, Viewable
 from hlo_viz.api.module import Module, TracedNode
 from hlo_viz.api.nan import FirstNan, first_nan
-from hlo_viz.api.picture import FilePath, Viewable
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.report import Report
 from hlo_viz.api.step import Step
+from hlo_viz.changes.diff import step_diff
+from hlo_viz.changes.history import History, history
+from hlo_viz.changes.rewrites import inferred, rewrites
 from hlo_viz.errors import HloVizError, NotFound
 from hlo_viz.formats import hlotrace
 from hlo_viz.formats import load as loading
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.output import write_file
+from hlo_viz.passes import registry
+from hlo_viz.verify import Tolerance, verify
 from hlo_viz.widget import page
 from hlo_viz.widget.timeline import Timeline
-from hlo_viz.xla import capture, constants
+from hlo_viz.xla import execute
+from hlo_viz.xla.capture import compilation, large_constants
 
 if TYPE_CHECKING:
     from hlo_viz.widget.notebook import Viewer
@@ -106,7 +108,7 @@ class Trace(Viewable):
     def apply(self, *passes_: Any) -> Trace:
         """A longer trace. Each argument is a pass's name, a pass from `hv.passes`, a pattern or a list of patterns."""
         with _trace_so_far():
-            return Trace(rewrite.apply(self._branch, [passes.resolve(each) for each in passes_]))
+            return Trace(rewrite.apply(self._branch, [registry.resolve(each) for each in passes_]))
 
     def compile(
         self,
@@ -189,7 +191,7 @@ class Trace(Viewable):
                 # XLA's log can be had only here. What is inferred from the diff can be inferred again anywhere.
                 steps.append(replace(step, rewrites=rewrites(step, self.record.call)) if step.compilation else step)
             # A saved trace cannot compile again to fetch its constants. It has them, or else says that it does not.
-            notes = tuple(note for note in self.record.notes if note != constants.NOTE)
+            notes = tuple(note for note in self.record.notes if note != large_constants.NOTE)
             record = replace(self.record, steps=tuple(steps), notes=notes)
             hlotrace.save(record, Path(path), full_source=full_source, arguments=arguments, progress=progress)
 
@@ -202,7 +204,7 @@ class Trace(Viewable):
         return text
 
     def widget(self, **traits: Any) -> Viewer:
-        return picture.open_viewer(Timeline(self.record), **traits)
+        return displayable.open_viewer(Timeline(self.record), **traits)
 
     def summary(self) -> list[dict[str, Any]]:
         """One row for each step: its index, name, pipeline, counts, and the nodes after it."""
@@ -253,7 +255,7 @@ def _trace_so_far() -> Iterator[None]:
 def trace(fn: Any, /, *args: Any, **kwargs: Any) -> Trace:
     """Takes a function, a jitted function or a `jax.stages.Lowered` through all of XLA, on the default backend."""
     with _trace_so_far():
-        return Trace(capture.trace_and_prepare(fn, args, kwargs, inferred))
+        return Trace(compilation.trace_and_prepare(fn, args, kwargs, inferred))
 
 
 def load(source: FilePath, *, entry: str | None = None) -> Trace:

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 import typer
 
-from hlo_viz import execute
-from hlo_viz.analysis.verify.inputs import LACKS_WEIGHTS
 from hlo_viz.api.module import Module
 from hlo_viz.cli.parameters import Parameter, named, parameters
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.files import printable
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor
+from hlo_viz.verify.inputs import LACKS_WEIGHTS
+from hlo_viz.xla import execute
 
 # As results are printed, with or without quotes, so that one run's output can be another's input.
 _NOT_FINITE = re.compile(r'"?(-?)(nan|inf)\b"?')

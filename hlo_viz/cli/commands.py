@@ -15,8 +15,6 @@ from typing import Annotated, Any
 import typer
 
 import hlo_viz as hv
-from hlo_viz import execute
-from hlo_viz.analysis.verify import sample_arguments
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.cli import arrays
 from hlo_viz.cli.inputs import refuse_to_overwrite
@@ -24,6 +22,8 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.files import printable
 from hlo_viz.ir.types import Tensor
 from hlo_viz.output import descriptor, write_file
+from hlo_viz.verify import sample_arguments
+from hlo_viz.xla import execute
 
 DIFFERS, FAILED, UNDECIDED = 1, 2, 3
 

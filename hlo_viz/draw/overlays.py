@@ -8,20 +8,20 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from hlo_viz import execute
-from hlo_viz.analysis.inference import Facts, infer
-from hlo_viz.analysis.verify import Tolerance, differing_nodes
-from hlo_viz.draw.comparison import Comparison
-from hlo_viz.draw.grids import Compared, card_grid, card_window, value_range
-from hlo_viz.draw.labels import small_literal
+from hlo_viz.draw.cards.grids import Compared, card_grid, card_window, value_range
+from hlo_viz.draw.cards.labels import small_literal
+from hlo_viz.draw.cards.panel import Annotate, Annotation
 from hlo_viz.draw.metrics import shorten
-from hlo_viz.draw.panel import Annotate, Annotation
 from hlo_viz.draw.scene import Grid
+from hlo_viz.draw.select.comparison import Comparison
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir import literals
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import Declined
+from hlo_viz.values import Facts, infer
+from hlo_viz.verify import Tolerance, differing_nodes
+from hlo_viz.xla import execute
 
 BOUNDS = ("value", "lower", "upper")
 FOLDING = ("constant-folding", "constant_folding")

@@ -7,7 +7,7 @@ import re
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
-from hlo_viz.ir import hlo_attributes, mlir_lexis
+from hlo_viz.ir.syntax import hlo_attributes, mlir_lexis
 
 _PROJECT_MARKS = (".git", ".hg", "pyproject.toml", "setup.py")
 _PACKAGE = Path(__file__).parents[1]

@@ -6,14 +6,13 @@ import os
 import re
 from collections.abc import Sequence
 from functools import reduce
-from pathlib import Path
 from typing import NamedTuple
 
+from hlo_viz import errors, examples
 from hlo_viz.ir.program import Source
 
 _LIBRARY = re.compile(r"(?:^|[/\\])(?:(?:site|dist)-packages|jax[/\\]_src|lib[/\\]python3[^/\\]*)[/\\]|^<frozen ")
-_TRACER = re.compile(r"[/\\]hlo_viz[/\\]xla[/\\]function\.py$")
-_THIS_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_THIS_PACKAGE, _EXAMPLES = (f"{os.path.dirname(each.__file__ or '')}{os.sep}" for each in (errors, examples))
 
 
 class Choice(NamedTuple):
@@ -27,7 +26,7 @@ def called_from(outer: Choice, frame: Source) -> Choice:
 
     The line that called `hv.trace` says nothing of a model that is all in a library, so the library's line wins.
     """
-    if _TRACER.search(frame.file):
+    if _is_ours(frame.file):
         return Choice(outer.source)
     if not is_library(frame.file):
         return Choice(frame, is_users=True)
@@ -40,6 +39,8 @@ def chosen(stack: Sequence[Source]) -> Source | None:
 
 
 def is_library(file: str) -> bool:
-    if file.startswith(_THIS_PACKAGE):
-        return not file.startswith(f"{_THIS_PACKAGE}examples")
-    return _LIBRARY.search(file) is not None
+    return _is_ours(file) or (not file.startswith(_EXAMPLES) and _LIBRARY.search(file) is not None)
+
+
+def _is_ours(file: str) -> bool:
+    return file.startswith(_THIS_PACKAGE) and not file.startswith(_EXAMPLES)

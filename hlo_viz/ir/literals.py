@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from hlo_viz.ir import hlo_attributes, mlir_attributes
 from hlo_viz.ir.ops import is_constant, is_hlo
 from hlo_viz.ir.program import Instr
+from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
 
 
 def attribute(instr: Instr, key: str, default: Any = None) -> Any:

@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from typing import Any
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.passes.dead_code import dce
-from hlo_viz.passes.device import tfl_device_transform
 from hlo_viz.passes.folding import constant_folding
-from hlo_viz.passes.legalize import legalize_tf, legalize_tfl
 from hlo_viz.rewrite import Pass, Pattern, mlir_pass, pattern_pass
+from hlo_viz.rewrite.dead_code import dce
+from hlo_viz.tensorflow.device import tfl_device_transform
+from hlo_viz.tensorflow.legalize import legalize_tf, legalize_tfl
 
 BUILT_IN: Mapping[str, Callable[[], Pass]] = {
     "legalize-tf": legalize_tf,

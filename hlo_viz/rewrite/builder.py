@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from hlo_viz.ir import hlo_attributes, mlir_attributes
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.ops import is_hlo, opcode
 from hlo_viz.ir.program import Body, Instr, Ref
+from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
 from hlo_viz.ir.types import Opaque, Tensor, Type
+from hlo_viz.ops.type_inference import IllTyped, has_rule, result_types, without_layout
 from hlo_viz.rewrite import spelling
 from hlo_viz.rewrite.graph import WorkingGraph
-from hlo_viz.rewrite.inference import IllTyped, has_rule, result_types, without_layout
 from hlo_viz.rewrite.verifier import verify_op
 
 _CONSTANTS = {"tf": "tf.Const", "tfl": "tfl.pseudo_const", "mhlo": "mhlo.constant", "arith": "arith.constant"}

@@ -13,9 +13,9 @@ from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import Declined, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops.type_inference import IllTyped
 from hlo_viz.rewrite.builder import Builder
 from hlo_viz.rewrite.graph import WorkingGraph
-from hlo_viz.rewrite.inference import IllTyped
 from hlo_viz.rewrite.patterns import Decline, Pattern
 from hlo_viz.rewrite.replacement import Replacement, replacement
 from hlo_viz.rewrite.watchdog import Overdue, Watchdog

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hlo_viz.ir.program import Body, Instr, Program, Ref
-from hlo_viz.rewrite.effects import has_effects
+from hlo_viz.ops.effects import has_effects
 from hlo_viz.rewrite.journal import Journal
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import pairwise
 
-from hlo_viz.formats.versions import Versions
 from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.versions import Versions
 
 
 class Journal(Versions):

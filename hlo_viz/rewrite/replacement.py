@@ -9,8 +9,8 @@ from hlo_viz.ir.node import Node
 from hlo_viz.ir.ops import is_constant
 from hlo_viz.ir.program import Body, Instr, Ref
 from hlo_viz.ir.types import Tensor, Type, leaves
+from hlo_viz.ops.type_inference import IllTyped, meet
 from hlo_viz.rewrite.builder import Builder
-from hlo_viz.rewrite.inference import IllTyped, meet
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from hlo_viz.ir import hlo_attributes, mlir_attributes
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, element_name
-from hlo_viz.rewrite.inference import IllTyped, tensorflow, xla
+from hlo_viz.ops.type_inference import IllTyped
+from hlo_viz.ops.type_rules import tensorflow, xla
 
 SHAPE_AS_OPERAND = frozenset({"tf.Reshape", "tfl.reshape", "tf.BroadcastTo", "tfl.broadcast_to"})
 POSITIONAL: dict[str, tuple[int, tuple[str, ...]]] = {

@@ -7,7 +7,7 @@ from hlo_viz.formats import mlir
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor
-from hlo_viz.rewrite.inference import IllTyped
+from hlo_viz.ops.type_inference import IllTyped
 
 
 def verify_op(op: Node) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hlo_viz.analysis.history import follow
-from hlo_viz.draw.grids import card_window
-from hlo_viz.draw.lens import Lens
-from hlo_viz.draw.module_figure import Part
+from hlo_viz.changes.history import follow
+from hlo_viz.draw.cards.grids import card_window
+from hlo_viz.draw.figures.module_figure import Part
 from hlo_viz.draw.overlays import leaves
 from hlo_viz.draw.scene import Room
+from hlo_viz.draw.select.lens import Lens
 from hlo_viz.errors import HloVizError
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View

@@ -7,7 +7,7 @@ import re
 from functools import cache
 from importlib.resources import files
 
-from hlo_viz.draw.themes import THEMES
+from hlo_viz.draw.render.themes import THEMES
 
 _FRONTEND = files(__package__) / "frontend"
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from hlo_viz.analysis.diff import step_diff
-from hlo_viz.draw.figure import marks_in, render
+from hlo_viz.changes.diff import step_diff
+from hlo_viz.draw.figures.module_figure import Part
 from hlo_viz.draw.metrics import shorten
-from hlo_viz.draw.module_figure import Part
-from hlo_viz.draw.themes import LIVE, MARKS
+from hlo_viz.draw.render.figure import marks_in, render
+from hlo_viz.draw.render.themes import LIVE, MARKS
 from hlo_viz.errors import HloVizError
 from hlo_viz.widget import explanations, inspector, listings, tensors
 from hlo_viz.widget.picture import Picture, picture

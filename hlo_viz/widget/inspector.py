@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hlo_viz.analysis.history import history, position, source_of
+from hlo_viz.changes.history import history, position, source_of
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.formats.source import source_line
 from hlo_viz.ir import literals

@@ -10,10 +10,10 @@ import anywidget
 import traitlets
 from IPython.display import display
 
-from hlo_viz.analysis.verify import Tolerance, verify
 from hlo_viz.draw.overlays import BOUNDS
-from hlo_viz.draw.themes import THEMES, in_theme
+from hlo_viz.draw.render.themes import THEMES, in_theme
 from hlo_viz.errors import HloVizError
+from hlo_viz.verify import Tolerance, verify
 from hlo_viz.widget import actions, bundle
 from hlo_viz.widget.background import Background, Say
 from hlo_viz.widget.frame import frame

@@ -12,7 +12,7 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from hlo_viz.draw.labels import counted
+from hlo_viz.draw.cards.labels import counted
 from hlo_viz.draw.scene import Room
 from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.records import Progress, TraceRecord

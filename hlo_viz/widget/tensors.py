@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hlo_viz.draw import grids
-from hlo_viz.draw.grids import Compared, Index
+from hlo_viz.draw.cards import grids
+from hlo_viz.draw.cards.grids import Compared, Index
 from hlo_viz.draw.overlays import FOLDING, leaves
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Program
-from hlo_viz.passes.folding.provenance import origins
+from hlo_viz.ops.indexing.provenance import origins
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, BEFORE, View
 

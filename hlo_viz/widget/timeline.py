@@ -8,21 +8,21 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from hlo_viz.analysis.diff import step_diff
-from hlo_viz.analysis.inference import Facts, infer
-from hlo_viz.analysis.nans import Finding, sentence
-from hlo_viz.analysis.rewrites import describe, inferred, rewrites
-from hlo_viz.analysis.verify import Verdict, sample_arguments
-from hlo_viz.draw import comparison as comparisons
-from hlo_viz.draw.comparison import Comparison
+from hlo_viz.changes.diff import step_diff
+from hlo_viz.changes.rewrites import describe, inferred, rewrites
+from hlo_viz.draw.figures.nan_figure import NanValues
 from hlo_viz.draw.metrics import SMALL
-from hlo_viz.draw.nan_figure import NanValues
 from hlo_viz.draw.overlays import Masks, Overlay, Values
-from hlo_viz.draw.paging import Page, pages
 from hlo_viz.draw.scene import Room
+from hlo_viz.draw.select import comparison as comparisons
+from hlo_viz.draw.select.comparison import Comparison
+from hlo_viz.draw.select.paging import Page, pages
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.nans import Finding, sentence
+from hlo_viz.values import Facts, infer
+from hlo_viz.verify import Verdict, sample_arguments
 from hlo_viz.widget.view import AFTER, INPUT, View
 
 _LEAST_TEXT = 10.0

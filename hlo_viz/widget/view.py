@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from hlo_viz.draw.grids import Index
-from hlo_viz.draw.module_figure import Part
+from hlo_viz.draw.cards.grids import Index
+from hlo_viz.draw.figures.module_figure import Part
 from hlo_viz.draw.scene import Room
 
 INPUT = -1

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from hlo_viz.ir.edits import call_target, expand, without
 from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
-from hlo_viz.xla.edits import call_target, expand, without
 
 _COUNT_KEYS = {"hlo": ("replica_count", "num_partitions"), "mlir": ("mhlo.num_replicas", "mhlo.num_partitions")}
 ACROSS_DEVICES = frozenset(

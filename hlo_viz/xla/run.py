@@ -11,20 +11,21 @@ import numpy as np
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.call import Flat, Placement, TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
+from hlo_viz.ir.edits import expand, prune
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Token
-from hlo_viz.xla import reference, refusals, runtime
+from hlo_viz.xla import reference, runtime
 from hlo_viz.xla.arguments import bind, parameter_types, result_types
-from hlo_viz.xla.barriers import with_barriers
 from hlo_viz.xla.devices import devices_of, without_stale_shardings
 from hlo_viz.xla.dispatch import dispatch, platform_name
-from hlo_viz.xla.edits import expand, prune
-from hlo_viz.xla.entry import as_main, without_checks
 from hlo_viz.xla.job import Job
-from hlo_viz.xla.logical import logical
+from hlo_viz.xla.prepare import refusals
+from hlo_viz.xla.prepare.barriers import with_barriers
+from hlo_viz.xla.prepare.entry import as_main, without_checks
+from hlo_viz.xla.prepare.logical import logical
+from hlo_viz.xla.prepare.scans import with_short_windows
+from hlo_viz.xla.prepare.sums import with_wide_sums
 from hlo_viz.xla.recent import recent
-from hlo_viz.xla.scans import with_short_windows
-from hlo_viz.xla.sums import with_wide_sums
 
 TIMEOUT = 60.0
 """Seconds for a run, not counting its compile."""

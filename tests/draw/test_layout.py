@@ -3,7 +3,7 @@ from itertools import combinations
 
 import pytest
 
-from hlo_viz.draw.layout import place
+from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.scene import Box, Card, Edge, Panel, Room, Scene, Span
 
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import pytest
 
 import hlo_viz as hv
-from hlo_viz.analysis.rewrites import inferred
-from hlo_viz.draw import comparison, overview
-from hlo_viz.draw.module import between
-from hlo_viz.draw.paging import pages
+from hlo_viz.changes.rewrites import inferred
+from hlo_viz.draw.figures.step_figure import Painter, step_figure
 from hlo_viz.draw.scene import Room
-from hlo_viz.draw.step_figure import Painter, step_figure
+from hlo_viz.draw.select import comparison, overview
+from hlo_viz.draw.select.module import between
+from hlo_viz.draw.select.paging import pages
 
 PANEL = Room(396, 451)
 """One panel of a notebook cell 900 pixels wide, with text of 10 pixels."""

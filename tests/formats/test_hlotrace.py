@@ -15,11 +15,11 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, hlotrace, mlir
 from hlo_viz.formats.hlotrace import schema
 from hlo_viz.formats.load import entries, load
-from hlo_viz.formats.versions import Versions
 from hlo_viz.ir.call import Flat, Placement, Tiling, TracedCall
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ir.versions import Versions
 
 FIXTURES = Path(__file__).parents[1] / "data" / "hlotrace"
 MLIR = """func.func @main(%x: tensor<?xf32>, %t: !stablehlo.token) -> tensor<*xf32> {

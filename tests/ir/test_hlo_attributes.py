@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.ir.hlo_attributes import decode, decode_literal, encode, encode_literal, is_elided, quote
+from hlo_viz.ir.syntax.hlo_attributes import decode, decode_literal, encode, encode_literal, is_elided, quote
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Tuple
 
 ATTRIBUTES = [

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from jaxlib.mlir import ir
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.mlir_attributes import decode, decode_literal, encode, encode_literal, is_elided
+from hlo_viz.ir.syntax.mlir_attributes import decode, decode_literal, encode, encode_literal, is_elided
 from hlo_viz.ir.types import NUMPY_DTYPES
 from hlo_viz.jaxlib_api import mlir_context
 

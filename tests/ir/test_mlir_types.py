@@ -1,7 +1,7 @@
 import pytest
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.mlir_types import read_type, write_type
+from hlo_viz.ir.syntax.mlir_types import read_type, write_type
 from hlo_viz.ir.types import Opaque, Tensor, Token, Tuple
 
 QUANTIZED = "!quant.uniform<i8:f32:0, {1.0:-3,2.0}>"

@@ -13,9 +13,9 @@ import pytest
 from jax import lax
 
 import hlo_viz as hv
-from hlo_viz.analysis.nans import search
 from hlo_viz.cli import main
 from hlo_viz.ir.ops import opcode
+from hlo_viz.nans import search
 
 LOG = "HloModule m\nENTRY e {\n  x = f32[2] parameter(0)\n  ROOT y = f32[2] log(x)\n}"
 

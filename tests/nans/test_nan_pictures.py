@@ -5,13 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 
 import hlo_viz as hv
-from hlo_viz.analysis import nans
-from hlo_viz.draw import overview, svg
-from hlo_viz.draw.layout import place
+from hlo_viz import nans
+from hlo_viz.draw.cards.panel import Dressing
+from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.metrics import HALO
-from hlo_viz.draw.panel import Dressing
+from hlo_viz.draw.render import svg
+from hlo_viz.draw.render.themes import THEMES
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
-from hlo_viz.draw.themes import THEMES
+from hlo_viz.draw.select import overview
 from hlo_viz.examples import transformer
 from hlo_viz.widget import actions
 from hlo_viz.widget.frame import frame

@@ -7,11 +7,11 @@ import pytest
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from hlo_viz import execute
-from hlo_viz.analysis.verify import verify
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.records import single
-from hlo_viz.xla.capture import trace
+from hlo_viz.verify import verify
+from hlo_viz.xla import execute
+from hlo_viz.xla.capture.compilation import trace
 
 jax.config.update("jax_num_cpu_devices", 8)
 

@@ -13,12 +13,13 @@ import pytest
 from jax.extend import xla
 from jaxlib.cpu import _lapack
 
-from hlo_viz import execute, jaxlib_api, worker
+from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.literals import is_elided
-from hlo_viz.xla.capture import build, trace
-from hlo_viz.xla.dump_folder import DumpFolder
+from hlo_viz.xla import execute
+from hlo_viz.xla.capture.compilation import build, trace
+from hlo_viz.xla.capture.dump_folder import DumpFolder
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3) / 4
 MATRIX = np.array([[4, 1], [2, 3]], np.float32)

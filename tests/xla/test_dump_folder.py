@@ -10,8 +10,8 @@ import pytest
 
 import hlo_viz as hv
 from hlo_viz.xla import runtime
-from hlo_viz.xla.capture import build
-from hlo_viz.xla.dump_folder import DumpFolder, Unwritten
+from hlo_viz.xla.capture.compilation import build
+from hlo_viz.xla.capture.dump_folder import DumpFolder, Unwritten
 from hlo_viz.xla.job import Job
 
 X = np.ones((4, 4), np.float32)

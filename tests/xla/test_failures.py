@@ -9,14 +9,14 @@ import pytest
 from jax import lax
 
 import hlo_viz as hv
-from hlo_viz import execute, worker
+from hlo_viz import worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.records import single
-from hlo_viz.xla import pass_log, runtime
-from hlo_viz.xla.capture import trace
+from hlo_viz.xla import execute, pass_log, runtime
+from hlo_viz.xla.capture.compilation import trace
+from hlo_viz.xla.capture.pipeline import failure_of
 from hlo_viz.xla.dispatch import dispatch
-from hlo_viz.xla.pipeline import failure_of
 
 X = np.arange(6, dtype=np.float32).reshape(3, 2)
 

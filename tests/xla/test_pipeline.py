@@ -5,14 +5,15 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hlo_viz import execute, worker
+from hlo_viz import worker
 from hlo_viz.api.trace import Trace, load
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import Compilation, single
-from hlo_viz.xla.capture import trace
-from hlo_viz.xla.log import pass_log
+from hlo_viz.xla import execute
+from hlo_viz.xla.capture.compilation import trace
+from hlo_viz.xla.capture.rewrite_log import pass_log
 
 HAND_WRITTEN = """HloModule by_hand
 plus {

@@ -12,9 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from hlo_viz import jaxlib_api
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.ir.mlir_attributes import decode, encode_literal
+from hlo_viz.ir.syntax.mlir_attributes import decode, encode_literal
 from hlo_viz.xla import pass_log, reference, runtime
-from hlo_viz.xla.capture import trace
+from hlo_viz.xla.capture.compilation import trace
 from hlo_viz.xla.dispatch import dispatch
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.run import run

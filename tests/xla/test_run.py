@@ -9,8 +9,8 @@ from jaxlib.mlir.dialects import stablehlo
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.ir.mlir_attributes import decode, encode_literal
-from hlo_viz.xla.capture import trace
+from hlo_viz.ir.syntax.mlir_attributes import decode, encode_literal
+from hlo_viz.xla.capture.compilation import trace
 from hlo_viz.xla.run import run
 
 f32, bf16 = np.float32, ml_dtypes.bfloat16

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hlo_viz import execute
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.call import Tiling
-from hlo_viz.xla.logical import logical
+from hlo_viz.xla import execute
+from hlo_viz.xla.prepare.logical import logical
 
 
 def test_sharded_programs_on_eight_host_devices():

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from hlo_viz.formats.hlo.grammar import STRING
 from hlo_viz.formats.user_frame import Choice, called_from
-from hlo_viz.ir.hlo_attributes import quote, unquote
 from hlo_viz.ir.program import Instr, Source
+from hlo_viz.ir.syntax.hlo_attributes import quote, unquote
 
 _TITLE = "FileNames|FunctionNames|FileLocations|StackFrames"
 TABLES = re.compile(rf"(?>(?:\s*+(?:{_TITLE})(?=\s)(?>(?:\s*+\d++\s*+(?:{STRING}|\{{[^{{}}]*+\}}))*))+)", re.DOTALL)

@@ -19,8 +19,8 @@ from hlo_viz.formats.hlo.grammar import (
     without_comments,
 )
 from hlo_viz.formats.hlo.shapes import read_type
-from hlo_viz.ir import hlo_attributes
 from hlo_viz.ir.program import NO_ATTRS, Instr, Ref, Source
+from hlo_viz.ir.syntax import hlo_attributes
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type
 
 _HEAD = re.compile(

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from hlo_viz.formats.hlo import calls, frames, shapes
 from hlo_viz.formats.hlo.renaming import CONTROL
-from hlo_viz.ir.hlo_attributes import with_signed_zeros
 from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ir.syntax.hlo_attributes import with_signed_zeros
 from hlo_viz.ir.types import Tensor, leaves
 
 CUT_SHORT = "cut_short"

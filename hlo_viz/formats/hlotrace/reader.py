@@ -17,13 +17,13 @@ from weakref import WeakValueDictionary
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import files, limits
 from hlo_viz.formats.hlotrace import call, schema
-from hlo_viz.formats.versions import Versions
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Body, Instr, Program, Ref, Source
 from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Opaque, Tensor, Token, Tuple, Type
+from hlo_viz.ir.versions import Versions
 
 T = TypeVar("T")
 

@@ -14,7 +14,6 @@ from weakref import WeakKeyDictionary
 from hlo_viz.formats import source
 from hlo_viz.formats.hlotrace import call, schema
 from hlo_viz.formats.paths import Paths
-from hlo_viz.formats.versions import Versions, origin_of
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.literals import is_elided
@@ -22,6 +21,7 @@ from hlo_viz.ir.program import Body, Instr, Program, Source
 from hlo_viz.ir.records import Compilation, Progress, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Opaque, Tensor, Tuple, Type
+from hlo_viz.ir.versions import Versions, origin_of
 from hlo_viz.output import write_file
 
 _COMPRESSION = 4  # Level 9 takes five times as long, to save a tenth.

@@ -8,8 +8,8 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.mlir.outline import Module, outline
 from hlo_viz.formats.mlir.reader import Reader
 from hlo_viz.formats.mlir.scanner import Scanner
-from hlo_viz.ir.mlir_lexis import unquote
 from hlo_viz.ir.program import Body, Program
+from hlo_viz.ir.syntax.mlir_lexis import unquote
 
 
 def assemble(module: Module, reader: Reader, functions: Iterable[str], entry: str) -> Program:

@@ -21,9 +21,9 @@ from hlo_viz.formats.mlir.form_reader import (
 from hlo_viz.formats.mlir.forms import FORMS, WINDOW, Clause, Form
 from hlo_viz.formats.mlir.outline import VALUE, Argument, read_argument
 from hlo_viz.formats.mlir.scanner import Scanner
-from hlo_viz.ir.mlir_attributes import encode
-from hlo_viz.ir.mlir_lexis import identifier, quote, split
-from hlo_viz.ir.mlir_types import read_type
+from hlo_viz.ir.syntax.mlir_attributes import encode
+from hlo_viz.ir.syntax.mlir_lexis import identifier, quote, split
+from hlo_viz.ir.syntax.mlir_types import read_type
 from hlo_viz.ir.types import Opaque, Tensor, Tuple
 
 Read = Callable[[Surroundings, Draft], None]

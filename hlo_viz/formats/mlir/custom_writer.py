@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from hlo_viz.formats.mlir.forms import FORMS, WINDOW, Clause, Form
-from hlo_viz.ir.mlir_attributes import decode
-from hlo_viz.ir.mlir_lexis import STRING, identifier, unquote, write_entries
-from hlo_viz.ir.mlir_types import write_type
 from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.syntax.mlir_attributes import decode
+from hlo_viz.ir.syntax.mlir_lexis import STRING, identifier, unquote, write_entries
+from hlo_viz.ir.syntax.mlir_types import write_type
 
 
 class Page(Protocol):

@@ -11,8 +11,8 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.mlir.draft import Draft, Surroundings
 from hlo_viz.formats.mlir.forms import Clause, Form
 from hlo_viz.formats.mlir.scanner import Scanner
-from hlo_viz.ir.mlir_attributes import encode
-from hlo_viz.ir.mlir_lexis import split
+from hlo_viz.ir.syntax.mlir_attributes import encode
+from hlo_viz.ir.syntax.mlir_lexis import split
 
 _COMMA_THEN_VALUE = re.compile(r",\s*(?=%)")
 KEYWORD = re.compile(r",?\s*(\w+)\s*=")

@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
-from hlo_viz.ir.mlir_attributes import decode, encode
-from hlo_viz.ir.mlir_lexis import read_entries
+from hlo_viz.ir.syntax.mlir_attributes import decode, encode
+from hlo_viz.ir.syntax.mlir_lexis import read_entries
 
 OPS = {
     **{prefix + "return": "func.return" for prefix in ("", "std.")},

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hlo_viz.formats.mlir.scanner import PASTED
 from hlo_viz.formats.user_frame import chosen, is_library
-from hlo_viz.ir.mlir_lexis import STRING, item_end, quote, split, unquote
 from hlo_viz.ir.program import Instr, Source
+from hlo_viz.ir.syntax.mlir_lexis import STRING, item_end, quote, split, unquote
 
 _HEAD = re.compile(
     rf"\s*(?:(?P<alias>#[\w$.\-]+)|(?P<file>{STRING}):(?P<line>\d{{1,10}})|(?P<name>{STRING})(?P<child>\()?"

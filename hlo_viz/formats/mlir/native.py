@@ -13,8 +13,8 @@ from hlo_viz.formats.mlir.identity import carry_over, pair_by_structure, pair_by
 from hlo_viz.formats.mlir.names import Names
 from hlo_viz.formats.mlir.scanner import describe
 from hlo_viz.formats.mlir.writer import write_generic
-from hlo_viz.ir.mlir_lexis import STRING, split, unquote
 from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.syntax.mlir_lexis import STRING, split, unquote
 from hlo_viz.ir.types import Tensor
 
 _TAG = re.compile(rf"fused<({STRING})>")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hlo_viz.formats.mlir.locations import Place
 from hlo_viz.formats.mlir.scanner import Scanner, TextError
-from hlo_viz.ir.mlir_lexis import STRING, SYMBOL, item_end, quote, read_entries, split, unquote, write_entries
-from hlo_viz.ir.mlir_types import write_type
+from hlo_viz.ir.syntax.mlir_lexis import STRING, SYMBOL, item_end, quote, read_entries, split, unquote, write_entries
+from hlo_viz.ir.syntax.mlir_types import write_type
 from hlo_viz.ir.types import Type
 
 VALUE = r"%[\w$.\-]+"

@@ -19,8 +19,8 @@ from hlo_viz.formats.mlir.scanner import Scanner, TextError
 from hlo_viz.formats.mlir.symbols import callees
 from hlo_viz.formats.mlir.value_types import ValueTypes
 from hlo_viz.formats.mlir.verbatim import UNKNOWN, read_verbatim
-from hlo_viz.ir.mlir_lexis import STRING, unquote
 from hlo_viz.ir.program import NO_ATTRS, Body, Instr, Ref, Source
+from hlo_viz.ir.syntax.mlir_lexis import STRING, unquote
 from hlo_viz.ir.types import Type
 
 MAX_RESULTS = 100_000

@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import TypeVar
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.mlir_lexis import STRING, SYMBOL, item_end, read_entries, unquote
-from hlo_viz.ir.mlir_types import read_type
 from hlo_viz.ir.program import Source
+from hlo_viz.ir.syntax.mlir_lexis import STRING, SYMBOL, item_end, read_entries, unquote
+from hlo_viz.ir.syntax.mlir_types import read_type
 from hlo_viz.ir.types import Type
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Mapping, Sequence
 
-from hlo_viz.ir.mlir_lexis import STRING, SYMBOL, identifier, unquote
+from hlo_viz.ir.syntax.mlir_lexis import STRING, SYMBOL, identifier, unquote
 
 _SYMBOL = re.compile(rf"{STRING}|({SYMBOL})")
 _ONLY_SYMBOLS = re.compile(rf"{SYMBOL}|\[{SYMBOL}(?:,\s*{SYMBOL})*\]")

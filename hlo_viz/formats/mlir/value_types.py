@@ -6,9 +6,9 @@ from hlo_viz.formats.mlir.draft import Draft
 from hlo_viz.formats.mlir.outline import Function
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.formats.mlir.verbatim import UNKNOWN
-from hlo_viz.ir.mlir_attributes import decode_literal
-from hlo_viz.ir.mlir_types import write_type
 from hlo_viz.ir.program import Instr
+from hlo_viz.ir.syntax.mlir_attributes import decode_literal
+from hlo_viz.ir.syntax.mlir_types import write_type
 from hlo_viz.ir.types import Tensor, Type
 
 

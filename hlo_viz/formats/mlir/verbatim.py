@@ -9,8 +9,8 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.mlir.draft import Draft, Surroundings
 from hlo_viz.formats.mlir.outline import VALUE, Argument
 from hlo_viz.formats.mlir.scanner import Scanner
-from hlo_viz.ir.mlir_lexis import STRING
 from hlo_viz.ir.program import Ref
+from hlo_viz.ir.syntax.mlir_lexis import STRING
 from hlo_viz.ir.types import Opaque, Type
 
 ASSEMBLY = "assembly"

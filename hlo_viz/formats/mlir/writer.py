@@ -14,9 +14,9 @@ from hlo_viz.formats.mlir.reader import BLOCK, SUCCESSORS
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.formats.mlir.symbols import retarget
 from hlo_viz.formats.mlir.verbatim import ASSEMBLY, write_verbatim
-from hlo_viz.ir.mlir_lexis import identifier, unquote, write_entries
-from hlo_viz.ir.mlir_types import write_type
 from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.syntax.mlir_lexis import identifier, unquote, write_entries
+from hlo_viz.ir.syntax.mlir_types import write_type
 from hlo_viz.ir.types import Type
 
 

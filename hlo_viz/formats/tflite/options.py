@@ -11,9 +11,9 @@ import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.tflite.schema import DTYPES, list_of, names, numbers, schema
-from hlo_viz.ir.mlir_attributes import decode, encode
-from hlo_viz.ir.mlir_lexis import identifier, split, unquote, unquote_bytes
 from hlo_viz.ir.program import Instr
+from hlo_viz.ir.syntax.mlir_attributes import decode, encode
+from hlo_viz.ir.syntax.mlir_lexis import identifier, split, unquote, unquote_bytes
 from hlo_viz.ir.types import Tensor
 
 _ENUMS = {

@@ -14,10 +14,10 @@ from hlo_viz.formats.mlir.symbols import retarget
 from hlo_viz.formats.tflite import schema as tfl
 from hlo_viz.formats.tflite.options import type_number, write_options
 from hlo_viz.ir.literals import attribute, constant_value
-from hlo_viz.ir.mlir_attributes import decode
-from hlo_viz.ir.mlir_lexis import read_entries, unquote_bytes
 from hlo_viz.ir.ops import is_constant
 from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.syntax.mlir_attributes import decode
+from hlo_viz.ir.syntax.mlir_lexis import read_entries, unquote_bytes
 from hlo_viz.ir.types import Opaque, Tensor, Type
 
 _ABSENT = -1

@@ -1,1 +1,0 @@
-"""Matching and diff, history, value inference and verification."""

@@ -1,7 +1,0 @@
-"""Finds where a NaN that reaches an output was born, and the infinity that led to it."""
-
-from hlo_viz.analysis.nans.finding import Finding, Operand, Origin, turns_of
-from hlo_viz.analysis.nans.search import first_nan
-from hlo_viz.analysis.nans.sentences import sentence
-
-__all__ = ["Finding", "Operand", "Origin", "first_nan", "sentence", "turns_of"]

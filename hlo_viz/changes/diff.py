@@ -1,0 +1,252 @@
+"""What differs between two programs: the instructions added, removed, changed and moved."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+from hlo_viz.changes.matching.by_name import by_name, identify
+from hlo_viz.changes.matching.by_structure import CONTROL_FLOW, Matcher
+from hlo_viz.changes.matching.matches import Matches
+from hlo_viz.changes.matching.signatures import same_attributes, shape_text, signature
+from hlo_viz.ir.collector import no_cycle_collection
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.records import RewriteRecord, StepRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops.flow import Place
+
+# These take the position of the op that they serve, so they are paired only with each other.
+_REARRANGING = frozenset({"reshape", "transpose", "bitcast", "copy", "convert"})
+
+
+class Renaming(Mapping[str, str]):
+    """Maps a snapshot's names to another's. It stores only those that do not map to themselves."""
+
+    def __init__(self, snapshot: Snapshot, renamed: Mapping[str, str], unmatched: Iterable[str]) -> None:
+        self._snapshot, self._renamed, self._unmatched = snapshot, renamed, frozenset(unmatched)
+
+    def of(self, name: str) -> str | None:
+        """As `get`, for a name known to be in the snapshot, which is then not built."""
+        return None if name in self._unmatched else self._renamed.get(name, name)
+
+    def __getitem__(self, name: str) -> str:
+        if name in self._renamed:
+            return self._renamed[name]
+        if name in self._unmatched or name not in self._snapshot.program.instrs:
+            raise KeyError(name)
+        return name
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self._snapshot.program.instrs if name not in self._unmatched)
+
+    def __len__(self) -> int:
+        return len(self._snapshot.program.instrs) - len(self._unmatched)
+
+
+@dataclass(frozen=True, eq=False)
+class Diff:
+    """Names only. `removed` are names in the earlier program; `added`, `changed` and `moved` are in the later one."""
+
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    changed: tuple[str, ...]
+    """Those with another type, layout or attribute, or with an operand that is another value."""
+    moved: tuple[str, ...]
+    """The same op in another body or syntax: inlined, fused, copied with its body, or exported."""
+    backward: Renaming
+    """For each later name, the earlier one. Copies share theirs."""
+    forward: Renaming
+    """For each earlier name, the later one: the one that stayed in place, or else its first copy."""
+    replaced: Mapping[str, str]
+    """For a removed instruction, the later one that took over its users."""
+    rewired: frozenset[str]
+    """The changed instructions of which only operands differ."""
+    inlined: Mapping[str, tuple[str, ...]]
+    """For a moved instruction, the removed calls and fusions that it came out of, outermost first."""
+
+    def counts(self) -> tuple[int, int, int, int]:
+        return len(self.added), len(self.removed), len(self.changed), len(self.moved)
+
+
+def diff(before: Program, after: Program) -> Diff:
+    """Names count only if the programs are snapshots of one history."""
+    return _compare(Snapshot.of(before), Snapshot.of(after), None)
+
+
+_diffs: WeakKeyDictionary[StepRecord, Diff] = WeakKeyDictionary()
+
+
+def step_diff(step: StepRecord) -> Diff:
+    if step not in _diffs:
+        is_recorded = bool(step.rewrites) and all(rewrite.origin == "pattern" for rewrite in step.rewrites or ())
+        _diffs[step] = _compare(step.before, step.after, step.rewrites if is_recorded else None)
+    return _diffs[step]
+
+
+@no_cycle_collection()
+def _compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, ...] | None) -> Diff:
+    before, after = earlier.program, later.program
+    matcher = Matcher(before, after, by_name(before, after) if recorded else identify(before, after))
+    if not recorded:
+        matcher.run()
+    sorter = _Sorter(matcher)
+    sorter.sort()
+    gone, fresh = matcher.identity.gone, matcher.identity.fresh
+    removed = tuple(name for name in gone if name not in sorter.forward)
+    added = tuple(name for name in fresh if name not in matcher.found)
+    replaced = {
+        **_replaced_at_same_position([gone[name] for name in removed], [fresh[name] for name in added]),
+        **sorter.replaced,
+        **_recorded_replacements(recorded or (), after),
+    }
+    inlined = {name: matcher.found[name].calls for name in sorter.moved if name in matcher.found}
+    lost = frozenset(removed)
+    return Diff(
+        added=added,
+        removed=removed,
+        changed=tuple(sorter.changed),
+        moved=tuple(sorter.moved),
+        backward=Renaming(later, {name: place.instr.name for name, place in matcher.found.items()}, added),
+        forward=Renaming(earlier, sorter.forward, lost),
+        replaced={name: replaced[name] for name in removed if name in replaced},
+        rewired=frozenset(sorter.rewired),
+        inlined={name: left for name, calls in inlined.items() if (left := tuple(filter(lost.__contains__, calls)))},
+    )
+
+
+class _Sorter:
+    """Decides of each match whether it is no change, a change, a move, or no match after all."""
+
+    def __init__(self, matcher: Matches) -> None:
+        self.matcher = matcher
+        self.forward: dict[str, str] = {}
+        self.replaced: dict[str, str] = {}
+        self.changed: list[str] = []
+        self.moved: list[str] = []
+        self.rewired: list[str] = []
+        kept = matcher.after.program.bodies if matcher.identity.trusted else {}
+        self._successor = {old: old if old in kept else new for new, old in reversed(matcher.body_pairs.items())}
+
+    def sort(self) -> None:
+        matcher = self.matcher
+        matches = [(matcher.found[name], new) for name, new in matcher.identity.fresh.items() if name in matcher.found]
+        pairs = [(old, new) for old, new in matches if self._stands(old, new)]
+        for old, new in pairs:
+            if old.instr.name in matcher.identity.gone:
+                self.forward.setdefault(old.instr.name, new.name)
+        for old, new in [*pairs, *((Place(old), new) for old, new in matcher.identity.edited)]:
+            self._sort_pair(old, new)
+        for new_name, old_name in matcher.body_pairs.items():
+            self._compare_outputs(old_name, new_name)
+        if matcher.translated:
+            self._share_constants()
+
+    def _share_constants(self) -> None:
+        """The export writes equal constants, and their broadcasts, once. None of them is lost by that."""
+        before, after = self.matcher.before.instrs, self.matcher.after.instrs
+        pairs = list(self.replaced.items())
+        for old, new in pairs:
+            first, second = before[old], after[new]
+            code = opcode(first.op)
+            if old not in self.forward and code == opcode(second.op) and code in ("constant", "broadcast"):
+                origin = self.matcher.origin(new)
+                if origin and signature(before[origin]) == signature(first):
+                    self.forward[old] = new
+                    pairs.extend((a.name, b.name) for a, b in zip(first.operands, second.operands))
+
+    def _stays(self, old: Instr, new: Instr) -> bool:
+        first, second = self.matcher.before.body_of[old.name], self.matcher.after.body_of[new.name]
+        return self._successor.get(first, first if self.matcher.identity.trusted else None) == second
+
+    def _stands(self, old: Place, new: Instr) -> bool:
+        """A second one in the same body is no copy, and what a pass built anew from other operands is new."""
+        matcher = self.matcher
+        if not self._stays(old.instr, new):
+            return True
+        name = old.instr.name
+        is_rebuilt = matcher.is_exact(new.name) and opcode(new.op) not in (*CONTROL_FLOW, "fusion")
+        if name not in matcher.identity.gone or name in self.forward or (is_rebuilt and self._is_rewired(old, new)):
+            del matcher.found[new.name]
+            return False
+        self.forward[name] = new.name
+        return True
+
+    def _is_rewired(self, old: Place, new: Instr) -> bool:
+        matcher = self.matcher
+        olds, news = matcher.before.operands(old), matcher.after.operands(Place(new))
+        pairs = matcher.operand_pairs(old, Place(new)) if new.op == "fusion" else list(zip(olds, news))
+        return not len(olds) == len(news) == len(pairs) or not all(matcher.corresponds(*pair) for pair in pairs)
+
+    def _sort_pair(self, old: Place, new: Instr) -> None:
+        matcher = self.matcher
+        lost_one = any(ref.name in matcher.identity.gone and ref.name not in self.forward for ref in old.instr.operands)
+        # An op with other attributes, such as a dot that took in a transpose, expects other values as operands.
+        if lost_one and (matcher.translated or same_attributes(old.instr, new)):
+            for first, second in matcher.operand_pairs(old, Place(new)):
+                self.replaced.setdefault(first.instr.name, second.instr.name)
+        if matcher.translated:
+            self.moved.append(new.name)
+        elif self._is_edited(old.instr, new):
+            self.changed.append(new.name)
+        elif not self._stays(old.instr, new):
+            self.moved.append(new.name)
+        elif self._is_rewired(old, new) or self._is_retargeted(old.instr, new):
+            self.changed.append(new.name)
+            self.rewired.append(new.name)
+
+    def _is_edited(self, old: Instr, new: Instr) -> bool:
+        if old.types != new.types or old.op != new.op:
+            return True
+        if same_attributes(old, new):
+            return False
+        # A fusion renumbers its parameters as it gains and loses them.
+        return new.op != "parameter" or not self.matcher.after.fusion_of(self.matcher.after.body_of[new.name])
+
+    def _is_retargeted(self, old: Instr, new: Instr) -> bool:
+        pairs, trusted = self.matcher.body_pairs, self.matcher.identity.trusted
+        return old.bodies != tuple(pairs.get(body, body if trusted else "") for body in new.bodies)
+
+    def _compare_outputs(self, old_name: str, new_name: str) -> None:
+        matcher = self.matcher
+        old, new = matcher.before.program.bodies[old_name], matcher.after.program.bodies[new_name]
+        for first, second in matcher.output_pairs(old, new, None, None):
+            self.replaced.setdefault(first.instr.name, second.instr.name)
+        if matcher.translated and old.root and new.root and opcode(old.by_name[old.root].op) == "return":
+            # HLO says with ROOT what MLIR says with a terminator.
+            self.forward.setdefault(old.root, new.root)
+            if len(new.params) == 1:  # A loop's arguments that it does not read stay packed in its one parameter.
+                self.forward.update({name: new.params[0] for name in old.params if name not in self.forward})
+        elif not matcher.translated and old.root and new.root:
+            is_lost = old.root in matcher.identity.gone and old.root not in self.forward
+            is_same = matcher.corresponds(Place(old.by_name[old.root]), Place(new.by_name[new.root]))
+            if is_same or is_lost or matcher.origin(new.root) is None:
+                return
+            if new.root not in self.changed and new.root not in self.moved:
+                self.changed.append(new.root)
+
+
+def _replaced_at_same_position(removed: list[Instr], added: list[Instr]) -> dict[str, str]:
+    """Where a user was replaced as well, no edge shows what took over. XLA hands the position on, though."""
+
+    def sole(instrs: list[Instr]) -> dict[object, str]:
+        keys = {
+            instr.name: (instr.scope, instr.source, shape_text(instr.types), opcode(instr.op) in _REARRANGING)
+            for instr in instrs
+            if instr.scope and opcode(instr.op) not in ("parameter", "constant", "broadcast")
+        }
+        counts = Counter(keys.values())
+        return {key: name for name, key in keys.items() if counts[key] == 1}
+
+    successors = sole(added)
+    return {name: successors[key] for key, name in sole(removed).items() if key in successors} if successors else {}
+
+
+def _recorded_replacements(rewrites: tuple[RewriteRecord, ...], after: Program) -> dict[str, str]:
+    """What a pattern put in may be replaced by a later one."""
+    last: dict[str, str] = {}
+    for rewrite in reversed(rewrites):
+        last.update({old: last.get(new, new) for old, new in rewrite.replaced.items()})
+    return {old: new for old, new in last.items() if new in after.instrs}

@@ -1,0 +1,110 @@
+"""Writes instructions, numbers and lists in a few characters: `multiply(x, 0.25)`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Sequence
+
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.literals import constant_value
+from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Tensor
+from hlo_viz.ops.flow import Flow, Place
+
+_MAX_DEPTH = 3
+_MAX_LENGTH = 56
+_MAX_OPERANDS = 4
+_MAX_ELEMENTS = 4
+_MAX_LISTED = 4
+_MAX_DECODED = 4096
+
+
+def expression(program: Program, name: str, inside: Container[str]) -> str:
+    """Spells out the instructions that are `inside`, as deep as fits in a caption, and names the rest."""
+    instr = program.instrs[name]
+    if name not in inside or not instr.operands:
+        return _operand(program, instr, inside, 1)
+    texts = (_call(program, instr, inside, depth) for depth in range(_MAX_DEPTH, 1, -1))
+    return next((text for text in texts if len(text) <= _MAX_LENGTH), None) or _call(program, instr, inside, 1)
+
+
+def _call(program: Program, instr: Instr, inside: Container[str], depth: int) -> str:
+    operands = [
+        _operand(program, program.instrs[name], inside, depth - 1) for name, _ in instr.operands[:_MAX_OPERANDS]
+    ]
+    more = ", …" if len(instr.operands) > _MAX_OPERANDS else ""
+    return f"{op_name(instr)}({', '.join(operands)}{more})"
+
+
+def _operand(program: Program, instr: Instr, inside: Container[str], depth: int) -> str:
+    if instr.op == "parameter" and (passed := Flow(program).unwrap(Place(instr))):
+        instr, inside = passed.instr, ()  # A fusion's parameter goes by what the fusion is given.
+    if (value := constant_text(program, instr)) is not None:
+        return value
+    if instr.name not in inside or opcode(instr.op) == "parameter":
+        return label(instr)
+    return _call(program, instr, inside, depth) if depth else "…"
+
+
+def op_name(instr: Instr) -> str:
+    return instr.op.removeprefix("stablehlo.")
+
+
+def label(instr: Instr) -> str:
+    """An argument goes by the name that the user gave it."""
+    if opcode(instr.op) == "parameter" and re.fullmatch(r"\w[^/]{0,30}", instr.scope):
+        return instr.scope.replace("\\'", "'")
+    return instr.name
+
+
+def mention(instr: Instr) -> str:
+    """Its name, after its op unless the name says that already. XLA's names mislead: `sub.8` may be a broadcast."""
+    op, name = op_name(instr), label(instr)
+    return name if name.partition(".")[0] == op else f"{op} {name}"
+
+
+def number(value: np.generic, digits: int = 3) -> str:
+    kind = Tensor.of(value).kind
+    if kind == "float":
+        real = float(value)
+        if real.is_integer() and abs(real) < 1e6:
+            return f"{real:.0f}"
+        # A factor of 1.0001 must not read as 1.
+        texts = (f"{real:.{each}g}" for each in range(digits, 18))
+        return next((text for text in texts if not text.lstrip("-").isdecimal()), f"{real:.{digits}g}")
+    return f"{complex(value):.{digits}g}" if kind == "complex" else str(value).lower()
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_LISTED
+    return ", ".join(names[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+def constant_text(program: Program, instr: Instr) -> str | None:
+    """The value of a constant or of a broadcast of one, if it is short; else its type."""
+    if opcode(instr.op) == "broadcast" and instr.operands:
+        instr = program.instrs[instr.operands[0].name]
+    if not is_constant(instr):
+        return None
+    unread = f"constant {instr.type}"
+    if not isinstance(instr.type, Tensor):
+        return instr.attrs["value"].partition(" :")[0][:_MAX_LENGTH]
+    if (instr.type.size or 0) > _MAX_DECODED:
+        return unread
+    try:
+        value = constant_value(instr)
+    except HloVizError:
+        return unread
+    if not isinstance(value, np.ndarray) or value.size == 0:
+        return unread
+    is_shape = value.ndim == 1 and value.size <= _MAX_ELEMENTS and value.dtype.kind in "iu"
+    if not is_shape and value.tobytes() == value.flat[0].tobytes() * value.size:
+        return number(value.flat[0])
+    return f"[{', '.join(map(number, value.flat))}]" if value.size <= _MAX_ELEMENTS else unread

@@ -1,0 +1,287 @@
+"""Splits a diff into what a person would call single changes: a fusion made, a call inlined, a subgraph replaced."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hlo_viz.changes.diff import Diff
+from hlo_viz.changes.matching.signatures import same_attributes, same_shapes
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Body, Instr, Program
+
+Kind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit", "move", "export", "prune"]
+
+# The most operands that one group takes in on either side: about what one picture shows legibly.
+_SMALL = 16
+# Nested calls are one change while they hold this few instructions together.
+_SMALL_CALL = 32
+_MINOR = frozenset({"parameter", "constant", "broadcast", "tuple", "get-tuple-element"})
+
+
+@dataclass(eq=False)
+class Group:
+    """`head` is the instruction that the change is about. It is of the earlier program if `is_early`."""
+
+    kind: Kind
+    head: str
+    is_early: bool
+    earlier: list[str] = field(default_factory=list)
+    later: list[str] = field(default_factory=list)
+    replaced: dict[str, str] = field(default_factory=dict)
+    """Replacements that the diff cannot see, because their users were replaced too."""
+    logged: bool = False
+
+
+class _Side:
+    """One program's instructions that differ, and the group that each has joined."""
+
+    def __init__(self, program: Program, names: Iterable[str], members: Callable[[Group], list[str]]) -> None:
+        self.program, self.instrs = program, program.instrs
+        self.free = dict.fromkeys(names)
+        self.owner: dict[str, Group] = {}
+        self.reserved: set[str] = set()
+        self._members = members
+        self._body_order = {name: index for index, name in enumerate(program.bodies)}
+
+    def take(self, group: Group, name: str) -> bool:
+        if name not in self.free:
+            return False
+        del self.free[name]
+        self.owner[name] = group
+        self._members(group).append(name)
+        return True
+
+    def take_bodies(self, group: Group, bodies: Iterable[str]) -> None:
+        """Takes what differs in these bodies, and in those that it calls."""
+        pending = list(bodies)
+        for body in pending:
+            for instr in self.program.bodies[body].instrs:
+                if instr.name not in self.reserved and self.take(group, instr.name):
+                    pending.extend(instr.bodies)
+
+    def take_cone(self, group: Group, name: str, within: Callable[[str], bool], room: int = _SMALL) -> None:
+        """Takes an instruction and the nearest of the operands that came or went with it."""
+        cone = [name] if self.take(group, name) else []
+        for member in cone:
+            instr = self.instrs[member]
+            if within(member):
+                self.take_bodies(group, (body for body in instr.bodies if self._is_whole(body, within)))
+            for operand, _ in instr.operands:
+                is_roomy = len(cone) < room or not self.instrs[operand].operands
+                if is_roomy and operand not in self.reserved and within(operand) and self.take(group, operand):
+                    cone.append(operand)
+
+    def position(self, name: str) -> tuple[int, float]:
+        """The entry comes first. Positions are fractions, so that the two programs' can be compared."""
+        body = self.program.bodies[self.program.body_of[name]]
+        order = -1 if body.name == self.program.entry else self._body_order[body.name]
+        return order, body.positions[name] / len(body.instrs)
+
+    def _is_whole(self, body: str, within: Callable[[str], bool]) -> bool:
+        found = self.program.bodies[body]
+        return not found.params or within(found.params[0])
+
+
+class Grouper:
+    """Every instruction that differs joins exactly one group. XLA's log forms some between the two stages."""
+
+    def __init__(self, before: Program, after: Program, diff: Diff) -> None:
+        self.diff = diff
+        self.added, self.moved = frozenset(diff.added), frozenset(diff.moved)
+        self.removed = frozenset(diff.removed)
+        self.earlier = _Side(before, diff.removed, lambda group: group.earlier)
+        self.later = _Side(after, (*diff.added, *diff.changed, *diff.moved), lambda group: group.later)
+        self.groups: list[Group] = []
+        self._edited = frozenset(diff.changed) - diff.rewired
+        self._is_export = before.syntax != after.syntax
+
+    def start(self, kind: Kind, head: str, *, is_early: bool) -> Group:
+        self.groups.append(Group(kind, head, is_early))
+        return self.groups[-1]
+
+    def group_calls(self) -> None:
+        """The first stage: fusions made and calls inlined."""
+        self._group_fusions()
+        self._group_inlined_calls()
+
+    def finish(self) -> list[Group]:
+        """Groups the rest. The groups come in program order, with mere moves and unused computations last."""
+        self._group_replacements()
+        self._group_users()
+        self._group_removals()
+        self._group_additions()
+        self._group_edits()
+        self._group_moves()
+        return sorted((group for group in self.groups if group.earlier or group.later), key=self._order)
+
+    def take_replacement(self, group: Group, old: str, new: str | None) -> None:
+        self.earlier.take_cone(group, old, self.removed.__contains__)
+        if new is not None and new in self.added:
+            # However much one op is expanded into, that is one change.
+            room = len(self.added) if len(group.earlier) == 1 else _SMALL
+            self.later.take_cone(group, new, self.added.__contains__, room)
+
+    def _order(self, group: Group) -> tuple[int, int, float]:
+        side = self.earlier if group.is_early else self.later
+        is_minor = opcode(side.instrs[group.head].op) in _MINOR
+        rank = {"export": 2, "move": 2, "prune": 4}.get(group.kind, 3 if is_minor else 1)
+        return rank, *side.position(group.head)
+
+    def _group_fusions(self) -> None:
+        after, later = self.later.program, self.later
+        if self._is_export:
+            return
+        filled = {after.body_of[name] for name in self.diff.moved}
+        for name in list(later.free) if filled or self.added else ():
+            instr = later.instrs[name]
+            is_made = instr.op == "fusion" and name in self.added
+            is_filled = opcode(instr.op) in ("fusion", "call") and not filled.isdisjoint(instr.bodies)
+            if name in later.free and (is_made or (is_filled and (instr.op == "fusion" or name in self.added))):
+                group = self.start("fuse", name, is_early=False)
+                later.take(group, name)
+                later.take_bodies(group, instr.bodies)
+
+    def _group_inlined_calls(self) -> None:
+        sizes = Counter(calls[0] for calls in self.diff.inlined.values())
+        for name, calls in self.diff.inlined.items():
+            site = calls[0] if sizes[calls[0]] <= _SMALL_CALL else calls[-1]
+            group = self.later.owner.get(name) or self.earlier.owner.get(site)
+            group = group or self.start("inline", site, is_early=True)
+            self.later.take(group, name)
+            for call in calls[calls.index(site) :]:
+                self.earlier.take(group, call)
+        for name, group in list(self.earlier.owner.items()):
+            self.earlier.take_bodies(group, self.earlier.instrs[name].bodies)
+
+    def _group_replacements(self) -> None:
+        replaced = {old: new for old, new in self.diff.replaced.items() if old in self.earlier.free}
+        heads = {old: new for old, new in replaced.items() if opcode(self.earlier.instrs[old].op) != "parameter"}
+        self.earlier.reserved.update(heads)
+        self.later.reserved.update(new for new in heads.values() if new in self.added)
+        for old, new in heads.items():
+            group = self.later.owner.get(new) if new in self.added or new in self.moved else None
+            self.take_replacement(group or self.start(self.kind_of(old, new), old, is_early=True), old, new)
+        self.earlier.reserved.clear()
+        self.later.reserved.clear()
+
+    def kind_of(self, old: str, new: str | None) -> Kind:
+        if new is None:
+            return "remove"
+        first, second = self.earlier.instrs[old], self.later.instrs[new]
+        is_twin = opcode(first.op) == opcode(second.op) and new not in self.added
+        return "merge" if is_twin and self.diff.backward.of(new) not in dict(first.operands) else "replace"
+
+    def _group_users(self) -> None:
+        """An instruction that was handed another operand goes with whatever brought that about."""
+        later = self.later
+        for name in self.diff.changed:
+            new, old = later.instrs[name], self.earlier.instrs[self.diff.backward.of(name) or name]
+            group = later.owner.get(name)
+            if group is None and name in self.diff.rewired:
+                group = _owner_of_operand(old, self.earlier) or _owner_of_operand(new, later, self.added)
+            is_rebuilt = not same_attributes(old, new) or not same_shapes(old, new)
+            if group is None and is_rebuilt and not self.added.isdisjoint(dict(new.operands)):
+                group = self.start("edit", name, is_early=False)
+                later.take(group, name)
+            for operand, _ in new.operands:
+                if operand in self.added and operand in later.free:
+                    inserted = group if group and is_rebuilt else self.start("insert", operand, is_early=False)
+                    later.take_cone(inserted, operand, self.added.__contains__)
+                    # A copy or a convert is put in because its operand's layout or type was edited.
+                    for source, _ in later.instrs[operand].operands:
+                        if source in self._edited:
+                            later.take(inserted, source)
+                    group = group or inserted
+            if group is None and (new.bodies != old.bodies or not self.removed.isdisjoint(dict(old.operands))):
+                group = self.start("edit", name, is_early=False)
+            if group is not None:
+                later.take(group, name)
+                self._take_lost_inputs(group, old, new)
+
+    def _take_lost_inputs(self, group: Group, old: Instr, new: Instr) -> None:
+        for operand, _ in old.operands:
+            self.earlier.take_cone(group, operand, self.removed.__contains__)
+        self.earlier.take_bodies(group, (body for body in old.bodies if body not in self.later.program.bodies))
+        self.later.take_bodies(group, (body for body in new.bodies if body not in self.earlier.program.bodies))
+
+    def _group_removals(self) -> None:
+        earlier, after = self.earlier, self.later.program
+        unused = None
+        for name in self._users_first(earlier):
+            if name not in earlier.free:
+                continue
+            body = earlier.program.bodies[earlier.program.body_of[name]]
+            is_emptied = self.removed.issuperset(body.params) and body.name not in after.bodies
+            group = self._fusion_that_emptied(body.name) if is_emptied else None
+            if group is None and is_emptied and body.name != earlier.program.entry:
+                group = unused = unused or self.start("prune", name, is_early=True)
+            if group is not None:
+                earlier.take_bodies(group, [body.name])
+            elif owner := self._owner_in_same_body(name):
+                earlier.take(owner, name)
+            else:
+                self.take_replacement(self.start("remove", name, is_early=True), name, None)
+
+    def _fusion_that_emptied(self, body: str) -> Group | None:
+        names = (self.diff.forward.of(name) for name in self.earlier.program.bodies[body].by_name)
+        return next((self.later.owner[name] for name in names if name in self.later.owner), None)
+
+    def _owner_in_same_body(self, name: str) -> Group | None:
+        """A parameter goes because of some other change to its body."""
+        if opcode(self.earlier.instrs[name].op) != "parameter":
+            return None
+        body = self.earlier.program.body_of[name]
+        owners = (self.earlier.owner.get(other) for other in self.earlier.program.bodies[body].by_name)
+        return self._fusion_that_emptied(body) or next(filter(None, owners), None)
+
+    def _group_additions(self) -> None:
+        later = self.later
+        # What an export adds without replacing anything is spelling, and goes with the ops around it.
+        for name in () if self._is_export else self._users_first(later):
+            if name not in later.free or name not in self.added:
+                continue
+            instr = later.instrs[name]
+            is_plumbing = opcode(instr.op) in ("parameter", "get-tuple-element", "tuple")
+            group = _owner_of_operand(instr, later, self.added) if is_plumbing else None
+            later.take_cone(group or self.start("insert", name, is_early=False), name, self.added.__contains__)
+
+    def _group_edits(self) -> None:
+        for name in self.diff.changed:
+            if name in self.later.free:
+                instr = self.later.instrs[name]
+                group = _owner_of_operand(instr, self.later, self._edited)
+                if group is None or len(group.later) >= _SMALL:
+                    group = self.start("edit", name, is_early=False)
+                self.later.take(group, name)
+
+    def _group_moves(self) -> None:
+        """What is left is cut into runs of neighbours. A small body goes with its caller."""
+        later, group, last_body = self.later, None, ""
+        is_small = len(later.free) <= _SMALL_CALL
+        for name in sorted(later.free, key=later.position):
+            if name not in later.free:
+                continue
+            instr, body = later.instrs[name], later.program.body_of[name]
+            if group is None or (not is_small and (body != last_body or len(group.later) >= _SMALL)):
+                group = self.start("export" if self._is_export else "move", name, is_early=False)
+            later.take(group, name)
+            later.take_bodies(group, (body for body in instr.bodies if _is_tiny(later.program.bodies[body])))
+            last_body = body
+
+    @staticmethod
+    def _users_first(side: _Side) -> list[str]:
+        """Callers come before what they call, too."""
+        called = {body for name in side.free for body in side.instrs[name].bodies}
+        return sorted(side.free, key=lambda name: side.program.body_of[name] not in called)[::-1]
+
+
+def _is_tiny(body: Body) -> bool:
+    return len(body.instrs) <= 4 and not any(instr.bodies for instr in body.instrs)
+
+
+def _owner_of_operand(instr: Instr, side: _Side, among: frozenset[str] | None = None) -> Group | None:
+    names = (name for name, _ in instr.operands if among is None or name in among)
+    return next((side.owner[name] for name in names if name in side.owner), None)

@@ -1,0 +1,326 @@
+"""Matches the instructions that names did not, by walking both programs in step from what is already matched."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterator
+
+from hlo_viz.changes.matching.by_name import Identity
+from hlo_viz.changes.matching.loops import carried_slots, unpacked
+from hlo_viz.changes.matching.matches import Matches, Pair
+from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, signature
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place
+
+Key = Callable[[Instr, bool], Hashable | None]
+"""What two instructions must have in common to be matched; told whether the instruction is of the later program."""
+
+CONTROL_FLOW = frozenset({"while", "conditional"})
+_NEARBY = 7
+
+
+class Matcher(Matches):
+    def __init__(self, before: Program, after: Program, identity: Identity) -> None:
+        super().__init__(before, after, identity)
+        self._claimed: set[str] = set()
+        self._pending: deque[Pair] = deque()
+        self._doubtful: deque[Pair] = deque()
+        self._print_sets = set(self.prints[0].values()), set(self.prints[1].values())
+
+    def run(self) -> None:
+        """The surest evidence goes first, and each match is followed down its operands before the next is sought."""
+        for old, new in self.identity.edited:
+            self._follow(Place(old), Place(new))
+            if new.op == ELEMENT:
+                self._pending.append((Place(old), Place(new)))
+        for name in self.identity.bodies:
+            self._pair_bodies(name, name, None, None)
+        self._pair_bodies(self.before.program.entry, self.after.program.entry, None, None)
+        self._descend()
+        if not self.identity.trusted:
+            self._pair_uncalled_bodies()
+        if self.prints[0]:
+            self._match_by(self._fingerprint_key, users_first=True)
+        self._match_by(self._operands_key)
+        self._settle_doubts()
+        self._match_by(self._position_key, users_first=True)
+        self._match_copies()
+        if not self.identity.trusted:
+            self._match_by(self._first_operand_key)
+        self._settle_doubts()
+        if self.prints[0]:
+            self._match_by(self._unused_key, users_first=True)
+        self._match_fusions()
+
+    def _pair_uncalled_bodies(self) -> None:
+        before, after = self.before.program, self.after.program
+        for name in after.bodies:
+            if name in before.bodies and name not in after.callers and name not in before.callers:
+                self._pair_bodies(name, name, None, None)
+        self._descend()
+
+    def _is_open(self, name: str) -> bool:
+        return name in self.identity.fresh and name not in self.found
+
+    def _match(self, old: Place, new: Place) -> None:
+        self.found[new.instr.name] = old
+        self._claimed.add(old.instr.name)
+
+    def _follow(self, old: Place, new: Place) -> None:
+        if self.translated and new.instr.op == "while" and len(old.instr.bodies) == len(new.instr.bodies) == 2:
+            bodies = self.before.program.bodies[old.instr.bodies[1]], self.after.program.bodies[new.instr.bodies[1]]
+            self.slots.update(dict.fromkeys(new.instr.bodies, carried_slots(*bodies)))
+        self._pending.extend(self.operand_pairs(old, new))
+        for old_body, new_body in zip(old.instr.bodies, new.instr.bodies):
+            if new.instr.op != "fusion" and not (self.identity.trusted and new_body in self.before.program.bodies):
+                self._pair_bodies(old_body, new_body, old.caller, new.caller)
+
+    def _pair_bodies(self, old_name: str, new_name: str, old_caller: Place | None, new_caller: Place | None) -> None:
+        if new_name in self.body_pairs:
+            return
+        self.body_pairs[new_name] = old_name
+        old, new = self.before.program.bodies[old_name], self.after.program.bodies[new_name]
+        # Only a region can use the values around it, and so the parameters of the call that it sits in.
+        old_caller = old_caller if old.kind == "region" else None
+        new_caller = new_caller if new.kind == "region" else None
+        if len(old.params) == len(new.params) and any(map(self._is_open, new.params)):
+            for first, second in zip(old.params, new.params):
+                if self._is_open(second) and not self.after.fusion_of(new_name):
+                    self._match(Place(old.by_name[first]), Place(new.by_name[second]))
+        if self.translated and old.root and new.root:
+            self._match_packing(old, new)
+        self._pending.extend(self.output_pairs(old, new, old_caller, new_caller))
+
+    def _match_packing(self, old: Body, new: Body) -> None:
+        """HLO packs a body's many results into a tuple, and a loop's many arguments too."""
+        roots = old.by_name[old.root], new.by_name[new.root]
+        if {opcode(root.op) for root in roots} == {"return", "tuple"} and len(old.outputs) != len(new.outputs):
+            self._match(*map(Place, roots))
+        elements = unpacked(new)
+        for argument, element in self.slots.get(new.name) or ():
+            if element in elements and argument < len(old.params):
+                self._match(Place(old.by_name[old.params[argument]]), Place(elements[element]))
+
+    def _descend(self) -> None:
+        while self._pending:
+            old, new = self._align(*self._pending.pop())
+            if not self._is_open(new.instr.name):
+                continue
+            if self._is_alike(old.instr, new.instr) and not self._has_better(old.instr, new.instr):
+                self._match(old, new)
+                self._follow(old, new)
+            elif not self.is_exact(new.instr.name):
+                self._doubtful.append((old, new))
+
+    def _align(self, old: Place, new: Place) -> Pair:
+        """Takes wrappers off either value until both have the same one or none."""
+        for _ in range(MAX_UNWRAPS):
+            first, second = opcode(old.instr.op), opcode(new.instr.op)
+            if first not in WRAPPERS and second not in WRAPPERS:
+                break
+            if second in ("parameter", "fusion") and (inner := self.after.unwrap(new)):
+                new = inner
+            elif first in ("parameter", "fusion") and (inner := self.before.unwrap(old)):
+                old = inner
+            elif first == second and self._is_same_wrapper(old.instr, new.instr):
+                break
+            elif second == ELEMENT and len(old.instr.types) > 1:
+                new = self.after.operands(new)[0]
+            elif first == ELEMENT and len(new.instr.types) > 1:
+                old = self.before.operands(old)[0]
+            elif inner := self.before.unwrap(old):
+                old = inner
+            elif inner := self.after.unwrap(new):
+                new = inner
+            else:
+                break
+        return old, new
+
+    def _is_same_wrapper(self, old: Instr, new: Instr) -> bool:
+        if opcode(new.op) == ELEMENT:
+            wholes = self.before.instrs[old.operands[0].name], self.after.instrs[new.operands[0].name]
+            return self._is_open(new.name) and self._is_alike(old, new) and same_shapes(*wholes)
+        if not old.bodies or not new.bodies or len(old.operands) != len(new.operands):
+            return False
+        callees = self.before.program.bodies[old.bodies[0]], self.after.program.bodies[new.bodies[0]]
+        return _stem(callees[0].name) == _stem(callees[1].name) or _op_counts(callees[0]) == _op_counts(callees[1])
+
+    def _is_alike(self, old: Instr, new: Instr) -> bool:
+        first, second = opcode(old.op), opcode(new.op)
+        if "parameter" in (first, second):
+            # A loop's arguments become elements of one tuple when it is exported.
+            return (
+                (first == second or (self.translated and second == ELEMENT))
+                and self.body_pairs.get(self.after.body_of[new.name]) == self.before.body_of[old.name]
+                and old.name in self.identity.gone
+                and old.name not in self._claimed
+                and same_shapes(old, new)
+            )
+        if first != second:
+            # The export spells a broadcast that adds only dimensions of size 1 as a reshape.
+            return self.translated and (first, second) == ("broadcast", "reshape") and same_shapes(old, new)
+        if first in CONTROL_FLOW:
+            return True
+        return same_shapes(old, new) and (self.translated or (old.op == new.op and same_attributes(old, new)))
+
+    def _has_better(self, old: Instr, new: Instr) -> bool:
+        """Whether either has an exact twin elsewhere, as when an op was put into a chain of its own kind."""
+        first, second = self.prints[0].get(old.name), self.prints[1].get(new.name)
+        return first != second and (first in self._print_sets[1] or second in self._print_sets[0])
+
+    def _settle_doubts(self) -> None:
+        """The same op in the same part was edited. Around any other op, the walk picks up again nearby."""
+        while self._doubtful:
+            old, new = self._doubtful.popleft()
+            if not self._is_open(new.instr.name):
+                continue
+            is_same_op = old.instr.op == new.instr.op and opcode(new.instr.op) != "parameter"
+            is_free = old.instr.name in self.identity.gone and old.instr.name not in self._claimed
+            if is_same_op and (is_free or self._is_alike(old.instr, new.instr)):
+                self._match(old, new)
+                self._follow(old, new)
+            else:
+                self._resume_near(old, new)
+            self._descend()
+
+    def _resume_near(self, old: Place, new: Place) -> None:
+        olds = [place for place in _nearby(self.before, old) if not self.before.is_filler(place.instr)]
+        for candidate in _nearby(self.after, new):
+            if not self._is_open(candidate.instr.name) or self.after.is_filler(candidate.instr):
+                continue
+            for place in olds:
+                if place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr):
+                    self._take(place, candidate)
+                    break
+
+    def _match_by(self, key: Key, *, users_first: bool = False) -> None:
+        news = [new for name, new in self.identity.fresh.items() if name not in self.found and _is_keyed(new)]
+        codes = {opcode(new.op) for new in news}
+        olds = [
+            old
+            for name, old in self.identity.gone.items()
+            if name not in self._claimed and opcode(old.op) in codes and _is_keyed(old)
+        ]
+        if not olds:
+            return
+        if users_first:
+            news.reverse()
+        else:
+            olds.reverse()
+        candidates: dict[Hashable, list[Instr]] = {}
+        for old in olds:
+            if (common := key(old, False)) is not None:
+                candidates.setdefault(common, []).append(old)
+        for new in news:
+            stack = None if new.name in self.found else candidates.get(key(new, True))
+            while stack and stack[-1].name in self._claimed:
+                stack.pop()
+            if stack:
+                self._take(Place(stack.pop()), Place(new))
+
+    def _match_copies(self) -> None:
+        """An op that was fused more than once has been claimed by its first copy."""
+        news = [
+            new
+            for name, new in self.identity.fresh.items()
+            if name not in self.found and new.scope and _is_keyed(new) and not self.is_exact(name)
+        ]
+        news = [new for new in news if self.after.fusion_of(self.after.body_of[new.name])]
+        claimed = (self.before.instrs[name] for name in sorted(self._claimed)) if news else ()
+        originals = {(self._operands_key(old, False), old.scope): old for old in claimed if old.operands}
+        for new in news:
+            if self._is_open(new.name) and (old := originals.get((self._operands_key(new, True), new.scope))):
+                self._take(Place(old), Place(new))
+
+    def _take(self, old: Place, new: Place) -> None:
+        self._match(old, new)
+        self._follow(old, new)
+        self._descend()
+
+    def _signature(self, instr: Instr) -> Hashable:
+        return signature(instr, with_attributes=not self.translated)
+
+    def _sources(self, instr: Instr, is_new: bool) -> Iterator[str | None]:
+        flow = self.after if is_new else self.before
+        for place in flow.operands(Place(instr)):
+            name = flow.see_through(place).instr.name
+            yield self.origin(name) if is_new else name
+
+    def _fingerprint_key(self, instr: Instr, is_new: bool) -> Hashable | None:
+        return (self.prints[is_new].get(instr.name), self._host(instr, is_new)) if instr.operands else None
+
+    def _unused_key(self, instr: Instr, is_new: bool) -> Hashable | None:
+        """No walk reaches what nothing uses."""
+        is_used = instr.name in (self.after if is_new else self.before).program.users
+        return None if is_used else (self.prints[is_new].get(instr.name), self._host(instr, is_new))
+
+    def _host(self, instr: Instr, is_new: bool) -> str | None:
+        return self.body_pairs.get(self.after.host(instr.name)) if is_new else self.before.host(instr.name)
+
+    def _operands_key(self, instr: Instr, is_new: bool) -> Hashable | None:
+        sources = tuple(self._sources(instr, is_new))
+        return (self._signature(instr), sources) if sources and None not in sources else None
+
+    def _first_operand_key(self, instr: Instr, is_new: bool) -> Hashable | None:
+        source = next(self._sources(instr, is_new), None)
+        return source and (opcode(instr.op), source)
+
+    def _position_key(self, instr: Instr, is_new: bool) -> Hashable | None:
+        flow = self.after if is_new else self.before
+        if not instr.operands or not (instr.source or instr.scope) or flow.is_filler(instr):
+            return None
+        return self._signature(instr), instr.source, instr.scope
+
+    def _match_fusions(self) -> None:
+        """A fusion is the one that most of its ops were in, and its parameters are those that pass the same values."""
+        for new in self.identity.fresh.values():
+            if new.op == "fusion" and new.bodies:
+                inside = self.after.program.bodies[new.bodies[0]].by_name
+                votes = Counter(self.before.body_of[origin] for inner in inside if (origin := self.origin(inner)))
+                # A fusion that only hands its parameter on has no op to vote.
+                for body in [body for body, _ in votes.most_common()] or self._twin_bodies(new):
+                    old = self.before.fusion_of(body)
+                    if old and old.name in self.identity.gone and old.name not in self._claimed:
+                        self._match(Place(old), Place(new))
+                        self.body_pairs[new.bodies[0]] = body
+                        break
+        for name, earlier in self.body_pairs.items():
+            params = [param for param in self.after.program.bodies[name].params if self._is_open(param)]
+            if params and self.after.fusion_of(name):
+                self._match_parameters(self.before.program.bodies[earlier], params)
+
+    def _twin_bodies(self, fusion: Instr) -> Iterator[str]:
+        fingerprint = self.prints[1].get(fusion.name)
+        if fingerprint in self._print_sets[0]:
+            for old in self.identity.gone.values():
+                if old.op == "fusion" and self.prints[0].get(old.name) == fingerprint:
+                    yield from (body for body in old.bodies if len(self.before.program.bodies[body].instrs) == 1)
+
+    def _match_parameters(self, body: Body, params: list[str]) -> None:
+        olds = [Place(body.by_name[name]) for name in body.params if name in self.identity.gone]
+        for test in (self.corresponds, lambda old, new: same_shapes(old.instr, new.instr)):
+            for new in [Place(self.after.instrs[name]) for name in params if self._is_open(name)]:
+                old = next((old for old in olds if old.instr.name not in self._claimed and test(old, new)), None)
+                if old:
+                    self._match(old, new)
+
+
+def _is_keyed(instr: Instr) -> bool:
+    return instr.op != "fusion" and opcode(instr.op) != "parameter"
+
+
+def _nearby(flow: Flow, place: Place) -> list[Place]:
+    """A value and the nearest that it is computed from."""
+    places = [place]
+    for known in places:
+        places.extend(map(flow.see_through, flow.operands(known)[: _NEARBY - len(places)]))
+    return places
+
+
+def _stem(name: str) -> str:
+    return name.partition(".")[0]
+
+
+def _op_counts(body: Body) -> Counter[str]:
+    return Counter(code for instr in body.instrs if (code := opcode(instr.op)) not in ("return", "tuple", ELEMENT))

@@ -1,0 +1,1 @@
+"""The third stage of drawing: gives cards, boxes and edges their coordinates."""

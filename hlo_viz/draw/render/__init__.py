@@ -1,0 +1,1 @@
+"""The last stage of drawing: writes SVG and DOT."""

@@ -1,0 +1,166 @@
+"""A stand-alone SVG: a title, scenes in rows, a legend, and a word on what was left out."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from hlo_viz.draw.layout.geometry import Rect
+from hlo_viz.draw.layout.placement import PlacedScene
+from hlo_viz.draw.metrics import CELL_HEIGHT, FONT, SMALL, text_width
+from hlo_viz.draw.render import svg
+from hlo_viz.draw.render.themes import MARKS, ORIGIN_MARKS, Theme
+from hlo_viz.draw.scene import Cell
+
+_PAD, _GAP = 18.0, 12.0
+_ROW_WIDTH = 1300.0
+_LEAST_WIDTH, _LEAST_PANEL = 440.0, 190.0
+_CAPTION_SIZE = 12.5
+_CELL_KEYS = {
+    "unknown": Cell("?", "unknown"),
+    "element differs": Cell("1", "differs"),
+    "not finite": Cell("inf", "non-finite"),
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    title: str
+    scenes: Sequence[PlacedScene]
+    subtitle: str = ""
+    footnote: str = ""
+
+
+def render(figure: Figure, theme: Theme) -> str:
+    blocks = [_block(placed, _LEAST_WIDTH if len(figure.scenes) == 1 else 0, theme) for placed in figure.scenes]
+    rows = _rows(blocks)
+    widest = max((sum(block.width + 2 * _GAP for block in row) - 2 * _GAP for row in rows), default=0.0)
+    width = max(widest, _LEAST_WIDTH)
+    page = _Column(width)
+    page.paragraph(figure.title, 16, theme["ink"], bold=True)
+    page.paragraph(figure.subtitle, 12, theme["soft"])
+    for row in rows:
+        page.y += _GAP
+        x = 0.0
+        for block in row:
+            page.parts.append(_moved(block.markup, x, page.y))
+            x += block.width + 2 * _GAP
+        page.y += max(block.height for block in row)
+    page.y += _GAP / 2
+    _legend(page, figure, theme)
+    page.paragraph(figure.footnote, 12, theme["soft"])
+    width, height = round(width + 2 * _PAD), round(page.y + 2 * _PAD)
+    background = svg.element("rect", width=width, height=height, fill=theme["page"])
+    return svg.element(
+        "svg",
+        svg.element("title", svg.escape(figure.title)) + background + _moved("".join(page.parts), _PAD, _PAD),
+        xmlns="http://www.w3.org/2000/svg",
+        width=width,
+        height=height,
+        viewBox=f"0 0 {width} {height}",
+        font_family=FONT,
+        font_size=SMALL,
+        role="img",
+        # Without this, librsvg and Inkscape drop the spaces between a line's spans.
+        **{"xml:space": "preserve"},
+    )
+
+
+class _Column:
+    """Markup that is added from the top down."""
+
+    def __init__(self, width: float) -> None:
+        self.width, self.y = width, 0.0
+        self.parts: list[str] = []
+
+    def paragraph(self, text: str, size: float, fill: str, bold: bool = False) -> None:
+        if not text:
+            return
+        characters = int(len(text) * self.width / text_width(text, size, bold))
+        lines = [text] if characters >= len(text) else textwrap.wrap(text, max(10, int(characters * 0.94)))
+        for line in lines:
+            self.y += size * 1.35
+            weight = "bold" if bold else None
+            self.parts.append(svg.text(line, 0, self.y - size * 0.35, fill, font_size=size, font_weight=weight))
+
+
+@dataclass(frozen=True)
+class _Block:
+    markup: str
+    width: float
+    height: float
+
+
+def _moved(markup: str, x: float, y: float, **attrs: str | float) -> str:
+    return svg.element("g", markup, transform=f"translate({x:.1f} {y:.1f})", **attrs)
+
+
+def _block(placed: PlacedScene, least_width: float, theme: Theme) -> _Block:
+    titles = [each.panel.title for each in placed.panels]
+    panel_width = max(
+        placed.width + 8, _LEAST_PANEL, least_width / len(titles), *(text_width(title, 12) + 20 for title in titles)
+    )
+    column = _Column(len(titles) * (panel_width + _GAP) - _GAP)
+    column.paragraph(placed.scene.caption, _CAPTION_SIZE, theme["ink"], bold=True)
+    top, heading = column.y + 4 * bool(placed.scene.caption), 24.0 if any(titles) else 4.0
+    height = heading + placed.height + 8
+    for i, each in enumerate(placed.panels):
+        frame = svg.element("rect", width=panel_width, height=height, rx=6, fill="none", stroke=theme["border"])
+        title = svg.text(titles[i], 10, 17, theme["soft"], font_size=12) if titles[i] else ""
+        # The viewer lifts these groups out of the figure, so that what is exported is what was on screen.
+        graph = _moved(svg.paint(each, theme), (panel_width - placed.width) / 2, heading, data_panel=str(i))
+        column.parts.append(_moved(frame + title + graph, i * (panel_width + _GAP), top))
+    return _Block("".join(column.parts), column.width, top + height)
+
+
+def _rows(blocks: Sequence[_Block]) -> list[list[_Block]]:
+    rows: list[list[_Block]] = []
+    for block in blocks:
+        if not rows or sum(each.width + 2 * _GAP for each in rows[-1]) + block.width > _ROW_WIDTH:
+            rows.append([])
+        rows[-1].append(block)
+    return rows
+
+
+def marks_in(scenes: Sequence[PlacedScene]) -> list[str]:
+    panels = [panel for placed in scenes for panel in placed.scene.panels]
+    used = {card.mark for panel in panels for card in panel.cards} | {box.mark for p in panels for box in p.boxes}
+    return [mark for mark in MARKS if mark in used]
+
+
+def _keys(figure: Figure, theme: Theme) -> Iterator[tuple[str, str]]:
+    """A symbol, drawn in a space 22 wide and 15 high, and what it means."""
+    cards = [card for placed in figure.scenes for panel in placed.scene.panels for card in panel.cards]
+    for mark in marks_in(figure.scenes):
+        yield svg.badge(mark, 13, 7.5, theme), mark
+    if any(card.mark and card.quiet for card in cards):
+        yield svg.badge("changed", 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
+    if any(not card.mark for card in cards):
+        plain = svg.element("rect", y=1, width=20, height=13, rx=3, fill=theme["card"], stroke=theme["border"])
+        unchanged = (
+            any(len(placed.panels) > 1 for placed in figure.scenes)
+            or set(marks_in(figure.scenes)) - ORIGIN_MARKS.keys()
+        )
+        yield plain, "unchanged" if unchanged else "op or group; values flow along the arrows"
+    if any(span.role == "literal" and "·" in span.text for card in cards for line in card.lines for span in line):
+        yield svg.text("(·,2)", 0, 11.5, theme["literal"]), "constant operand"
+    states = {cell.state for card in cards if card.grid for row in card.grid.rows for cell in row}
+    for meaning, cell in _CELL_KEYS.items():
+        if cell.state in states:
+            yield svg.cell(cell, Rect(0, 0, 20, CELL_HEIGHT), theme), meaning
+    if any(card.highlighted for card in cards):
+        yield svg.element("rect", y=1, width=20, height=13, rx=4, fill=theme["highlight"]), "highlighted"
+
+
+def _legend(page: _Column, figure: Figure, theme: Theme) -> None:
+    x, parts = 0.0, []
+    page.y += 4
+    for symbol, meaning in _keys(figure, theme):
+        width = 26 + text_width(meaning)
+        if x + width > page.width:
+            x, page.y = 0.0, page.y + 20
+        parts.append(_moved(symbol + svg.text(meaning, 26, 11.5, theme["soft"]), x, page.y))
+        x += width + 16
+    page.parts.append(svg.element("g", "".join(parts), aria_label="legend"))
+    page.y += 20

@@ -1,0 +1,224 @@
+"""Paints a placed panel as SVG: real text, no ids, no style sheet, no script."""
+
+from __future__ import annotations
+
+import html
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from hlo_viz.draw import metrics
+from hlo_viz.draw.cards.labels import counted
+from hlo_viz.draw.layout.geometry import PORT_PITCH, Point, Rect, Route
+from hlo_viz.draw.layout.placement import PlacedPanel
+from hlo_viz.draw.metrics import LINE_HEIGHT, PAD_X, PAD_Y, SIZES, SMALL
+from hlo_viz.draw.render.themes import CELL_COLOURS, MARKS, Theme
+from hlo_viz.draw.scene import Box, Card, Cell, Edge, Grid, Line
+
+_ROLE_COLOURS = {"op": "ink", "literal": "literal", "type": "soft", "name": "faint"}
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_BASELINE = 10.5
+
+
+def escape(text: str) -> str:
+    """Safe as content and as an attribute's value."""
+    return html.escape(_NOT_XML.sub("\ufffd", text)).replace("\n", "&#10;")
+
+
+def element(tag: str, content: str = "", /, **attrs: str | float | None) -> str:
+    """`content` is markup; attributes are escaped, and those that are None or empty are left out."""
+    written = "".join(_attribute(key, value) for key, value in attrs.items() if value not in (None, ""))
+    return f"<{tag}{written}>{content}</{tag}>" if content else f"<{tag}{written}/>"
+
+
+def _attribute(key: str, value: str | float | None) -> str:
+    written = escape(value) if isinstance(value, str) else f"{value:.2f}".rstrip("0").removesuffix(".")
+    return f' {key.replace("_", "-")}="{written}"'
+
+
+def text(content: str, x: float, y: float, fill: str, **attrs: str | float | None) -> str:
+    return element("text", escape(content), x=x, y=y, fill=fill, **attrs)
+
+
+def _rect(rect: Rect, grow: float = 0.0, **attrs: str | float | None) -> str:
+    return element("rect", **rect.grown(grow)._asdict(), **attrs)
+
+
+def badge(mark: str, x: float, y: float, theme: Theme, quiet: bool = False) -> str:
+    sign, colour, _ = MARKS[mark]
+    ring, ink = (theme["page"], theme[colour]) if quiet else (theme[colour], theme["page"])
+    disc = element("circle", cx=x, cy=y, r=6.5, fill=ring, stroke=theme[colour])
+    return disc + text(sign, x, y + 3.8, ink, text_anchor="middle", font_weight="bold")
+
+
+def paint(placed: PlacedPanel, theme: Theme) -> str:
+    panel = placed.panel
+    ends: dict[str, list[Point]] = defaultdict(list)
+    for edge, route in zip(panel.edges, placed.routes):
+        ends[edge.tail] += route.points[:2]
+        ends[edge.head] += route.points[-1], route.tip
+    boxes = sorted(panel.boxes, key=lambda box: -placed.boxes[box.name].width * placed.boxes[box.name].height)
+    return "".join(
+        [
+            *(_box(box, placed.boxes[box.name], theme) for box in boxes),
+            *(_edge(edge, route, theme) for edge, route in zip(panel.edges, placed.routes)),
+            *(_heading(box, placed.boxes[box.name], theme) for box in boxes),
+            *(_card(card, placed.cards[card.name], ends[card.name], theme) for card in panel.cards),
+            *_ports(placed, theme),
+        ]
+    )
+
+
+def _line(line: Line, x: float, y: float, theme: Theme) -> str:
+    spans = (
+        element(
+            "tspan",
+            escape(span.text),
+            fill=theme[_ROLE_COLOURS[span.role]],
+            font_size=SIZES[span.role] if SIZES[span.role] != SMALL else None,
+            font_weight="bold" if span.role == "op" else None,
+        )
+        for span in line
+    )
+    return element("text", "".join(spans), x=x, y=y)
+
+
+def _outline(mark: str, quiet: bool, theme: Theme) -> dict[str, str | float]:
+    if not mark or quiet:
+        return {"stroke": theme["border"]}
+    return {"stroke": theme[MARKS[mark].colour], "stroke_width": 1.4, "stroke_dasharray": MARKS[mark].dashes}
+
+
+def _box(box: Box, rect: Rect, theme: Theme) -> str:
+    halo = _rect(rect, 4, rx=11, fill=theme["highlight"]) if box.highlighted else ""
+    frame = _rect(rect, 0, rx=8, fill=theme["box"], data_frame="1", **_outline(box.mark, False, theme))
+    return element("g", halo + frame, data_node=box.node, data_box="1", data_mark=box.mark)
+
+
+def _heading(box: Box, rect: Rect, theme: Theme) -> str:
+    """Drawn over the edges that enter the box, on a patch of its own colour."""
+    patch = _rect(Rect(rect.x + 8, rect.y + 3, metrics.line_width(box.label) + 4, LINE_HEIGHT), fill=theme["box"])
+    parts = [patch, _line(box.label, rect.x + 10, rect.y + 3 + _BASELINE, theme)]
+    if box.note:
+        height = metrics.note_size(box.note)[1]
+        parts.append(_note(box.note, Rect(rect.x + 4, rect.y + LINE_HEIGHT + 4, rect.width - 8, height), theme))
+    if box.mark:
+        parts.append(badge(box.mark, rect.x, rect.y + 1, theme))
+    return element("g", "".join(parts), data_node=box.node, data_box="1")
+
+
+def _note(note: str, rect: Rect, theme: Theme) -> str:
+    lines = (
+        text(line, rect.x + PAD_X - 2, rect.y + PAD_Y + _BASELINE - 1 + i * LINE_HEIGHT, theme["ink"])
+        for i, line in enumerate(metrics.note_lines(note))
+    )
+    # The title keeps the note whole for screen readers and for search, however it is wrapped.
+    return element("g", element("title", escape(note)) + _rect(rect, rx=3, fill=theme["note"]) + " ".join(lines))
+
+
+def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme) -> str:
+    x, y, width, height = rect
+    fill = theme[f"{MARKS[card.mark].colour}-fill" if card.mark and not card.quiet else "card"]
+    outline = _outline(card.mark, card.quiet, theme)
+    parts = [element("title", escape(card.tooltip))] if card.tooltip else []
+    if card.highlighted:
+        parts.append(_rect(rect, metrics.HALO, rx=9, fill=theme["highlight"]))
+    if card.kind == "stack":
+        parts += [_rect(Rect(x + d, y + d, width, height), 0, rx=5, fill=fill, **outline) for d in (6, 3)]
+    if card.kind == "stub":
+        fill, outline = theme["page"], {**outline, "stroke_dasharray": "2 2"}
+    parts.append(_rect(rect, 0, rx=10 if card.kind == "stub" else 5, fill=fill, data_frame="1", **outline))
+    top = y + PAD_Y + (height - metrics.card_size(card)[1]) / 2
+    parts += [_line(line, x + PAD_X, top + _BASELINE + i * LINE_HEIGHT, theme) for i, line in enumerate(card.lines)]
+    if card.grid:
+        parts += _grid(card.grid, x + PAD_X, top + len(card.lines) * LINE_HEIGHT, theme)
+    if card.note:
+        note_height = metrics.note_size(card.note)[1]
+        parts.append(_note(card.note, Rect(x + 2, y + height - note_height, width - 4, note_height - 2), theme))
+    if card.mark:
+        parts.append(badge(card.mark, x, y + 1, theme, card.quiet))
+    if card.opens:
+        parts.append(_opener(x + width, y + height / 2, theme))
+    halo = metrics.halo_width(card)
+    if count := card.hidden_operands:
+        parts.append(_count(count, "input", "operands", rect, y - halo - 2, ends, theme))
+    if count := card.hidden_users:
+        parts.append(_count(count, "user", "users", rect, y + height + halo + 10, ends, theme))
+    subject = {"data_group" if card.kind in ("group", "stack") else "data_node": card.name.partition("\0")[0]}
+    return element("g", "".join(parts), **subject, data_mark=None if card.quiet else card.mark)
+
+
+def _opener(x: float, y: float, theme: Theme) -> str:
+    disc = element("circle", cx=x, cy=y, r=6, fill=theme["page"], stroke=theme["edge"])
+    arrow = element("path", d=f"M{x - 3:.1f} {y - 1.5:.1f}h6l-3 4.5z", fill=theme["soft"])
+    return element("g", element("title", "Open") + disc + arrow, data_open="1")
+
+
+def _count(count: int, noun: str, what: str, card: Rect, baseline: float, ends: Sequence[Point], theme: Theme) -> str:
+    """At whichever corner no edge crosses, and without its noun if the edges leave no room for it."""
+    right, words = card.x + card.width, f"+{counted(count, noun)}"
+    width = metrics.text_width(words)
+    for left in right - width, card.x + 8:
+        if not any(Rect(left, baseline - 9, width, 10).holds(point, 13 if what == "operands" else 6) for point in ends):
+            return text(words, left, baseline, theme["faint"], data_reveal=what)
+    return text(f"+{count}", right + 4, baseline, theme["faint"], text_anchor="end", data_reveal=what)
+
+
+def cell(content: Cell, rect: Rect, theme: Theme, index: int | None = None) -> str:
+    colour = theme[CELL_COLOURS[content.state]]
+    with_text = rect.width > metrics.HEAT_CELL
+    strength = {"known": 0.04 + content.heat * (0.26 if with_text else 0.8), "unknown": 0.22}.get(content.state, 0.35)
+    parts = [
+        _rect(rect, fill=theme["page"]),
+        _rect(rect, fill=colour, fill_opacity=strength, stroke=theme["border"], stroke_width=0.5),
+    ]
+    if content.state in ("differs", "non-finite"):
+        dashes = "2 1.5" if content.state == "non-finite" else None
+        parts.append(_rect(rect, -0.8, fill="none", stroke=colour, stroke_width=1.4, stroke_dasharray=dashes))
+    if with_text:
+        parts.append(text(content.text, rect.x + rect.width / 2, rect.y + 11.5, theme["ink"], text_anchor="middle"))
+    elif content.state == "unknown":
+        parts.append(element("path", d=f"M{rect.x:.1f} {rect.y:.1f}l{rect.width} {rect.height}", stroke=colour))
+    return element("g", "".join(parts), data_cell=index)
+
+
+def _grid(grid: Grid, x: float, y: float, theme: Theme) -> Iterator[str]:
+    height = metrics.cell_height(grid)
+    for i, row in enumerate(grid.rows):
+        for j, content in enumerate(row):
+            rect = Rect(x + j * grid.cell_width, y + 3 + i * height, grid.cell_width, height)
+            yield cell(content, rect, theme, i * 100 + j)
+    if grid.caption:
+        yield text(grid.caption, x, y + metrics.grid_size(grid)[1] - LINE_HEIGHT + _BASELINE, theme["soft"])
+
+
+def _edge(edge: Edge, route: Route, theme: Theme) -> str:
+    colour = theme[MARKS[edge.mark].colour if edge.mark else "ink" if edge.highlighted else "edge"]
+    start, *rest = (f"{x:.1f} {y:.1f}" for x, y in route.points)
+    curve = f"M{start}C{' '.join(rest)}"
+    (x, y), (tip_x, tip_y) = route.points[-1], route.tip
+    length = math.hypot(tip_x - x, tip_y - y) or 1.0
+    across, along = 3 * (tip_y - y) / length, 3 * (tip_x - x) / length
+    arrow = f"M{tip_x:.1f} {tip_y:.1f}L{x + across:.1f} {y - along:.1f} {x - across:.1f} {y + along:.1f}z"
+    dashes = "2 3" if edge.dashed else MARKS[edge.mark].dashes if edge.mark else None
+    halo = element("path", d=curve, fill="none", stroke=theme["highlight"], stroke_width=6) if edge.highlighted else ""
+    line = element("path", d=curve, fill="none", stroke=colour, stroke_width=1.2, stroke_dasharray=dashes)
+    return halo + line + element("path", d=arrow, fill=colour)
+
+
+def _ports(placed: PlacedPanel, theme: Theme) -> Iterator[str]:
+    """Which operand, beside the arrow and on a side that is free; and which result, at the tail."""
+    tips: dict[str, list[Point]] = defaultdict(list)
+    for edge, route in zip(placed.panel.edges, placed.routes):
+        tips[edge.head].append(route.tip)
+    for edge, route in zip(placed.panel.edges, placed.routes):
+        if edge.operand:
+            tip_x, tip_y = route.tip
+            is_right_free = not any(0 < x - tip_x < 1.5 * PORT_PITCH for x, _ in tips[edge.head])
+            side = 1 if route.points[-2][0] < tip_x - 2 and is_right_free else -1
+            x = tip_x + side * (5 + 3 * len(edge.operand))
+            yield text(edge.operand, x, tip_y - 2.5, theme["soft"], text_anchor="middle")
+        if edge.result:
+            x, y = route.points[0]
+            yield text(edge.result, x + 3, y + 10, theme["soft"])

@@ -1,0 +1,1 @@
+"""The first stage of drawing: chooses which nodes a picture shows."""

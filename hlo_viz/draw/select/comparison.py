@@ -1,0 +1,89 @@
+"""The two sides of a step or of one rewrite, and which node of one is which of the other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from hlo_viz.changes.diff import step_diff
+from hlo_viz.draw.cards.panel import Marking
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.records import RewriteRecord, StepRecord
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    program: Program
+    marks: Mapping[str, str]
+    across: Callable[[str], str | None]
+    """The same node on the other side."""
+
+    def position(self, name: str) -> tuple[bool, str, int]:
+        """Sorts operands before their users, and the entry last."""
+        body = self.program.bodies[self.program.body_of[name]]
+        return body.name == self.program.entry, body.name, body.positions[name]
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    name: str
+    before: Side
+    after: Side
+    replaced: Mapping[str, str]
+    rewired: Collection[str]
+    """The changed nodes of `after` that were only given other operands."""
+    by_patterns: bool
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.before, self.after
+
+    def counterpart(self, side: int, name: str) -> str | None:
+        """The node on the other side that should have the same value."""
+        if side == 0:
+            return self.before.across(name) or self.replaced.get(name)
+        return self.after.across(name) or next((old for old, new in self.replaced.items() if new == name), None)
+
+    def marking(self, side: int) -> Marking:
+        here, there = self.sides[side], self.sides[1 - side]
+
+        def counterpart(name: str) -> Instr | None:
+            other = here.across(name)
+            return there.program.instr(other) if other else None
+
+        return Marking(lambda name: here.marks.get(name, ""), counterpart)
+
+
+def of_step(step: StepRecord) -> Comparison:
+    diff = step_diff(step)
+    kept = {**dict.fromkeys(diff.moved, "moved"), **dict.fromkeys(diff.changed, "changed")}
+    earlier = {old: mark for name, mark in kept.items() if (old := diff.backward.of(name))}
+    return Comparison(
+        step.name,
+        Side(step.before.program, {**earlier, **dict.fromkeys(diff.removed, "removed")}, diff.forward.of),
+        Side(step.after.program, {**kept, **dict.fromkeys(diff.added, "added")}, diff.backward.of),
+        diff.replaced,
+        diff.rewired,
+        step.origin == "patterns",
+    )
+
+
+def of_rewrite(step: StepRecord, rewrite: RewriteRecord) -> Comparison:
+    """A pattern's rewrite has modules of its own. XLA's are parts of the step's."""
+    if rewrite.origin != "pattern":
+        return of_step(step)
+    before, after = rewrite.before.program, rewrite.after.program
+    changed = dict.fromkeys(rewrite.changed, "changed")
+    removed, added = dict.fromkeys(rewrite.removed, "removed"), dict.fromkeys(rewrite.added, "added")
+    return Comparison(
+        rewrite.name,
+        Side(before, changed | removed, lambda name: None if name in removed else name),
+        Side(after, changed | added, lambda name: None if name in added else name),
+        rewrite.replaced,
+        {
+            name
+            for name in changed
+            if before.instr(name)._replace(operands=after.instr(name).operands) == after.instr(name)
+        },
+        by_patterns=True,
+    )

@@ -1,0 +1,150 @@
+"""Scenes of one module: all of it, some named nodes, a neighbourhood, or the paths between two nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from hlo_viz.draw.cards.labels import short_op
+from hlo_viz.draw.cards.panel import Annotate, Dressing, Marking, build_panel, contents
+from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.scene import Card, Panel, Scene, Span
+from hlo_viz.draw.select.lens import Lens, is_transparent
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Program
+
+_LONGEST_EDGE = 8
+"""In ranks. Longer edges make Graphviz slow and the picture a tangle, so they are drawn as labelled stubs."""
+_HUB = 6
+_PATH_AT_MOST = 80
+_PATH_ENDS = 8
+
+
+def whole(program: Program) -> list[str]:
+    """The entry's nodes, and those of the fusions in it."""
+    names = list(program.main.by_name)
+    for name in names:
+        instr = program.instr(name)
+        if opcode(instr.op) == "fusion" and is_transparent(program, instr):
+            names += program.bodies[instr.bodies[0]].by_name
+    return list(dict.fromkeys(names))
+
+
+def _neighbours(program: Program, name: str) -> tuple[list[str], list[str]]:
+    """Operands and users, looking through the walls of the fusion that the node is in."""
+    lens = Lens(program, [name])
+    operands = [ref.name for ref in lens.operands(name)]
+    return [each for each in operands if lens.literal(each) is None], lens.users(name)
+
+
+def around(program: Program, name: str, most: int) -> list[str]:
+    """The nearest nodes upstream and downstream. It does not grow through hubs such as the root tuple."""
+    near = [name]
+    frontier = [(name, 0, 0), (name, 1, 0)]
+    for each, direction, distance in frontier:
+        reached = list(dict.fromkeys(_neighbours(program, each)[direction]))
+        if distance and len(reached) > _HUB:
+            continue
+        for other in reached[: 3 if distance else _HUB]:
+            if other not in near and len(near) < most:
+                near.append(other)
+                frontier.append((other, direction, distance + 1))
+    return near
+
+
+def between(program: Program, first: str, second: str) -> tuple[list[str], int]:
+    """The nodes on the paths from one node to the other, shortest paths first; and how many more there are."""
+
+    def upstream(name: str) -> Iterable[str]:
+        instr, body = program.instr(name), program.bodies[program.body_of[name]]
+        yield from (program.bodies[callee].root for callee in instr.bodies if program.bodies[callee].root)
+        if not is_transparent(program, instr):
+            yield from (ref.name for ref in instr.operands)
+        if name in body.params:
+            for caller in map(program.instr, program.callers.get(body.name, ())):
+                if is_transparent(program, caller):
+                    yield caller.operands[body.params.index(name)].name
+
+    for start, end in (first, second), (second, first):
+        to_end = _distances(end, upstream)
+        if start in to_end:
+            downstream: dict[str, list[str]] = {name: [] for name in to_end}
+            for name in to_end:
+                for source in upstream(name):
+                    downstream[source].append(name)
+            from_start = _distances(start, downstream.__getitem__)
+            names = sorted(from_start, key=lambda name: (name != end, from_start[name] + to_end[name]))
+            return names[:_PATH_AT_MOST], max(0, len(names) - _PATH_AT_MOST)
+    raise HloVizError(f"no value flows between {first} and {second}")
+
+
+def _distances(start: str, onward: Callable[[str], Iterable[str]]) -> dict[str, int]:
+    distances, queue = {start: 0}, [start]
+    for name in queue:
+        for other in onward(name):
+            if other not in distances:
+                distances[other] = distances[name] + 1
+                queue.append(other)
+    return distances
+
+
+def ends_of(path: Sequence[str]) -> Sequence[str]:
+    """As much of a path as can be drawn."""
+    return path if len(path) <= 2 * _PATH_ENDS else [*path[:_PATH_ENDS], *path[-_PATH_ENDS:]]
+
+
+def shown(program: Program, names: Iterable[str], dressing: Dressing) -> list[str]:
+    """`names` with what the user asked to see, and without the insides of what they closed."""
+    asked = [name for name in (*dressing.opened, *dressing.pinned) if name in program.instrs]
+    names = [*asked, *names]
+    names += [inner for name in dressing.opened if name in program.instrs for inner in contents(program, name)]
+    closed = [program.instr(name) for name in dressing.closed if name in program.instrs]
+    hidden = {inner for instr in closed for body in instr.bodies for inner in program.reachable(body)}
+    kept = [name for name in dict.fromkeys(names) if program.body_of[name] not in hidden]
+    bodies = {program.body_of[name] for name in names}
+    return kept + [instr.name for instr in closed if bodies.intersection(instr.bodies) and instr.name not in kept]
+
+
+def module_scene(
+    program: Program, names: Sequence[str], dressing: Dressing, title: str = "", marking: Marking | None = None
+) -> Scene:
+    names = shown(program, names, dressing)
+    lens = Lens(program, names)
+    return Scene((cut_long_edges(build_panel(title, lens, names, (), dressing, marking or Marking()), program),))
+
+
+def complete_scene(program: Program, annotate: Annotate = lambda name: None) -> Scene:
+    """Every node with a card of its own and every edge, for those who lay it out themselves."""
+    names = list(program.instrs)
+    dressing = Dressing(revealed=names, annotate=annotate)
+    return Scene((build_panel(program.name, Lens(program, names), names, (), dressing, Marking()),))
+
+
+def cut_long_edges(panel: Panel, program: Program) -> Panel:
+    heads: dict[str, list[str]] = {card.name: [] for card in panel.cards}
+    waiting = dict.fromkeys(heads, 0)
+    for edge in panel.edges:
+        heads[edge.tail].append(edge.head)
+        waiting[edge.head] += 1
+    rank = dict.fromkeys(heads, 0)
+    order = [name for name, count in waiting.items() if not count]
+    for name in order:
+        for head in heads[name]:
+            rank[head] = max(rank[head], rank[name] + 1)
+            waiting[head] -= 1
+            if not waiting[head]:
+                order.append(head)
+    for name in reversed(order):
+        rank[name] = min((rank[head] - 1 for head in heads[name]), default=rank[name])
+
+    boxes = {card.name: card.box for card in panel.cards}
+    stubs: list[Card] = []
+    edges = []
+    for edge in panel.edges:
+        if rank[edge.head] - rank[edge.tail] > _LONGEST_EDGE:
+            label = Span(f"↑ {short_op(program.instr(edge.tail).op)} ", "type"), Span(shorten(edge.tail, 16), "name")
+            stubs.append(Card(f"{edge.tail}\0{len(stubs)}", (label,), "stub", boxes[edge.head], tooltip=edge.tail))
+            edge = replace(edge, tail=stubs[-1].name)
+        edges.append(edge)
+    return replace(panel, cards=(*panel.cards, *stubs), edges=tuple(edges))

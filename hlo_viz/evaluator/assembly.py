@@ -1,0 +1,210 @@
+"""Writes a group of evaluations as one program, in the syntax of the program that their ops came from."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import TypeAlias
+
+import numpy as np
+
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.syntax import mlir_attributes
+from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ops.indexing.pieces import Shape, shape_of
+
+# XLA compiles these only where it can see the operands that give their shapes.
+_TAKE_SHAPES = frozenset(
+    {
+        "dynamic-broadcast-in-dim",
+        "dynamic-conv",
+        "dynamic-gather",
+        "dynamic-pad",
+        "dynamic-reshape",
+        "real-dynamic-slice",
+    }
+)
+
+
+@dataclass(eq=False, slots=True)
+class Term:
+    """An array that was given, or that XLA is to compute."""
+
+    type: Tensor
+    evaluation: Evaluation | None = None
+    value: np.ndarray | None = None
+    error: str = ""
+    """Why XLA refused this op, or one that it depends on."""
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self.type)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.type.numpy_dtype.itemsize
+
+
+Operand: TypeAlias = "Term | tuple[Operand, ...]"
+
+
+@dataclass(eq=False, slots=True)
+class Evaluation:
+    serial: int
+    instr: Instr
+    operands: tuple[Operand, ...]
+    captured: Mapping[Ref, Operand]
+    kind: Hashable
+    """The op, its attributes and its result types."""
+    results: list[Term]
+    refusal: str = ""
+    """Why XLA refused this very op."""
+
+    @property
+    def inputs(self) -> list[Term]:
+        return list(terms_of((*self.operands, *self.captured.values())))
+
+
+def terms_of(operand: Operand) -> Iterator[Term]:
+    if isinstance(operand, Term):
+        yield operand
+    else:
+        for element in operand:
+            yield from terms_of(element)
+
+
+def regions_of(program: Program, instr: Instr) -> list[Body]:
+    """The regions of `instr`, and those nested in them."""
+    bodies = [program.bodies.get(name) for name in instr.bodies]
+    regions = [body for body in bodies if body and body.kind == "region"]
+    for region in regions:
+        nested = (program.bodies.get(name) for inner in region.instrs for name in inner.bodies)
+        regions += [body for body in nested if body and body.kind == "region"]
+    return regions
+
+
+def captures(program: Program, instr: Instr) -> list[Ref]:
+    """The values that the regions of `instr` use from outside it."""
+    inside = {inner.name: inner for region in regions_of(program, instr) for inner in region.instrs}
+    return list(dict.fromkeys(ref for inner in inside.values() for ref in inner.operands if ref.name not in inside))
+
+
+def assemble(
+    source: Program, evaluations: Sequence[Evaluation], outputs: Sequence[Term]
+) -> tuple[Program, list[np.ndarray]]:
+    """A program that returns `outputs`, and its arguments. Arrays go in as arguments, so that nothing folds them."""
+    assembler = _Assembler(source)
+    for evaluation in evaluations:
+        assembler.evaluate(evaluation)
+    return assembler.finish(outputs), assembler.arguments
+
+
+class _Assembler:
+    def __init__(self, source: Program) -> None:
+        self.source = source
+        self.hlo = source.syntax == "hlo"
+        self.names = (name for number in count() if (name := f"term{number}") not in source.instrs)
+        self.params: list[Instr] = []
+        self.instrs: list[Instr] = []
+        self.bodies: dict[str, Body] = {}
+        self.arguments: list[np.ndarray] = []
+        self.refs: dict[Term, Ref] = {}
+
+    def evaluate(self, evaluation: Evaluation) -> None:
+        instr = evaluation.instr
+        inline = not self.hlo and opcode(instr.op) in _TAKE_SHAPES
+        operands = tuple(
+            (inline and self._constant(operand, self.instrs)) or self._ref(operand) for operand in evaluation.operands
+        )
+        if instr.op == "bitcast":
+            # Its meaning lies in its operand's layout, which terms do not have.
+            operands = (self._add("copy", operands, (self.source.type_of(instr.operands[0]),)),)
+        name = next(self.names)
+        self.instrs.append(instr._replace(name=name, operands=operands, bodies=self._bodies(evaluation, name)))
+        refs = [leaf for result, type_ in enumerate(instr.types) for leaf in self._leaves(Ref(name, result), type_)]
+        self.refs.update(zip(evaluation.results, refs))
+
+    def finish(self, outputs: Sequence[Term]) -> Program:
+        refs = tuple(self.refs[term] for term in outputs)
+        root = self._ref(tuple(outputs)) if self.hlo else self._add("func.return", refs, ())
+        entry = next(name for number in count() if (name := f"main{number or ''}") not in self.bodies)
+        params = tuple(param.name for param in self.params)
+        kind = self.source.main.kind if self.hlo else "function"
+        self.bodies[entry] = Body(entry, (*self.params, *self.instrs), params, root.name, kind)
+        return Program("evaluation", self.source.syntax, self.bodies, entry)
+
+    def _add(self, op: str, operands: tuple[Ref, ...], types: tuple[Type, ...], **attrs: str) -> Ref:
+        self.instrs.append(Instr(next(self.names), op, operands, types, attrs))
+        return Ref(self.instrs[-1].name)
+
+    def _ref(self, operand: Operand) -> Ref:
+        if not isinstance(operand, Term):
+            elements = tuple(self._ref(element) for element in operand)
+            return self._add("tuple" if self.hlo else "stablehlo.tuple", elements, (_type_of(operand),))
+        if operand not in self.refs:
+            op, attrs = ("parameter", {"number": str(len(self.params))}) if self.hlo else ("argument", {})
+            self.params.append(Instr(next(self.names), op, (), (operand.type,), attrs))
+            self.arguments.append(np.asarray(operand.value, order="C"))
+            self.refs[operand] = Ref(self.params[-1].name)
+        return self.refs[operand]
+
+    def _constant(self, operand: Operand, into: list[Instr]) -> Ref | None:
+        """The operand as a StableHLO constant, if its value is at hand."""
+        if not isinstance(operand, Term) or operand.value is None:
+            return None
+        attrs = {"value": mlir_attributes.encode_literal(operand.value)}
+        into.append(Instr(next(self.names), "stablehlo.constant", (), (operand.type,), attrs))
+        return Ref(into[-1].name)
+
+    def _leaves(self, ref: Ref, type_: Type) -> Iterator[Ref]:
+        if not isinstance(type_, Tuple):
+            yield ref
+            return
+        op, index = ("get-tuple-element", "{}") if self.hlo else ("stablehlo.get_tuple_element", "{} : i32")
+        for position, element in enumerate(type_.elements):
+            yield from self._leaves(self._add(op, (ref,), (element,), index=index.format(position)), element)
+
+    def _bodies(self, evaluation: Evaluation, prefix: str) -> tuple[str, ...]:
+        """Brings in what the op calls. A region belongs to one op, so each evaluation gets a copy of its own."""
+        instr = evaluation.instr
+        regions = regions_of(self.source, instr)
+        copied = {region.name: f"{prefix}_{region.name}" for region in regions}
+        for callee in instr.bodies:
+            for name in reversed(self.source.reachable(callee)):
+                if name not in copied:
+                    self.bodies.setdefault(name, self.source.bodies[name])
+        for top in instr.bodies:
+            if top in copied:
+                nested = [body for inner in self.source.bodies[top].instrs for body in regions_of(self.source, inner)]
+                self._copy([self.source.bodies[top], *nested], evaluation.captured, prefix, copied)
+        return tuple(copied.get(name, name) for name in instr.bodies)
+
+    def _copy(self, regions: list[Body], captured: Mapping[Ref, Operand], prefix: str, copied: dict[str, str]) -> None:
+        # XLA lets a reducer use only constants from outside, so values that are at hand go inside as constants.
+        constants: list[Instr] = []
+        outer = {ref: self._constant(operand, constants) or self._ref(operand) for ref, operand in captured.items()}
+        for region in regions:
+            instrs = [
+                inner._replace(
+                    name=f"{prefix}_{inner.name}",
+                    operands=tuple(outer.get(ref, Ref(f"{prefix}_{ref.name}", ref.result)) for ref in inner.operands),
+                    bodies=tuple(copied.get(name, name) for name in inner.bodies),
+                )
+                for inner in region.instrs
+            ]
+            if region is regions[0]:
+                instrs[len(region.params) : len(region.params)] = constants
+            self.bodies[copied[region.name]] = replace(
+                region,
+                name=copied[region.name],
+                instrs=tuple(instrs),
+                params=tuple(f"{prefix}_{name}" for name in region.params),
+                root=f"{prefix}_{region.root}",
+            )
+
+
+def _type_of(operand: Operand) -> Type:
+    return operand.type if isinstance(operand, Term) else Tuple(tuple(map(_type_of, operand)))

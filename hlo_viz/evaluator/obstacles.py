@@ -1,0 +1,86 @@
+"""Which ops have no value before the program runs, whatever their operands are, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hlo_viz.ir import literals
+from hlo_viz.ir.ops import is_constant, is_hlo, opcode
+from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ops.effects import has_effects
+
+_XLA_DIALECTS = ("stablehlo.", "chlo.", "mhlo.", "func.")
+
+_REASONS = {
+    code: reason
+    for reason, codes in {
+        "draws random numbers": "rng rng-bit-generator rng-get-and-update-state",
+        "is a loop, which may run for any length of time": "while",
+        "exchanges data with the host or another device": "infeed outfeed recv recv-done send send-done",
+        "orders side effects": "after-all create-token",
+        "depends on which device runs it": "partition-id replica-id",
+        "combines values from several devices": (
+            "all-gather all-reduce all-to-all collective-broadcast collective-permute cross-replica-sum "
+            "ragged-all-to-all reduce-scatter"
+        ),
+    }.items()
+    for code in codes.split()
+}
+
+
+def custom_call_target(instr: Instr) -> str:
+    return str(literals.attribute(instr, "custom_call_target" if is_hlo(instr) else "call_target_name", ""))
+
+
+def run_time_only(instr: Instr) -> str:
+    """What stops XLA from computing this op ahead of time, as the predicate of a sentence; empty if nothing does."""
+    code = opcode(instr.op)
+    if code in _REASONS:
+        return _REASONS[code]
+    if code == "custom-call":
+        return f"calls {custom_call_target(instr) or 'code'}, which the compiler cannot see into"
+    if code.endswith(("-start", "-update", "-done")):
+        return "is part of an asynchronous operation"
+    if literals.is_elided(instr):
+        return "is a constant whose elements were left out of the text"
+    if code == "call" and not instr.bodies:
+        return "calls a function that is not defined in this module"
+    if not (is_hlo(instr) or instr.op.startswith(_XLA_DIALECTS) or code == "parameter" or is_constant(instr)):
+        return "is not one of XLA's ops, so it has to be lowered first"
+    return "has side effects" if has_effects(instr) else ""
+
+
+class Obstacles:
+    """Finds the first op to which `objection` applies, in an op or in anything that it calls."""
+
+    def __init__(self, program: Program, objection: Callable[[Instr], str]) -> None:
+        self._program = program
+        self._objection = objection
+        self._in_body: dict[str, str] = {}
+
+    def of(self, instr: Instr) -> str:
+        """The predicate of a sentence about `instr`; empty if there is no obstacle."""
+        return self._objection(instr) or next(filter(None, map(self._inside, instr.bodies)), "")
+
+    def _inside(self, top: str) -> str:
+        stack = [top]
+        while top not in self._in_body:
+            body = self._program.bodies[stack[-1]]
+            callees = [callee for instr in body.instrs for callee in instr.bodies if callee not in self._in_body]
+            if not callees:
+                self._in_body[stack.pop()] = self._first_in(body)
+            elif callees[0] in stack:
+                self._in_body[stack.pop()] = f"calls {callees[0]}, which is recursive"
+            else:
+                stack.append(callees[0])
+        return self._in_body[top]
+
+    def _first_in(self, body: Body) -> str:
+        if not body.root:
+            return f"calls {body.name}, which is not defined in this module"
+        for instr in body.instrs:
+            if objection := self._objection(instr):
+                return f"contains {instr.name}, which {objection}"
+            if nested := next(filter(None, (self._in_body[callee] for callee in instr.bodies)), ""):
+                return nested
+        return ""

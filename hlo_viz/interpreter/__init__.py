@@ -1,0 +1,10 @@
+"""Runs a program one op at a time with every float held in 64 bits, so that an analysis can step in at each op.
+
+The values that users see come from XLA. These runs answer what XLA's cannot: what a program computes without rounding,
+how far rounding can move each element, and what happens in one turn of a loop.
+"""
+
+from hlo_viz.interpreter.machine import Evaluate, Interpreter, Moment, Operation, exactly, rounded
+from hlo_viz.interpreter.precision import narrowed, widened
+
+__all__ = ["Evaluate", "Interpreter", "Moment", "Operation", "exactly", "narrowed", "rounded", "widened"]

@@ -1,0 +1,99 @@
+"""Has XLA compute one op alone: any op that numpy has no kernel for, and any op whose last bit must be XLA's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.evaluator.assembly import Operand, Term, assemble, captures
+from hlo_viz.evaluator.batch import Batch
+from hlo_viz.interpreter.precision import narrowed, wide_dtype, widened
+from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.edits import expand, namer
+from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.types import Tensor, Tuple, Type, element_name, leaves
+from hlo_viz.xla import run as xla
+
+# What these do depends on the width of their operands.
+_FIXED_WIDTH = frozenset(
+    {
+        "bitcast-convert", "chlo.constant_like", "chlo.next_after", "custom-call", "reduce-precision", "rng",
+        "rng-bit-generator", "stochastic-convert",
+    }
+)  # fmt: skip
+
+
+def can_widen(program: Program, instr: Instr) -> bool:
+    inner = (each for body in instr.bodies for name in program.reachable(body) for each in program.bodies[name].instrs)
+    return all(opcode(each.op) not in _FIXED_WIDTH for each in (instr, *inner))
+
+
+def flattened(value: Any) -> list[Any]:
+    return [leaf for part in value for leaf in flattened(part)] if isinstance(value, tuple | list) else [value]
+
+
+def nested(type_: Type, values: Iterator[Any]) -> Any:
+    """The next of the flat `values`, in the tuples of a type."""
+    return tuple(nested(element, values) for element in type_.elements) if isinstance(type_, Tuple) else next(values)
+
+
+class XlaKernel:
+    """Takes the op's operands and then what its regions capture. A collective's have a leading axis of devices."""
+
+    def __init__(self, program: Program, instr: Instr, call: TracedCall, *, is_wide: bool, is_collective: bool) -> None:
+        self._source, self._instr, self._is_wide, self._is_collective = program, instr, is_wide, is_collective
+        self._call = TracedCall(platform=call.platform, callbacks=call.callbacks if not is_wide else ())
+        self._program: Program | None = None
+
+    def __call__(self, *values: Any) -> Any:
+        count = len(self._instr.operands)
+        if self._program is None:
+            self._program = self._assembled(values[count:])
+        main = self._program.main
+        types = [leaf for name in main.params for leaf in leaves(main.by_name[name].type) if isinstance(leaf, Tensor)]
+        arrays = [narrowed(array, type_.numpy_dtype) for array, type_ in zip(flattened(values[:count]), types)]
+        return nested(self._instr.type, map(widened, xla.run(self._program, arrays, call=self._call)))
+
+    def _assembled(self, captured: Sequence[np.ndarray]) -> Program:
+        source, instr = self._source, self._instr
+        # XLA lets a combiner capture only constants, so the first values hold for good.
+        outer = {ref: self._term(source.type_of(ref), value) for ref, value in zip(captures(source, instr), captured)}
+        self._term(instr.type)
+        results = Batch(source).apply(instr, [self._term(source.type_of(ref)) for ref in instr.operands], None, outer)
+        assert results[0].evaluation is not None
+        program = assemble(source, [results[0].evaluation], results)[0]
+        program = replace(program, attrs=source.attrs) if self._is_collective else program
+        return with_wide_floats(program) if self._is_wide else program
+
+    def _term(self, type_: Type, value: np.ndarray | None = None) -> Operand:
+        if isinstance(type_, Tuple):
+            return tuple(map(self._term, type_.elements))
+        if not isinstance(type_, Tensor) or type_.kind == "opaque":
+            raise HloVizError(f"{self._instr.name} has a value of type {type_}, so it cannot run alone")
+        return Term(replace(type_, layout=""), value=None if value is None else narrowed(value, type_.numpy_dtype))
+
+
+def with_wide_floats(program: Program) -> Program:
+    """The program with each float in 64 bits. Its constants keep their values."""
+    fresh = namer(program)
+    convert = "convert" if program.syntax == "hlo" else "stablehlo.convert"
+
+    def rule(instr: Instr) -> list[Instr]:
+        types = tuple(map(_wide_type, instr.types))
+        if not is_constant(instr) or types == instr.types:
+            return [instr._replace(types=types)]
+        literal = instr._replace(name=fresh(instr.name))
+        return [literal, Instr(instr.name, convert, (Ref(literal.name),), types)]
+
+    return expand(program, rule)
+
+
+def _wide_type(type_: Type) -> Type:
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(map(_wide_type, type_.elements)))
+    return replace(type_, dtype=element_name(wide_dtype(type_.numpy_dtype))) if isinstance(type_, Tensor) else type_

@@ -1,0 +1,1 @@
+"""The text of attributes, literals and types in HLO and in MLIR."""

@@ -1,0 +1,76 @@
+"""Finds the op at which generated code first gives a NaN that its module, run as written, does not."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hlo_viz.changes.history import position
+from hlo_viz.ir.call import Flat, TracedCall
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Program
+from hlo_viz.nans.finding import Operand, Origin
+from hlo_viz.nans.tracking import index_of
+from hlo_viz.xla import execute
+from hlo_viz.xla.devices import devices_of
+from hlo_viz.xla.prepare import probe
+
+_COMPILES_AT_MOST = 40
+# The ops that make a NaN of operands at one index. For any other op, the search knows no operand values.
+_ELEMENTWISE = frozenset(
+    {
+        "add", "cosine", "divide", "log", "log-plus-one", "multiply", "power", "remainder", "rsqrt", "sine", "sqrt",
+        "subtract",
+    }
+)  # fmt: skip
+
+
+def origin_in_code(program: Program, arguments: Flat, call: TracedCall | None, timeout: float) -> Origin | None:
+    """Walks back from the result, compiling the module normally to return one node's operands at a time.
+
+    Returning a value can change the code around it, so it gives up unless the last node's operands explain its NaN.
+    """
+    if devices_of(program).count > 1:
+        return None
+    written = execute.node_values(program, arguments, program.instrs, call=call, timeout=timeout)
+
+    def compiled(names: Sequence[str]) -> dict[str, list[np.ndarray]]:
+        probed, owners = probe.returning(program, names)
+        values: dict[str, list[np.ndarray]] = {}
+        results = execute.run(probed, arguments, optimize=True, call=call, timeout=timeout) if owners else []
+        for name, value in zip(owners, results):
+            values.setdefault(name, []).append(value)
+        return values
+
+    def new_nans(name: str) -> np.ndarray | None:
+        masks = ((new != new) & (old == old) for new, old in zip(values.get(name, ()), written.get(name, ())))
+        return next((np.asarray(mask) for mask in masks if mask.any()), None)
+
+    # The entry's nodes are in memory in the executable too, so returning them all changes little.
+    values, name = compiled(list(program.main.by_name)), program.main.root
+    path: list[str] = []
+    for _ in range(_COMPILES_AT_MOST + len(program.main.instrs)):
+        instr, mask = program.instr(name), new_nans(name)
+        if mask is None or sum(program.body_of[each] != program.entry for each in path) > _COMPILES_AT_MOST:
+            return None
+        path.append(name)
+        operands = [ref.name for ref in instr.operands]
+        if missing := [each for each in operands if each not in values]:
+            values |= compiled(missing)
+        earlier = next((each for each in operands if new_nans(each) is not None), None)
+        if earlier is None and opcode(instr.op) in ("fusion", "call"):
+            earlier = program.bodies[instr.bodies[0]].root
+            values[earlier] = values[name]
+        if earlier is None:
+            break
+        name = earlier
+    if mask is None or opcode(instr.op) not in _ELEMENTWISE or not all(each in values for each in operands):
+        return None
+    at = index_of(mask.argmax(), mask.shape)
+    read = tuple(Operand(i, at, values[each][0][at]) for i, each in enumerate(operands))
+    if all(each.value == written[operands[each.position]][0][at] for each in read):
+        return None
+    origin = Origin(instr, "operation", at, np.nan, position(program, name), read, is_elementwise=True)
+    return replace(origin, path=dict.fromkeys(reversed(path), ()))

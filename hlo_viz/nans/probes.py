@@ -1,0 +1,85 @@
+"""Asks an op which operand element each of its result's elements depends on, with no rule for the op.
+
+Arithmetic, selection and data movement pass a NaN's payload on. So the op is run on operands in which the elements in
+question are NaNs numbered by their payloads, and the numbers are read from its result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hlo_viz.interpreter import Operation
+from hlo_viz.interpreter.kernels import combiner
+from hlo_viz.interpreter.xla_kernel import flattened
+
+NONE = np.iinfo(np.int64).max
+"""For an element that depends on none of the chosen ones."""
+LOST = NONE - 1
+"""For a NaN that has no number: either the op dropped the payload, or it made the NaN itself."""
+
+_QUIET = 0x7FF8 << 48
+_PAYLOAD = (1 << 51) - 1
+# A number this small goes in the payload's top bits, which a kernel that computes in f32 keeps.
+_FEW, _F32_SHIFT = 1 << 20, 29
+_HARMLESS = 0.5
+
+Masks = Sequence[np.ndarray | None]
+
+
+def is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fc"
+
+
+def probe(op: Operation, operands: Sequence[Any], chosen: Masks, labels: Masks) -> list[np.ndarray]:
+    """For each array of the result, the label of a chosen operand element that each element depends on.
+
+    `chosen` and `labels` have an entry for each flat operand. NaNs that are not chosen are replaced by a number.
+    """
+    extreme = combiner(op.program, op.instr) if op.code in ("reduce", "reduce-window") else op.code
+    if op.is_numpy and extreme in ("maximum", "minimum"):
+        return [_least_label(op, operands, chosen, labels, -1 if extreme == "maximum" else 1)]
+    picked = [np.zeros(0, np.int64) if mask is None or of is None else of[mask] for mask, of in zip(chosen, labels)]
+    table = np.concatenate([*picked, [LOST, NONE]])
+    count = len(table) - 2
+    shift = _F32_SHIFT if count < _FEW and not op.exchange else 0
+    # The devices share no table, so a collective's payloads are the labels themselves.
+    numbers = table[:count] if op.exchange else np.arange(count)
+    # The lowest bit is set, so that a payload that was cut short is not misread.
+    nans = ((numbers * 2 + 1) << shift | _QUIET).view(np.float64)
+    arrays = []
+    for array, mask, part in zip(flattened(operands), chosen, np.split(nans, np.cumsum(list(map(len, picked))))):
+        if is_float(array) and ((is_nan := np.isnan(array)).any() or part.size):
+            array = np.where(is_nan, _HARMLESS, array)
+            if part.size:
+                array.real[mask] = part
+                if array.dtype.kind == "c":
+                    array.imag[mask] = part
+        arrays.append(array)
+
+    def read(array: np.ndarray) -> np.ndarray:
+        if array.dtype.kind == "c":
+            return np.asarray(np.minimum(read(array.real), read(array.imag)))
+        if array.dtype.kind != "f":
+            return np.broadcast_to(NONE, array.shape)
+        number = (array.view(np.int64) & _PAYLOAD) >> shift
+        found = number >> 1 if op.exchange else table[np.minimum(number >> 1, count)]
+        return np.where(np.isnan(array), np.where(number & 1, found, LOST), NONE)
+
+    return [read(np.asarray(array)) for array in flattened(op(*_like(tuple(operands), iter(arrays))))]
+
+
+def _least_label(op: Operation, operands: Sequence[Any], chosen: Masks, labels: Masks, sign: int) -> np.ndarray:
+    """numpy's maximum and minimum drop payloads, but they can compare the labels themselves."""
+    numbers = (
+        np.full(array.shape, np.inf) if mask is None or of is None else np.where(mask, of, np.inf)
+        for array, mask, of in zip(operands, chosen, labels)
+    )
+    least = sign * op(*(np.asarray(sign * each) for each in numbers))
+    return np.where(np.isinf(least), NONE, np.asarray(least).astype(np.int64))
+
+
+def _like(value: Any, arrays: Iterator[np.ndarray]) -> Any:
+    return tuple(_like(part, arrays) for part in value) if isinstance(value, tuple) else next(arrays)

@@ -1,0 +1,169 @@
+"""Keeps, beside each array of a run, a tag for each NaN or each infinity that says where it was born.
+
+A tag counts the elements that its device had computed by then, so a smaller tag is older, and every run gives the same.
+"""
+
+from __future__ import annotations
+
+import weakref
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hlo_viz.interpreter import Moment, Operation
+from hlo_viz.interpreter.xla_kernel import flattened
+from hlo_viz.ir.ops import is_constant
+from hlo_viz.ir.program import Instr
+from hlo_viz.nans.finding import Index, Within
+from hlo_viz.nans.probes import LOST, NONE, Masks, is_float, probe
+
+MOVES = frozenset(
+    {
+        "broadcast", "concatenate", "dynamic-slice", "dynamic-update-slice", "gather", "pad", "reshape", "reverse",
+        "select", "slice", "sort", "transpose",
+    }
+)  # fmt: skip
+"""The ops whose every element is a copy of one operand element."""
+# A tag is a count of elements times `_STRIDE`, plus `CONSTANT` if it is a constant's, plus its device.
+CONSTANT, _STRIDE = 512, 1024
+_BIRTHS_RANKED = 6
+"""Where NaNs of more births than this meet in one op, the later ones are not told apart by age."""
+
+
+def index_of(flat: Any, shape: Sequence[int]) -> Index:
+    return tuple(map(int, np.unravel_index(flat, tuple(shape))))
+
+
+class Birth(NamedTuple):
+    """An array in which some elements were born."""
+
+    start: int
+    instr: Instr
+    within: Within
+    device: int
+    leaf: int
+    shape: tuple[int, ...]
+
+    def element(self, tag: int) -> Index:
+        return index_of(tag // _STRIDE - self.start, self.shape)
+
+    @property
+    def last_tag(self) -> int:
+        return (self.start + int(np.prod(self.shape))) * _STRIDE - 1
+
+
+class Tracker:
+    """Tags the NaNs, or else the infinities, of one run."""
+
+    def __init__(self, *, infinities: bool) -> None:
+        self._infinities, self._is_bad = infinities, np.isinf if infinities else np.isnan
+        self._tags: dict[int, tuple[weakref.ref[np.ndarray], np.ndarray]] = {}
+        self._clocks: dict[int, int] = defaultdict(int)
+        self._births: dict[int, list[Birth]] = defaultdict(list)
+        self.inferred: set[tuple[int, str]] = set()
+        """The tags that were passed through an op by inference, each with that op's name."""
+
+    def tags(self, array: Any) -> np.ndarray | None:
+        """None if no element has one."""
+        return entry[1] if (entry := self._tags.get(id(array))) else None
+
+    def birth(self, tag: int) -> Birth:
+        births = self._births[tag % CONSTANT]
+        return births[bisect_right(births, tag // _STRIDE, key=lambda birth: birth.start) - 1]
+
+    def see_argument(self, instr: Instr, value: Any, device: int) -> None:
+        arrays = flattened(value)
+        self._keep(instr, arrays, self._masks(arrays), [None] * len(arrays), (), device)
+
+    def see(self, op: Operation, operands: Sequence[Any], result: Any, moment: Moment) -> None:
+        arrays, flat = flattened(result), flattened(operands)
+        bad, held = self._masks(arrays), list(map(self.tags, flat))
+        inherited: Masks = [None] * len(arrays)
+        # Every device must run a collective the same number of times.
+        if op.exchange or (any(mask is not None for mask in bad) and any(tags is not None for tags in held)):
+            inherited = self._inherited(op, operands, arrays, bad, held)
+        self._keep(op.instr, arrays, bad, inherited, moment.within, moment.device)
+
+    def _masks(self, arrays: Sequence[Any]) -> Masks:
+        return [mask if is_float(array) and (mask := self._is_bad(array)).any() else None for array in arrays]
+
+    def _keep(self, instr: Instr, arrays: Sequence[Any], bad: Masks, old: Masks, within: Within, device: int) -> None:
+        for leaf, (array, mask, inherited) in enumerate(zip(arrays, bad, old)):
+            start = self._clocks[device]
+            self._clocks[device] += np.size(array)
+            if mask is None:
+                continue
+            tags = np.where(mask, NONE if inherited is None else inherited, NONE)
+            if (newborn := np.flatnonzero(mask & (tags >= LOST))).size:
+                tags.flat[newborn] = (start + newborn) * _STRIDE + CONSTANT * is_constant(instr) + device
+                self._births[device].append(Birth(start, instr, within, device, leaf, array.shape))
+            self._remember(array, tags)
+
+    def _remember(self, array: np.ndarray, tags: np.ndarray) -> None:
+        table, key = self._tags, id(array)
+        table[key] = weakref.ref(array, lambda _: table.pop(key, None)), tags
+
+    def _inherited(
+        self, op: Operation, operands: Sequence[Any], arrays: Sequence[Any], bad: Masks, held: Masks
+    ) -> list[np.ndarray]:
+        chosen = [None if tags is None else tags != NONE for tags in held]
+        found = probe(op, operands, chosen, held)
+        if op.exchange:
+            return found
+        every = np.concatenate([tags[mask] for tags, mask in zip(held, chosen) if tags is not None])
+        oldest, is_one = int(every.min()), every.min() == every.max()
+        if any(mask is not None and (mask & (tags == LOST)).any() for mask, tags in zip(bad, found)):
+            # A NaN that goes away with the chosen elements came from them, though its payload was dropped.
+            for tags, without in zip(found, probe(op, operands, [None] * len(held), held)):
+                dropped = (tags == LOST) & (without == NONE)
+                for same in (each for each in held if each is not None and each.shape == tags.shape):
+                    if is_elementwise(op) and (here := dropped & (same != NONE)).any():
+                        tags[here], dropped = same[here], dropped & ~here
+                if dropped.any():
+                    tags[dropped] = oldest
+                    self.inferred.update(() if is_one else [(oldest, op.instr.name)])
+        if is_one or op.code in MOVES:
+            return found
+        pending = [np.False_ if mask is None else mask & (tags < LOST) for mask, tags in zip(bad, found)]
+        for narrower, value in self._preferred(flattened(operands), held, every):
+            for i, better in enumerate(probe(op, operands, narrower, held)):
+                settled = pending[i] & (better < LOST) & (True if value is None else arrays[i] == value)
+                found[i], pending[i] = np.where(settled, better, found[i]), pending[i] & ~settled
+            if not any(mask.any() for mask in pending):
+                break
+        return found
+
+    def _preferred(self, flat: Sequence[Any], held: Masks, every: np.ndarray) -> Iterator[tuple[Masks, float | None]]:
+        """Where several meet in an element, the operand elements to blame first, and the result that they explain."""
+        if self._infinities:
+            # The maximum of -inf and inf owes nothing to the -inf, and a constant is the likeliest to be meant.
+            for shunned, value in product((CONSTANT, 0), (np.inf, -np.inf)):
+                pairs = zip(flat, held)
+                yield (
+                    [None if tags is None else (array == value) & (tags & shunned == 0) for array, tags in pairs],
+                    value,
+                )
+            return
+        limit = int(every.min())
+        for _ in range(_BIRTHS_RANKED + 1):
+            if not (later := every[every > limit]).size:
+                return
+            yield [None if tags is None else tags <= limit for tags in held], None
+            limit = self.birth(int(later.min())).last_tag
+
+
+_MIXES = frozenset({"cholesky", "convolution", "custom-call", "dot", "fft", "triangular-solve"})
+
+
+def is_elementwise(op: Operation) -> bool:
+    """Whether each element of the result is computed from the operands' elements at the same index."""
+    if op.instr.bodies or op.exchange or op.code in _MIXES | MOVES or len(op.dtypes) != 1:
+        return False
+    shape, *others = (
+        getattr(each, "shape", None) for each in (op.instr.type, *map(op.program.type_of, op.instr.operands))
+    )
+    return all(other in (shape, ()) for other in others)

@@ -1,0 +1,90 @@
+"""Data movement that operands steer: dynamic-slice, dynamic-update-slice and gather."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hlo_viz.ir import literals
+from hlo_viz.ir.ops import is_hlo
+from hlo_viz.ir.program import Instr
+from hlo_viz.ops.indexing.pieces import Piece, Position, Shape, ints, unmoved
+
+
+def clamped(starts: np.ndarray, room: int) -> np.ndarray:
+    """XLA moves a window that would stick out back inside its operand."""
+    if starts.dtype == np.uint64:
+        starts = np.minimum(starts, np.uint64(room))
+    return np.asarray(np.clip(starts.astype(np.int64), 0, room))
+
+
+def starts_of(indices: Sequence[np.ndarray], operand: Shape, window: Shape) -> list[int]:
+    """A window's start, from one scalar for each dimension or, as in old modules, one vector of them."""
+    if len(indices) == 1 and indices[0].ndim == 1:
+        indices = list(np.broadcast_to(indices[0], len(operand)))
+    return [int(clamped(np.asarray(start), size - part)) for start, size, part in zip(indices, operand, window)]
+
+
+def dynamic_slice(starts: Sequence[int], shape: Shape) -> list[Piece]:
+    return [Piece.whole(shape, lambda at, axis: starts[axis] + at(axis))]
+
+
+def dynamic_update_slice(starts: Sequence[int], update: Shape, shape: Shape) -> list[Piece]:
+    region = tuple(range(start, start + size) for start, size in zip(starts, update))
+    return [Piece.whole(shape, unmoved), Piece(1, region, unmoved)]
+
+
+@dataclass(frozen=True)
+class Gather:
+    """A gather's dimension numbers, turned round to say where each index comes from."""
+
+    shape: Shape
+    window: Shape
+    components: list[int]
+    """The operand's dimension that each entry of an index vector steers."""
+    vector_axis: int
+    batch_axes: dict[int, int]
+    """For each other dimension of the indices, the result's."""
+    offset_axes: dict[int, int]
+    """For each dimension of the operand that the result runs along, the result's."""
+
+    @staticmethod
+    def of(instr: Instr, indices: Shape, shape: Shape) -> Gather:
+        numbers = (
+            {key: literals.attribute(instr, key) for key in instr.attrs}
+            if is_hlo(instr)
+            else literals.attribute(instr, "dimension_numbers")
+        )
+        window, vector_axis = tuple(ints(instr, "slice_sizes")), numbers.get("index_vector_dim", 0)
+        offsets, batching = numbers.get("offset_dims", []), numbers.get("operand_batching_dims", [])
+        dropped = [*numbers.get("collapsed_slice_dims", []), *batching]
+        batch_axes = dict(
+            zip(
+                (axis for axis in range(len(indices)) if axis != vector_axis),
+                (axis for axis in range(len(shape)) if axis not in offsets),
+                strict=True,
+            )
+        )
+        offset_axes = dict(zip((axis for axis in range(len(window)) if axis not in dropped), offsets, strict=True))
+        offset_axes.update(zip(batching, (batch_axes[axis] for axis in numbers.get("start_indices_batching_dims", []))))
+        return Gather(shape, window, numbers.get("start_index_map", []), vector_axis, batch_axes, offset_axes)
+
+    def index_piece(self, component: int = 0) -> Piece:
+        """Which of the indices steers each element of the result."""
+        return Piece.whole(
+            self.shape, lambda at, axis: component if axis == self.vector_axis else at(self.batch_axes[axis])
+        )
+
+    def pieces(self, operand: Shape, indices: np.ndarray) -> list[Piece]:
+        def coordinate(at: Position, axis: int) -> Any:
+            offset = at(self.offset_axes[axis]) if axis in self.offset_axes else 0
+            if axis not in self.components or operand[axis] == self.window[axis]:
+                return offset
+            steering = self.index_piece(self.components.index(axis)).coordinate
+            start = indices[tuple(steering(at, other) if size > 1 else 0 for other, size in enumerate(indices.shape))]
+            return offset + clamped(np.asarray(start), operand[axis] - self.window[axis])
+
+        return [Piece.whole(self.shape, coordinate)]

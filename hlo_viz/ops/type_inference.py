@@ -1,0 +1,92 @@
+"""Infers the result types of new ops, and refuses those whose operands and attributes do not fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.ops import is_hlo, opcode
+from hlo_viz.ir.types import Tensor, Type, leaves
+from hlo_viz.ops.type_rules import tensorflow, xla
+from hlo_viz.ops.type_rules.checks import IllTyped, Unranked, asked, meet, require, without_layout
+
+__all__ = ["IllTyped", "has_rule", "meet", "result_types", "without_layout"]
+
+Signature = tuple[Sequence[Type], Sequence[Type]]
+"""The types that a body takes, and those that it returns."""
+
+_RULES = xla.RULES | tensorflow.RULES
+
+
+def has_rule(op: str) -> bool:
+    return op in _RULES or opcode(op) in _RULES or op in ("call", "func.call")
+
+
+def result_types(op: Node, bodies: Sequence[Signature] = ()) -> tuple[Type, ...]:
+    """The types of an op being built. Those that it has so far are what the pattern asked for, and may be partial."""
+    try:
+        inferred = _inferred(op, bodies)
+        wanted = op.instr.types or inferred
+        require(len(wanted) == len(inferred), f"it has {len(inferred)} results, not {len(wanted)}")
+        types = tuple(map(_as_asked, wanted, inferred))
+        require(all(type_.dtype for type_ in types if isinstance(type_, Tensor)), "pass its element type as dtype=")
+    except IllTyped as error:
+        raise IllTyped(f"{op.op}({', '.join(str(operand.type) for operand in op.operands)}): {error}") from None
+    return types
+
+
+def _inferred(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
+    if op.op in ("call", "func.call"):
+        return _call(op, bodies)
+    first = op.operands[0].type if op.operands else None
+    dtype = asked(op).dtype or (first.dtype if isinstance(first, Tensor) else "")
+    rule = _RULES.get(op.op) or _RULES.get(opcode(op.op))
+    if rule is None:
+        if not op.instr.types:
+            raise IllTyped(f"there is no rule to infer its type, if it is an op at all; {_advice(op.op)}")
+        return [Tensor(dtype, None) if isinstance(t, Tensor) and not t.dtype else t for t in op.instr.types]
+    try:
+        result = rule(op)
+    except Unranked:
+        return [Tensor(dtype, None)] * max(len(op.instr.types), 1)
+    types = list(result) if isinstance(result, Sequence) else [result]
+    if opcode(op.op) in ("reduce", "reduce-window"):
+        _check_reducer(types, bodies)
+    return types
+
+
+def _advice(op: str) -> str:
+    """Each dialect has its own word for one op: `tf.Mul`, `tfl.mul`, `stablehlo.multiply`."""
+    dialect, _, word = op.lower().rpartition(".")
+    listed_under = "" if dialect in ("stablehlo", "mhlo") else dialect
+    names = [name.rpartition(".")[2].replace("-", "_") for name in _RULES if name.rpartition(".")[0] == listed_under]
+    alike = [name for name in names if name.lower().startswith(word) or word.startswith(name.lower())]
+    closest = get_close_matches(word, alike or names, 1, 0 if alike else 0.7)
+    guess = f"did you mean b.{dialect or 'hlo'}.{closest[0]}? If not, " if closest else ""
+    return f"{guess}check its name, or pass type="
+
+
+def _as_asked(wanted: Type, inferred: Type) -> Type:
+    try:
+        return meet(wanted, inferred) if wanted is not inferred else without_layout(inferred)
+    except IllTyped:
+        raise IllTyped(f"its result is {inferred}, not {wanted}") from None
+
+
+def _call(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
+    require(len(bodies) == 1, "name what it calls in bodies=")
+    taken, returned = bodies[0]
+    passed = [without_layout(operand.type) for operand in op.operands]
+    require(passed == list(taken), f"what it calls takes ({', '.join(map(str, taken))})")
+    return returned[:1] if is_hlo(op.instr) else returned
+
+
+def _check_reducer(results: Sequence[Type], bodies: Sequence[Signature]) -> None:
+    require(len(bodies) == 1, "pass its reducer as body=, such as body=lambda x, y: b.stablehlo.add(x, y)")
+    scalars = [Tensor(leaf.dtype) for result in results for leaf in leaves(result) if isinstance(leaf, Tensor)]
+    taken, returned = bodies[0]
+    fits = list(taken) == scalars * 2 and [leaf for type_ in returned for leaf in leaves(type_)] == scalars
+    require(
+        fits, f"its reducer must take ({', '.join(map(str, scalars * 2))}) and return the first half of those types"
+    )

@@ -1,0 +1,328 @@
+"""Typing rules for the tf and tfl dialects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.types import Opaque, Tensor, Type
+from hlo_viz.ops.type_rules.checks import (
+    IllTyped,
+    Shape,
+    Size,
+    agree,
+    asked,
+    broadcast_shapes,
+    concatenated,
+    dims,
+    needed,
+    normal_axis,
+    product,
+    require,
+    reshaped,
+    same,
+    same_dtype,
+    same_shape,
+    show,
+    spliced,
+    tensors,
+    total,
+    transposed,
+)
+from hlo_viz.ops.type_rules.xla import Rule
+
+TFL_REDUCTIONS = ("mean", "reduce_all", "reduce_any", "reduce_max", "reduce_min", "reduce_prod", "sum")
+
+
+def _ops(tf: str, tfl: str) -> list[str]:
+    return [*(f"tf.{op}" for op in tf.split()), *(f"tfl.{op}" for op in tfl.split())]
+
+
+_UNARY = _ops(
+    "Abs Ceil Cos Elu Erf Exp Expm1 Floor Identity LeakyRelu Log Log1p LogicalNot LogSoftmax Neg Reciprocal Relu Relu6 "
+    "Round Rsqrt Selu Sigmoid Sign Sin Snapshot Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike "
+    "OnesLike",
+    "abs ceil cos elu exp floor gelu hard_swish l2_normalization leaky_relu log log_softmax logical_not logistic neg "
+    "relu relu6 relu_0_to_1 relu_n1_to_1 round rsqrt sign sin softmax sqrt square tanh zeros_like",
+)
+_ARITHMETIC = _ops(
+    "Add AddV2 Atan2 Div FloorDiv FloorMod LeakyReluGrad LogicalAnd LogicalOr Maximum Minimum Mul Pow RealDiv ReluGrad "
+    "SquaredDifference Sub",
+    "add atan2 div floor_div floor_mod logical_and logical_or maximum minimum mul pow prelu squared_difference sub",
+)
+_COMPARISONS = _ops(
+    "Equal Greater GreaterEqual Less LessEqual NotEqual", "equal greater greater_equal less less_equal not_equal"
+)
+_SELECTS = _ops("SelectV2", "select_v2")
+BROADCASTING = frozenset({*_ARITHMETIC, *_COMPARISONS, *_SELECTS})
+
+
+def _constant(op: Node, index: int) -> list[int] | None:
+    """An operand's integers, if it is a constant."""
+    value = op.operands[index].constant
+    require(value is None or value.dtype.kind in "iu", f"operand {index} must hold integers")
+    return None if value is None else value.reshape(-1).tolist()
+
+
+def _unknown(x: Tensor, rank: int | None) -> Tensor:
+    return Tensor(x.dtype, None if rank is None else (None,) * rank)
+
+
+def _broadcasting(dtype: str, op: Node) -> Type:
+    types = tensors(op, 2)
+    element = same_dtype(types)
+    return Tensor(dtype or element, broadcast_shapes([type_.shape for type_ in types]))
+
+
+def _select(op: Node) -> Type:
+    condition, *branches = types = tensors(op, 3)
+    require(condition.dtype == "pred", f"the condition is {condition}, not pred")
+    if op.op not in _SELECTS:
+        return same(branches)
+    return Tensor(same_dtype(branches), broadcast_shapes([type_.shape for type_ in types]))
+
+
+def _cast(op: Node) -> Type:
+    require(asked(op).dtype, "pass the element type to cast to as dtype=")
+    return same_shape(asked(op).dtype, tensors(op, 1))
+
+
+def _reshape(op: Node) -> Type:
+    x, vector = tensors(op, 2)
+    sizes = _constant(op, 1)
+    if sizes is None:
+        return _unknown(x, vector.size) if asked(op).shape is None else reshaped(x, dims(asked(op)))
+    require(sizes.count(-1) <= 1 and min(sizes, default=0) >= -1, f"the shape {sizes} may have one -1, and no less")
+    return reshaped(x, [None if size == -1 else size for size in sizes])
+
+
+def _broadcast_to(op: Node) -> Type:
+    x, vector = tensors(op, 2)
+    sizes = _constant(op, 1)
+    if sizes is None:
+        return _unknown(x, vector.size)
+    require(broadcast_shapes([dims(x), tuple(sizes)]) == tuple(sizes), f"{x} cannot be broadcast to {sizes}")
+    return Tensor(x.dtype, tuple(sizes))
+
+
+def _expand_dims(op: Node) -> Type:
+    x, axes = tensors(op, 2)[0], _constant(op, 1)
+    if axes is None:
+        return _unknown(x, len(dims(x)) + 1)
+    axis = normal_axis(axes[0], len(dims(x)) + 1)
+    return Tensor(x.dtype, (*dims(x)[:axis], 1, *dims(x)[axis:]))
+
+
+def _squeeze(op: Node) -> Type:
+    (x,) = tensors(op, 1)
+    axes = [normal_axis(axis, len(dims(x))) for axis in op.attr("squeeze_dims", [])]
+    if not axes and not x.is_static:
+        return _unknown(x, None)
+    require(all(agree(dims(x)[axis], 1) for axis in axes), f"the axes {axes} of {x} are not all of size 1")
+    return Tensor(x.dtype, tuple(size for a, size in enumerate(dims(x)) if (a not in axes if axes else size != 1)))
+
+
+def _transpose(op: Node) -> Type:
+    x, permutation = tensors(op, 2)[0], _constant(op, 1)
+    if permutation is None:
+        return _unknown(x, x.rank)
+    return transposed(x, [normal_axis(axis, len(dims(x))) for axis in permutation])
+
+
+def _concat_v2(op: Node) -> Type:
+    types, axes = tensors(op)[:-1], _constant(op, -1)
+    require(types, "it takes the values and then the axis")
+    return _unknown(types[0], types[0].rank) if axes is None else concatenated(types, axes[0])
+
+
+def _pack(op: Node) -> Type:
+    x = same(tensors(op))
+    axis = normal_axis(needed(op, "axis"), len(dims(x)) + 1)
+    return Tensor(x.dtype, (*dims(x)[:axis], len(op.operands), *dims(x)[axis:]))
+
+
+def _unpack(op: Node) -> Sequence[Type]:
+    (x,) = tensors(op, 1)
+    axis = normal_axis(needed(op, "axis"), len(dims(x)))
+    count = op.attr("num", dims(x)[axis])
+    require(count is not None and agree(count, dims(x)[axis]), f"num must be the size of axis {axis} of {x}")
+    return [Tensor(x.dtype, spliced(dims(x), axis))] * count
+
+
+def _split(op: Node) -> Sequence[Type]:
+    x, axes = tensors(op, 2)[1], _constant(op, 0)
+    count = op.attr("num_splits", len(op.instr.types)) or needed(op, "num_splits")
+    if axes is None or x.shape is None:
+        return [_unknown(x, x.rank)] * count
+    axis = normal_axis(axes[0], len(x.shape))
+    size = x.shape[axis]
+    require(size is None or size % count == 0, f"axis {axis} of {x} does not split into {count} equal parts")
+    return [Tensor(x.dtype, spliced(x.shape, axis, size and size // count))] * count
+
+
+def split_sizes(sizes: Sequence[int], whole: Size) -> list[Size]:
+    """The sizes of the parts, where one of -1 is whatever is left."""
+    rest = None if whole is None else whole - sum(size for size in sizes if size != -1)
+    parts = [rest if size == -1 else size for size in sizes]
+    valid = list(sizes).count(-1) <= 1 and all(part is None or part >= 0 for part in parts)
+    require(valid and agree(total(parts), whole), f"parts of {list(sizes)} do not add up to {whole}")
+    return parts
+
+
+def _split_v(op: Node) -> Sequence[Type]:
+    (x, vector, _), sizes, axes = tensors(op, 3), _constant(op, 1), _constant(op, 2)
+    if sizes is None or axes is None or x.shape is None:
+        return [_unknown(x, x.rank)] * (vector.size or needed(op, "num_splits"))
+    axis = normal_axis(axes[0], len(x.shape))
+    return [Tensor(x.dtype, spliced(x.shape, axis, size)) for size in split_sizes(sizes, x.shape[axis])]
+
+
+def _slice(op: Node) -> Type:
+    x, begins, sizes = tensors(op, 3)[0], _constant(op, 1), _constant(op, 2)
+    if begins is None or sizes is None:
+        return _unknown(x, x.rank)
+    require(len(begins) == len(sizes) == len(dims(x)), f"begin and size need one entry for each axis of {x}")
+    shape = []
+    for whole, begin, size in zip(dims(x), begins, sizes):
+        inside = begin >= 0 and size >= -1 and (whole is None or begin + max(size, 0) <= whole)
+        require(inside, f"a slice of size {sizes} from {begins} is not inside {x}")
+        shape.append(size if size != -1 else total([whole, -begin]))
+    return Tensor(x.dtype, tuple(shape))
+
+
+def _pad(op: Node) -> Type:
+    types = tensors(op)
+    require(len(types) >= 2, "it takes an input and its paddings")
+    x, pads = types[0], _constant(op, 1)
+    if pads is None:
+        return _unknown(x, x.rank)
+    require(len(pads) == 2 * len(dims(x)), f"the paddings need two entries for each axis of {x}")
+    return Tensor(x.dtype, tuple(map(total, zip(dims(x), pads[::2], pads[1::2]))))
+
+
+def _tile(op: Node) -> Type:
+    x, multiples = tensors(op, 2)[0], _constant(op, 1)
+    if multiples is None:
+        return _unknown(x, x.rank)
+    require(len(multiples) == len(dims(x)), f"the multiples need one entry for each axis of {x}")
+    return Tensor(x.dtype, tuple(map(product, zip(dims(x), multiples))))
+
+
+def _reduced_shape(op: Node) -> Shape | None:
+    x, axes, keep = tensors(op, 2)[0], _constant(op, 1), op.attr("keep_dims", False)
+    if axes is None or x.shape is None:
+        return _unknown(x, x.rank if keep else None).shape
+    axes = [normal_axis(axis, len(x.shape)) for axis in axes]
+    return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes)
+
+
+def _reduction(op: Node) -> Type:
+    return Tensor(tensors(op, 2)[0].dtype, _reduced_shape(op))
+
+
+def _matmul(flags: tuple[str, str], op: Node) -> Type:
+    types = tensors(op, 2)
+    require(all(len(dims(type_)) >= 2 for type_ in types), "its operands must have rank 2 or more")
+    (rows, left), (right, columns) = (
+        dims(type_)[-2:][:: -1 if op.attr(flag, False) else 1] for type_, flag in zip(types, flags)
+    )
+    require(agree(left, right), f"{types[0]} and {types[1]} cannot be multiplied")
+    return Tensor(same_dtype(types), (*(broadcast_shapes([dims(type_)[:-2] for type_ in types]) or ()), rows, columns))
+
+
+def _bias_add(op: Node) -> Type:
+    x, bias = tensors(op, 2)
+    channels = dims(x)[1 if op.attr("data_format") == "NCHW" else -1]
+    same([bias, Tensor(x.dtype, (channels,))])
+    return x
+
+
+def _weighted(op: Node, units_axis: int, rank: int) -> tuple[Tensor, Shape]:
+    """The input, and the shape of the weights, of an op that also takes a bias or none."""
+    types = [operand.type for operand in op.operands]
+    require(len(types) == 3, f"it takes an input, weights and a bias (or None), not {len(types)} operands")
+    x, weights, bias = types
+    if not (isinstance(x, Tensor) and isinstance(weights, Tensor) and len(dims(weights)) == rank):
+        raise IllTyped(f"the weights {weights} must be an array of rank {rank}")
+    same_dtype([x, weights])
+    units = dims(weights)[units_axis]
+    fits = isinstance(bias, Opaque) or (isinstance(bias, Tensor) and agree(bias.size, units))
+    require(fits, f"the bias {bias} does not have the {units} elements of the weights {weights}")
+    return x, dims(weights)
+
+
+def _fully_connected(op: Node) -> Type:
+    x, (units, depth) = _weighted(op, 0, 2)
+    if op.attr("keep_num_dims", False):
+        require(dims(x) and agree(dims(x)[-1], depth), f"the input {x} does not end in the weights' depth {depth}")
+        return Tensor(x.dtype, (*dims(x)[:-1], units))
+    return Tensor(x.dtype, (dims(reshaped(x, [None, depth]))[0], units))
+
+
+def _windowed(op: Node, x: Tensor, window: Sequence[Size], channels: Size) -> Tensor:
+    require(len(dims(x)) == 4, f"the input {x} must have rank 4")
+    padding = needed(op, "padding")
+    require(padding in ("SAME", "VALID"), f"the padding {padding} is neither SAME nor VALID")
+    shape: list[Size] = []
+    for size, width, axis in zip(dims(x)[1:3], window, "hw"):
+        stride, dilation = needed(op, f"stride_{axis}"), op.attr(f"dilation_{axis}_factor", 1)
+        require(stride > 0 and dilation > 0, "strides and dilations must be positive")
+        lost = 0 if padding == "SAME" else width and (width - 1) * dilation
+        shape.append(None if size is None or lost is None else max(-(-(size - lost) // stride), 0))
+    return Tensor(x.dtype, (dims(x)[0], *shape, channels))
+
+
+def _convolution(is_depthwise: bool, op: Node) -> Type:
+    x, weights = _weighted(op, 3 if is_depthwise else 0, 4)
+    result = _windowed(op, x, weights[1:3], weights[3 if is_depthwise else 0])
+    many, few = (weights[3], dims(x)[3]) if is_depthwise else (dims(x)[3], weights[3])
+    require(not many or not few or many % few == 0, f"the channels of {x} do not fit a filter of {show(weights)}")
+    return result
+
+
+def _pool(op: Node) -> Type:
+    (x,) = tensors(op, 1)
+    return _windowed(op, x, [needed(op, "filter_height"), needed(op, "filter_width")], (None, *dims(x))[-1])
+
+
+def _gather(op: Node) -> Type:
+    x, indices = tensors(op, 2)
+    axis = normal_axis(needed(op, "axis"), len(dims(x)))
+    return Tensor(x.dtype, spliced(dims(x), axis, *dims(indices)[op.attr("batch_dims", 0) :]))
+
+
+_RULES: list[tuple[Sequence[str], Rule]] = [
+    (_UNARY, lambda op: tensors(op, 1)[0]),
+    (_ARITHMETIC, partial(_broadcasting, "")),
+    (_COMPARISONS, partial(_broadcasting, "pred")),
+    ([*_SELECTS, *_ops("Select", "select")], _select),
+    (_ops("AddN", "add_n"), lambda op: same(tensors(op))),
+    (_ops("Cast", "cast"), _cast),
+    (_ops("Shape", "shape"), lambda op: Tensor(asked(op).dtype or "s32", (tensors(op, 1)[0].rank,))),
+    (_ops("Reshape", "reshape"), _reshape),
+    (_ops("BroadcastTo", "broadcast_to"), _broadcast_to),
+    (_ops("ExpandDims", "expand_dims"), _expand_dims),
+    (_ops("Squeeze", "squeeze"), _squeeze),
+    (_ops("Transpose", "transpose"), _transpose),
+    (_ops("ConcatV2", ""), _concat_v2),
+    (_ops("", "concatenation"), lambda op: concatenated(tensors(op), needed(op, "axis"))),
+    (_ops("Pack", "pack"), _pack),
+    (_ops("Unpack", "unpack"), _unpack),
+    (_ops("Split", "split"), _split),
+    (_ops("SplitV", "split_v"), _split_v),
+    (_ops("Slice", "slice"), _slice),
+    (_ops("MirrorPad Pad PadV2", "mirror_pad pad padv2"), _pad),
+    (_ops("Tile", "tile"), _tile),
+    (_ops("All Any Max Mean Min Prod Sum", " ".join(TFL_REDUCTIONS)), _reduction),
+    (_ops("ArgMax ArgMin", "arg_max arg_min"), lambda op: Tensor(asked(op).dtype or "s64", _reduced_shape(op))),
+    (_ops("MatMul", ""), partial(_matmul, ("transpose_a", "transpose_b"))),
+    (_ops("BatchMatMul BatchMatMulV2 BatchMatMulV3", "batch_matmul"), partial(_matmul, ("adj_x", "adj_y"))),
+    (_ops("BiasAdd", ""), _bias_add),
+    (_ops("", "fully_connected"), _fully_connected),
+    (_ops("", "conv_2d"), partial(_convolution, False)),
+    (_ops("", "depthwise_conv_2d"), partial(_convolution, True)),
+    (_ops("", "average_pool_2d max_pool_2d"), _pool),
+    (_ops("", "gather"), _gather),
+]
+RULES = {op: rule for ops, rule in _RULES for op in ops}

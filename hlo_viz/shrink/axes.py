@@ -1,0 +1,195 @@
+"""Finds the axes of a program that have to shrink together, and shrinks them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.edits import expand
+from hlo_viz.ir.literals import attribute, constant_value
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.ops import is_constant, is_hlo, opcode
+from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
+from hlo_viz.ir.types import Tensor, Tuple, Type, leaves
+from hlo_viz.ops import type_inference
+from hlo_viz.ops.type_rules.xla import ELEMENTWISE
+from hlo_viz.shrink.specimen import Specimen
+from hlo_viz.shrink.weights import CUT_FROM_ARRAY, is_data
+
+
+class Axis(NamedTuple):
+    ref: Ref
+    leaf: int
+    """Which array of the value, if that is a tuple."""
+    dimension: int
+    size: int
+
+
+Group = frozenset[Axis]
+"""Axes that must lose the same number of elements. They differ in size around a pad, a slice or a window."""
+
+Ranges = Mapping[Group, range]
+"""What is to stay of the shortest axis of each group."""
+
+_AXIS_FOR_AXIS = ELEMENTWISE | {"convert", "copy", "pad", "reduce-window", "reverse", "slice", "sort"}
+
+
+def groups(program: Program) -> list[Group]:
+    """The groups that can shrink, longest first."""
+    instrs = program.instrs.values()
+    group_of = {axis: [axis] for instr in instrs for array in _results(program, instr) for axis in array}
+    for pair in (pair for instr in instrs for pair in _ties(program, instr)):
+        smaller, larger = sorted((group_of[axis] for axis in pair), key=len)
+        if smaller is not larger:
+            larger += smaller
+            group_of |= dict.fromkeys(smaller, larger)
+    found = [frozenset(group) for axis, group in group_of.items() if group[0] == axis]
+    return sorted((group for group in found if length(group) > 1), key=length, reverse=True)
+
+
+def length(group: Group) -> int:
+    return min(axis.size for axis in group)
+
+
+def axes_of(program: Program, ref: Ref) -> list[list[Axis]]:
+    """For each array of a value, its axes. One of dynamic size counts as empty, and so keeps its group as it is."""
+    shapes = [leaf.shape or () if isinstance(leaf, Tensor) else () for leaf in leaves(program.type_of(ref))]
+    return [[Axis(ref, n, i, size or 0) for i, size in enumerate(shape)] for n, shape in enumerate(shapes)]
+
+
+def narrowed(specimen: Specimen, ranges: Ranges) -> Specimen:
+    """The specimen with its types, constants and arguments cut down. Raises if an op cannot take that."""
+    program = specimen.program
+    cuts = {
+        axis: slice(kept.start, kept.stop + axis.size - length(group))
+        for group, kept in ranges.items()
+        for axis in group
+    }
+
+    def cut(array: np.ndarray, axes: Sequence[Axis]) -> np.ndarray:
+        return np.array(array[tuple(cuts.get(axis, slice(None)) for axis in axes)])
+
+    def retyped(type_: Type, arrays: Iterator[list[Axis]]) -> Type:
+        if isinstance(type_, Tuple):
+            return Tuple(tuple(retyped(element, arrays) for element in type_.elements))
+        axes = next(arrays)
+        if not isinstance(type_, Tensor) or not type_.shape:
+            return type_
+        sizes = (cuts[axis].stop - cuts[axis].start if axis in cuts else n for axis, n in zip(axes, type_.shape))
+        return replace(type_, shape=tuple(sizes))
+
+    def rule(instr: Instr) -> list[Instr]:
+        types = tuple(retyped(t, iter(axes_of(program, Ref(instr.name, n)))) for n, t in enumerate(instr.types))
+        if types == instr.types:
+            return [instr]
+        if not is_constant(instr):
+            return [_with_sizes(instr._replace(types=types))]
+        if not isinstance(value := constant_value(instr), np.ndarray):
+            raise HloVizError(f"the constant {instr.name} cannot be cut")
+        encode = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode_literal
+        text = encode(cut(value, _results(program, instr)[0]))
+        scope = CUT_FROM_ARRAY if is_data(instr) else instr.scope
+        return [instr._replace(types=types, attrs={**instr.attrs, "value": text}, scope=scope)]
+
+    smaller = expand(program, rule)
+    for name, instr in smaller.instrs.items():
+        # XLA may abort on an ill-typed module, which costs far more than this check.
+        if not _is_well_typed(smaller, instr) and _is_well_typed(program, program.instr(name)):
+            raise HloVizError(f"{name} cannot take these shapes")
+    values = {}
+    for ref in map(Ref, program.main.params):
+        arrays = (a for a, leaf in zip(axes_of(program, ref), leaves(program.type_of(ref))) if isinstance(leaf, Tensor))
+        values[ref] = tuple(map(cut, specimen.values[ref], arrays))
+    return Specimen(smaller, values)
+
+
+def _is_well_typed(program: Program, instr: Instr) -> bool:
+    if instr.bodies or not instr.operands or not type_inference.has_rule(instr.op):
+        return True
+    with suppress(type_inference.IllTyped, HloVizError):
+        return bool(type_inference.result_types(Node(program, instr)))
+    return False
+
+
+def _with_sizes(instr: Instr) -> Instr:
+    """The attributes that repeat the result's shape, brought in line with it."""
+    shape = [axis or 0 for axis in instr.type.shape or ()] if isinstance(instr.type, Tensor) else []
+    encode = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode
+    edits: dict[str, object] = {}
+    if opcode(instr.op) == "dynamic-slice":
+        edits["dynamic_slice_sizes" if is_hlo(instr) else "slice_sizes"] = shape
+    elif instr.op == "slice":
+        old = attribute(instr, "slice")
+        edits["slice"] = [slice(s.start, s.start + (n - 1) * s.step + 1, s.step) for s, n in zip(old, shape)]
+    elif opcode(instr.op) == "slice":
+        rows = zip(attribute(instr, "start_indices"), attribute(instr, "strides"), shape)
+        edits["limit_indices"] = [int(start + (n - 1) * step + 1) for start, step, n in rows]
+    return instr._replace(attrs={**instr.attrs, **{key: encode(value) for key, value in edits.items()}})
+
+
+def _results(program: Program, instr: Instr) -> list[list[Axis]]:
+    return [array for n in range(len(instr.types)) for array in axes_of(program, Ref(instr.name, n))]
+
+
+def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
+    """Pairs of axes that this op needs to shrink together."""
+    code, results = opcode(instr.op), _results(program, instr)
+    operands = [array for ref in instr.operands for array in axes_of(program, ref)]
+    if code == "return" or not instr.operands:
+        return
+    if code in _AXIS_FOR_AXIS:
+        for array in (*operands, *results):
+            yield from zip(array, results[0])
+    elif code in ("tuple", "get-tuple-element"):
+        whole = program.type_of(instr.operands[0])
+        skipped = whole.elements[: attribute(instr, "index", 0)] if isinstance(whole, Tuple) else ()
+        for array, result in zip(operands[len(leaves(Tuple(skipped))) :], results):
+            yield from zip(array, result)
+    elif code == "transpose":
+        order = attribute(instr, "dimensions" if is_hlo(instr) else "permutation")
+        yield from zip((operands[0][index] for index in order), results[0])
+    elif code == "broadcast" and "broadcast_sizes" not in instr.attrs:
+        places = attribute(instr, "dimensions" if is_hlo(instr) else "broadcast_dimensions")
+        yield from ((axis, results[0][i]) for axis, i in zip(operands[0], places) if axis.size == results[0][i].size)
+    elif code == "reshape":
+        olds, news = (
+            {(prod(a.size for a in array[: axis.dimension]), axis.size): axis for axis in array}
+            for array in (operands[0], results[0])
+        )
+        yield from ((olds[span], news[span]) for span in olds if span in news)
+    elif code == "reduce":
+        reduced = list(attribute(instr, "dimensions"))
+        for array in operands:
+            yield from zip(array, operands[0])
+        for result in results:
+            yield from zip((axis for axis in operands[0] if axis.dimension not in reduced), result)
+    elif code == "dot" and (is_hlo(instr) or "dot_dimension_numbers" in instr.attrs):
+        yield from _dot_ties(instr, operands[0], operands[1], results[0])
+    else:
+        # With no rule for the op, axes of one size are taken to belong together.
+        bodies = [program.bodies[name] for name in instr.bodies]
+        edges = [ref for body in bodies for ref in (*map(Ref, body.params), *body.outputs)]
+        arrays = (*operands, *results, *(array for ref in edges for array in axes_of(program, ref)))
+        first: dict[int, Axis] = {}
+        yield from ((first.setdefault(axis.size, axis), axis) for array in arrays for axis in array)
+
+
+def _dot_ties(dot: Instr, lhs: list[Axis], rhs: list[Axis], result: list[Axis]) -> Iterator[tuple[Axis, Axis]]:
+    def chosen(array: list[Axis], hlo_key: str, mlir_key: str) -> list[Axis]:
+        numbers = attribute(dot, "dot_dimension_numbers")
+        return [array[i] for i in (attribute(dot, hlo_key, []) if is_hlo(dot) else numbers.get(mlir_key, []))]
+
+    sides = {"lhs": lhs, "rhs": rhs}
+    batch = [chosen(array, f"{side}_batch_dims", f"{side}_batching_dimensions") for side, array in sides.items()]
+    summed = [
+        chosen(array, f"{side}_contracting_dims", f"{side}_contracting_dimensions") for side, array in sides.items()
+    ]
+    free = [axis for n, array in enumerate((lhs, rhs)) for axis in array if axis not in (*batch[n], *summed[n])]
+    yield from (*zip(*batch), *zip(*summed), *zip((*batch[0], *free), result))

@@ -1,0 +1,176 @@
+"""Looks for data that shows a fault and is not the user's: for the arguments, and for the module's own arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.call import Flat
+from hlo_viz.ir.edits import expand
+from hlo_viz.ir.literals import constant_value
+from hlo_viz.ir.ops import is_hlo
+from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.records import Progress, TraceRecord
+from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
+from hlo_viz.ir.types import Tensor
+from hlo_viz.shrink import quoting
+from hlo_viz.shrink.fault import Fault, gap
+from hlo_viz.shrink.specimen import Specimen
+from hlo_viz.shrink.weights import is_data
+from hlo_viz.verify import Verdict
+
+# Each recipe is a call on a seeded generator, for floats and for integers. `pool` is what `_pool` gives.
+_RECIPES = (
+    ("normal(size={shape})", "randint(0, 8, {shape})"),
+    ("uniform(0.01, 0.1, {shape})", "randint(0, 2, {shape})"),
+    ("choice({pool}, {shape})", "randint(-128, 128, {shape})"),
+    ("normal(0, 100, {shape})", "randint(0, 100, {shape})"),
+    ("choice({pool} + [np.inf, -np.inf, np.nan], {shape})", "randint(-8, 8, {shape})"),
+)
+_EDGES = (0.0, -0.0, 1.0, -1.0, 100.0)
+_MOST_IN_POOL = 16
+# One draw of a large array holds every value of the pool. A few scalars need many draws to meet them.
+_ELEMENTS_DRAWN = 256
+_MOST_SEEDS = 40
+_MOST_VERIFIED = 8
+# A draw whose results are this much closer than those of the real input shows only rounding.
+_WEAKEST = 1e-3
+_MOST_SPELLED_OUT = 6
+# A fault may show for only some values of a constant, and a constant of one element tries one value at a time.
+_SEEDS_FOR_ONE_ELEMENT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Argument:
+    value: np.ndarray
+    recipe: str = ""
+    """The expression that makes it; empty for the user's own data."""
+
+    @property
+    def code(self) -> str:
+        return self.recipe if self.recipe and self.value.size > _MOST_SPELLED_OUT else quoting.array(self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Showing:
+    """A program and an input that have the fault."""
+
+    verdict: Verdict
+    arguments: Sequence[Argument]
+    has_own_constants: bool = False
+
+    @property
+    def is_made_up(self) -> bool:
+        return not self.has_own_constants and all(argument.recipe for argument in self.arguments)
+
+
+def showing(fault: Fault, specimen: Specimen, progress: Progress | None) -> Showing | None:
+    """The fault with as little of the user's data as could be found; None if it does not reach the outputs."""
+    sizes = [constant_value(instr).size for instr in specimen.program.instrs.values() if is_data(instr)]
+    has_arrays, variants = bool(sizes), [specimen]
+    if has_arrays:
+        seeds = range(_SEEDS_FOR_ONE_ELEMENT if max(sizes) == 1 else 1)
+        variants = [_scrambled(_lifted(specimen)), *(_scrambled(specimen, seed) for seed in seeds), specimen]
+    best = None
+    for done, variant in enumerate(variants):
+        if progress:
+            progress(done, len(variants), "looking for made-up data that shows the fault")
+        if best and variant is specimen:
+            break
+        with suppress(HloVizError):
+            record = fault.redone(variant)
+            found = _with_arguments(fault, record, variant) if record else None
+            best = best or (found and replace(found, has_own_constants=has_arrays and variant is specimen))
+            if found and found.is_made_up and variant is not specimen:
+                return found
+    return best
+
+
+def _with_arguments(fault: Fault, record: TraceRecord, specimen: Specimen) -> Showing | None:
+    own = [Argument(value) for value in specimen.arguments]
+
+    def attempt(arguments: Sequence[Argument]) -> Showing | None:
+        with suppress(HloVizError):
+            verdict = fault.shown(record, _flat(arguments))
+            # Other data may meet another fault of the same pass.
+            if verdict and (arguments is own or fault.verdict.source in (None, verdict.source)):
+                return Showing(verdict, arguments)
+        return None
+
+    if fault.is_failure:
+        found = attempt(own)
+        return found and replace(found, arguments=())
+    least = _WEAKEST * min(gap(*fault.ends(record, specimen.arguments)), 1)
+    draws = (draw for draw in _draws(specimen) if gap(*fault.ends(record, _flat(draw))) > least)
+    with suppress(HloVizError):  # Made-up data may keep a loop from ending.
+        if found := next(filter(None, map(attempt, islice(draws, _MOST_VERIFIED))), None):
+            return found
+    found, draw = attempt(own), next(_draws(specimen))
+    # The fault needs some of the real arguments. Halves of them are swapped for made-up ones while it stays.
+    parts = [range(len(own) // 2), range(len(own) // 2, len(own))] if len(own) > 1 else []
+    for part in islice(parts, 2 * _MOST_VERIFIED):
+        if found is None:
+            break
+        if mixed := attempt([draw[i] if i in part else argument for i, argument in enumerate(found.arguments)]):
+            found = mixed
+        elif len(part) > 1:
+            parts += [part[: len(part) // 2], part[len(part) // 2 :]]
+    return found
+
+
+def _flat(arguments: Sequence[Argument]) -> Flat:
+    return Flat(argument.value for argument in arguments)
+
+
+def _draws(specimen: Specimen) -> Iterator[list[Argument]]:
+    like, pool = specimen.arguments, _pool(specimen.program)
+    seeds = min(max(_ELEMENTS_DRAWN // max((array.size for array in like), default=1), 1), _MOST_SEEDS)
+    for recipes in _RECIPES:
+        for seed in range(seeds if "choice" in recipes[0] else min(seeds, 3)):
+            yield [_drawn(array, recipes, pool, seed * len(like) + index) for index, array in enumerate(like)]
+
+
+def _drawn(like: np.ndarray, recipes: tuple[str, str], pool: str, seed: int) -> Argument:
+    kind = Tensor.of(like).kind
+    call = "randint(0, 2, {shape})" if kind == "bool" else recipes[kind not in ("float", "complex")]
+    # RandomState gives the same numbers in every version of numpy, which the newer generators do not promise.
+    recipe = f"np.random.RandomState({seed}).{call.format(shape=like.shape, pool=pool)}"
+    recipe = f"np.asarray({recipe})" if not like.shape else recipe
+    recipe += f".astype({like.dtype.name!r})"
+    with np.errstate(all="ignore"):
+        # The script's own expression is evaluated, so that the two cannot drift apart. It holds only numbers.
+        return Argument(eval(recipe, {"np": np}), recipe)
+
+
+def _pool(program: Program) -> str:
+    """A program's behaviour turns at its own constants: x / 41 is exactly 1 at 41."""
+    values = (constant_value(instr) for instr in program.instrs.values() if not is_data(instr))
+    arrays = (v for v in values if isinstance(v, np.ndarray) and v.size and Tensor.of(v).kind == "float")
+    own = dict.fromkeys(float(array.flat[0]) for array in arrays)
+    return quoting.number([*_EDGES, *(v for v in own if np.isfinite(v) and v not in _EDGES)][:_MOST_IN_POOL])
+
+
+def _lifted(specimen: Specimen) -> Specimen:
+    """The entry's arrays as arguments."""
+    arrays = {instr.name: constant_value(instr) for instr in specimen.instrs if is_data(instr)}
+    instrs = [specimen.parameter(i.name, i.type, i.source) if i.name in arrays else i for i in specimen.instrs]
+    values = specimen.values | {Ref(name): (array,) for name, array in arrays.items()}
+    return replace(specimen, values=values).rebuilt(instrs, specimen.outputs)
+
+
+def _scrambled(specimen: Specimen, seed: int = 0) -> Specimen:
+    """The module's arrays with made-up elements."""
+
+    def rule(instr: Instr) -> list[Instr]:
+        if not is_data(instr):
+            return [instr]
+        value = _drawn(constant_value(instr), _RECIPES[0], "", len(instr.name) + seed).value
+        text = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode_literal(value)
+        return [instr._replace(attrs={**instr.attrs, "value": text}, scope="")]
+
+    return Specimen(expand(specimen.program, rule), specimen.values)

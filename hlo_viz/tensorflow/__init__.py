@@ -1,0 +1,1 @@
+"""The TensorFlow and LiteRT front end: lowers the tf and tfl dialects to StableHLO."""

@@ -1,0 +1,95 @@
+"""Resizing images, and moving their pixels between space, channels and the batch."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hlo_viz.ir.node import Node
+from hlo_viz.rewrite import Builder, Decline, pattern
+from hlo_viz.tensorflow.emit.arithmetic import convert
+from hlo_viz.tensorflow.emit.movement import broadcast, gather, reshape, take, transpose
+from hlo_viz.tensorflow.emit.sizes import product, sizes
+from hlo_viz.tensorflow.preconditions import constant_ints, static_shape, tensor
+
+
+def _positions(op: Node, old: int, new: int) -> np.ndarray:
+    """Where each new pixel lies among the old ones. In f32, as TensorFlow has it, since rounding picks the pixel."""
+    corners = int(op.attr("align_corners", False) and new > 1)
+    scale = np.float32(old - corners) / np.float32(new - corners)
+    return (np.arange(new, dtype=np.float32) + np.float32(0.5 * op.attr("half_pixel_centers", False))) * scale
+
+
+def _pixels(b: Builder, x: Node, positions: np.ndarray, axis: int) -> Node:
+    return gather(b, x, b.constant(np.clip(positions, 0, static_shape(x)[axis] - 1).astype(np.int32)), axis)
+
+
+@pattern("tf.ResizeNearestNeighbor", "tfl.resize_nearest_neighbor")
+def resize_nearest(op: Node, b: Builder) -> Node:
+    """resize_nearest_neighbor(x, size) -> a gather of the nearest rows, and then of the nearest columns."""
+    x, size = op.operands
+    for axis, new in enumerate(constant_ints(size, "size"), 1):
+        positions = _positions(op, static_shape(x)[axis], new)
+        x = _pixels(b, x, np.floor(positions + 0.5 * op.attr("align_corners", False)), axis)
+    return x
+
+
+@pattern("tf.ResizeBilinear", "tfl.resize_bilinear")
+def resize_bilinear(op: Node, b: Builder) -> Node:
+    """resize_bilinear(x, size) -> low + (high - low) * fraction between neighbouring rows, and then columns."""
+    x, size = op.operands
+    x = convert(b, x, tensor(op).dtype)
+    for axis, new in enumerate(constant_ints(size, "size"), 1):
+        positions = _positions(op, static_shape(x)[axis], new) - 0.5 * op.attr("half_pixel_centers", False)
+        low, high = _pixels(b, x, np.floor(positions), axis), _pixels(b, x, np.ceil(positions), axis)
+        fractions = broadcast(b, b.constant(positions % 1, tensor(x).dtype), sizes(b, low), [axis])
+        x = b.stablehlo.add(low, b.stablehlo.multiply(b.stablehlo.subtract(high, low), fractions))
+    return x
+
+
+@pattern("tf.DepthToSpace", "tfl.depth_to_space", "tf.SpaceToDepth", "tfl.space_to_depth")
+def shuffle_pixels(op: Node, b: Builder) -> Node | Decline:
+    """depth_to_space(x) and its inverse -> reshape to blocks, transpose, and reshape again."""
+    if op.attr("data_format", "NHWC") != "NHWC":
+        return Decline("only images with their channels last have a lowering")
+    (x,), block = op.operands, op.attr("block_size")
+    batch, height, width, channels = sizes(b, x)
+    if op.op.lower().endswith("space"):
+        blocks = [batch, height, width, block, block, channels // block**2]
+        shape = [batch, height * block, width * block, channels // block**2]
+    else:
+        blocks = [batch, height // block, block, width // block, block, channels]
+        shape = [batch, height // block, width // block, channels * block**2]
+    return reshape(b, transpose(b, reshape(b, x, blocks), [0, 1, 3, 2, 4, 5]), shape)
+
+
+@pattern("tf.SpaceToBatchND", "tfl.space_to_batch_nd")
+def space_to_batch(op: Node, b: Builder) -> Node:
+    """space_to_batch_nd(x) -> pad, reshape to blocks, transpose them to the front, and merge them into the batch."""
+    x, block_shape, paddings = op.operands
+    block, pads = constant_ints(block_shape, "block shape"), constant_ints(paddings, "table of paddings")
+    rank, count = len(sizes(b, x)), len(block)
+    low, high = ([0, *pads[side::2], *[0] * (rank - count - 1)] for side in (0, 1))
+    x = b.stablehlo.pad(x, 0, edge_padding_low=low, edge_padding_high=high, interior_padding=[0] * rank)
+    batch, *space = sizes(b, x)
+    outer, rest = [size // step for size, step in zip(space, block)], space[count:]
+    x = reshape(b, x, [batch, *(size for pair in zip(outer, block) for size in pair), *rest])
+    order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, rank + count)]
+    return reshape(b, transpose(b, x, order), [product([batch, *block]), *outer, *rest])
+
+
+@pattern("tf.BatchToSpaceND", "tfl.batch_to_space_nd")
+def batch_to_space(op: Node, b: Builder) -> Node:
+    """batch_to_space_nd(x) -> split the blocks off the batch, transpose them into space, merge, and crop."""
+    x, block_shape, crop_table = op.operands
+    block, crops = constant_ints(block_shape, "block shape"), constant_ints(crop_table, "table of crops")
+    (whole, *space), count = sizes(b, x), len(block)
+    batch, rest = whole // product(block), space[count:]
+    x = reshape(b, x, [*block, batch, *space])
+    pairs = (axis for index in range(count) for axis in (count + 1 + index, index))
+    x = transpose(b, x, [count, *pairs, *range(2 * count + 1, count + 1 + len(space))])
+    grown = [size * step for size, step in zip(space, block)]
+    kept = [size - (low + high) for size, low, high in zip(grown, crops[::2], crops[1::2])]
+    return take(b, reshape(b, x, [batch, *grown, *rest]), [0, *crops[::2], *[0] * len(rest)], [batch, *kept, *rest])
+
+
+PATTERNS = (resize_nearest, resize_bilinear, shuffle_pixels, space_to_batch, batch_to_space)

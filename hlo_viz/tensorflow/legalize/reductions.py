@@ -1,0 +1,133 @@
+"""Reductions, and the normalisations that are built on them."""
+
+from __future__ import annotations
+
+from hlo_viz.ir.node import Node
+from hlo_viz.ops.type_rules.checks import normal_axis
+from hlo_viz.rewrite import Builder, Decline, pattern
+from hlo_viz.tensorflow.emit.arithmetic import (
+    activated,
+    add,
+    convert,
+    divide,
+    identity,
+    maximum,
+    multiply,
+    reduce,
+    reducer,
+    spread,
+    widened,
+)
+from hlo_viz.tensorflow.emit.movement import broadcast, reshape
+from hlo_viz.tensorflow.emit.sizes import product, scalar, sizes
+from hlo_viz.tensorflow.preconditions import constant_int, constant_ints, rank, ranked_shape, static_size, tensor
+
+_REDUCERS = {
+    "tf.All": "and", "tfl.reduce_all": "and",
+    "tf.Any": "or", "tfl.reduce_any": "or",
+    "tf.Max": "maximum", "tfl.reduce_max": "maximum",
+    "tf.Min": "minimum", "tfl.reduce_min": "minimum",
+    "tf.Prod": "multiply", "tfl.reduce_prod": "multiply",
+    "tf.Sum": "add", "tfl.sum": "add",
+}  # fmt: skip
+_L2_EPSILON = 1e-6
+
+
+def _axes(op: Node) -> list[int]:
+    x, axes = op.operands
+    return sorted({normal_axis(axis, rank(x)) for axis in constant_ints(axes, "list of axes")})
+
+
+def _finished(op: Node, b: Builder, reduced: Node) -> Node:
+    """Back in the op's own element type, and with its reduced axes put back as 1 if it keeps them."""
+    reduced, axes = convert(b, reduced, tensor(op).dtype), _axes(op)
+    if not op.attr("keep_dims", False):
+        return reduced
+    return reshape(b, reduced, [1 if axis in axes else size for axis, size in enumerate(sizes(b, op.operands[0]))])
+
+
+@pattern(*_REDUCERS)
+def reduction(op: Node, b: Builder) -> Node:
+    """sum(x, axes) -> reduce(x, 0) with add as its body; and likewise max, min, prod, any and all."""
+    combine, x = _REDUCERS[op.op], op.operands[0]
+    x = widened(b, x) if combine in ("add", "multiply") else x
+    return _finished(op, b, reduce(b, combine, x, _axes(op)))
+
+
+@pattern("tf.Mean", "tfl.mean")
+def mean(op: Node, b: Builder) -> Node:
+    """mean(x, axes) -> sum(x, axes) / the number of elements summed."""
+    x, axes = op.operands[0], _axes(op)
+    x = convert(b, x, "s64") if tensor(x).kind in ("signed", "unsigned") else widened(b, x)
+    count = product([size for axis, size in enumerate(sizes(b, x)) if axis in axes])
+    divisor = count if isinstance(count, int) else convert(b, scalar(b, count), tensor(x).dtype)
+    return _finished(op, b, divide(b, reduce(b, "add", x, axes), divisor))
+
+
+@pattern("tf.Softmax", "tfl.softmax", "tf.LogSoftmax", "tfl.log_softmax")
+def softmax(op: Node, b: Builder) -> Node:
+    """softmax(x) -> exp(x - max(x)) / sum(exp(x - max(x))) along the last axis. The max prevents overflow."""
+    x = widened(b, op.operands[0])
+    last = [rank(x) - 1]
+    shifted = b.stablehlo.subtract(x, spread(b, reduce(b, "maximum", x, last), x, last))
+    if op.attr("beta", 1) != 1:  # Scaling x itself could overflow, or round its differences away.
+        shifted = multiply(b, shifted, op.attr("beta"))
+    exponentials = b.stablehlo.exponential(shifted)
+    total = reduce(b, "add", exponentials, last)
+    if "log" in op.op.lower():
+        return convert(b, b.stablehlo.subtract(shifted, spread(b, b.stablehlo.log(total), x, last)), tensor(op).dtype)
+    return convert(b, b.stablehlo.divide(exponentials, spread(b, total, x, last)), tensor(op).dtype)
+
+
+@pattern("tfl.l2_normalization")
+def l2_normalization(op: Node, b: Builder) -> Node:
+    """l2_normalization(x) -> x / max(sqrt(sum(x * x)), epsilon) along the last axis."""
+    (x,) = op.operands
+    last = [rank(x) - 1]
+    norm = maximum(b, b.stablehlo.sqrt(reduce(b, "add", multiply(b, x, x), last)), _L2_EPSILON)
+    return activated(b, b.stablehlo.divide(x, spread(b, norm, x, last)), op)
+
+
+@pattern("tf.Cumsum", "tfl.cumsum")
+def cumulative_sum(op: Node, b: Builder) -> Node:
+    """cumsum(x, axis) -> reduce_window, with a window as long as the axis that slides in from the padding."""
+    x = op.operands[0]
+    axis = normal_axis(constant_int(op.operands[1], "axis"), rank(x))
+    size, skipped = static_size(x, axis), int(op.attr("exclusive", False))
+    if size == 0:
+        return x
+    padding = [size - 1 + skipped, -skipped][:: -1 if op.attr("reverse", False) else 1]
+    return b.stablehlo.reduce_window(
+        x,
+        identity(b, "add", x),
+        window_dimensions=[size if other == axis else 1 for other in range(rank(x))],
+        padding=[padding if other == axis else [0, 0] for other in range(rank(x))],
+        body=reducer(b, "add"),
+    )
+
+
+@pattern("tf.TopKV2", "tfl.topk_v2")
+def top_k(op: Node, b: Builder) -> list[Node]:
+    """topk_v2(x, k) -> chlo.top_k(x), with k as an attribute."""
+    x, k = op.operands
+    ranked_shape(x)
+    values, indices = b.chlo.top_k(x, k=constant_int(k, "k"))
+    return [values, convert(b, indices, tensor(op.results[1]).dtype)]
+
+
+@pattern("tf.FusedBatchNorm", "tf.FusedBatchNormV2", "tf.FusedBatchNormV3")
+def batch_norm(op: Node, b: Builder) -> list[Node] | Decline:
+    """FusedBatchNorm(x) -> (x - mean) * scale / sqrt(variance + epsilon) + offset, with the statistics as given."""
+    if op.attr("is_training", True):
+        return Decline("it is in training mode, and only inference has a lowering")
+    x, scale, offset, mean, variance = op.operands
+    channels = [op.attr("data_format", "NHWC").index("C")]
+    factor = b.stablehlo.multiply(scale, b.stablehlo.rsqrt(add(b, variance, op.attr("epsilon", 1e-4))))
+    dims = sizes(b, x)
+    means, factors, offsets = (broadcast(b, values, dims, channels) for values in (mean, factor, offset))
+    centred = b.stablehlo.subtract(convert(b, x, tensor(mean).dtype), means)
+    normalized = convert(b, b.stablehlo.add(b.stablehlo.multiply(centred, factors), offsets), tensor(x).dtype)
+    return [normalized, mean, variance, mean, variance, mean][: len(op.results)]
+
+
+PATTERNS = (reduction, mean, softmax, l2_normalization, cumulative_sum, top_k, batch_norm)

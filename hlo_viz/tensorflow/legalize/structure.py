@@ -1,0 +1,77 @@
+"""Ops that compute nothing: constants, identities, calls and control flow."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.syntax.mlir_types import read_type
+from hlo_viz.ir.types import Tensor
+from hlo_viz.rewrite import Builder, Decline, pattern
+from hlo_viz.tensorflow.emit.arithmetic import convert
+from hlo_viz.tensorflow.emit.movement import reshape
+
+
+@pattern("tf.Const", "tfl.pseudo_const", "arith.constant")
+def constant(op: Node, b: Builder) -> Node | Decline | None:
+    """A constant keeps its elements, and becomes StableHLO's."""
+    value = op.attrs.get("value", "")
+    if not isinstance(op.type, Tensor) or op.type.dtype == "index":
+        return None
+    if op.type.kind == "opaque" or not value.startswith("dense"):
+        return Decline(f"its elements, of type {op.type}, are not numbers that XLA can hold")
+    type_ = op.type if op.type.is_static else read_type(value.rpartition(" : ")[2])
+    return b.op("stablehlo.constant", type=type_, value=value)
+
+
+@pattern("tf.Identity", "tf.IdentityN", "tf.PreventGradient", "tf.Snapshot", "tf.StopGradient", "tf.EnsureShape")
+def identity(op: Node, b: Builder) -> tuple[Node, ...]:
+    """Identity(x) -> x."""
+    return op.operands
+
+
+@pattern("tfl.no_value", "tf.NoOp")
+def nothing(op: Node, b: Builder) -> tuple[()] | None:
+    """An op that stands for nothing goes, once nothing refers to it."""
+    return None if b.uses(op) else ()
+
+
+@pattern("tf.PartitionedCall", "tf.StatefulPartitionedCall", "tf.LegacyCall")
+def call(op: Node, b: Builder) -> Node | Decline:
+    """PartitionedCall(f, arguments) -> call f(arguments): XLA compiles for one device, so nothing is partitioned."""
+    if not op.instr.bodies:
+        return Decline("the function that it calls is not in this module")
+    return b.op("func.call", op.operands, bodies=op.instr.bodies)
+
+
+def _truth(b: Builder, condition: Node) -> Node:
+    return reshape(b, convert(b, condition, "pred"), [])
+
+
+def _functions(op: Node, b: Builder) -> tuple[str, ...]:
+    if [b.graph.journal.bodies[name].kind for name in op.instr.bodies] != ["function", "function"]:
+        raise Decline("only the form that names two functions of this module has a lowering")
+    return op.instr.bodies
+
+
+@pattern("tf.While", "tf.StatelessWhile", "tfl.while")
+def loop(op: Node, b: Builder) -> Node:
+    """while(state, cond=f, body=g) -> XLA's while, whose two regions call f and g."""
+    condition, body = _functions(op, b)
+    types = [operand.type for operand in op.operands]
+    regions = (
+        b.region(types, lambda *state: _truth(b, b.op("func.call", state, bodies=[condition]))),
+        b.region(types, lambda *state: b.op("func.call", state, bodies=[body])),
+    )
+    return b.stablehlo.while_(op.operands, types=types, bodies=regions)
+
+
+@pattern("tf.If", "tf.StatelessIf", "tfl.if")
+def branch(op: Node, b: Builder) -> Node:
+    """if(condition, arguments, then=f, else=g) -> XLA's if, whose two regions call f and g."""
+    condition, *arguments = op.operands
+    regions = [b.region([], partial(b.op, "func.call", arguments, bodies=[name])) for name in _functions(op, b)]
+    return b.stablehlo.if_(_truth(b, condition), types=op.instr.types, bodies=regions)
+
+
+PATTERNS = (constant, identity, nothing, call, loop, branch)

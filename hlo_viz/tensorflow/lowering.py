@@ -1,0 +1,169 @@
+"""Takes any tf or tfl program the rest of the way to StableHLO, so that it can run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.edits import prune, with_main
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.records import StepRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ir.types import Tensor
+from hlo_viz.rewrite import Builder, Pass, Pattern, pattern, run_patterns
+from hlo_viz.rewrite.dead_code import dce
+from hlo_viz.tensorflow import refinement
+from hlo_viz.tensorflow.inlining import inline_calls
+from hlo_viz.tensorflow.legalize import NO_LOWERING, legalize_tf, legalize_tfl
+from hlo_viz.tensorflow.preconditions import is_quantized
+from hlo_viz.tensorflow.shape_values import is_shape_like, known
+
+Run = Callable[[Program, Sequence[np.ndarray]], list[np.ndarray]]
+
+_LOWERINGS = {"tf": legalize_tf, "tfl": legalize_tfl}
+
+
+def lowerings(program: Program) -> list[Pass]:
+    """The passes that this program needs before XLA can take it."""
+    dialects = {instr.op.partition(".")[0] for instr in program.instrs.values()}
+    return [make() for dialect, make in _LOWERINGS.items() if dialect in dialects]
+
+
+def specialize(program: Program, args: Sequence[np.ndarray]) -> Program:
+    """The program with its arguments' shapes given to the entry's parameters."""
+    main = program.main
+    open_params = [name for name in main.params if isinstance(main.by_name[name].type, Tensor)]
+    shapes = {name: np.shape(arg) for name, arg in zip(open_params, args)}
+
+    def fixed(instr: Instr) -> Instr:
+        if instr.name not in shapes or not _is_open(instr) or not isinstance(instr.type, Tensor):
+            return instr
+        return instr._replace(types=(replace(instr.type, shape=shapes[instr.name]),))
+
+    instrs = tuple(map(fixed, main.instrs))
+    return program if instrs == main.instrs else with_main(program, replace(main, instrs=instrs))
+
+
+def lower(program: Program, args: Sequence[np.ndarray] | None, run: Run) -> Program:
+    """The entry and what it calls, with no tf or tfl op and no unranked type left.
+
+    Given arguments, the result holds for their shapes, and for the values of those that shapes depend on.
+    `run` computes those values.
+    """
+    if not (any(map(_is_beyond_jaxlib, program.instrs.values())) or (args and _has_shapes_from_values(program))):
+        return program
+    program = prune(program)
+    _refuse_quantized(program)
+    patterns = [*(each for make in _LOWERINGS.values() for each in make().patterns), *refinement.PATTERNS]
+    if any(map(_is_open, program.instrs.values())):
+        program = inline_calls(program)
+    program = dce().run(Snapshot.of(program if args is None else specialize(program, args))).after.program
+    step = run_patterns("lower", Snapshot.of(program), patterns)
+    while args is not None and (wanted := _deciding_values(step)):
+        values = dict(zip(wanted, run(_returning(step.after.program, wanted), args)))
+        step = run_patterns("lower", step.after, [_substitution(values), *patterns])
+    _refuse_leftovers(step)
+    return step.after.program
+
+
+def _is_foreign(instr: Instr) -> bool:
+    return instr.op.partition(".")[0] in _LOWERINGS
+
+
+def _is_beyond_jaxlib(instr: Instr) -> bool:
+    """jaxlib has no tf or tfl, cannot refine through the shape dialect, and rejects unranked types.
+
+    It also folds a dynamic constant_like into an invalid constant.
+    """
+    is_unranked = any(isinstance(type_, Tensor) and type_.shape is None for type_ in instr.types)
+    is_dynamic_fill = instr.op == "chlo.constant_like" and _is_open(instr)
+    return _is_foreign(instr) or instr.op.startswith("shape.") or is_unranked or is_dynamic_fill
+
+
+def _has_shapes_from_values(program: Program) -> bool:
+    """Whether some op's shape may be computed from the elements of an argument. jaxlib follows only their shapes."""
+    computed: set[str] = set()
+    for instr in program.main.instrs:
+        if instr.op != "argument" and not any(ref.name in computed for ref in instr.operands):
+            continue
+        if _is_open(instr) and any(each.matches(instr.op) for each in refinement.FIXERS):
+            return True
+        if is_shape_like(Node(program, instr)) and opcode(instr.op) != "get-dimension-size":
+            computed.add(instr.name)
+    return False
+
+
+def _is_open(instr: Instr) -> bool:
+    return any(isinstance(type_, Tensor) and not type_.is_static and not type_.bounds for type_ in instr.types)
+
+
+def _deciding_values(step: StepRecord) -> list[Ref]:
+    """The computed axes and sizes that stand between the entry's next ops and a lowering with static shapes."""
+    program = step.after.program
+    blocked = {refusal.node for refusal in step.declined if refusal.name != NO_LOWERING}
+    runnable: set[str] = set()
+    wanted: dict[Ref, None] = {}
+    for instr in program.main.instrs:
+        if not all(ref.name in runnable for ref in instr.operands):
+            continue
+        if instr.name in blocked:
+            operands = filter(is_shape_like, Node(program, instr).operands)
+            wanted.update((operand.ref, None) for operand in operands if None in (known(operand) or ()))
+        elif not _is_open(instr) and not _is_foreign(instr):
+            runnable.add(instr.name)
+    return list(wanted)
+
+
+def _returning(program: Program, refs: Sequence[Ref]) -> Program:
+    """The part of the program that computes `refs`, and returns them."""
+    main = program.main
+    needed = {*main.params, *(ref.name for ref in refs)}
+    for instr in reversed(main.instrs):
+        if instr.name in needed:
+            inner = (
+                each
+                for body in instr.bodies
+                for name in program.reachable(body)
+                for each in program.bodies[name].instrs
+            )
+            needed.update(ref.name for each in (instr, *inner) for ref in each.operands)
+    returning = main.by_name[main.root]._replace(operands=tuple(refs))
+    prefix = replace(main, instrs=(*(instr for instr in main.instrs if instr.name in needed), returning), attrs={})
+    return prune(with_main(program, prefix))
+
+
+def _substitution(values: Mapping[Ref, np.ndarray]) -> Pattern:
+    @pattern("*", "argument")
+    def substitute(op: Node, b: Builder) -> list[Node] | None:
+        if not any(result.ref in values and b.graph.is_used_at(result.ref) for result in op.results):
+            return None
+        return [b.constant(values[result.ref]) if result.ref in values else result for result in op.results]
+
+    return substitute
+
+
+def _refuse_quantized(program: Program) -> None:
+    for instr in program.instrs.values():
+        if instr.op != "argument" and _is_foreign(instr) and is_quantized(Node(program, instr)):
+            raise HloVizError(
+                f"this model is quantized (node {instr.name}, a {instr.op}), so it can be viewed but not run. "
+                "Run the float model that it was made from, or run this one in LiteRT"
+            )
+
+
+def _refuse_leftovers(step: StepRecord) -> None:
+    reasons = {refusal.node: refusal for refusal in step.declined}
+    left = [instr for instr in step.after.program.instrs.values() if instr.name in reasons and _is_foreign(instr)]
+    if missing := [instr for instr in left if reasons[instr.name].name == NO_LOWERING]:
+        ops = ", ".join(dict.fromkeys(instr.op for instr in missing))
+        raise HloVizError(
+            f"there is no lowering for {ops} (first at node {missing[0].name}), so this module cannot run. "
+            f'Write one with @hv.pattern("{missing[0].op}") and apply it first'
+        )
+    if left:
+        raise HloVizError(f"node {left[0].name} ({left[0].op}) cannot be lowered: {reasons[left[0].name].reason}")

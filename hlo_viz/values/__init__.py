@@ -1,0 +1,17 @@
+"""What a compiler can know of each element before the program runs: its value, or bounds on it."""
+
+from __future__ import annotations
+
+from hlo_viz.ir.program import Program
+from hlo_viz.values.blame import Why
+from hlo_viz.values.cells import Unrolled
+from hlo_viz.values.facts import Fact, Facts
+from hlo_viz.values.solver import Solver
+
+__all__ = ["Fact", "Facts", "Why", "infer"]
+
+
+def infer(program: Program) -> Facts:
+    graph = Unrolled(program)
+    Solver(graph).solve()
+    return Facts(program, graph.cells)

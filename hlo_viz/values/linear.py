@@ -1,0 +1,122 @@
+"""Integers as linear forms in unknown ones, so that `a + (b - a)` is `b`.
+
+A form equals its element up to wrap-around. Floats get none, since their rounding does not cancel.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hlo_viz.values.ranges import Ranges, between, limits
+
+MOST_FORMS = 64
+"""Sizes and indices are few; larger arrays make do with ranges."""
+_MOST_TERMS = 16
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Atom:
+    """One unknown integer."""
+
+    low: int
+    high: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Form:
+    constant: int
+    terms: dict[Atom, int]
+
+    def __add__(self, other: Form) -> Form:
+        if not other.terms:
+            return Form(self.constant + other.constant, self.terms)
+        terms = {atom: self.terms.get(atom, 0) + other.terms.get(atom, 0) for atom in self.terms | other.terms}
+        return Form(self.constant + other.constant, {atom: weight for atom, weight in terms.items() if weight})
+
+    def __neg__(self) -> Form:
+        return self.scaled(-1)
+
+    def __sub__(self, other: Form) -> Form:
+        return self + -other
+
+    def __mul__(self, other: Form) -> Form | None:
+        if self.terms and other.terms:
+            return None
+        return self.scaled(other.constant) if self.terms else other.scaled(self.constant)
+
+    def scaled(self, by: int) -> Form:
+        return Form(self.constant * by, {atom: weight * by for atom, weight in self.terms.items() if by})
+
+    @property
+    def ends(self) -> tuple[int, int]:
+        low = high = self.constant
+        for atom, weight in self.terms.items():
+            low += weight * (atom.low if weight > 0 else atom.high)
+            high += weight * (atom.high if weight > 0 else atom.low)
+        return low, high
+
+
+_OPERATIONS: dict[str, Callable[..., Form | None]] = {
+    "add": operator.add,
+    "multiply": operator.mul,
+    "negate": operator.neg,
+    "subtract": operator.sub,
+}
+
+
+def named(ranges: Ranges) -> Ranges:
+    """Gives each unknown integer of a small array that has no forms an atom of its own."""
+    if ranges.forms is not None or ranges.sizes or ranges.type.kind not in ("signed", "unsigned"):
+        return ranges
+    if ranges.known.all() or (ranges.type.size or 0) > MOST_FORMS:
+        return ranges
+    ends = (np.broadcast_to(end, ranges.shape) for end in (ranges.low, ranges.high))
+    return replace(ranges, forms=_each(_atom, *ends))
+
+
+def forms_of(operands: Sequence[Ranges]) -> list[np.ndarray] | None:
+    """None unless some operand has forms, and the others are few and known."""
+    if all(operand.forms is None for operand in operands):
+        return None
+    if any(each.forms is None and not (each.known.all() and each.low.size <= MOST_FORMS) for each in operands):
+        return None
+    return [_each(_atom, each.low, each.low) if each.forms is None else each.forms for each in operands]
+
+
+def tightened(code: str, operands: Sequence[Ranges], result: Ranges) -> Ranges:
+    """The result of an op, with what cancels in it taken into account."""
+    forms = forms_of(operands) if code in _OPERATIONS else None
+    if forms is None or np.broadcast(*forms, result.low, result.high).size > MOST_FORMS:
+        return result
+    least, most = limits(result.type.dtype)
+    columns = np.broadcast_arrays(result.low, result.high, *forms)
+    rows, narrowed = [], False
+    for low, high, *arguments in zip(*(column.flat for column in columns)):
+        form, low, high = _OPERATIONS[code](*arguments), int(low), int(high)
+        if form is not None and (ends := form.ends)[0] >= least and ends[1] <= most:
+            narrowed |= ends[0] > low or ends[1] < high
+            low, high = max(low, ends[0]), min(high, ends[1])
+        rows.append((low, high, form if form is not None and _is_small(form) and low != high else _atom(low, high)))
+    lows, highs, new = (np.array(column, object).reshape(columns[0].shape) for column in zip(*rows))
+    if narrowed:
+        machine = np.uint64 if result.type.dtype == "u64" else np.int64
+        result = between(result.type, lows.astype(machine), highs.astype(machine), result.closed)
+    return replace(result, forms=new)
+
+
+def _is_small(form: Form) -> bool:
+    weights = (form.constant, *form.terms.values())
+    return len(form.terms) <= _MOST_TERMS and all(weight.bit_length() <= 128 for weight in weights)
+
+
+def _atom(low: int, high: int) -> Form:
+    low, high = int(low), int(high)
+    return Form(low, {}) if low == high else Form(0, {Atom(low, high): 1})
+
+
+def _each(function: Callable[..., Form], *arrays: np.ndarray) -> np.ndarray:
+    return np.array(list(map(function, *(array.flat for array in arrays))), object).reshape(arrays[0].shape)

@@ -1,0 +1,109 @@
+"""How much error each op may have, whichever way a compiler generates it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hlo_viz.interpreter import Operation
+from hlo_viz.interpreter.kernels import SECOND, combiner
+from hlo_viz.interpreter.precision import is_inexact, roundoff
+from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, leaves
+
+TO_WHOLE_NUMBERS = frozenset({"ceil", "convert", "floor", "remainder", "round-nearest-afz", "round-nearest-even"})
+"""The ops that round a float or a quotient to a whole number. A convert does so when it makes an integer."""
+DECISIONS = TO_WHOLE_NUMBERS | {"compare", "sign"}
+"""The ops whose result jumps as a float operand passes some value."""
+FROM_ZERO = frozenset({"log", "rsqrt", "sqrt"})
+"""The functions whose domain starts at zero."""
+PARTIAL = FROM_ZERO | {
+    "acos", "acosh", "asin", "atanh", "chlo.acos", "chlo.acosh", "chlo.asin", "chlo.atanh", "chlo.erf_inv",
+    "log-plus-one", "power",
+}  # fmt: skip
+"""The functions that give NaN just outside their domain."""
+
+_EXACT = frozenset(
+    {
+        "abs", "all-gather", "all-to-all", "bitcast-convert", "broadcast", "chlo.constant_like", "chlo.top_k", "clamp",
+        "collective-broadcast", "collective-permute", "complex", "concatenate", "constant", "dynamic-slice",
+        "dynamic-update-slice", "gather", "imag", "is-finite", "maximum", "minimum", "negate", "pad", "real",
+        "reduce-precision", "reshape", "reverse", "select", "slice", "sort", "topk", "transpose",
+    }
+)  # fmt: skip
+_ROUNDED_ONCE = frozenset({"add", "chlo.square", "divide", "multiply", "sqrt", "subtract"})
+_PRODUCTS = frozenset({"convolution", "dot"})
+_COMBINING = frozenset({"all-reduce", "reduce", "reduce-scatter", "reduce-window", "scatter"})
+# Libraries promise their functions to within a few units in the last place, of f32 for the types narrower than that.
+_APPROXIMATED = 4
+_F32, _F16, _BF16 = (roundoff(NUMPY_DTYPES[name]) for name in ("f32", "f16", "bf16"))
+# What a product rounds its operands to, by a word in its algorithm or else by the platform. TF32 has f16's digits.
+_MULTIPLIED_AS = {"bf16": _BF16, "f16": _F16, "tf32": _F16, "tpu": _BF16, "gpu": _F16, "cuda": _F16}
+
+
+class ErrorModel(NamedTuple):
+    """Each figure is the relative error of one rounding, or 0 for none."""
+
+    result: float = 0
+    operands: float = 0
+    """A library routine gives the right result for operands that are this far off."""
+    accumulation: float = 0
+    terms: float = 0
+    """A sum has up to this many terms, and adds them in any order."""
+
+    @property
+    def is_exact(self) -> bool:
+        return not any(self)
+
+
+def error_model(op: Operation, operands: Sequence[Any]) -> ErrorModel:
+    """`operands` are any that the op has been given."""
+    given = roundoffs(leaf for ref in op.instr.operands for leaf in leaves(op.program.type_of(ref)))
+    own = max((roundoff(dtype) for dtype in op.dtypes if is_inexact(dtype)), default=0)
+    # An op that cannot be widened rounds its operands, even in a run that rounds nothing else.
+    narrowing = 0 if op.is_wide else max(given, default=0)
+    combines = combiner(op.program, op.instr) if op.code in _COMBINING else ""
+    is_complex = any(dtype.kind == "c" for dtype in op.dtypes) or any(map(np.iscomplexobj, operands))
+    if op.code in ("convert", "iota"):
+        return ErrorModel(own if own and _loses_digits(op, own, given) else 0)
+    if not own or op.code in DECISIONS or (op.code in _EXACT and (op.code, is_complex) != ("abs", True)):
+        return ErrorModel(operands=narrowing)
+    if op.code in _ROUNDED_ONCE:
+        return ErrorModel(own)
+    if op.code in _PRODUCTS:
+        return ErrorModel(own, _multiplied_as(op), min(own, _F32), _count_terms(op, operands))
+    if combines == "add" and len(op.dtypes) == 1:
+        return ErrorModel(own, narrowing, own, _count_terms(op, operands))
+    if combines in ("maximum", "minimum", SECOND):
+        return ErrorModel(operands=narrowing)
+    approximated = max(own, _APPROXIMATED * min(own, _F32))
+    return ErrorModel(approximated, 0 if op.is_numpy and not op.instr.bodies else approximated)
+
+
+def roundoffs(types: Iterable[Type]) -> list[float]:
+    return [
+        roundoff(each.numpy_dtype) for each in types if isinstance(each, Tensor) and each.kind in ("float", "complex")
+    ]
+
+
+def _loses_digits(op: Operation, own: float, given: Sequence[float]) -> bool:
+    if op.code == "iota":
+        return isinstance(op.instr.type, Tensor) and max(op.instr.type.max_shape or (0,)) > 1 / own
+    source = op.program.type_of(op.instr.operands[0])
+    return own > given[0] if given else isinstance(source, Tensor) and source.kind != "bool"
+
+
+def _multiplied_as(op: Operation) -> float:
+    attrs = op.instr.attrs
+    is_highest = "highest" in (attrs.get("precision_config") or attrs.get("operand_precision", "")).lower()
+    words = attrs.get("algorithm") or ("" if is_highest else op.call.platform or "")
+    return next((unit for word, unit in _MULTIPLIED_AS.items() if word in words), 0)
+
+
+def _count_terms(op: Operation, operands: Sequence[Any]) -> float:
+    """A sum of ones counts its terms."""
+    ones = (
+        np.broadcast_to(np.ones((), each.dtype), each.shape) if each.dtype.kind in "fc" else each for each in operands
+    )
+    return max(float(abs(op(*ones)).max(initial=0)), 1)

@@ -1,0 +1,1 @@
+"""Compiles a module with XLA's dumps turned on, and turns the dumps into steps."""

@@ -1,0 +1,179 @@
+"""Compiles with XLA's dumps turned on, and makes steps of them."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cache
+from threading import Event
+from typing import Any
+
+from hlo_viz import jaxlib_api
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import mlir
+from hlo_viz.ir.call import Placement, TracedCall
+from hlo_viz.ir.records import CODEGEN, EXPORT, Compilation, Failure, StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.xla import pass_log, runtime
+from hlo_viz.xla.capture import large_constants as constants
+from hlo_viz.xla.capture.dump_folder import DumpFolder
+from hlo_viz.xla.devices import Devices
+from hlo_viz.xla.dispatch import dispatch_build, start_worker
+from hlo_viz.xla.job import Job
+
+_POLL_SECONDS = 0.02
+_STAGES = {EXPORT: f"in {EXPORT}, before its first pass", CODEGEN: f"in {CODEGEN}, after its last pass"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Captured(Compilation):
+    """A compilation that ran here. Its parts are made when first asked for."""
+
+    job: Callable[[], Job] = field(repr=False)
+    executable: Callable[[], bytes] = field(repr=False)
+    """Serialized; empty if the compile failed or the executable cannot leave its process."""
+    end: Callable[[], Snapshot | None] = field(repr=False)
+    """The last snapshot; None if the compile failed."""
+    restore_names: Callable[[str], str] = field(default=str, repr=False)
+    """Turns the names in what XLA prints into those of the steps."""
+
+
+@dataclass(frozen=True)
+class Built:
+    """What a compile left besides its dumps."""
+
+    placement: Placement | None = None
+    executable: Callable[[], bytes] = bytes
+    error: HloVizError | None = None
+
+
+def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
+    """JAX's StableHLO for the function, then its export to HLO and each of XLA's passes that changed it."""
+    return trace_and_prepare(function, args, kwargs, lambda step: None)
+
+
+def trace_and_prepare(
+    function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], prepare: Callable[[StepRecord], object]
+) -> TraceRecord:
+    """As `trace`. XLA's passes use one core, so `prepare` is given the first step while they run."""
+    from hlo_viz.xla.capture.function import Signature, lower
+
+    start_worker()
+    traced = lower(function, args, kwargs)
+    with runtime.xla_errors("compile"):
+        lowering = jaxlib_api.lowering_of(traced.lowered)
+    signature = Signature(traced, lowering)
+    is_abstract = not (args or kwargs) and bool(traced.args or traced.kwargs)
+    arguments = None if is_abstract else signature.remember(args, kwargs)
+    platform = lowering.backend.platform
+    job = _job_of(lowering)
+    target = None if jaxlib_api.is_ordinary(lowering.backend) else runtime.Target(lowering.backend, lowering.devices)
+    folder = DumpFolder()
+    is_heavy = constants.has_large_constants(lowering.module)
+    initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
+    compilation = Captured(
+        initial,
+        platform,
+        job=lambda: job,
+        executable=lambda: b"" if lowering.callbacks else built.executable(),
+        end=lambda: end,
+    )
+    done = Event()
+    with ThreadPoolExecutor(1) as meanwhile:
+        ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, compilation, prepare, done)
+        try:
+            built = build(job, folder, large_constants=not is_heavy, target=target)
+        finally:
+            done.set()
+    stamp, steps = ahead.result() if ahead and not ahead.exception() else (None, ())
+    if not steps or stamp != folder.stamp:
+        steps = folder.steps(initial)
+    end = steps[-1].after if steps and not built.error else None
+    call = TracedCall(
+        flatten=signature.flatten,
+        arguments=arguments,
+        origin=compilation,
+        platform=platform,
+        callbacks=lowering.callbacks,
+        placement=built.placement,
+        with_constants=constants.LeftOutConstants(compilation.job) if is_heavy else None,
+        closed_over=signature.closed_over(),
+    )
+    notes = (*traced.notes, constants.NOTE) if is_heavy else traced.notes
+    name = lowering.module.operation.attributes["sym_name"].value
+    return extended(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, built.error)
+
+
+def _read_ahead(
+    folder: DumpFolder, compilation: Captured, prepare: Callable[[StepRecord], object], done: Event
+) -> tuple[object, tuple[StepRecord, ...]]:
+    """The folder's stamp and steps, each read as soon as XLA has written it."""
+
+    def wait_for(is_written: Callable[[], bool]) -> bool:
+        while not is_written() and not done.wait(_POLL_SECONDS):
+            pass
+        return not done.is_set()
+
+    _ = compilation.start.program
+    if not wait_for(lambda: folder.has_first):
+        return None, ()
+    stamp, exported = folder.stamp, folder.exported()
+    export = StepRecord(EXPORT, compilation.start, exported, "xla", compilation=compilation)
+    prepare(export)
+    if not wait_for(lambda: folder.has_last) and not folder.has_last:
+        return None, ()
+    _, *passes = folder.steps(compilation.start)
+    return stamp, (export, *(replace(step, before=exported) for step in passes[:1]), *passes[1:])
+
+
+def build(job: Job, folder: DumpFolder, *, large_constants: bool = True, target: runtime.Target | None = None) -> Built:
+    """Compiles with dumps into the folder. XLA's failure is part of the result; unwritten dumps are an error."""
+    job = job.with_options(runtime.dump_flags(folder.path, large_constants=large_constants))
+    try:
+        built = Built(*dispatch_build(job, folder.path, target))
+    except HloVizError as error:
+        built = Built(error=error.with_traceback(None))
+    folder.check(finished=built.error is None)
+    return built
+
+
+def failure_from(error: HloVizError, compilation: Compilation) -> Failure:
+    """The failure that an error of `runtime.build` or `runtime.attempt` stands for."""
+    return Failure(pass_log.running(error.log), str(error), compilation)
+
+
+def extended(
+    record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, error: HloVizError | None
+) -> TraceRecord:
+    """The record with a compilation's steps. If that failed, raises the error with the record in it."""
+    steps = tuple(step if step.compilation else replace(step, compilation=compilation) for step in steps)
+    failure = failure_from(error, compilation) if error else None
+    record = replace(record, steps=record.steps + steps, backend=compilation.backend, failure=failure)
+    if error and failure:
+        stage = _STAGES.get(failure.name, f"in the pass {failure.name}")
+        message = f"{error}\nXLA was {stage}. The error's .trace holds the steps so far."
+        raise type(error)(message, trace=record) from error
+    if not steps:
+        raise HloVizError(
+            f"XLA's {compilation.backend} backend compiled the module and dumped no passes. Check that no flag turns "
+            "dumping off, and that files can be written in the temporary folder (TMPDIR)",
+            trace=record,
+        )
+    return record
+
+
+def _job_of(lowering: jaxlib_api.Lowering) -> Job:
+    """JAX's own module and options, so that XLA names and rewrites everything as it did the first time."""
+    bytecode = io.BytesIO()
+    lowering.module.operation.write_bytecode(bytecode)
+    return Job(
+        bytecode.getvalue(),
+        "mlir",
+        lowering.backend.platform,
+        Devices(partitions=len(lowering.devices)),
+        options=tuple(lowering.overrides.items()),
+        jax_options=lowering.options.SerializeAsString(),
+        device_ids=tuple(device.id for device in lowering.devices),
+    )

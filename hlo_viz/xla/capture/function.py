@@ -1,0 +1,250 @@
+"""Lowers a JAX function, and maps the function's own arguments to those of its module."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from hlo_viz import jaxlib_api
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.call import Flat
+from hlo_viz.ir.types import Tensor
+from hlo_viz.xla.arguments import as_array, convert
+
+# Which of Python's numbers to make static, tried in this order, and what the user is then told.
+_FIXED_NUMBERS = (
+    ((), ()),
+    ((int, bool), ("The function needs the values of its int and bool arguments, so they are static.",)),
+    ((int, bool, float), ("The function needs the values of its Python numbers, so they are static.",)),
+)
+
+
+@jax.tree_util.register_static
+class _Static:
+    """A value that JAX does not trace. It is compared by identity, so it need not be hashable."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+@dataclass(frozen=True)
+class Traced:
+    """A lowered function, with the arguments that it was lowered for and its static ones marked."""
+
+    lowered: Any
+    args: tuple[Any, ...]
+    kwargs: Mapping[str, Any]
+    names: tuple[str, ...] = ()
+    """Of the positional parameters, where known."""
+    notes: tuple[str, ...] = ()
+
+
+def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
+    if _is_equinox(function):
+        function = getattr(function, "lowered", function)
+    if isinstance(function, jax.stages.Traced):
+        function = function.lower()
+    if isinstance(function, jax.stages.Lowered):
+        return Traced(function, *function.args_info)
+    if isinstance(function, jax.stages.Compiled):
+        raise HloVizError("a Compiled has been through XLA already: pass the function, or what .lower() gave")
+    if not callable(function):
+        raise HloVizError(
+            f"hv.trace takes a function, a jitted function or a Lowered, and got a {type(function).__name__}. "
+            "For IR as text or in a file, use hv.load"
+        )
+    try:
+        if isinstance(function, jax.stages.Wrapped):
+            return _lower_jitted(function, args, kwargs)
+        return _lower_plain(function, args, kwargs)
+    except Exception as error:
+        raise HloVizError(f"JAX could not trace {_name_of(function)}: {type(error).__name__}: {error}") from error
+
+
+def _name_of(function: Any) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _is_equinox(function: Any) -> bool:
+    """Whether it is what Equinox's `filter_jit` or its `lower` gave. Those wrap JAX's own, and are not of its types."""
+    return type(function).__module__.startswith("equinox.") and (
+        hasattr(function, "lower") or hasattr(function, "lowered")
+    )
+
+
+def _lower_jitted(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
+    lowered = function.lower(*args, **kwargs)
+    positions, names = jaxlib_api.static_arguments(function)
+    marked = [_Static(arg) if {i, i - len(args)} & set(positions) else arg for i, arg in enumerate(args)]
+    by_name = {name: _Static(arg) if name in names else arg for name, arg in kwargs.items()}
+    return Traced(lowered, tuple(marked), by_name, _positional_names(function))
+
+
+def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
+    """Whatever is no array is static. So are Python's numbers, if the function needs their values."""
+
+    # JAX hashes what it jits, and a model that holds its weights may have no hash.
+    @functools.wraps(function, updated=())
+    def with_statics(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = jax.tree.map(lambda x: x.value if _is_static(x) else x, (args, kwargs), is_leaf=_is_static)
+        return function(*args, **kwargs)
+
+    with_statics.__name__ = _name_of(function)
+
+    def attempt(fixed: tuple[type, ...], notes: tuple[str, ...]) -> Traced:
+        def mark(leaf: Any) -> Any:
+            return _Static(leaf) if type(leaf) in fixed or not _is_array(leaf) else leaf
+
+        marked, by_name = jax.tree.map(mark, (args, dict(kwargs)))
+        lowered = jax.jit(with_statics).lower(*marked, **by_name)
+        return Traced(lowered, marked, by_name, _positional_names(function), notes)
+
+    if _is_equinox(function):  # It traces arrays alone, and the program should be the one that a call would run.
+        return attempt((int, bool, float, complex), ())
+    given = {type(leaf) for leaf in jax.tree.leaves((args, kwargs))}
+    choices = [(fixed, notes) for fixed, notes in _FIXED_NUMBERS if not fixed or given & set(fixed)]
+    for fixed, notes in choices[:-1]:
+        with suppress(TypeError, ValueError, IndexError):  # What JAX raises for a tracer whose value is needed.
+            return attempt(fixed, notes)
+    return attempt(*choices[-1])
+
+
+def _is_static(leaf: Any) -> bool:
+    return isinstance(leaf, _Static)
+
+
+def _is_array(leaf: Any) -> bool:
+    if isinstance(leaf, type):  # `jnp.float32` has a dtype too.
+        return False
+    return isinstance(leaf, int | float | complex) or (hasattr(leaf, "shape") and hasattr(leaf, "dtype"))
+
+
+def _positional_names(function: Any) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # A builtin.
+        return ()
+    return tuple(p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD))
+
+
+@dataclass(frozen=True)
+class _Parameter:
+    structure: Any
+    leaves: tuple[tuple[str, Any], ...]
+    """A label and either a `_Static` or JAX's ArgInfo."""
+
+    @property
+    def is_static(self) -> bool:
+        return all(_is_static(leaf) for _, leaf in self.leaves)
+
+
+class Signature:
+    """The function's parameters as they were traced. It holds none of the arrays."""
+
+    def __init__(self, traced: Traced, lowering: jaxlib_api.Lowering) -> None:
+        self._names = traced.names
+        self._constants, self._kept, self._references = lowering.constants, lowering.kept, lowering.references
+        infos = iter(jax.tree.leaves(traced.lowered.args_info))
+        self._parameters: dict[str, _Parameter] = {}
+        for name, value in self._by_name(traced.args, traced.kwargs).items():
+            found, structure = jax.tree.flatten_with_path(value, is_leaf=_is_static)
+            leaves = [
+                (f"argument {name}{jax.tree_util.keystr(path)}", leaf if _is_static(leaf) else next(infos))
+                for path, leaf in found
+            ]
+            self._parameters[name] = _Parameter(structure, tuple(leaves))
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flat:
+        """Checked numpy arrays for the module's parameters."""
+        return Flat(_to_numpy(value, info, label) for label, info, value in self._used(args, kwargs))
+
+    def remember(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flat | None:
+        """The arguments, safe from what the caller may do to them later. None if some are only shapes."""
+        used = self._used(args, kwargs)
+        if any(isinstance(value, jax.ShapeDtypeStruct | jax.core.Tracer) for _, _, value in used):
+            return None
+        return Flat(_lasting(value, info, label) for label, info, value in used)
+
+    def closed_over(self) -> tuple[Any, ...]:
+        used = [constant for index, constant in enumerate(self._constants) if index in self._kept]
+        return tuple(_lasting(constant, constant, "a constant") for constant in used)
+
+    def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """In the order in which JAX flattens them."""
+        named = {self._names[i] if i < len(self._names) else str(i): arg for i, arg in enumerate(args)}
+        if twice := named.keys() & kwargs.keys():
+            raise HloVizError(f"argument {min(twice)} is given both by position and by name")
+        return named | dict(sorted(kwargs.items()))
+
+    def _used(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+        """The label, the traced type and the value of each array that the module has a parameter for."""
+        dynamic = [name for name, parameter in self._parameters.items() if not parameter.is_static]
+        if not kwargs and len(args) == len(dynamic) < len(self._parameters):
+            given = dict(zip(dynamic, args))  # The static ones are left out, as for a compiled function.
+        else:
+            given = self._by_name(args, kwargs)
+        if given.keys() - self._parameters.keys() or set(dynamic) - given.keys():
+            raise HloVizError(
+                f"the function was traced with the arguments ({', '.join(self._parameters)}), "
+                f"and got ({', '.join(given)})"
+            )
+        arrays = [("a constant", constant, constant) for constant in self._constants]
+        for name, parameter in self._parameters.items():
+            if name in given:
+                arrays += _match(name, parameter, given[name])
+        kept = [array for index, array in enumerate(arrays) if index in self._kept]
+        return kept + [("a mutable array", reference, reference) for reference in self._references]
+
+
+def _match(name: str, parameter: _Parameter, value: Any) -> list[tuple[str, Any, Any]]:
+    try:
+        values = parameter.structure.flatten_up_to(value)
+    except ValueError as error:
+        raise HloVizError(f"argument {name} does not have the structure that it was traced with: {error}") from error
+    arrays = []
+    for (label, leaf), given in zip(parameter.leaves, values):
+        if not _is_static(leaf):
+            arrays.append((label, leaf, given))
+        elif given is not leaf.value and not np.all(given == leaf.value):
+            raise HloVizError(f"{label} is static, and was {leaf.value!r} when traced. Trace again to use {given!r}")
+    return arrays
+
+
+def _lasting(value: Any, info: Any, label: str) -> Any:
+    """JAX's own arrays never change, so they stay on their device unless the function would take them as a donation."""
+    if isinstance(value, jax.Array) and not _is_key(value) and not getattr(info, "donated", False):
+        return value
+    return _to_numpy(value, info, label).copy()
+
+
+def _is_key(array: Any) -> bool:
+    return hasattr(array, "dtype") and jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key)
+
+
+def _to_numpy(value: Any, info: Any, label: str) -> np.ndarray:
+    if isinstance(value, jax.Ref):
+        value = value[...]
+    if _is_key(info):
+        if not (_is_key(value) and (value.dtype, value.shape) == (info.dtype, info.shape)):
+            raise HloVizError(f"{label} should be a {info.dtype} of shape {list(info.shape)}, from jax.random.key")
+        return np.asarray(jax.random.key_data(value))
+    if info.dtype == jax.float0:  # The tangent of an integer has no bits. JAX passes booleans in its place.
+        return np.zeros(info.shape, bool)
+    expected = Tensor.of(info)
+    if isinstance(value, np.ndarray | np.generic) and _narrows_to(value.dtype, expected.numpy_dtype):
+        value = convert(np.asarray(value), expected, label)
+    return as_array(value, expected, label)
+
+
+def _narrows_to(given: np.dtype[Any], traced: np.dtype[Any]) -> bool:
+    """Whether JAX itself would narrow numpy's 64-bit default to the traced type."""
+    return given != traced and jax.dtypes.canonicalize_dtype(given) == traced

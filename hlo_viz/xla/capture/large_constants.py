@@ -1,0 +1,75 @@
+"""Fetches the constants that a trace left out of its dumps, where a function's weights would have filled the disk."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlo
+from hlo_viz.ir.edits import expand
+from hlo_viz.ir.literals import is_elided
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.xla import runtime
+from hlo_viz.xla.capture.dump_folder import DumpFolder
+from hlo_viz.xla.dispatch import dispatch_build
+from hlo_viz.xla.job import Job
+
+MOST_ELEMENTS = 2**17
+"""XLA prints every constant again after every pass, at about 12 bytes an element."""
+
+NOTE = (
+    "The function closes over large arrays, so XLA's snapshots show no elements of large constants. "
+    "Running one compiles again to fetch them. To avoid both, pass the arrays as arguments."
+)
+
+_CONSTANT = re.compile(r"\s*(?:ROOT )?(%\S+ = \S+) constant\(")
+
+
+def has_large_constants(module: Any) -> bool:
+    from jaxlib.mlir import ir
+
+    sizes = []
+
+    def visit(op: Any) -> Any:
+        if op.name == "stablehlo.constant":
+            sizes.append(math.prod(op.result.type.shape))
+        return ir.WalkResult.ADVANCE
+
+    module.operation.walk(visit)
+    return sum(sizes) > MOST_ELEMENTS
+
+
+class LeftOutConstants:
+    """Puts them back in a snapshot. XLA names everything alike when it runs the same job again."""
+
+    def __init__(self, job: Callable[[], Job]) -> None:
+        self._job = job
+
+    def __call__(self, program: Program) -> Program:
+        def rule(instr: Instr) -> list[Instr]:
+            value = self._values.get((instr.name, str(instr.type))) if is_elided(instr) else None
+            return [instr._replace(attrs={**instr.attrs, "value": value}) if value else instr]
+
+        return expand(program, rule) if program.syntax == "hlo" else program
+
+    @cached_property
+    def _values(self) -> Mapping[tuple[str, str], str]:
+        lines: dict[str, str] = {}
+        folder = DumpFolder()
+        finished = False
+        with suppress(HloVizError):  # The steps of a compile that failed need their constants too.
+            dispatch_build(self._job().with_options(runtime.dump_flags(folder.path)), folder.path)
+            finished = True
+        folder.check(finished=finished)
+        for path in folder.path.glob("*.txt"):
+            with path.open(encoding="utf-8") as file:
+                for line in file:
+                    if constant := _CONSTANT.match(line):
+                        lines.setdefault(constant[1], line)
+        constants = (hlo.read(f"ENTRY constant {{\n{line}}}").main.instrs[0] for line in lines.values())
+        return {(instr.name, str(instr.type)): instr.attrs["value"] for instr in constants}

@@ -1,0 +1,154 @@
+"""Takes a module through XLA's pipeline in the worker, with passes turned off or flags changed."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from hlo_viz import worker
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlo
+from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.records import Compilation, Failure, StepRecord, TraceRecord
+from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.xla import pass_log, runtime
+from hlo_viz.xla.capture.compilation import Captured, build, extended, failure_from
+from hlo_viz.xla.capture.dump_folder import DumpFolder, Unwritten
+from hlo_viz.xla.capture.tags import UNWRAPPING, Names, with_hidden_constants
+from hlo_viz.xla.devices import devices_of
+from hlo_viz.xla.dispatch import dispatch, platform_name
+from hlo_viz.xla.job import Job
+from hlo_viz.xla.run import as_input, job_of
+
+_run_again: WeakKeyDictionary[Compilation, Captured] = WeakKeyDictionary()
+
+
+def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mapping[str, Any]) -> TraceRecord:
+    """The record with XLA's passes over its last snapshot, which has nothing left to lower."""
+    call = record.call or TracedCall()
+    start = record.final
+    job, names = _job(start, call)
+    _check_options(options)
+    _check_pass_names(disable, job, call)
+    job = job.with_options(options, disable)
+    folder = DumpFolder()
+    built = build(job, folder)
+    if names and folder.first:
+        names.learn(hlo.read(folder.first.read_text("utf-8")))
+        try:
+            names.restore_files(folder.path)
+        except OSError as error:
+            raise Unwritten.because(error) from error
+    steps = _with_unwrapping_in_export(folder.steps(start)) if names else folder.steps(start)
+    end = steps[-1].after if steps and not built.error else None
+    compilation = Captured(
+        start,
+        platform_name(job.platform),
+        disable,
+        options,
+        job=lambda: job,
+        executable=bytes if call.callbacks else built.executable,
+        end=lambda: end,
+        restore_names=names.restore if names else str,
+    )
+    if built.placement and not job.devices.partitioned:
+        record = replace(record, call=replace(call, placement=built.placement))
+    return extended(record, steps, compilation, built.error)
+
+
+def failure_of(
+    record: TraceRecord,
+    disable: Iterable[str] = (),
+    options: Mapping[str, Any] | None = None,
+    *,
+    timeout: float | None = worker.TIMEOUT,
+) -> Failure | None:
+    """How XLA fails on the record's last snapshot, or None if it compiles. It makes no dumps and no steps.
+
+    A module that cannot be handed to XLA at all, such as one with ops left to lower, is an error.
+    """
+    disable, options = tuple(disable), dict(options or {})
+    job = _job(record.final, record.call or TracedCall())[0].with_options(options, disable)
+    backend = record.backend or platform_name(job.platform)
+    try:
+        dispatch(runtime.attempt, job, timeout=timeout, may_abort=True)
+    except HloVizError as error:
+        compilation = Captured(
+            record.final, backend, disable, options, job=lambda: job, executable=bytes, end=lambda: None
+        )
+        return failure_from(error, compilation)
+    return None
+
+
+def captured(compilation: Compilation, call: TracedCall | None) -> Captured:
+    """The compilation with its job and executable. One that was read from a file is run again for them, once."""
+    if isinstance(compilation, Captured):
+        return compilation
+    if compilation not in _run_again:
+        record = TraceRecord("", compilation.start, call=call)
+        again = compile_final(record, compilation.disable, compilation.options).steps[0].compilation
+        assert isinstance(again, Captured)
+        _run_again[compilation] = again
+    return _run_again[compilation]
+
+
+def flags_of(compilation: Compilation) -> tuple[tuple[str, Any], ...]:
+    """XLA's flags in that compile, the passes that it turned off among them."""
+    if isinstance(compilation, Captured):
+        return compilation.job().options
+    return Job("", "hlo").with_options(compilation.options, compilation.disable).options
+
+
+def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Names | None]:
+    if isinstance(call.origin, Captured) and call.origin.start is start:
+        return call.origin.job(), None
+    program = as_input(call.with_constants(start.program) if call.with_constants else start.program)
+    if program.syntax == "mlir":
+        options = call.origin.options if call.origin and call.origin.start is start else {}
+        return job_of(program, call.platform).with_options(options), None
+    names = Names(program)
+    program = names.tagged()
+    return job_of(with_hidden_constants(program) if devices_of(program).count == 1 else program, call.platform), names
+
+
+def _with_unwrapping_in_export(steps: tuple[StepRecord, ...]) -> tuple[StepRecord, ...]:
+    """The wrappers around the constants are ours, so no snapshot with them is shown."""
+    last = max((index for index, step in enumerate(steps) if UNWRAPPING in step.pipeline), default=0)
+    return (replace(steps[0], after=steps[last].after), *steps[last + 1 :]) if steps else ()
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if not isinstance(value, bool | int | float | str):
+            raise HloVizError(f"the value of XLA's flag {name} should be a bool, a number or a string, not {value!r}")
+        if str(name).startswith("xla_dump"):
+            raise HloVizError(f"{name} cannot be set: the steps are made of XLA's dumps. To keep them, use .save(path)")
+
+
+def _check_pass_names(disable: tuple[str, ...], job: Job, call: TracedCall) -> None:
+    """XLA ignores a name that it does not know, and a misspelt pass would seem to make no difference."""
+    if not disable or set(disable) <= _usual_passes(call.platform):
+        return
+    try:
+        known = _usual_passes(call.platform) | _passes_of(job)
+    except worker.Aborted:  # The compile itself reports that, with its steps.
+        return
+    for name in disable:
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known)
+            hint = f"Did you mean {' or '.join(close)}?" if close else "A step's name is that of its pass."
+            raise HloVizError(f"XLA has no pass named {name!r} for this module. {hint}")
+
+
+@cache
+def _usual_passes(platform: str | None) -> frozenset[str]:
+    return _passes_of(Job(runtime.SMALLEST_MODULE, "hlo", platform))
+
+
+def _passes_of(job: Job) -> frozenset[str]:
+    log = dispatch(runtime.log, job, pass_log.LEVELS)
+    return pass_log.passes(log) | pass_log.pipelines(log)

@@ -1,0 +1,112 @@
+"""Carries loaded HLO unchanged into XLA's pipeline, which jaxlib lets us enter only by way of StableHLO.
+
+That round trip folds constants and names each instruction after its `op_name`. So the constants go in hidden, each
+instruction goes in tagged, and the dumps get the module's own names back.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from hlo_viz.ir.edits import expand, namer
+from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.types import Tensor
+
+UNWRAPPING = "sharding-removal"
+"""The pipeline that takes the constants' wrappers off, ahead of every optimisation."""
+
+_TAG = re.compile(r"hvtag(\d+)x")
+_TAGGED_SCOPE = re.compile(r'op_name="((?:[^"\\]|\\.)*)"')
+_TAG_IN_SCOPE = re.compile(r"/hvtag\d+x|hvtag\d+x/?")
+# XLA's log has a few sentences in which names go without their %.
+_NAME = re.compile(r"(%|instruction 0x\w+ |from computation |Fusing | into |(?=hvtag))(\w[\w.-]*)")
+_WRAPPER = {"custom_call_target": '"Sharding"', "sharding": "{replicated}"}
+
+
+def with_hidden_constants(program: Program) -> Program:
+    """Each constant behind an annotation that means nothing on one device, and that the export cannot see through."""
+    fresh = namer(program)
+
+    def rule(instr: Instr) -> list[Instr]:
+        if instr.op != "constant" or not isinstance(instr.type, Tensor):
+            return [instr]
+        inner = instr._replace(name=fresh(instr.name))
+        return [inner, instr._replace(op="custom-call", operands=(Ref(inner.name),), attrs=_WRAPPER)]
+
+    return expand(program, rule)
+
+
+class Names:
+    """The two-way naming of one compile."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._instrs = list(program.instrs.values())
+        self._restored: dict[str, str] = {}
+        self._taken = {*program.instrs, *program.bodies}
+
+    def tagged(self) -> Program:
+        tags = {instr.name: f"hvtag{index}x" for index, instr in enumerate(self._instrs)}
+
+        def rule(instr: Instr) -> list[Instr]:
+            return [instr._replace(scope="/".join(filter(None, (instr.scope, tags[instr.name]))), metadata="")]
+
+        return replace(expand(self._program, rule), preamble="")
+
+    def learn(self, exported: Program) -> None:
+        """Finds each of the module's instructions and computations in what the round trip made of it."""
+        pairs = [(exported.main, self._program.main)]
+        found: dict[str, str] = {}
+        for instr in exported.instrs.values():
+            original = self._instrs[int(tag[1])] if (tag := _TAG.match(instr.name)) else None
+            if original and (original.op, instr.op) == ("constant", "custom-call"):
+                instr = exported.instr(instr.operands[0].name)  # The export drops a constant's own tag.
+            if original and original.op == instr.op and found.setdefault(original.name, instr.name) == instr.name:
+                pairs += [(exported.bodies[a], self._program.bodies[b]) for a, b in zip(instr.bodies, original.bodies)]
+        self._restored = {new: old for old, new in found.items()}
+        found_bodies: dict[str, str] = {}
+        for body, original_body in pairs:
+            if found_bodies.setdefault(original_body.name, body.name) == body.name:
+                self._restored.setdefault(body.name, original_body.name)
+            for new, old in _untagged_pairs(body, original_body):
+                if new not in self._restored and found.setdefault(old, new) == new:
+                    self._restored[new] = old
+
+    def restore(self, text: str) -> str:
+        """What XLA printed, with the module's own names and scopes."""
+        return _NAME.sub(lambda match: match[1] + self._name(match[2]), _TAGGED_SCOPE.sub(_untagged_scope, text))
+
+    def restore_files(self, folder: Path) -> None:
+        restore = cache(self.restore)  # Nine lines in ten repeat from one snapshot to the next.
+        for path in sorted(folder.glob("*.txt")):
+            path.write_text("\n".join(map(restore, path.read_text("utf-8").split("\n"))), "utf-8")
+
+    def _name(self, name: str) -> str:
+        if name not in self._restored:
+            # XLA never saw the module's own names, so it may have coined one of them again.
+            stem = candidate = _TAG.sub(lambda tag: self._instrs[int(tag[1])].name, name)
+            count = 0
+            while candidate in self._taken:
+                count += 1
+                candidate = f"{stem}.{count}"
+            self._taken.add(candidate)
+            self._restored[name] = candidate
+        return self._restored[name]
+
+
+def _untagged_scope(match: re.Match[str]) -> str:
+    return f'op_name="{_TAG_IN_SCOPE.sub("", match[1])}"'
+
+
+def _untagged_pairs(body: Body, original: Body) -> list[tuple[str, str]]:
+    """The export writes a region's parameters and its root tuple anew."""
+    pairs = [*zip(body.params, original.params), (body.root, original.root)]
+    return [
+        (new, old)
+        for new, old in pairs
+        if (body.by_name[new].op, str(body.by_name[new].type))
+        == (original.by_name[old].op, str(original.by_name[old].type))
+    ]

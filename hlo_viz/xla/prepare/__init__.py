@@ -1,0 +1,1 @@
+"""The edits and checks that turn any snapshot into a module that XLA accepts."""

@@ -1,0 +1,136 @@
+"""Undoes what is physical in late HLO (fusions, bitcasts, layouts, the schedule), so that XLA takes it as input."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.ir.edits import expand, namer, without
+from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.xla.prepare.replica_groups import with_listed_groups
+
+_MODULE_ATTRS = ("num_partitions", "replica_count", "frontend_attributes")
+_PHYSICAL_ATTRS = ("control-predecessors", "origin", "statistics", "parameter_replication", "schedule")
+_ASYNCHRONOUS = {
+    "all-gather-start": "all-gather",
+    "all-reduce-start": "all-reduce",
+    "async-start": "call",
+    "collective-permute-start": "collective-permute",
+    "copy-start": "copy",
+}
+_CALL_ATTRS = ("sharding",)
+
+
+def logical(program: Program) -> Program:
+    """The same computation, in ops whose meaning rests on nothing but their operands' values."""
+    fresh = namer(program)
+
+    def rule(instr: Instr) -> list[Instr]:
+        if instr.op == "bitcast":
+            return _bitcast(instr, program.type_of(instr.operands[0]), fresh)
+        if instr.op.endswith(("-start", "-update")):
+            return []
+        if instr.op.endswith("-done"):
+            instr = _synchronous(instr, program)
+        if instr.op == "fusion":
+            instr = _as_call(instr)
+        return [_bare(instr)]
+
+    attrs = {key: text for key, text in program.attrs.items() if key in _MODULE_ATTRS}
+    return replace(expand(program, rule), attrs=attrs)
+
+
+def _bare(instr: Instr) -> Instr:
+    attrs = without(instr.attrs, _PHYSICAL_ATTRS)
+    if "replica_groups" in attrs:
+        attrs = with_listed_groups(attrs)
+    if instr.op != "custom-call":
+        attrs = without(attrs, ("backend_config", "output_to_operand_aliasing"))
+    if "xla_cpu_small_call" in attrs.get("frontend_attributes", ""):  # It would keep the callee as one kernel.
+        attrs = without(attrs, ("frontend_attributes",))
+    # A custom call that constrains its layouts reads and writes memory in that order.
+    keeps_layout = "operand_layout_constraints" in attrs
+    return instr._replace(attrs=attrs, types=instr.types if keeps_layout else (_without_layout(instr.type),))
+
+
+def _as_call(instr: Instr) -> Instr:
+    return instr._replace(op="call", attrs={key: text for key, text in instr.attrs.items() if key in _CALL_ATTRS})
+
+
+def _synchronous(done: Instr, program: Program) -> Instr:
+    """The op that a start and its done stand for, in the done's place."""
+    start = program.instr(done.operands[0].name)
+    while start.op.endswith("-update"):
+        start = program.instr(start.operands[0].name)
+    if not start.op.endswith("-start"):
+        if done.op in ("send-done", "recv-done"):
+            return done
+        raise HloVizError(f"{done.name} finishes work that another computation started, which cannot be replayed")
+    op = _ASYNCHRONOUS.get(start.op, start.op.removesuffix("-start"))
+    attrs = without(start.attrs, ("cross_program_prefetch_index", "async_execution_thread"))
+    whole = start._replace(name=done.name, op=op, types=done.types, attrs=attrs)
+    return _as_call(whole) if op == "call" else whole
+
+
+def _without_layout(type_: Type) -> Type:
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(map(_without_layout, type_.elements)))
+    return replace(type_, layout="") if isinstance(type_, Tensor) and type_.layout else type_
+
+
+def _bitcast(instr: Instr, source: Type, fresh: Callable[[str], str]) -> list[Instr]:
+    """Into memory order by the operand's layout, and out of it by the result's."""
+    target = instr.type
+    if not (isinstance(source, Tensor) and isinstance(target, Tensor)) or source == target:
+        return [_bare(instr._replace(op="copy"))]
+    if "T(" in source.layout + target.layout or source.max_shape is None or target.max_shape is None:
+        raise HloVizError(
+            f"{instr.name} reinterprets {source}{source.layout} as {target}{target.layout}, which rests on how a "
+            "device tiles its memory. Run a snapshot from before layout assignment"
+        )
+    chain: list[Instr] = []
+
+    def emit(op: str, dtype: str, shape: tuple[int, ...], **attrs: str) -> None:
+        operands = (Ref(chain[-1].name),) if chain else instr.operands
+        name = fresh(f"{instr.name}.{op}")
+        chain.append(Instr(name, op, operands, (Tensor(dtype, shape),), attrs, source=instr.source, scope=instr.scope))
+
+    def transpose(dtype: str, shape: tuple[int, ...], order: list[int]) -> None:
+        if order != sorted(order):
+            emit(
+                "transpose", dtype, tuple(shape[axis] for axis in order), dimensions=f"{{{','.join(map(str, order))}}}"
+            )
+
+    transpose(source.dtype, source.max_shape, _major_to_minor(source))
+    if source.dtype != target.dtype:
+        _reinterpret(source, target, emit)
+    order = _major_to_minor(target)
+    in_memory = tuple(target.max_shape[axis] for axis in order)
+    emit("reshape", target.dtype, in_memory)
+    transpose(target.dtype, in_memory, [order.index(axis) for axis in range(len(order))])
+    return [*chain[:-1], chain[-1]._replace(name=instr.name)]
+
+
+def _reinterpret(source: Tensor, target: Tensor, emit: Callable[..., None]) -> None:
+    """The same bits as other elements. Where their widths differ, the narrow ones take a last axis of their own."""
+    have, want = (math.prod(type_.max_shape or ()) for type_ in (source, target))
+    common = min(have, want)
+    before, after = ((common,) if count == common else (common, count // common) for count in (have, want))
+    # `bitcast-convert` takes no booleans, which are bytes in memory.
+    from_dtype, to_dtype = ("u8" if type_.dtype == "pred" else type_.dtype for type_ in (source, target))
+    emit("reshape", source.dtype, before)
+    if from_dtype != source.dtype:
+        emit("convert", from_dtype, before)
+    emit("bitcast-convert", to_dtype, after)
+    if to_dtype != target.dtype:
+        emit("convert", target.dtype, after)
+
+
+def _major_to_minor(type_: Tensor) -> list[int]:
+    minor_to_major = type_.layout.strip("{}").partition(":")[0]
+    if not minor_to_major.strip():
+        return list(range(type_.rank or 0))
+    return [int(axis) for axis in reversed(minor_to_major.split(","))]

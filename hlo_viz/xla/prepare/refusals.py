@@ -1,0 +1,69 @@
+"""What cannot run, said before XLA invents values for it, aborts or waits for ever."""
+
+from __future__ import annotations
+
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlo
+from hlo_viz.ir.edits import call_target
+from hlo_viz.ir.literals import is_elided
+from hlo_viz.ir.ops import is_hlo, opcode
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Tensor, leaves
+
+_DIALECTS = frozenset({"argument", "arith", "builtin", "chlo", "func", "mhlo", "sdy", "shape", "stablehlo", "tensor"})
+_ELIDED_FIX = {
+    "hlo": "Dump it again with --xla_dump_large_constants=true in XLA_FLAGS, or trace the function with hv.trace",
+    "mlir": "Print it again without --mlir-elide-elementsattrs-if-larger or large_elements_limit",
+}
+
+
+def refuse_unknown_values(program: Program) -> None:
+    """Holds for any dialect: no lowering can make up for these."""
+    if hlo.CUT_SHORT in program.attrs:
+        raise HloVizError(
+            f"the text is cut short at line {program.attrs[hlo.CUT_SHORT]}, so the module can be viewed and cannot run"
+        )
+    if not program.main.root:
+        raise HloVizError(f"{program.entry} has no body that ends in a return, so it cannot run")
+    for instr in program.instrs.values():
+        if is_elided(instr):
+            raise HloVizError(
+                f"the elements of the constant {_place(instr)} were left out of the dump, so the module can be viewed "
+                f"and cannot run. {_ELIDED_FIX[program.syntax]}"
+            )
+        if any(isinstance(leaf, Tensor) and leaf.dtype.startswith("!quant") for leaf in leaves(instr.type)):
+            raise HloVizError(
+                f"{_place(instr)} is quantized ({instr.type}). A quantized model can be viewed and cannot run: "
+                "export the float model"
+            )
+
+
+def foreign_ops(program: Program) -> list[Instr]:
+    """The instructions in dialects that XLA does not take."""
+    instrs = program.instrs.values()
+    return [instr for instr in instrs if not is_hlo(instr) and instr.op.partition(".")[0] not in _DIALECTS]
+
+
+def refuse_foreign_ops(program: Program) -> None:
+    if foreign := foreign_ops(program):
+        ops = ", ".join(dict.fromkeys(instr.op for instr in foreign))
+        raise HloVizError(
+            f"there is no lowering to StableHLO for {ops} (first at {_place(foreign[0])}). "
+            "Write one with @hv.pattern and apply it first"
+        )
+
+
+def refuse_missing_host(program: Program, has_callbacks: bool) -> None:
+    for instr in program.instrs.values():
+        if opcode(instr.op) in ("infeed", "outfeed"):
+            raise HloVizError(f"{_place(instr)} is an {opcode(instr.op)}, and would wait for a host that is not there")
+        target = call_target(instr)
+        if not has_callbacks and "python" in target and "callback" in target:
+            raise HloVizError(
+                f"{_place(instr)} calls back into a Python function, which a module's text does not hold. "
+                "Trace the function with hv.trace to run it"
+            )
+
+
+def _place(instr: Instr) -> str:
+    return f"{instr.name} ({instr.source})" if instr.source else instr.name

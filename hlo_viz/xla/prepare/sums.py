@@ -1,0 +1,106 @@
+"""Makes float sums and long dots accumulate in double precision, so that their order hardly matters.
+
+With XLA's tree reduction off, a million times 0.1 in f32 would be 1% off, and a sum of ones in bf16 would stop at 256.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from hlo_viz.ir.edits import expand, namer, prune
+from hlo_viz.ir.literals import attribute
+from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.types import Tensor, Type
+from hlo_viz.xla.devices import inherited_keys
+
+_WIDE = {"float": "f64", "complex": "c128"}
+_SHORT_DOT = 256
+"""Up to this many terms a dot accumulates in f32 well enough, and widening them all slows the compile by a third."""
+
+
+def with_wide_sums(program: Program) -> Program:
+    """The program with each such op between converts, so that its result is rounded once."""
+    fresh = namer(program)
+    dialect = "" if program.syntax == "hlo" else "stablehlo."
+    inherited = inherited_keys(program)
+    adders: dict[str, Body] = {}
+
+    def convert(name: str, value: Ref, producer: Instr, type_: Type) -> Instr:
+        attrs = {key: producer.attrs[key] for key in inherited if key in producer.attrs}
+        return Instr(name, f"{dialect}convert", (value,), (type_,), attrs)
+
+    def adder(reduction: Instr, dtype: str) -> str:
+        name = f"wide_{dtype}_{reduction.bodies[0]}"
+        if name not in adders:
+            scalar = (Tensor(dtype),)
+            op, keys = ("argument", ()) if dialect else ("parameter", ("number",))
+            pair = [Instr(fresh("term"), op, (), scalar, dict.fromkeys(keys, number)) for number in "01"]
+            instrs = [*pair, Instr(fresh("sum"), f"{dialect}add", tuple(Ref(term.name) for term in pair), scalar)]
+            original = program.bodies[reduction.bodies[0]]
+            if dialect:
+                instrs.append(Instr(fresh("return"), original.by_name[original.root].op, (Ref(instrs[-1].name),), ()))
+            adders[name] = Body(name, tuple(instrs), tuple(term.name for term in pair), instrs[-1].name, original.kind)
+        return name
+
+    def rule(instr: Instr) -> list[Instr]:
+        if not _accumulates(instr, program):
+            return [instr]
+        result, *operands = _tensors(instr, program)
+        dtype = _WIDE[result.kind]
+        before = [
+            convert(fresh("wide"), ref, program.instr(ref.name), replace(type_, dtype=dtype))
+            for ref, type_ in zip(instr.operands, operands)
+        ]
+        wide = instr._replace(
+            name=fresh("accumulated"),
+            operands=tuple(Ref(each.name) for each in before),
+            types=(replace(result, dtype=dtype),),
+            bodies=(adder(instr, dtype),) if instr.bodies else (),
+        )
+        return [*before, wide, convert(instr.name, Ref(wide.name), instr, result)]
+
+    widened = expand(program, rule)
+    return prune(replace(widened, bodies={**adders, **widened.bodies}))
+
+
+def _accumulates(instr: Instr, program: Program) -> bool:
+    """A dot that names its algorithm has said how to round."""
+    op = opcode(instr.op)
+    is_dot = op == "dot" and "algorithm" not in instr.attrs
+    if not (is_dot or op in ("reduce", "reduce-window")) or len(tensors := _tensors(instr, program)) != 3:
+        return False
+    result = tensors[0]
+    if result.kind not in _WIDE or result.dtype in _WIDE.values() or any(t.kind != result.kind for t in tensors):
+        return False
+    return _terms(instr, tensors[1]) > _SHORT_DOT if is_dot else _only_adds(program.bodies[instr.bodies[0]])
+
+
+def _terms(dot: Instr, lhs: Tensor) -> int:
+    """How many products each element of the result adds up."""
+    if "dot_dimension_numbers" in dot.attrs:
+        axes = attribute(dot, "dot_dimension_numbers").get("lhs_contracting_dimensions", ())
+    else:
+        axes = attribute(dot, "lhs_contracting_dims", ()) if dot.op == "dot" else (-1,)
+    return math.prod(lhs.max_shape[axis] for axis in axes) if lhs.max_shape else 1
+
+
+def _tensors(instr: Instr, program: Program) -> list[Tensor]:
+    types = [instr.type, *map(program.type_of, instr.operands)]
+    return [type_ for type_ in types if isinstance(type_, Tensor)]
+
+
+def _only_adds(combiner: Body) -> bool:
+    """XLA's float normalization leaves converts around the add."""
+
+    def source(ref: Ref) -> Instr | None:
+        instr = combiner.by_name.get(ref.name)
+        if instr is None or not (isinstance(instr.type, Tensor) and instr.type.kind in _WIDE):
+            return None
+        return source(instr.operands[0]) if opcode(instr.op) == "convert" else instr
+
+    root = source(combiner.outputs[0]) if len(combiner.outputs) == 1 else None
+    if root is None or opcode(root.op) != "add":
+        return False
+    return {term and term.name for term in map(source, root.operands)} == set(combiner.params)
