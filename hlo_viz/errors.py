@@ -20,6 +20,10 @@ class HloVizError(Exception):
         self.trace = trace
 
 
+class IllTyped(HloVizError):
+    """An op's operands, attributes and results do not fit together."""
+
+
 class NotFound(HloVizError, KeyError, IndexError):
     """No step or node has that name or index."""
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from hlo_viz.changes.expressions import constant_text, count, expression, listed, mention, op_name
+from hlo_viz import ops
+from hlo_viz.changes.expressions import constant_text, expression, mention, op_name
 from hlo_viz.changes.matching.signatures import attributes, same_attributes, same_shapes
-from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, leaves
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
+from hlo_viz.prose import counted, listed
 
-_PLUMBING = frozenset({"parameter", "constant", "call", "fusion", "return", "tuple", "get-tuple-element"})
 _MAX_VALUE = 30
 
 
@@ -81,13 +84,13 @@ class _Change:
 def _ops(instrs: Iterable[Instr]) -> str:
     """The ops that do the work, or else those that there are."""
     everything = list(instrs)
-    working = [instr for instr in everything if opcode(instr.op) not in _PLUMBING]
-    telling = [instr for instr in working if opcode(instr.op) not in ("broadcast", "bitcast")] or working or everything
+    working = [instr for instr in everything if not ops.has(instr, Trait.STRUCTURE, Trait.CALL)]
+    telling = [instr for instr in working if opcode(instr) not in ("broadcast", "bitcast")] or working or everything
     return listed(list(dict.fromkeys(map(op_name, telling))))
 
 
 def _fused(change: _Change) -> str:
-    wrapper = next(instr for instr in (*change.added, *change.changed) if opcode(instr.op) in ("fusion", "call"))
+    wrapper = next(instr for instr in (*change.added, *change.changed) if opcode(instr) in ("fusion", "call"))
     inside = change.after.bodies[wrapper.bodies[0]].by_name
     members = [instr for instr in (*change.changed, *change.added) if instr.name in inside]
     verb = "fused" if wrapper.op == "fusion" else "outlined"
@@ -96,7 +99,7 @@ def _fused(change: _Change) -> str:
 
 def _inlined(change: _Change) -> str:
     call = change.removed[0]
-    target = call.bodies[0] if opcode(call.op) == "call" else call.name
+    target = call.bodies[0] if opcode(call) == "call" else call.name
     return f"inlined {target}: {_ops(change.changed)}"
 
 
@@ -116,7 +119,7 @@ def _edited(change: _Change) -> str:
     if not change.changed:
         return "changed no instruction"
     new = change.changed[0]
-    more = f", and {count(len(change.changed) - 1, 'other')}" if len(change.changed) > 1 else ""
+    more = f", and {counted(len(change.changed) - 1, 'other')}" if len(change.changed) > 1 else ""
     old = change.before.instrs.get(new.name)
     if old is None or old.op != new.op:
         return f"changed {mention(new)}{more}"
@@ -158,7 +161,7 @@ def _short(value: object) -> str:
 
 def _moved(change: _Change, verb: str, goal: str) -> str:
     members = [*change.changed, *change.added]
-    return f"{verb} {count(len(members), 'op')} {goal}: {_ops(members)}"
+    return f"{verb} {counted(len(members), 'op')} {goal}: {_ops(members)}"
 
 
 _PHRASES: dict[str, Callable[[_Change], str]] = {

@@ -7,19 +7,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
+from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import by_name, identify
-from hlo_viz.changes.matching.by_structure import CONTROL_FLOW, Matcher
+from hlo_viz.changes.matching.by_structure import Matcher
 from hlo_viz.changes.matching.matches import Matches
 from hlo_viz.changes.matching.signatures import same_attributes, shape_text, signature
 from hlo_viz.ir.collector import no_cycle_collection
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import Place
 
 # These take the position of the op that they serve, so they are paired only with each other.
-_REARRANGING = frozenset({"reshape", "transpose", "bitcast", "copy", "convert"})
 
 
 class Renaming(Mapping[str, str]):
@@ -150,8 +151,8 @@ class _Sorter:
         pairs = list(self.replaced.items())
         for old, new in pairs:
             first, second = before[old], after[new]
-            code = opcode(first.op)
-            if old not in self.forward and code == opcode(second.op) and code in ("constant", "broadcast"):
+            code = opcode(first)
+            if old not in self.forward and code == opcode(second) and code in ("constant", "broadcast"):
                 origin = self.matcher.origin(new)
                 if origin and signature(before[origin]) == signature(first):
                     self.forward[old] = new
@@ -167,7 +168,7 @@ class _Sorter:
         if not self._stays(old.instr, new):
             return True
         name = old.instr.name
-        is_rebuilt = matcher.is_exact(new.name) and opcode(new.op) not in (*CONTROL_FLOW, "fusion")
+        is_rebuilt = matcher.is_exact(new.name) and not ops.has(new, Trait.CONTROL_FLOW) and new.op != "fusion"
         if name not in matcher.identity.gone or name in self.forward or (is_rebuilt and self._is_rewired(old, new)):
             del matcher.found[new.name]
             return False
@@ -214,7 +215,7 @@ class _Sorter:
         old, new = matcher.before.program.bodies[old_name], matcher.after.program.bodies[new_name]
         for first, second in matcher.output_pairs(old, new, None, None):
             self.replaced.setdefault(first.instr.name, second.instr.name)
-        if matcher.translated and old.root and new.root and opcode(old.by_name[old.root].op) == "return":
+        if matcher.translated and old.root and new.root and opcode(old.by_name[old.root]) == "return":
             # HLO says with ROOT what MLIR says with a terminator.
             self.forward.setdefault(old.root, new.root)
             if len(new.params) == 1:  # A loop's arguments that it does not read stay packed in its one parameter.
@@ -233,9 +234,9 @@ def _replaced_at_same_position(removed: list[Instr], added: list[Instr]) -> dict
 
     def sole(instrs: list[Instr]) -> dict[object, str]:
         keys = {
-            instr.name: (instr.scope, instr.source, shape_text(instr.types), opcode(instr.op) in _REARRANGING)
+            instr.name: (instr.scope, instr.source, shape_text(instr.types), ops.has(instr, Trait.REARRANGES))
             for instr in instrs
-            if instr.scope and opcode(instr.op) not in ("parameter", "constant", "broadcast")
+            if instr.scope and opcode(instr) not in ("parameter", "constant", "broadcast")
         }
         counts = Counter(keys.values())
         return {key: name for name, key in keys.items() if counts[key] == 1}

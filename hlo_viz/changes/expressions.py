@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container
 
 import numpy as np
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.literals import constant_value
-from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.literals import constant_value, is_constant
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import opcode
 from hlo_viz.ops.flow import Flow, Place
+from hlo_viz.prose import number
 
 _MAX_DEPTH = 3
 _MAX_LENGTH = 56
 _MAX_OPERANDS = 4
 _MAX_ELEMENTS = 4
-_MAX_LISTED = 4
 _MAX_DECODED = 4096
 
 
@@ -44,7 +44,7 @@ def _operand(program: Program, instr: Instr, inside: Container[str], depth: int)
         instr, inside = passed.instr, ()  # A fusion's parameter goes by what the fusion is given.
     if (value := constant_text(program, instr)) is not None:
         return value
-    if instr.name not in inside or opcode(instr.op) == "parameter":
+    if instr.name not in inside or opcode(instr) == "parameter":
         return label(instr)
     return _call(program, instr, inside, depth) if depth else "…"
 
@@ -55,7 +55,7 @@ def op_name(instr: Instr) -> str:
 
 def label(instr: Instr) -> str:
     """An argument goes by the name that the user gave it."""
-    if opcode(instr.op) == "parameter" and re.fullmatch(r"\w[^/]{0,30}", instr.scope):
+    if opcode(instr) == "parameter" and re.fullmatch(r"\w[^/]{0,30}", instr.scope):
         return instr.scope.replace("\\'", "'")
     return instr.name
 
@@ -66,30 +66,9 @@ def mention(instr: Instr) -> str:
     return name if name.partition(".")[0] == op else f"{op} {name}"
 
 
-def number(value: np.generic, digits: int = 3) -> str:
-    kind = Tensor.of(value).kind
-    if kind == "float":
-        real = float(value)
-        if real.is_integer() and abs(real) < 1e6:
-            return f"{real:.0f}"
-        # A factor of 1.0001 must not read as 1.
-        texts = (f"{real:.{each}g}" for each in range(digits, 18))
-        return next((text for text in texts if not text.lstrip("-").isdecimal()), f"{real:.{digits}g}")
-    return f"{complex(value):.{digits}g}" if kind == "complex" else str(value).lower()
-
-
-def count(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _MAX_LISTED
-    return ", ".join(names[:_MAX_LISTED]) + (f" and {more} more" if more > 0 else "")
-
-
 def constant_text(program: Program, instr: Instr) -> str | None:
     """The value of a constant or of a broadcast of one, if it is short; else its type."""
-    if opcode(instr.op) == "broadcast" and instr.operands:
+    if opcode(instr) == "broadcast" and instr.operands:
         instr = program.instrs[instr.operands[0].name]
     if not is_constant(instr):
         return None

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from hlo_viz import ops
 from hlo_viz.changes.diff import Diff
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 
 Kind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit", "move", "export", "prune"]
 
@@ -18,7 +20,6 @@ Kind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit",
 _SMALL = 16
 # Nested calls are one change while they hold this few instructions together.
 _SMALL_CALL = 32
-_MINOR = frozenset({"parameter", "constant", "broadcast", "tuple", "get-tuple-element"})
 
 
 @dataclass(eq=False)
@@ -126,7 +127,7 @@ class Grouper:
 
     def _order(self, group: Group) -> tuple[int, int, float]:
         side = self.earlier if group.is_early else self.later
-        is_minor = opcode(side.instrs[group.head].op) in _MINOR
+        is_minor = ops.has(side.instrs[group.head], Trait.STRUCTURE, Trait.REPEATS)
         rank = {"export": 2, "move": 2, "prune": 4}.get(group.kind, 3 if is_minor else 1)
         return rank, *side.position(group.head)
 
@@ -138,7 +139,7 @@ class Grouper:
         for name in list(later.free) if filled or self.added else ():
             instr = later.instrs[name]
             is_made = instr.op == "fusion" and name in self.added
-            is_filled = opcode(instr.op) in ("fusion", "call") and not filled.isdisjoint(instr.bodies)
+            is_filled = opcode(instr) in ("fusion", "call") and not filled.isdisjoint(instr.bodies)
             if name in later.free and (is_made or (is_filled and (instr.op == "fusion" or name in self.added))):
                 group = self.start("fuse", name, is_early=False)
                 later.take(group, name)
@@ -158,7 +159,7 @@ class Grouper:
 
     def _group_replacements(self) -> None:
         replaced = {old: new for old, new in self.diff.replaced.items() if old in self.earlier.free}
-        heads = {old: new for old, new in replaced.items() if opcode(self.earlier.instrs[old].op) != "parameter"}
+        heads = {old: new for old, new in replaced.items() if opcode(self.earlier.instrs[old]) != "parameter"}
         self.earlier.reserved.update(heads)
         self.later.reserved.update(new for new in heads.values() if new in self.added)
         for old, new in heads.items():
@@ -171,7 +172,7 @@ class Grouper:
         if new is None:
             return "remove"
         first, second = self.earlier.instrs[old], self.later.instrs[new]
-        is_twin = opcode(first.op) == opcode(second.op) and new not in self.added
+        is_twin = opcode(first) == opcode(second) and new not in self.added
         return "merge" if is_twin and self.diff.backward.of(new) not in dict(first.operands) else "replace"
 
     def _group_users(self) -> None:
@@ -231,7 +232,7 @@ class Grouper:
 
     def _owner_in_same_body(self, name: str) -> Group | None:
         """A parameter goes because of some other change to its body."""
-        if opcode(self.earlier.instrs[name].op) != "parameter":
+        if opcode(self.earlier.instrs[name]) != "parameter":
             return None
         body = self.earlier.program.body_of[name]
         owners = (self.earlier.owner.get(other) for other in self.earlier.program.bodies[body].by_name)
@@ -244,7 +245,7 @@ class Grouper:
             if name not in later.free or name not in self.added:
                 continue
             instr = later.instrs[name]
-            is_plumbing = opcode(instr.op) in ("parameter", "get-tuple-element", "tuple")
+            is_plumbing = opcode(instr) in ("parameter", "get-tuple-element", "tuple")
             group = _owner_of_operand(instr, later, self.added) if is_plumbing else None
             later.take_cone(group or self.start("insert", name, is_early=False), name, self.added.__contains__)
 

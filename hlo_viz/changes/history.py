@@ -14,12 +14,13 @@ from weakref import WeakKeyDictionary
 
 from hlo_viz.changes.descriptions import edit
 from hlo_viz.changes.diff import step_diff
-from hlo_viz.changes.expressions import expression, listed, mention
+from hlo_viz.changes.expressions import expression, mention
 from hlo_viz.changes.rewrites import describe, inferred
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program, Source
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ops import opcode
+from hlo_viz.prose import listed
 
 _inheritances: WeakKeyDictionary[StepRecord, Mapping[str, str | Source | None]] = WeakKeyDictionary()
 _made_in_place_of: WeakKeyDictionary[StepRecord, Mapping[str, str | None]] = WeakKeyDictionary()
@@ -158,7 +159,7 @@ def _at_line(program: Program, file: str, line: int) -> set[str]:
     names = {instr.name for instr in named}
     for body in bodies:
         for instr in program.bodies[body].instrs:
-            if instr.source is None and instr.name not in names and opcode(instr.op) not in ("parameter", "return"):
+            if instr.source is None and instr.name not in names and opcode(instr) not in ("parameter", "return"):
                 names.add(instr.name)
                 bodies.extend(instr.bodies)
     return names
@@ -175,7 +176,7 @@ def _remover(step: StepRecord, name: str) -> RewriteRecord | None:
 def _replacement(step: StepRecord, name: str) -> str | None:
     """What took the place of the subgraph that a removed node was inside, if that is something new."""
     rewrite = _remover(step, name)
-    if rewrite is None or opcode(step.before.program.instrs[name].op) in ("constant", "parameter", "broadcast"):
+    if rewrite is None or opcode(step.before.program.instrs[name]) in ("constant", "parameter", "broadcast"):
         return None
     news = (step_diff(step).replaced.get(old) for old in rewrite.replaced)
     return next((new for new in news if new in step_diff(step).added), None)
@@ -184,7 +185,7 @@ def _replacement(step: StepRecord, name: str) -> str | None:
 def _made_for(step: StepRecord, name: str) -> list[str]:
     """What was built in place of a removed node, or the twin that it was merged with."""
     changes, rewrite = step_diff(step), _remover(step, name)
-    if rewrite is None or opcode(step.before.program.instrs[name].op) == "parameter":
+    if rewrite is None or opcode(step.before.program.instrs[name]) == "parameter":
         return []
     if rewrite.name.startswith("merge ") and rewrite.origin != "pattern":
         return [changes.replaced[name]] if name in changes.replaced else []
@@ -225,9 +226,9 @@ def _predecessors(step: StepRecord) -> Mapping[str, str | None]:
                 found.update(dict.fromkeys(rewrite.added, old if old in before.instrs else found.get(old)))
         for name in changes.added:
             instr = after.instrs[name]
-            if opcode(instr.op) in ("fusion", "call") and instr.bodies:
+            if opcode(instr) in ("fusion", "call") and instr.bodies:
                 found[name] = changes.backward.of(after.bodies[instr.bodies[0]].root)
-            elif opcode(instr.op) == "parameter":
+            elif opcode(instr) == "parameter":
                 found[name] = None
         _made_in_place_of[step] = found | {new: old for old, new in reversed(list(changes.replaced.items()))}
     return _made_in_place_of[step]
@@ -261,7 +262,7 @@ def _replacing(step: StepRecord, old: str, new: str) -> str:
     if changes.forward.of(old):
         is_export = step.before.program.syntax != after.syntax
         return f"exported as {new}" if is_export else f"fused into {new}"
-    if opcode(step.before.program.instrs[old].op) == "call" and new in changes.moved:
+    if opcode(step.before.program.instrs[old]) == "call" and new in changes.moved:
         return f"inlined; its result is {new}"
     if new not in changes.added:
         return f"replaced by the existing {mention(after.instrs[new])}"

@@ -19,6 +19,7 @@ from hlo_viz.cli.parameters import Parameter, named, parameters
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.files import printable
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor
+from hlo_viz.prose import listed
 from hlo_viz.verify.inputs import LACKS_WEIGHTS
 from hlo_viz.xla import execute
 
@@ -58,24 +59,24 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
                 bound[positions[key]] = value
     free = [index for index in range(len(signature)) if index not in bound]
     for file, keys in strays.items():
-        unknown = f"{_listed(keys)} name{'s' * (len(keys) == 1)} none"
+        unknown = f"{listed(keys, 8)} name{'s' * (len(keys) == 1)} none"
         if free:
             raise HloVizError(
-                f"{file} has arrays that are named as parameters, but {unknown}; the parameters are {_listed(wanted)}"
+                f"{file} has arrays that are named as parameters, but {unknown}; the parameters are {listed(wanted, 8)}"
             )
-        note = f"The module has no parameter for {_listed(keys)} in {file}. JAX drops arguments that are not used."
+        note = f"The module has no parameter for {listed(keys, 8)} in {file}. JAX drops arguments that are not used."
         typer.echo(printable(note), err=True)
     if len(in_order) != len(free):
         if call and call.lacks_weights and call.flatten and len(in_order) < len(free):
             raise HloVizError(LACKS_WEIGHTS)
         if bound and len(in_order) < len(free):
             raise HloVizError(
-                f"the arrays are bound by name, and none is named for {_listed([wanted[index] for index in free])}; "
+                f"the arrays are bound by name, and none is named for {listed([wanted[index] for index in free], 8)}; "
                 f"give {len(free)} more, not {len(in_order)}"
             )
         given = len(bound) + len(in_order)
         raise HloVizError(
-            f"{module.name} takes the arguments ({_listed(signature)}); give {len(signature)}, not {given}"
+            f"{module.name} takes the arguments ({listed(signature, 8)}); give {len(signature)}, not {given}"
         )
     bound.update(zip(free, in_order))
     return [_with_own_type(bound[index], type_) for index, type_ in enumerate(signature)]
@@ -121,12 +122,12 @@ def _positions(file: str, keys: Sequence[str], wanted: Sequence[Parameter]) -> d
     matches = {key: named(key, wanted) for key in keys if key}
     for key, found in matches.items():
         if len(found) > 1:
-            rivals = _listed([wanted[index].names[-1] for index in found])
+            rivals = listed([wanted[index].names[-1] for index in found], 8)
             raise HloVizError(f"`{key}` in {file} could name any of the parameters {rivals}; use one of those names")
     positions = {key: found[0] for key, found in matches.items() if found}
     strays = [key for key in matches if key not in positions and not _UNNAMED.fullmatch(key)]
     if not positions and len(strays) > 1:
-        note = f"No name in {file} is a parameter's ({_listed(wanted)}), so its arrays count in their stored order."
+        note = f"No name in {file} is a parameter's ({listed(wanted, 8)}), so its arrays count in their stored order."
         typer.echo(printable(note), err=True)
     return positions
 
@@ -136,10 +137,6 @@ def _with_own_type(value: Any, type_: Tensor) -> Any:
     dtype = NUMPY_DTYPES.get(type_.dtype)
     is_raw = isinstance(value, np.ndarray) and value.dtype.kind == "V"
     return value.view(dtype) if is_raw and dtype is not None and value.dtype.itemsize == dtype.itemsize else value
-
-
-def _listed(things: Sequence[object]) -> str:
-    return ", ".join(map(str, things[:8])) + (", …" if len(things) > 8 else "")
 
 
 def _plain(value: Any) -> Any:

@@ -37,10 +37,6 @@ class Overlay(Protocol):
     def pair(self, comparison: Comparison, names: Sequence[Collection[str]]) -> tuple[Annotate, Annotate]: ...
 
 
-def leaves(value: Any) -> list[np.ndarray]:
-    return [leaf for each in value for leaf in leaves(each)] if isinstance(value, tuple) else [value]
-
-
 class Masks:
     """Each node's status, with a grid of its value or of one of its bounds."""
 

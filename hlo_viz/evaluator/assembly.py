@@ -5,28 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import TypeAlias
 
 import numpy as np
 
-from hlo_viz.ir.ops import opcode
+from hlo_viz import ops
+from hlo_viz.ir import literals
+from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Instr, Program, Ref
-from hlo_viz.ir.syntax import mlir_attributes
-from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ir.types import Tensor, Tuple, Type, flattened
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing.pieces import Shape, shape_of
-
-# XLA compiles these only where it can see the operands that give their shapes.
-_TAKE_SHAPES = frozenset(
-    {
-        "dynamic-broadcast-in-dim",
-        "dynamic-conv",
-        "dynamic-gather",
-        "dynamic-pad",
-        "dynamic-reshape",
-        "real-dynamic-slice",
-    }
-)
 
 
 @dataclass(eq=False, slots=True)
@@ -65,15 +54,7 @@ class Evaluation:
 
     @property
     def inputs(self) -> list[Term]:
-        return list(terms_of((*self.operands, *self.captured.values())))
-
-
-def terms_of(operand: Operand) -> Iterator[Term]:
-    if isinstance(operand, Term):
-        yield operand
-    else:
-        for element in operand:
-            yield from terms_of(element)
+        return flattened((*self.operands, *self.captured.values()))
 
 
 def regions_of(program: Program, instr: Instr) -> list[Body]:
@@ -105,8 +86,8 @@ def assemble(
 class _Assembler:
     def __init__(self, source: Program) -> None:
         self.source = source
-        self.hlo = source.syntax == "hlo"
-        self.names = (name for number in count() if (name := f"term{number}") not in source.instrs)
+        self.syntax, self.hlo = source.syntax, source.syntax == "hlo"
+        self.names = NameSupply(source.instrs, separator="")
         self.params: list[Instr] = []
         self.instrs: list[Instr] = []
         self.bodies: dict[str, Body] = {}
@@ -115,38 +96,39 @@ class _Assembler:
 
     def evaluate(self, evaluation: Evaluation) -> None:
         instr = evaluation.instr
-        inline = not self.hlo and opcode(instr.op) in _TAKE_SHAPES
+        inline = not self.hlo and ops.has(instr, Trait.TAKES_SHAPE)
         operands = tuple(
             (inline and self._constant(operand, self.instrs)) or self._ref(operand) for operand in evaluation.operands
         )
         if instr.op == "bitcast":
             # Its meaning lies in its operand's layout, which terms do not have.
-            operands = (self._add("copy", operands, (self.source.type_of(instr.operands[0]),)),)
-        name = next(self.names)
+            operands = (self._add(ops.new("hlo", "", "copy", operands, self.source.type_of(instr.operands[0]))),)
+        name = self.names.numbered("term")
         self.instrs.append(instr._replace(name=name, operands=operands, bodies=self._bodies(evaluation, name)))
         refs = [leaf for result, type_ in enumerate(instr.types) for leaf in self._leaves(Ref(name, result), type_)]
         self.refs.update(zip(evaluation.results, refs))
 
     def finish(self, outputs: Sequence[Term]) -> Program:
         refs = tuple(self.refs[term] for term in outputs)
-        root = self._ref(tuple(outputs)) if self.hlo else self._add("func.return", refs, ())
-        entry = next(name for number in count() if (name := f"main{number or ''}") not in self.bodies)
+        root = self._ref(tuple(outputs)) if self.hlo else self._add(Instr("mlir", "", "func.return", refs, ()))
+        entry = NameSupply(self.bodies, separator="").fresh("main")
         params = tuple(param.name for param in self.params)
         kind = self.source.main.kind if self.hlo else "function"
         self.bodies[entry] = Body(entry, (*self.params, *self.instrs), params, root.name, kind)
         return Program("evaluation", self.source.syntax, self.bodies, entry)
 
-    def _add(self, op: str, operands: tuple[Ref, ...], types: tuple[Type, ...], **attrs: str) -> Ref:
-        self.instrs.append(Instr(next(self.names), op, operands, types, attrs))
+    def _add(self, instr: Instr) -> Ref:
+        self.instrs.append(instr._replace(name=self.names.numbered("term")))
         return Ref(self.instrs[-1].name)
 
     def _ref(self, operand: Operand) -> Ref:
         if not isinstance(operand, Term):
             elements = tuple(self._ref(element) for element in operand)
-            return self._add("tuple" if self.hlo else "stablehlo.tuple", elements, (_type_of(operand),))
+            return self._add(ops.new(self.syntax, "", "tuple", elements, _type_of(operand)))
         if operand not in self.refs:
-            op, attrs = ("parameter", {"number": str(len(self.params))}) if self.hlo else ("argument", {})
-            self.params.append(Instr(next(self.names), op, (), (operand.type,), attrs))
+            self.params.append(
+                ops.new_parameter(self.syntax, self.names.numbered("term"), operand.type, len(self.params))
+            )
             self.arguments.append(np.asarray(operand.value, order="C"))
             self.refs[operand] = Ref(self.params[-1].name)
         return self.refs[operand]
@@ -155,17 +137,19 @@ class _Assembler:
         """The operand as a StableHLO constant, if its value is at hand."""
         if not isinstance(operand, Term) or operand.value is None:
             return None
-        attrs = {"value": mlir_attributes.encode_literal(operand.value)}
-        into.append(Instr(next(self.names), "stablehlo.constant", (), (operand.type,), attrs))
+        into.append(
+            literals.with_value(
+                ops.new("mlir", self.names.numbered("term"), "constant", (), operand.type), operand.value
+            )
+        )
         return Ref(into[-1].name)
 
     def _leaves(self, ref: Ref, type_: Type) -> Iterator[Ref]:
         if not isinstance(type_, Tuple):
             yield ref
             return
-        op, index = ("get-tuple-element", "{}") if self.hlo else ("stablehlo.get_tuple_element", "{} : i32")
         for position, element in enumerate(type_.elements):
-            yield from self._leaves(self._add(op, (ref,), (element,), index=index.format(position)), element)
+            yield from self._leaves(self._add(ops.new_element(self.syntax, "", ref, element, position)), element)
 
     def _bodies(self, evaluation: Evaluation, prefix: str) -> tuple[str, ...]:
         """Brings in what the op calls. A region belongs to one op, so each evaluation gets a copy of its own."""

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.evaluator.assembly import Evaluation, Operand, Term, assemble
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type, leaves
+from hlo_viz.ops import attributes
 from hlo_viz.xla import run as xla
 
 # XLA's compile time grows faster than its input past a few thousand ops, and every result is held at once.
@@ -67,24 +69,20 @@ class Batch:
         if 0 in shape:
             return self.given(np.zeros(shape, term.type.numpy_dtype))
         kept = [axis for axis, size in enumerate(term.shape) if size != 1]
-        listed = ", ".join(map(str, kept))
-        if self.program.syntax == "hlo":
-            op, attrs = "broadcast", {"dimensions": f"{{{listed}}}"}
-        else:
-            op, attrs = "stablehlo.broadcast_in_dim", {"broadcast_dimensions": f"array<i64{listed and ': '}{listed}>"}
+        syntax = self.program.syntax
+        attrs = attributes.BROADCAST_DIMENSIONS.written(syntax, kept)
         squeezed = self.reshape(term, tuple(shape[axis] for axis in kept))
-        return self.apply(Instr("", op, (), (Tensor(term.type.dtype, shape),), attrs), [squeezed])[0]
+        return self.apply(ops.new(syntax, "", "broadcast", (), Tensor(term.type.dtype, shape), attrs), [squeezed])[0]
 
     def reshape(self, term: Term, shape: tuple[int, ...]) -> Term:
         if term.shape == shape:
             return term
         if term.value is not None:
             return self.given(term.value.reshape(shape))
-        op = "reshape" if self.program.syntax == "hlo" else "stablehlo.reshape"
-        return self.apply(Instr("", op, (), (Tensor(term.type.dtype, shape),)), [term])[0]
+        return self.apply(ops.new(self.program.syntax, "", "reshape", (), Tensor(term.type.dtype, shape)), [term])[0]
 
     def run(self, terms: Iterable[Term]) -> None:
-        """Gives each of `terms` its value, or else its error. An op that XLA refuses costs only its own users."""
+        """Gives each of `terms` its value, or else its error. If XLA refuses an op, only what depends on it fails."""
         wanted = set(terms)
         order = _needed(wanted)
         last_use = {term: evaluation.serial for evaluation in order for term in evaluation.inputs}

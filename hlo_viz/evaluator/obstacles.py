@@ -4,50 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_constant, is_hlo, opcode
+from hlo_viz import ops
+from hlo_viz.ir import dialects, literals
+from hlo_viz.ir.dialects import Support
 from hlo_viz.ir.program import Body, Instr, Program
-from hlo_viz.ops.effects import has_effects
-
-_XLA_DIALECTS = ("stablehlo.", "chlo.", "mhlo.", "func.")
-
-_REASONS = {
-    code: reason
-    for reason, codes in {
-        "draws random numbers": "rng rng-bit-generator rng-get-and-update-state",
-        "is a loop, which may run for any length of time": "while",
-        "exchanges data with the host or another device": "infeed outfeed recv recv-done send send-done",
-        "orders side effects": "after-all create-token",
-        "depends on which device runs it": "partition-id replica-id",
-        "combines values from several devices": (
-            "all-gather all-reduce all-to-all collective-broadcast collective-permute cross-replica-sum "
-            "ragged-all-to-all reduce-scatter"
-        ),
-    }.items()
-    for code in codes.split()
-}
-
-
-def custom_call_target(instr: Instr) -> str:
-    return str(literals.attribute(instr, "custom_call_target" if is_hlo(instr) else "call_target_name", ""))
+from hlo_viz.ops.attributes import call_target
+from hlo_viz.ops.definition import Trait
 
 
 def run_time_only(instr: Instr) -> str:
     """What stops XLA from computing this op ahead of time, as the predicate of a sentence; empty if nothing does."""
-    code = opcode(instr.op)
-    if code in _REASONS:
-        return _REASONS[code]
+    row = ops.of(instr)
+    code = row.opcode
+    if row.run_time_only:
+        return row.run_time_only
     if code == "custom-call":
-        return f"calls {custom_call_target(instr) or 'code'}, which the compiler cannot see into"
+        return f"calls {call_target(instr) or 'code'}, which the compiler cannot see into"
     if code.endswith(("-start", "-update", "-done")):
         return "is part of an asynchronous operation"
     if literals.is_elided(instr):
         return "is a constant whose elements were left out of the text"
     if code == "call" and not instr.bodies:
         return "calls a function that is not defined in this module"
-    if not (is_hlo(instr) or instr.op.startswith(_XLA_DIALECTS) or code == "parameter" or is_constant(instr)):
+    if dialects.lookup(instr.dialect).support < Support.NATIVE and not row.has(Trait.STRUCTURE, Trait.CALL):
         return "is not one of XLA's ops, so it has to be lowered first"
-    return "has side effects" if has_effects(instr) else ""
+    return "has side effects" if ops.has_effects(instr) else ""
 
 
 class Obstacles:

@@ -10,6 +10,7 @@ from functools import partial
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.records import TraceRecord
+from hlo_viz.prose import listed
 
 _MOST_LISTED = 8
 
@@ -49,9 +50,11 @@ def resolve(wanted: str, names: Collection[str], earlier: Collection[str] = ()) 
     if len(matches) == 1:
         return matches[0]
     if matches:
-        raise HloVizError(f"{len(matches)} entries are named {wanted!r}; choose one of {_listed(matches)}")
+        raise HloVizError(f"{len(matches)} entries are named {wanted!r}; choose one of {listed(matches, _MOST_LISTED)}")
     nearest = difflib.get_close_matches(wanted, names, _MOST_LISTED, cutoff=0) if len(names) > _MOST_LISTED else names
-    raise HloVizError(f"there is no entry {wanted!r}; `entries` lists all {len(names)}, such as {_listed(nearest)}")
+    raise HloVizError(
+        f"there is no entry {wanted!r}; `entries` lists all {len(names)}, such as {listed(nearest, _MOST_LISTED)}"
+    )
 
 
 def numbered(names: Sequence[str]) -> list[str]:
@@ -66,7 +69,3 @@ def numbered(names: Sequence[str]) -> list[str]:
 
 def _dotted(name: str) -> str:
     return f".{name}.".replace("/", ".")
-
-
-def _listed(names: Collection[str]) -> str:
-    return ", ".join(list(names)[:_MOST_LISTED]) + (", …" if len(names) > _MOST_LISTED else "")

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from hlo_viz.formats import files
 from hlo_viz.formats.dump_names import LONG_PAUSE, PIPELINE_START, DumpFile
+from hlo_viz.prose import counted
 
 _NUMBER = re.compile(r"module_(\d+)", re.ASCII)
 _RESTART = 0.25
@@ -52,7 +53,7 @@ def latest_run(dumped: Sequence[DumpFile]) -> Run:
     ):
         note = (
             "Several runs dumped this module into the folder. This is the latest, without the "
-            f"{len(earlier):,} snapshot{'s' * (len(earlier) != 1)} left from earlier ones."
+            f"{counted(len(earlier), 'snapshot')} left from earlier ones."
         )
         is_current = bool(options) and path.stat().st_mtime >= latest[0].time
         return Run(latest, options if is_current else "", (note,))

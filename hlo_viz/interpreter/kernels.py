@@ -11,11 +11,11 @@ import numpy as np
 from hlo_viz.interpreter import window_kernels
 from hlo_viz.interpreter.precision import Dtype, wide_dtype, widened
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_hlo, opcode
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.indexing.dynamic import Gather, starts_of
-from hlo_viz.ops.indexing.pieces import Shape, broadcast_axes, ints, move, shape_of
+from hlo_viz.ops.indexing.pieces import Shape, broadcast_axes, move, shape_of
 
 Kernel = Callable[..., Any]
 
@@ -87,7 +87,7 @@ def numpy_kernel(program: Program, instr: Instr) -> Kernel | None:
     tensors = [type_ for type_ in types if isinstance(type_, Tensor) and type_.kind != "opaque"]
     if len(tensors) < len(types):
         return None
-    code = opcode(instr.op)
+    code = opcode(instr)
     *shapes, shape = map(shape_of, tensors)
     *dtypes, dtype = (wide_dtype(type_.numpy_dtype) for type_ in tensors)
     if 0 in shape:
@@ -106,15 +106,15 @@ def combiner(program: Program, instr: Instr) -> str:
     if len(instr.bodies) != 1:
         return ""
     body = program.bodies[instr.bodies[0]]
-    ops = [each for each in body.instrs if opcode(each.op) not in ("parameter", "convert", "return")]
+    work = [each for each in body.instrs if opcode(each) not in ("parameter", "convert", "return")]
     if len(body.params) == 2 and [ref.name for ref in body.outputs] == [body.params[1]]:
         return SECOND
-    if len(body.params) != 2 or len(ops) != 1:
+    if len(body.params) != 2 or len(work) != 1:
         return ""
-    if opcode(ops[0].op) == "call":
-        return combiner(program, ops[0])
-    names = {ref.name for ref in ops[0].operands}
-    return opcode(ops[0].op) if len(names) == 2 and names <= body.by_name.keys() else ""
+    if opcode(work[0]) == "call":
+        return combiner(program, work[0])
+    names = {ref.name for ref in work[0].operands}
+    return opcode(work[0]) if len(names) == 2 and names <= body.by_name.keys() else ""
 
 
 def _constant(op: _Op) -> Kernel:
@@ -123,7 +123,7 @@ def _constant(op: _Op) -> Kernel:
 
 
 def _iota(op: _Op) -> Kernel:
-    (axis,) = ints(op.instr, "iota_dimension") or [0]
+    axis = attributes.IOTA_DIMENSION.of(op.instr, 0)
     counts = np.arange(op.shape[axis]).astype(op.dtype).reshape(-1, *(1,) * (len(op.shape) - axis - 1))
     return lambda: np.broadcast_to(counts, op.shape)
 
@@ -136,24 +136,17 @@ def _broadcast(op: _Op) -> Kernel:
 
 
 def _transpose(op: _Op) -> Kernel:
-    order = ints(op.instr, "dimensions", "permutation")
+    order = attributes.PERMUTATION.of(op.instr)
     return lambda x: x.transpose(order)
 
 
 def _slice(op: _Op) -> Kernel:
-    if is_hlo(op.instr):
-        window = tuple(literals.attribute(op.instr, "slice")) if op.shape else ()
-    else:
-        window = tuple(map(slice, *(ints(op.instr, key) for key in ("start_indices", "limit_indices", "strides"))))
+    window = tuple(attributes.slices(op.instr))
     return lambda x: x[window]
 
 
 def _pad(op: _Op) -> Kernel:
-    if is_hlo(op.instr):
-        edges = [[*map(int, text.split("_")), 0][:3] for text in op.instr.attrs.get("padding", "").split("x") if text]
-    else:
-        keys = ("edge_padding_low", "edge_padding_high", "interior_padding")
-        edges = [list(each) for each in zip(*(ints(op.instr, key) for key in keys))]
+    edges = attributes.padding(op.instr)
 
     def kernel(x: np.ndarray, fill: np.ndarray) -> np.ndarray:
         for axis, (low, high, interior) in enumerate(edges):
@@ -164,12 +157,12 @@ def _pad(op: _Op) -> Kernel:
 
 
 def _concatenate(op: _Op) -> Kernel:
-    (axis,) = ints(op.instr, "dimensions", "dimension")
+    axis = attributes.DIMENSION.of(op.instr)
     return lambda *parts: np.concatenate(parts, axis)
 
 
 def _reverse(op: _Op) -> Kernel:
-    axes = tuple(ints(op.instr, "dimensions"))
+    axes = tuple(attributes.DIMENSIONS.of(op.instr))
     return lambda x: np.flip(x, axes)
 
 
@@ -193,10 +186,9 @@ def _gather(op: _Op) -> Kernel:
 
 
 def _compare(op: _Op) -> Kernel | None:
-    direction, order = ("direction", "type") if is_hlo(op.instr) else ("comparison_direction", "compare_type")
-    if op.dtypes[0].kind == "c" or literals.attribute(op.instr, order) == "TOTALORDER":
+    if op.dtypes[0].kind == "c" or attributes.COMPARE_TYPE.of(op.instr) == "TOTALORDER":
         return None
-    return _DIRECTIONS[literals.attribute(op.instr, direction)]
+    return _DIRECTIONS[attributes.DIRECTION.of(op.instr)]
 
 
 def _convert(op: _Op) -> Kernel | None:
@@ -214,24 +206,15 @@ def _dot(op: _Op) -> Kernel | None:
     left, right = op.shapes[:2]
     if op.dtype.kind == "b" or len(op.shapes) != 2:
         return None
-    if is_hlo(op.instr):
-        lists = [ints(op.instr, f"{side}_{kind}_dims") for side in ("lhs", "rhs") for kind in ("batch", "contracting")]
-    elif numbers := literals.attribute(op.instr, "dot_dimension_numbers"):
-        kinds = ("batching", "contracting")
-        lists = [numbers.get(f"{side}_{kind}_dimensions", []) for side in ("lhs", "rhs") for kind in kinds]
-    else:  # `stablehlo.dot` multiplies vectors and matrices, and a `dot_general` with no numbers is an outer product.
-        lists = [[], [], [], []] if "dot_dimension_numbers" in op.instr.attrs else [[], [len(left) - 1], [], [0]]
-    left_batch, left_summed, right_batch, right_summed = lists
-    left_free = [axis for axis in range(len(left)) if axis not in left_batch + left_summed]
-    right_free = [axis for axis in range(len(right)) if axis not in right_batch + right_summed]
+    lhs, rhs = attributes.dot_dimensions(op.instr, len(left), len(right))
 
     def as_matrices(shape: Shape, *groups: list[int]) -> Kernel:
         order = [axis for group in groups for axis in group]
         sizes = [math.prod(shape[axis] for axis in group) for group in groups]
         return lambda x: x.astype(op.dtype, copy=False).transpose(order).reshape(sizes)
 
-    rows = as_matrices(left, left_batch, left_free, left_summed)
-    columns = as_matrices(right, right_batch, right_summed, right_free)
+    rows = as_matrices(left, lhs.batch, lhs.free, lhs.contracting)
+    columns = as_matrices(right, rhs.batch, rhs.contracting, rhs.free)
     return lambda x, y: (rows(x) @ columns(y)).reshape(op.shape)
 
 
@@ -241,7 +224,7 @@ def _combining(op: _Op) -> np.ufunc | None:
 
 
 def _reduce(op: _Op) -> Kernel | None:
-    combine, axes = _combining(op), tuple(ints(op.instr, "dimensions"))
+    combine, axes = _combining(op), tuple(attributes.DIMENSIONS.of(op.instr))
     return None if combine is None else lambda x, init: combine(combine.reduce(x, axes, op.dtype), init)
 
 

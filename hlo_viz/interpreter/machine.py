@@ -12,29 +12,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlo_viz import worker
+from hlo_viz import ops, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.evaluator.assembly import captures
 from hlo_viz.interpreter.kernels import Kernel, numpy_kernel
 from hlo_viz.interpreter.precision import Dtype, is_inexact, round_to, widened
-from hlo_viz.interpreter.xla_kernel import XlaKernel, can_widen, flattened, nested
+from hlo_viz.interpreter.xla_kernel import XlaKernel, can_widen
 from hlo_viz.ir.call import Flat, TracedCall
-from hlo_viz.ir.edits import call_target
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Token, leaves
-from hlo_viz.ops.indexing.pieces import ints
+from hlo_viz.ir.types import Tensor, Token, flattened, leaves, nested
+from hlo_viz.ops import attributes, opcode
+from hlo_viz.ops.attributes import call_target
+from hlo_viz.ops.definition import Trait
 from hlo_viz.xla import execute
 from hlo_viz.xla.arguments import parameter_types, result_types
-from hlo_viz.xla.devices import ACROSS_DEVICES, devices_of
+from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.prepare.logical import logical
 
-_PASSED_ON = frozenset(
-    {"add-dependency", "copy", "domain", "opt-barrier", "sdy.reshard", "sdy.sharding_constraint", "sdy.data_flow_edge"}
-)
-_ANNOTATIONS = frozenset({"Sharding", "xla.sdy.FuncResultSharding", "LayoutConstraint", "annotate_device_placement"})
 _TO_ONE_DEVICE = frozenset({"sdy.manual_computation", "SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape"})
-_CALLS = frozenset({"call", "sdy.named_computation"})
 
 
 class Moment(NamedTuple):
@@ -63,7 +58,7 @@ class Operation:
     """For a collective: makes one device's kernel of a kernel for all of them."""
 
     def __post_init__(self) -> None:
-        self.code = opcode(self.instr.op)
+        self.code, self.has = opcode(self.instr), ops.of(self.instr).has
         kernel = None if self.exchange else numpy_kernel(self.program, self.instr)
         self.is_numpy = kernel is not None
         self.is_wide = self.is_numpy or can_widen(self.program, self.instr)
@@ -208,8 +203,8 @@ class Interpreter:
 
     def operation(self, instr: Instr) -> Operation:
         if instr.name not in self._operations:
-            is_collective = self._is_partitioned and opcode(instr.op) in (*ACROSS_DEVICES, "replica-id")
-            exchange = self._exchange if is_collective else None
+            differs_by_device = ops.has(instr, Trait.ACROSS_DEVICES) or opcode(instr) == "replica-id"
+            exchange = self._exchange if self._is_partitioned and differs_by_device else None
             self._operations.setdefault(instr.name, Operation(self.program, instr, self.call, exchange))
         return self._operations[instr.name]
 
@@ -228,12 +223,12 @@ class Interpreter:
 
     def _code(self, instr: Instr) -> str:
         """What the walk does with the op: one of the names in `_Run`, or "compute"."""
-        code = opcode(instr.op)
-        if code in _PASSED_ON or call_target(instr) in _ANNOTATIONS:
+        code = opcode(instr)
+        if ops.is_identity(instr):
             return "pass on"
         if code in ("parameter", "tuple", "get-tuple-element", "while", "conditional"):
             return code
-        if code in _CALLS:
+        if ops.has(instr, Trait.CALL, Trait.SHARDING_REGION):
             return "call"
         return "token" if all(isinstance(leaf, Token) for leaf in leaves(instr.type)) else "compute"
 
@@ -271,7 +266,7 @@ class _Run:
         flat = (None if isinstance(type_, Token) else next(given) for type_ in parameter_types(program))
         values = {name: nested(program.instr(name).type, flat) for name in main.params}
         outputs = main.outputs
-        if len(outputs) == 1 and opcode((root := program.instr(outputs[0].name)).op) == "tuple":
+        if len(outputs) == 1 and opcode(root := program.instr(outputs[0].name)) == "tuple":
             outputs = root.operands
         owners = [(ref, leaf) for ref in outputs for leaf in range(len(leaves(program.type_of(ref))))]
         needed = tuple(dict.fromkeys(owners[at][0] for at in sorted(wanted)))
@@ -305,7 +300,7 @@ class _Run:
         if code == "tuple":
             return tuple(operands)
         if code == "get-tuple-element":
-            return operands[0][ints(instr, "index")[0]]
+            return operands[0][attributes.INDEX.of(instr)]
         if code == "token":
             return nested(instr.type, iter(lambda: None, 0))
         if code == "call":

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hlo_viz.ir.types import Tensor, element_name
+from hlo_viz.ops.indexing.pieces import compact
 
 Dtype = np.dtype[Any]
 
@@ -70,11 +71,6 @@ def distance(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 def magnitude(array: np.ndarray) -> np.ndarray:
     """The size of each finite float, and 0 for any other element."""
     return np.nan_to_num(abs(widened(array)), posinf=0) if is_inexact(array.dtype) else np.zeros(array.shape)
-
-
-def compact(array: np.ndarray) -> np.ndarray:
-    """The array without the repeats that a broadcast made."""
-    return array[tuple(slice(None if stride else 1) for stride in array.strides)] if 0 in array.strides else array
 
 
 def _converted(array: np.ndarray, dtype: Dtype) -> np.ndarray:

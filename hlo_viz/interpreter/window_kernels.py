@@ -2,51 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_hlo
 from hlo_viz.ir.program import Instr
-from hlo_viz.ir.syntax import mlir_attributes
-from hlo_viz.ops.indexing.pieces import Shape, ints
-
-
-class Span(NamedTuple):
-    """A window along one dimension."""
-
-    size: int
-    stride: int
-    low: int
-    high: int
-    base_dilation: int
-    dilation: int
-    is_reversed: int
-
-
-# For each field of a Span, its name in HLO's window and its names in StableHLO's attributes.
-_FIELDS = (
-    ("size", ("window_dimensions",), 1),
-    ("stride", ("window_strides",), 1),
-    ("lhs_dilate", ("lhs_dilation", "base_dilations"), 1),
-    ("rhs_dilate", ("rhs_dilation", "window_dilations"), 1),
-    ("rhs_reversal", ("window_reversal",), 0),
-)
-
-
-def spans_of(instr: Instr, rank: int) -> list[Span]:
-    if is_hlo(instr):
-        written = dict(re.findall(r"(\w+)=([^\s}]+)", instr.attrs.get("window", "")))
-        numbers = {key: [int(word) for word in re.split("[x_]", text)] for key, text in written.items()}
-        columns, padding = [numbers.get(key) for key, _, _ in _FIELDS], numbers.get("pad")
-    else:
-        columns, padding = [ints(instr, *keys) for _, keys, _ in _FIELDS], ints(instr, "padding")
-    size, stride, *others = (column or [default] * rank for column, (_, _, default) in zip(columns, _FIELDS))
-    padding = padding or [0] * (2 * rank)
-    return [Span(*fields) for fields in zip(size, stride, padding[::2], padding[1::2], *others)]
+from hlo_viz.ops import attributes
+from hlo_viz.ops.attributes import WindowDimension
+from hlo_viz.ops.indexing.pieces import Shape
 
 
 def padded(array: np.ndarray, fill: np.ndarray | int, axis: int, low: int, high: int, step: int) -> np.ndarray:
@@ -64,7 +28,7 @@ def padded(array: np.ndarray, fill: np.ndarray | int, axis: int, low: int, high:
 
 def reduce_window(instr: Instr, combine: np.ufunc, shape: Shape) -> Callable[..., np.ndarray]:
     """The combiner is associative and commutative, so the dimensions are reduced one after another."""
-    spans = spans_of(instr, len(shape))
+    spans = attributes.window(instr, len(shape))
 
     def kernel(array: np.ndarray, init: np.ndarray) -> np.ndarray:
         for axis, span in enumerate(spans):
@@ -74,11 +38,13 @@ def reduce_window(instr: Instr, combine: np.ufunc, shape: Shape) -> Callable[...
     return kernel
 
 
-def _reduced_along(array: np.ndarray, init: np.ndarray, axis: int, span: Span, combine: np.ufunc) -> np.ndarray:
+def _reduced_along(
+    array: np.ndarray, init: np.ndarray, axis: int, span: WindowDimension, combine: np.ufunc
+) -> np.ndarray:
     size = array.shape[axis]
-    if size > 1 and span == Span(size, 1, size - 1, 0, 1, 1, 0):
+    if size > 1 and span == WindowDimension(size, 1, size - 1, 0, 1, 1, 0):
         return combine.accumulate(array, axis, array.dtype)
-    if size > 1 and span == Span(size, 1, 0, size - 1, 1, 1, 0):
+    if size > 1 and span == WindowDimension(size, 1, 0, size - 1, 1, 1, 0):
         return np.flip(combine.accumulate(np.flip(array, axis), axis, array.dtype), axis)
     array = padded(array, init, axis, span.low, span.high, span.base_dilation)
     windows = np.lib.stride_tricks.sliding_window_view(array, (span.size - 1) * span.dilation + 1, axis)
@@ -90,11 +56,7 @@ def scatter_targets(
     instr: Instr, shape: Shape, indices: Shape, updates: Shape
 ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
     """From the indices to each update's flat place in the operand, and whether all of its window lies inside that."""
-    numbers = (
-        {key: literals.attribute(instr, key) for key in instr.attrs}
-        if is_hlo(instr)
-        else literals.attribute(instr, "scatter_dimension_numbers")
-    )
+    numbers = attributes.dimension_numbers(instr)
     vector_axis, in_window = numbers.get("index_vector_dim", 0), numbers.get("update_window_dims", [])
     batching, steered = numbers.get("input_batching_dims", []), numbers.get("scatter_dims_to_operand_dims", [])
     index_batching = numbers.get("scatter_indices_batching_dims", [])
@@ -128,9 +90,9 @@ def scatter_targets(
 
 def convolution(instr: Instr, shape: Shape) -> Callable[..., np.ndarray]:
     """One matrix product for each position in the window."""
-    from_input, from_kernel, from_output = _convolution_axes(instr)
-    spans = spans_of(instr, len(shape) - 2)
-    feature_groups, batch_groups = ((ints(instr, f"{key}_group_count") or [1])[0] for key in ("feature", "batch"))
+    from_input, from_kernel, from_output = attributes.convolution_dimensions(instr)
+    spans = attributes.window(instr, len(shape) - 2)
+    feature_groups, batch_groups = (literals.attribute(instr, f"{key}_group_count", 1) for key in ("feature", "batch"))
     groups = feature_groups * batch_groups
     batch, *sizes, features = (shape[axis] for axis in from_output)
 
@@ -154,26 +116,8 @@ def convolution(instr: Instr, shape: Shape) -> Callable[..., np.ndarray]:
     return kernel
 
 
-def _taps(position: Sequence[int], spans: Sequence[Span], sizes: Sequence[int]) -> list[slice]:
+def _taps(position: Sequence[int], spans: Sequence[WindowDimension], sizes: Sequence[int]) -> list[slice]:
     return [
         slice(at * span.dilation, at * span.dilation + (size - 1) * span.stride + 1, span.stride)
         for at, span, size in zip(position, spans, sizes)
-    ]
-
-
-def _convolution_axes(instr: Instr) -> list[list[int]]:
-    """The input's, the kernel's and the output's dimensions: batch or input feature, the spatial ones, feature."""
-    if is_hlo(instr):
-        labels = (",".join(part) for part in re.split("_|->", instr.attrs["dim_labels"]))
-        numbers = mlir_attributes.decode("#stablehlo.conv<[{}]x[{}]->[{}]>".format(*labels))
-    else:
-        numbers = literals.attribute(instr, "dimension_numbers")
-    roles = (
-        ("input", "batch", "feature"),
-        ("kernel", "input_feature", "output_feature"),
-        ("output", "batch", "feature"),
-    )
-    return [
-        [numbers[f"{of}_{first}_dimension"], *numbers[f"{of}_spatial_dimensions"], numbers[f"{of}_{last}_dimension"]]
-        for of, first, last in roles
     ]

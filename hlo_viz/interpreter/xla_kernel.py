@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.evaluator.assembly import Operand, Term, assemble, captures
 from hlo_viz.evaluator.batch import Batch
 from hlo_viz.interpreter.precision import narrowed, wide_dtype, widened
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.edits import expand, namer
-from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Tuple, Type, element_name, leaves
+from hlo_viz.ir.types import Tensor, Tuple, Type, element_name, flattened, leaves, nested
+from hlo_viz.ops import opcode
 from hlo_viz.xla import run as xla
 
 # What these do depends on the width of their operands.
@@ -30,16 +32,7 @@ _FIXED_WIDTH = frozenset(
 
 def can_widen(program: Program, instr: Instr) -> bool:
     inner = (each for body in instr.bodies for name in program.reachable(body) for each in program.bodies[name].instrs)
-    return all(opcode(each.op) not in _FIXED_WIDTH for each in (instr, *inner))
-
-
-def flattened(value: Any) -> list[Any]:
-    return [leaf for part in value for leaf in flattened(part)] if isinstance(value, tuple | list) else [value]
-
-
-def nested(type_: Type, values: Iterator[Any]) -> Any:
-    """The next of the flat `values`, in the tuples of a type."""
-    return tuple(nested(element, values) for element in type_.elements) if isinstance(type_, Tuple) else next(values)
+    return all(opcode(each) not in _FIXED_WIDTH for each in (instr, *inner))
 
 
 class XlaKernel:
@@ -81,14 +74,13 @@ class XlaKernel:
 def with_wide_floats(program: Program) -> Program:
     """The program with each float in 64 bits. Its constants keep their values."""
     fresh = namer(program)
-    convert = "convert" if program.syntax == "hlo" else "stablehlo.convert"
 
     def rule(instr: Instr) -> list[Instr]:
         types = tuple(map(_wide_type, instr.types))
         if not is_constant(instr) or types == instr.types:
             return [instr._replace(types=types)]
         literal = instr._replace(name=fresh(instr.name))
-        return [literal, Instr(instr.name, convert, (Ref(literal.name),), types)]
+        return [literal, ops.new(program.syntax, instr.name, "convert", (Ref(literal.name),), types[0])]
 
     return expand(program, rule)
 

@@ -1,10 +1,11 @@
-"""Small edits of whole programs, from which the preparations for XLA are built."""
+"""Small edits of whole programs."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
+from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Instr, Program
 
 
@@ -23,11 +24,6 @@ def with_main(program: Program, main: Body) -> Program:
     return replace(program, bodies={**program.bodies, program.entry: main})
 
 
-def call_target(instr: Instr) -> str:
-    """What a custom call calls; empty for any other op."""
-    return (instr.attrs.get("custom_call_target") or instr.attrs.get("call_target_name", "")).strip('"')
-
-
 def without(attrs: Mapping[str, str], keys: Iterable[str]) -> Mapping[str, str]:
     dropped = attrs.keys() & keys
     return {key: text for key, text in attrs.items() if key not in dropped} if dropped else attrs
@@ -42,16 +38,5 @@ def prune(program: Program) -> Program:
 
 
 def namer(program: Program) -> Callable[[str], str]:
-    """A function that turns a stem into a name that no instruction has and that it has not given before."""
-    taken = set(program.instrs)
-    counts: dict[str, int] = {}
-
-    def fresh(stem: str) -> str:
-        name = stem
-        while name in taken:
-            counts[stem] = counts.get(stem, 0) + 1
-            name = f"{stem}.{counts[stem]}"
-        taken.add(name)
-        return name
-
-    return fresh
+    """A function that turns a stem into a name that no instruction has, and that it has not given before."""
+    return NameSupply(program.instrs).fresh

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from hlo_viz.ir import literals
-from hlo_viz.ir.program import Instr, Ref, Source
+from hlo_viz.ir.program import Instr, Ref, Source, Syntax
 from hlo_viz.ir.types import Type
 
 
@@ -35,6 +35,14 @@ class Node:
     @property
     def op(self) -> str:
         return self.instr.op
+
+    @property
+    def syntax(self) -> Syntax:
+        return self.instr.syntax
+
+    @property
+    def dialect(self) -> str:
+        return self.instr.dialect
 
     @property
     def type(self) -> Type:

@@ -11,7 +11,10 @@ from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from hlo_viz.ir.collector import no_cycle_collection
+from hlo_viz.ir.dialects import dialect_of
 from hlo_viz.ir.types import Tuple, Type
+
+Syntax = Literal["hlo", "mlir"]
 
 NO_ATTRS: Mapping[str, str] = MappingProxyType({})
 _CELL = re.compile(r"ipykernel_\d+.\d+\.py$|^<ipython-input-")
@@ -46,6 +49,8 @@ class Instr(NamedTuple):
     its terminators are instructions with no results.
     """
 
+    syntax: Syntax
+    """The language that its op and its attributes are written in."""
     name: str
     """Unique in the program, with no %. It is the instruction's identity from one snapshot to the next."""
     op: str
@@ -62,6 +67,11 @@ class Instr(NamedTuple):
     """The framework's name for it: `jit(f)/layer3/attn/dot_general`."""
     metadata: str = ""
     """What else the format needs to write it back, such as HLO's `metadata={…}`. It never affects meaning."""
+
+    @property
+    def dialect(self) -> str:
+        """The family that its op belongs to: `hlo`, `stablehlo` or `tf`, for example."""
+        return dialect_of(self.op, self.syntax)
 
     @property
     def type(self) -> Type:
@@ -119,7 +129,7 @@ class Program:
     """A whole module at one moment."""
 
     name: str
-    syntax: Literal["hlo", "mlir"]
+    syntax: Syntax
     bodies: Mapping[str, Body]
     """Every computation, function and region, by a name unique among them."""
     entry: str

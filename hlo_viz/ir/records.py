@@ -9,6 +9,7 @@ from typing import Any, Literal
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.prose import counted
 
 EXPORT = "stablehlo-to-hlo"
 CODEGEN = "codegen"
@@ -115,7 +116,7 @@ class TraceRecord:
     def outline(self) -> str:
         """`cpu · 14 passes changed it`. A pass that only declined is a step, but changed nothing."""
         count = sum(step.after is not step.before for step in self.steps)
-        changed = f"{count} pass{'es' * (count != 1)} changed it" if self.steps else ""
+        changed = f"{counted(count, 'pass')} changed it" if self.steps else ""
         return " · ".join(filter(None, (self.backend, changed)))
 
     @property

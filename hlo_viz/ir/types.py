@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ml_dtypes
@@ -131,6 +132,22 @@ def element_name(dtype: Any) -> str:
     if name is None:
         raise HloVizError(f"XLA has no element type for numpy's {dtype}")
     return name
+
+
+def without_layout(type_: Type) -> Type:
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(map(without_layout, type_.elements)))
+    return replace(type_, layout="") if isinstance(type_, Tensor) and type_.layout else type_
+
+
+def flattened(value: Any) -> list[Any]:
+    """The arrays inside a nest of tuples, in order."""
+    return [leaf for part in value for leaf in flattened(part)] if isinstance(value, tuple | list) else [value]
+
+
+def nested(type_: Type, values: Iterator[Any]) -> Any:
+    """The next of the flat `values`, put into the tuples of a type."""
+    return tuple(nested(element, values) for element in type_.elements) if isinstance(type_, Tuple) else next(values)
 
 
 def leaves(type_: Type) -> list[Type]:

@@ -7,24 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.changes.history import position
 from hlo_viz.ir.call import Flat, TracedCall
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
 from hlo_viz.nans.finding import Operand, Origin
 from hlo_viz.nans.tracking import index_of
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.xla import execute
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.prepare import probe
 
 _COMPILES_AT_MOST = 40
-# The ops that make a NaN of operands at one index. For any other op, the search knows no operand values.
-_ELEMENTWISE = frozenset(
-    {
-        "add", "cosine", "divide", "log", "log-plus-one", "multiply", "power", "remainder", "rsqrt", "sine", "sqrt",
-        "subtract",
-    }
-)  # fmt: skip
 
 
 def origin_in_code(program: Program, arguments: Flat, call: TracedCall | None, timeout: float) -> Origin | None:
@@ -60,13 +55,15 @@ def origin_in_code(program: Program, arguments: Flat, call: TracedCall | None, t
         if missing := [each for each in operands if each not in values]:
             values |= compiled(missing)
         earlier = next((each for each in operands if new_nans(each) is not None), None)
-        if earlier is None and opcode(instr.op) in ("fusion", "call"):
+        if earlier is None and opcode(instr) in ("fusion", "call"):
             earlier = program.bodies[instr.bodies[0]].root
             values[earlier] = values[name]
         if earlier is None:
             break
         name = earlier
-    if mask is None or opcode(instr.op) not in _ELEMENTWISE or not all(each in values for each in operands):
+    # Only for these ops does the search know which operand elements made the NaN.
+    is_arithmetic = ops.has(instr, Trait.ELEMENTWISE) and not ops.has(instr, Trait.EXACT, Trait.REARRANGES)
+    if mask is None or not is_arithmetic or not all(each in values for each in operands):
         return None
     at = index_of(mask.argmax(), mask.shape)
     read = tuple(Operand(i, at, values[each][0][at]) for i, each in enumerate(operands))

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlo_viz.ir.call import Flat
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Source
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops import opcode
 
 _JAX_SCOPE = re.compile(r"|main|while|body|cond|branch_\d+_fun|closed_call|checkpoint|remat\w*|shard_map|.*->.*")
 
@@ -23,7 +23,7 @@ Within = tuple[tuple[Instr, int], ...]
 
 
 def turns_of(within: Within) -> tuple[int, ...]:
-    return tuple(turn for instr, turn in within if opcode(instr.op) == "while")
+    return tuple(turn for instr, turn in within if opcode(instr) == "while")
 
 
 class Operand(NamedTuple):

@@ -9,28 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.formats.user_frame import is_library
 from hlo_viz.interpreter import Interpreter, Moment, Operation, narrowed, rounded
-from hlo_viz.interpreter.xla_kernel import flattened
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Source
-from hlo_viz.ir.types import Tensor, leaves
+from hlo_viz.ir.types import Tensor, flattened, leaves
 from hlo_viz.nans.finding import Index, Operand, Origin, Sight, Within
 from hlo_viz.nans.probes import LOST, NONE, is_float, probe
 from hlo_viz.nans.products import products_at_fault
-from hlo_viz.nans.sums import SUMS_OF_PRODUCTS, WithXlaSums, combines_by
-from hlo_viz.nans.tracking import CONSTANT, MOVES, Birth, Tracker, index_of, is_elementwise
+from hlo_viz.nans.sums import WithXlaSums, combines_by
+from hlo_viz.nans.tracking import CONSTANT, Birth, Tracker, index_of, is_elementwise
 from hlo_viz.nans.trail import Trail
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.xla.devices import devices_of
 
+# The ops whose numpy kernels give the same bits as every backend of XLA.
 _CORRECTLY_ROUNDED = frozenset({"abs", "add", "compare", "constant", "iota", "multiply", "negate", "subtract"})
-_GROWS = frozenset(
-    {
-        "add", "chlo.cosh", "chlo.sinh", "chlo.square", "convert", "convolution", "cosh", "divide", "dot",
-        "exponential", "exponential-minus-one", "multiply", "power", "reduce", "reduce-precision", "reduce-window",
-        "scatter", "sinh", "subtract",
-    }
-)  # fmt: skip
 # For an op with a pole: the operand, its value there, and what the infinity is called.
 _POLES = {
     "divide": (1, 0, "division by zero"),
@@ -39,15 +34,12 @@ _POLES = {
     "log": (0, 0, "log(0)"),
     "log-plus-one": (0, -1, "log(0)"),
 }
-_CARRIES = frozenset(
-    {"broadcast", "call", "constant", "convert", "copy", "get-tuple-element", "parameter", "reshape", "tuple"}
-)
 
 
 def by_xla(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
     """Evaluates with XLA's own kernel, unless numpy's is sure to give the same bits."""
     is_real = all(array.dtype.kind != "c" for array in flattened(operands))
-    if op.is_numpy and (op.code in MOVES or (is_real and op.code in _CORRECTLY_ROUNDED)):
+    if op.is_numpy and (op.has(Trait.MOVES) or (is_real and op.code in _CORRECTLY_ROUNDED)):
         return rounded(op, operands, moment)
     return op.as_written(*operands)
 
@@ -91,7 +83,7 @@ class Tracer:
         """A node in the NaN's loop is seen in the turn that failed, and any other when it first holds the NaN."""
         wanted, path = set(names), {**(infinity.path if infinity else {}), **nan.path}
         best: dict[str, tuple[tuple[int, int], Any, Within]] = {}
-        loops = [depth for depth, (instr, _) in enumerate(nan.within, 1) if opcode(instr.op) == "while"]
+        loops = [depth for depth, (instr, _) in enumerate(nan.within, 1) if opcode(instr) == "while"]
         turn = nan.within[: max(loops, default=0)]
 
         def watch(instr: Instr, value: Any, within: Within, device: int) -> None:
@@ -122,7 +114,7 @@ class Tracer:
             return result
 
         def watch(instr: Instr, value: Any, within: Within, device: int) -> None:
-            if not within and opcode(instr.op) == "parameter":
+            if not within and opcode(instr) == "parameter":
                 tracker.see_argument(instr, value, device)
             if trail:
                 trail.watch(instr, value, within, device)
@@ -195,7 +187,8 @@ class Tracer:
         op, operands = seen[0]
         if op.code == "constant":
             # JAX shares one constant among its uses, so the constant's own position is not that of this use.
-            name = next((name for name in path if opcode(program.instr(name).op) not in _CARRIES), None)
+            carries = (Trait.STRUCTURE, Trait.CALL, Trait.REARRANGES, Trait.REPEATS)
+            name = next((name for name in path if not ops.has(program.instr(name), *carries)), None)
             entry = program.instr(name) if name else None
             user = name or list(origin.path)[-1]
             source = source_in(program, program.instr(user), origin.path[user]) or op.instr.source
@@ -221,7 +214,7 @@ def _is_at(birth: Birth, op: Operation, moment: Moment) -> bool:
 
 
 def _has_products(op: Operation, operands: Sequence[Any]) -> bool:
-    return op.code in SUMS_OF_PRODUCTS and [each.dtype.kind for each in operands] == ["f", "f"]
+    return op.has(Trait.CONTRACTION) and [each.dtype.kind for each in operands] == ["f", "f"]
 
 
 def _operands(op: Operation, flat: list[Any], operands: Sequence[Any], leaf: int, at: Index) -> tuple[Operand, ...]:
@@ -257,7 +250,7 @@ def _cause_of_infinity(op: Operation, operands: Sequence[Operand]) -> str:
     position, value, cause = _POLES.get(op.code, (0, 0, ""))
     if cause and operands and operands[position].value == value:
         return cause
-    return "overflow" if op.code in _GROWS else "operation"
+    return "overflow" if op.has(Trait.OVERFLOWS) else "operation"
 
 
 def source_in(program: Program, instr: Instr, within: Within) -> Source | None:
@@ -267,7 +260,7 @@ def source_in(program: Program, instr: Instr, within: Within) -> Source | None:
     """
     source = instr.source
     for caller, _ in reversed(within):
-        is_borrowed = opcode(caller.op) == "call" and source in _lines_calling(program, caller)
+        is_borrowed = opcode(caller) == "call" and source in _lines_calling(program, caller)
         if caller.source and (source is None or is_library(source.file) or is_borrowed):
             source = caller.source
     return source

@@ -13,7 +13,7 @@ import numpy as np
 
 from hlo_viz.interpreter import Operation
 from hlo_viz.interpreter.kernels import combiner
-from hlo_viz.interpreter.xla_kernel import flattened
+from hlo_viz.ir.types import flattened
 
 NONE = np.iinfo(np.int64).max
 """For an element that depends on none of the chosen ones."""

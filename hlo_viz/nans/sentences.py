@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import CODEGEN
 from hlo_viz.nans.finding import Finding, Index, Operand, Origin, Within, turns_of
+from hlo_viz.ops import opcode
+from hlo_viz.prose import exact
 
 _CAUSES = {"overflow": "an overflow", "division by zero": "a division by zero", "log(0)": "the logarithm of zero"}
 
@@ -56,14 +53,14 @@ def _born(origin: Origin, verb: str = "was born") -> str:
     places += ["in the backward pass"] * origin.is_backward
     for instr, which in origin.within:
         of = f" at {instr.source}" if instr.source else f" {instr.name}"
-        if opcode(instr.op) == "while":
+        if opcode(instr) == "while":
             places.append(f"in turn {which:,} of the loop{of}")
-        elif opcode(instr.op) == "conditional":
+        elif opcode(instr) == "conditional":
             places.append(f"in branch {which} of the conditional{of}")
     element = f" at element {_index(origin.element)}" if origin.element else ""
-    value, op = _number(origin.value), _op(origin.instr)
+    value, op = exact(origin.value), _op(origin.instr)
     if origin.is_elementwise:
-        what = f"{op}({', '.join(_number(each.value) for each in origin.operands)}) is {value}{element}"
+        what = f"{op}({', '.join(exact(each.value) for each in origin.operands)}) is {value}{element}"
     else:
         read = list(map(_operand, origin.operands))
         if origin.has_products:
@@ -74,7 +71,7 @@ def _born(origin: Origin, verb: str = "was born") -> str:
 
 
 def _operand(operand: Operand) -> str:
-    return f"{_number(operand.value)} at {_index(operand.element) or '[]'} of operand {operand.position}"
+    return f"{exact(operand.value)} at {_index(operand.element) or '[]'} of operand {operand.position}"
 
 
 def _order_matters(instr: Instr, within: Within) -> str:
@@ -91,13 +88,8 @@ def _device(origin: Origin) -> str:
 
 
 def _op(instr: Instr) -> str:
-    return opcode(instr.op).removeprefix("chlo.")
+    return opcode(instr).removeprefix("chlo.")
 
 
 def _index(element: Index) -> str:
     return f"[{', '.join(map(str, element))}]" if element else ""
-
-
-def _number(value: Any) -> str:
-    """With the digits that tell it from its type's neighbours."""
-    return "NaN" if value != value and not np.iscomplexobj(value) else str(value).removesuffix(".0")

@@ -15,16 +15,17 @@ from hlo_viz.interpreter.precision import magnitude
 from hlo_viz.interpreter.xla_kernel import XlaKernel
 from hlo_viz.ir.types import Tensor
 from hlo_viz.nans.probes import is_float
+from hlo_viz.ops.definition import Trait
 from hlo_viz.xla import run as xla
 
-SUMS_OF_PRODUCTS = frozenset({"convolution", "dot"})
-_REDUCTIONS = frozenset({"reduce", "reduce-window", "scatter"})
 _F16_MAX = 65504
 
 
 def combines_by(op: Operation) -> str:
     """The op that joins the terms of a dot, a convolution or a reduction; or "" for any other op."""
-    return "add" if op.code in SUMS_OF_PRODUCTS else combiner(op.program, op.instr) if op.code in _REDUCTIONS else ""
+    if op.has(Trait.CONTRACTION):
+        return "add"
+    return combiner(op.program, op.instr) if op.has(Trait.REDUCTION) and not op.exchange else ""
 
 
 class WithXlaSums:
@@ -45,7 +46,7 @@ class WithXlaSums:
             self._kernels[op.instr.name] = _CompiledKernel(op)
         result = self._kernels.get(op.instr.name, op.as_written)(*operands)
         # XLA usually accumulates a dot of f16 in f32, where its terms fit.
-        is_accumulated_wider = op.code in SUMS_OF_PRODUCTS and _largest(op) <= _F16_MAX
+        is_accumulated_wider = op.has(Trait.CONTRACTION) and _largest(op) <= _F16_MAX
         if not is_accumulated_wider or (_kinds(result) != _kinds(rounded(op, operands, moment))).any():
             self._order_dependent.add((op.instr.name, moment.place))
         return result
@@ -78,7 +79,7 @@ def _may_overflow_part_way(op: Operation, operands: Sequence[Any], moment: Momen
     if combine == "multiply":
         bound = op(*(np.maximum(magnitude(each), 1) if is_float(each) else each for each in operands))
         return bool((bound > largest).any() and ((bound > largest) & np.isfinite(rounded(op, operands, moment))).any())
-    is_product = op.code in SUMS_OF_PRODUCTS
+    is_product = op.has(Trait.CONTRACTION)
     peaks = [float(magnitude(each).max(initial=0)) for each in floats]
     if (math.prod(peaks) if is_product else sum(peaks)) * sum(each.size for each in floats) <= largest:
         return False

@@ -15,18 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlo_viz.interpreter import Moment, Operation
-from hlo_viz.interpreter.xla_kernel import flattened
-from hlo_viz.ir.ops import is_constant
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr
+from hlo_viz.ir.types import flattened
 from hlo_viz.nans.finding import Index, Within
 from hlo_viz.nans.probes import LOST, NONE, Masks, is_float, probe
+from hlo_viz.ops.definition import Trait
 
-MOVES = frozenset(
-    {
-        "broadcast", "concatenate", "dynamic-slice", "dynamic-update-slice", "gather", "pad", "reshape", "reverse",
-        "select", "slice", "sort", "transpose",
-    }
-)  # fmt: skip
 """The ops whose every element is a copy of one operand element."""
 # A tag is a count of elements times `_STRIDE`, plus `CONSTANT` if it is a constant's, plus its device.
 CONSTANT, _STRIDE = 512, 1024
@@ -126,7 +121,7 @@ class Tracker:
                 if dropped.any():
                     tags[dropped] = oldest
                     self.inferred.update(() if is_one else [(oldest, op.instr.name)])
-        if is_one or op.code in MOVES:
+        if is_one or op.has(Trait.MOVES):
             return found
         pending = [np.False_ if mask is None else mask & (tags < LOST) for mask, tags in zip(bad, found)]
         for narrower, value in self._preferred(flattened(operands), held, every):
@@ -156,12 +151,14 @@ class Tracker:
             limit = self.birth(int(later.min())).last_tag
 
 
-_MIXES = frozenset({"cholesky", "convolution", "custom-call", "dot", "fft", "triangular-solve"})
-
-
 def is_elementwise(op: Operation) -> bool:
     """Whether each element of the result is computed from the operands' elements at the same index."""
-    if op.instr.bodies or op.exchange or op.code in _MIXES | MOVES or len(op.dtypes) != 1:
+    if (
+        op.instr.bodies
+        or op.has(Trait.MOVES)
+        or not op.has(Trait.ELEMENTWISE, Trait.BROADCASTING)
+        or len(op.dtypes) != 1
+    ):
         return False
     shape, *others = (
         getattr(each, "shape", None) for each in (op.instr.type, *map(op.program.type_of, op.instr.operands))

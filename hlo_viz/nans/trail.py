@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from hlo_viz.interpreter.xla_kernel import flattened
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import flattened
 from hlo_viz.nans.finding import Within
 from hlo_viz.nans.tracking import Tracker
+from hlo_viz.ops import opcode
 
 Link = tuple[str, Within, "Link | None"]
 """A node that held the element, where the run was, and the node that it had it from."""
@@ -55,8 +55,8 @@ class Trail:
 
     def _sources(self, instr: Instr, within: Within) -> Iterator[str]:
         bodies = instr.bodies
-        if opcode(instr.op) == "parameter" and within:
+        if opcode(instr) == "parameter" and within:
             instr, turn = within[-1]
-            bodies = instr.bodies[1:] if opcode(instr.op) == "while" and turn else ()
+            bodies = instr.bodies[1:] if opcode(instr) == "while" and turn else ()
         yield from (ref.name for body in bodies for ref in self._program.bodies[body].outputs)
         yield from (ref.name for ref in instr.operands)

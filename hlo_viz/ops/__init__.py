@@ -1,1 +1,105 @@
-"""What each op is."""
+"""The table of ops: each op's spellings, traits, typing rule and attributes, whichever dialect it is written in.
+
+The rows are in the modules `xla` and `tensorflow`. An op that has none can still be read, drawn and run.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from hlo_viz.ir import dialects
+from hlo_viz.ir.node import Node
+from hlo_viz.ir.program import NO_ATTRS, Instr, Ref, Syntax
+from hlo_viz.ir.types import Type
+from hlo_viz.ops import tensorflow, xla
+from hlo_viz.ops.attributes import LABELS, call_target
+from hlo_viz.ops.definition import Op, Trait
+
+ROWS = (*xla.ROWS, *tensorflow.ROWS)
+BY_OPCODE = {row.opcode: row for row in reversed(ROWS)}
+BY_MLIR_NAME = {spelling: row for row in ROWS for spelling in row.spellings}
+
+_ANNOTATIONS = frozenset({"Sharding", "xla.sdy.FuncResultSharding", "LayoutConstraint", "annotate_device_placement"})
+"""The custom calls that return their operand."""
+
+
+class _Rows(dict[str, Op]):
+    """The rows by their names in one syntax. A name that has none is given a blank one."""
+
+    def __missing__(self, name: str) -> Op:
+        dialect, _, word = name.partition(".")
+        code = word.replace("_", "-") if dialect in ("stablehlo", "mhlo") else name
+        row = self[name] = BY_OPCODE.get(code) or Op(code)
+        return row
+
+
+_BY_NAME: dict[Syntax, _Rows] = {"hlo": _Rows(BY_OPCODE), "mlir": _Rows(BY_MLIR_NAME)}
+
+
+def named(name: str, syntax: Syntax) -> Op:
+    """The row of an op as it is written: `add` in HLO, or `stablehlo.add` in MLIR."""
+    return _BY_NAME[syntax][name]
+
+
+def of(instr: Instr | Node) -> Op:
+    return _BY_NAME[instr.syntax][instr.op]
+
+
+def opcode(instr: Instr | Node) -> str:
+    """HLO's name for an op: `broadcast` for `stablehlo.broadcast_in_dim`. An op that HLO lacks keeps its own."""
+    return _BY_NAME[instr.syntax][instr.op].opcode
+
+
+def has(instr: Instr | Node, *traits: Trait) -> bool:
+    """Whether the op has any of the traits."""
+    return not _BY_NAME[instr.syntax][instr.op].traits.isdisjoint(traits)
+
+
+def is_identity(instr: Instr) -> bool:
+    """Whether the op's result is its first operand."""
+    return has(instr, Trait.IDENTITY) or call_target(instr) in _ANNOTATIONS
+
+
+def has_effects(instr: Instr) -> bool:
+    """Whether the op itself, leaving aside what it calls, has side effects. An unknown op is assumed to have some."""
+    row = of(instr)
+    if row.opcode == "custom-call":
+        return "true" in (instr.attrs.get("custom_call_has_side_effect"), instr.attrs.get("has_side_effect"))
+    if Trait.EFFECTS in row.traits or (row.opcode == "call" and not instr.bodies):
+        return True
+    return row.opcode not in BY_OPCODE and not dialects.lookup(instr.dialect).is_pure
+
+
+def labels(instr: Instr) -> dict[str, str]:
+    """The attributes that the op's card may show, in order, each with the text that goes before its value."""
+    own = {each.key(instr.syntax): each.label for each in of(instr).attributes if each.label is not None}
+    return {**own, **LABELS, **own}
+
+
+def describe(instr: Instr) -> str:
+    """What the op computes. An op without a description takes that of an op with the same name in another dialect."""
+    return of(instr).doc or _DOCS.get(_word(instr.op), "")
+
+
+def new(syntax: Syntax, name: str, code: str, operands: tuple[Ref, ...], type_: Type, attrs: Any = NO_ATTRS) -> Instr:
+    """An instruction with one result, spelled as the syntax spells the opcode."""
+    return Instr(syntax, name, code if syntax == "hlo" else BY_OPCODE[code].spellings[0], operands, (type_,), attrs)
+
+
+def new_parameter(syntax: Syntax, name: str, type_: Type, number: int) -> Instr:
+    return new(syntax, name, "parameter", (), type_, {"number": str(number)} if syntax == "hlo" else NO_ATTRS)
+
+
+def new_element(syntax: Syntax, name: str, whole: Ref, type_: Type, index: int) -> Instr:
+    """A get-tuple-element."""
+    text = str(index) if syntax == "hlo" else f"{index} : i32"
+    return new(syntax, name, "get-tuple-element", (whole,), type_, {"index": text})
+
+
+def _word(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.rpartition(".")[2].removeprefix("broadcast_").lower())
+
+
+_DOCS: Mapping[str, str] = {_word(row.opcode): row.doc for row in reversed(ROWS) if row.doc}

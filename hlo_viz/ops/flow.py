@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from hlo_viz.ir.ops import opcode
+from hlo_viz import ops
 from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 
 ELEMENT = "get-tuple-element"
 WRAPPERS = frozenset({"call", "fusion", "parameter", ELEMENT})
@@ -57,16 +59,16 @@ class Flow:
 
     def is_filler(self, instr: Instr) -> bool:
         """Whether this is a constant or a broadcast of one, and so looks like too many others to be told by itself."""
-        if opcode(instr.op) == "broadcast" and instr.operands:
+        if opcode(instr) == "broadcast" and instr.operands:
             instr = self.see_through(self.at(instr.operands[0])).instr
-        return opcode(instr.op) == "constant"
+        return opcode(instr) == "constant"
 
     def unwrap(self, place: Place) -> Place | None:
         """The same value one wrapper further on, or None if this is no wrapper that can be seen through."""
         indices: list[int] = []
         for _ in range(MAX_UNWRAPS):
             instr = place.instr
-            code = opcode(instr.op)
+            code = opcode(instr)
             if code == ELEMENT and instr.operands:
                 indices.append(element_index(instr))
                 place = self.at(instr.operands[0], place.caller)
@@ -83,7 +85,7 @@ class Flow:
     def see_through(self, place: Place) -> Place:
         """The instruction that really computes a value."""
         for _ in range(MAX_UNWRAPS):
-            inner = self.unwrap(place) if opcode(place.instr.op) in WRAPPERS else None
+            inner = self.unwrap(place) if opcode(place.instr) in WRAPPERS else None
             if inner is None:
                 break
             place = inner
@@ -92,7 +94,7 @@ class Flow:
     def _cross(self, place: Place, code: str) -> Place | None:
         """From a call to what its body returns, or from a parameter to what the call passed."""
         instr = place.instr
-        if code in ("call", "fusion") and instr.bodies:
+        if ops.has(instr, Trait.CALL) and instr.bodies:
             outputs = self.program.bodies[instr.bodies[0]].outputs
             return self.at(outputs[place.result], place) if place.result < len(outputs) else None
         if code != "parameter":

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from hlo_viz import ops
+from hlo_viz.errors import IllTyped
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.ops import is_hlo, opcode
-from hlo_viz.ir.types import Tensor, Type, leaves
-from hlo_viz.ops.type_rules import tensorflow, xla
-from hlo_viz.ops.type_rules.checks import IllTyped, Unranked, asked, meet, require, without_layout
-
-__all__ = ["IllTyped", "has_rule", "meet", "result_types", "without_layout"]
+from hlo_viz.ir.types import Tensor, Type, leaves, without_layout
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Op
+from hlo_viz.ops.type_rules.checks import Unranked, asked, meet, require
 
 Signature = tuple[Sequence[Type], Sequence[Type]]
 """The types that a body takes, and those that it returns."""
 
-_RULES = xla.RULES | tensorflow.RULES
 
-
-def has_rule(op: str) -> bool:
-    return op in _RULES or opcode(op) in _RULES or op in ("call", "func.call")
+def has_rule(op: Op) -> bool:
+    return op.type_rule is not None or op.opcode == "call"
 
 
 def result_types(op: Node, bodies: Sequence[Signature] = ()) -> tuple[Type, ...]:
@@ -37,31 +35,34 @@ def result_types(op: Node, bodies: Sequence[Signature] = ()) -> tuple[Type, ...]
 
 
 def _inferred(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
-    if op.op in ("call", "func.call"):
+    if opcode(op) == "call":
         return _call(op, bodies)
     first = op.operands[0].type if op.operands else None
     dtype = asked(op).dtype or (first.dtype if isinstance(first, Tensor) else "")
-    rule = _RULES.get(op.op) or _RULES.get(opcode(op.op))
+    rule = ops.of(op).type_rule
     if rule is None:
         if not op.instr.types:
-            raise IllTyped(f"there is no rule to infer its type, if it is an op at all; {_advice(op.op)}")
+            raise IllTyped(f"there is no rule to infer its type, if it is an op at all; {_advice(op)}")
         return [Tensor(dtype, None) if isinstance(t, Tensor) and not t.dtype else t for t in op.instr.types]
     try:
         result = rule(op)
     except Unranked:
         return [Tensor(dtype, None)] * max(len(op.instr.types), 1)
     types = list(result) if isinstance(result, Sequence) else [result]
-    if opcode(op.op) in ("reduce", "reduce-window"):
+    if opcode(op) in ("reduce", "reduce-window"):
         _check_reducer(types, bodies)
     return types
 
 
-def _advice(op: str) -> str:
+def _advice(op: Node) -> str:
     """Each dialect has its own word for one op: `tf.Mul`, `tfl.mul`, `stablehlo.multiply`."""
-    dialect, _, word = op.lower().rpartition(".")
+    dialect, _, word = op.op.lower().rpartition(".")
     listed_under = "" if dialect in ("stablehlo", "mhlo") else dialect
-    names = [name.rpartition(".")[2].replace("-", "_") for name in _RULES if name.rpartition(".")[0] == listed_under]
-    alike = [name for name in names if name.lower().startswith(word) or word.startswith(name.lower())]
+    typed = [row for row in ops.BY_OPCODE.values() if row.type_rule and row.opcode.rpartition(".")[0] == listed_under]
+    docs = {row.opcode.rpartition(".")[2].replace("-", "_"): row.doc for row in typed}
+    names, meaning = list(docs), ops.describe(op.instr)
+    alike = [name for name in names if meaning and docs[name] == meaning]
+    alike = alike or [name for name in names if name.lower().startswith(word) or word.startswith(name.lower())]
     closest = get_close_matches(word, alike or names, 1, 0 if alike else 0.7)
     guess = f"did you mean b.{dialect or 'hlo'}.{closest[0]}? If not, " if closest else ""
     return f"{guess}check its name, or pass type="
@@ -79,7 +80,7 @@ def _call(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
     taken, returned = bodies[0]
     passed = [without_layout(operand.type) for operand in op.operands]
     require(passed == list(taken), f"what it calls takes ({', '.join(map(str, taken))})")
-    return returned[:1] if is_hlo(op.instr) else returned
+    return returned[:1] if op.syntax == "hlo" else returned
 
 
 def _check_reducer(results: Sequence[Type], bodies: Sequence[Signature]) -> None:

@@ -9,19 +9,20 @@ from dataclasses import dataclass, field
 import ml_dtypes
 import numpy as np
 
-from hlo_viz.evaluator.assembly import Operand, Term, captures, terms_of
+from hlo_viz import ops
+from hlo_viz.evaluator.assembly import Operand, Term, captures
 from hlo_viz.evaluator.batch import Batch
 from hlo_viz.evaluator.obstacles import Obstacles, run_time_only
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Body, Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Tuple, Type, leaves
+from hlo_viz.ir.types import Tensor, Type, flattened, leaves, nested
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 
 _CONTROL = "control-predecessors"
-_STRUCTURE = frozenset({"constant", "parameter", "return", "tuple"})
-_BROADCASTS = frozenset({"broadcast", "dynamic-broadcast-in-dim"})
+# The ops that XLA could evaluate and chooses not to fold.
 _LEFT_ALONE = {
-    **dict.fromkeys(_BROADCASTS, "is a broadcast: spelling its elements out would only make the program larger"),
     **dict.fromkeys(("iota", "dynamic-iota"), "is an iota: counting at run time is cheaper than storing the numbers"),
     "opt-barrier": "is an optimisation barrier, which is there to stop rewrites like this one",
     "fft": "is an FFT, which XLA does not evaluate while compiling",
@@ -43,7 +44,7 @@ def plan(program: Program, max_elements: int) -> Plan:
     # What XLA refuses, and which arguments turn out equal, changes the plan. Evaluations carry over to the next draft.
     while True:
         draft = planner.draft()
-        terms = terms_of(tuple(draft.values.values()))
+        terms = flattened(list(draft.values.values()))
         if not (pending := [term for term in terms if term.value is None]):
             return draft
         planner.batch.run(pending)
@@ -66,13 +67,14 @@ class _Planner:
         for body in _callers_first(self.program):
             callers = [self.program.instr(name) for name in self.program.callers.get(body.name, ())]
             staying = [caller for caller in callers if caller.name not in self.plan.values and caller.name not in gone]
-            fused = any(opcode(caller.op) == "fusion" for caller in callers)
+            fused = any(opcode(caller) == "fusion" for caller in callers)
             if fused or (callers and not staying and body.kind != "function"):
                 gone.update(body.by_name)
                 continue
             self._sink(body, staying)
             for instr in body.instrs:
-                if opcode(instr.op) not in _STRUCTURE and (self.program.syntax == "hlo" or instr.name != body.root):
+                computes = not ops.has(instr, Trait.STRUCTURE) or opcode(instr) == "get-tuple-element"
+                if computes and (self.program.syntax == "hlo" or instr.name != body.root):
                     self._consider(instr, body)
         return self.plan
 
@@ -92,10 +94,12 @@ class _Planner:
                 self.plan.refusals[instr.name] = f"XLA could not evaluate it: {error}"
             else:
                 remaining = iter(terms)
-                self.plan.values[instr.name] = tuple(_nested(type_, remaining) for type_ in instr.types)
+                self.plan.values[instr.name] = tuple(nested(type_, remaining) for type_ in instr.types)
 
     def _objection(self, instr: Instr) -> str:
-        code = opcode(instr.op)
+        code = opcode(instr)
+        if ops.has(instr, Trait.REPEATS):
+            return "is a broadcast: spelling its elements out would only make the program larger"
         if reason := _LEFT_ALONE.get(code) or run_time_only(instr):
             return reason
         if instr.attrs.get(_CONTROL, "").strip("{}") or instr.name in self.ordered:
@@ -119,7 +123,7 @@ class _Planner:
             return "it has no operands, and XLA folds only ops with a constant among theirs"
         if all(self._constant(part) is None for part in parts):
             return "its operands are all broadcasts or iotas, which take less room than the constant would"
-        if opcode(instr.op) == "pad" and opcode(self.program.instr(refs[0].name).op) == "broadcast":
+        if opcode(instr) == "pad" and opcode(self.program.instr(refs[0].name)) == "broadcast":
             return "it pads a broadcast, and the constant would be far larger than the two ops"
         results = leaves(instr.type)
         for type_ in results:
@@ -137,7 +141,7 @@ class _Planner:
         private = body.kind == "computation" or "private" in body.attrs.get("sym_visibility", "")
         if body.name == self.program.entry or not private or not callers:
             return
-        if any(opcode(call.op) != "call" or len(call.operands) != len(body.params) for call in callers):
+        if any(opcode(call) != "call" or len(call.operands) != len(body.params) for call in callers):
             return
         constants = {}
         for position, name in enumerate(body.params):
@@ -154,7 +158,7 @@ class _Planner:
         while stack:
             ref = stack.pop()
             instr = self.program.instr(ref.name)
-            if opcode(instr.op) == "tuple":
+            if opcode(instr) == "tuple":
                 stack += reversed(instr.operands)
             else:
                 yield ref
@@ -170,7 +174,7 @@ class _Planner:
         instr = self.program.instr(ref.name)
         if not (isinstance(instr.type, Tensor) and instr.type.is_static and instr.type.kind != "opaque"):
             return False
-        code = opcode(instr.op)
+        code = opcode(instr)
         return code == "iota" or (code == "broadcast" and self._constant(instr.operands[0]) is not None)
 
     def _constant(self, ref: Ref) -> Operand | None:
@@ -193,7 +197,7 @@ class _Planner:
             return constant
         instr = self.program.instr(ref.name)
         operands = tuple(map(self._operand, instr.operands))
-        return operands if opcode(instr.op) == "tuple" else self.batch.apply(instr, operands)[0]
+        return operands if opcode(instr) == "tuple" else self.batch.apply(instr, operands)[0]
 
 
 def _callers_first(program: Program) -> list[Body]:
@@ -204,10 +208,6 @@ def _callers_first(program: Program) -> list[Body]:
         functions = (name for name, body in program.bodies.items() if body.kind != "region")
         order = list(dict.fromkeys(name for function in functions for name in program.reachable(function)))
     return [program.bodies[name] for name in order]
-
-
-def _nested(type_: Type, terms: Iterator[Term]) -> Operand:
-    return tuple(_nested(element, terms) for element in type_.elements) if isinstance(type_, Tuple) else next(terms)
 
 
 def _equal(a: Term, b: Term) -> bool:

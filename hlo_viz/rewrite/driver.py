@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from functools import cache, partial
 
-from hlo_viz.errors import HloVizError
+from hlo_viz.errors import HloVizError, IllTyped
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import Declined, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.ops.type_inference import IllTyped
 from hlo_viz.rewrite.builder import Builder
 from hlo_viz.rewrite.graph import WorkingGraph
 from hlo_viz.rewrite.patterns import Decline, Pattern
@@ -116,7 +115,7 @@ class _Driver:
             if pattern.is_built_in:
                 detail += ". Check that the op has all its operands and attributes"
             elif isinstance(error, AttributeError) and error.obj is builder:
-                detail += f". Ops are built through their dialect, as in b.{op.op.rpartition('.')[0] or 'hlo'}.NAME"
+                detail += f". Ops are built through their dialect, as in b.{op.dialect}.NAME"
             raise self._failure(pattern, name, f"raised {type(error).__name__}", detail) from error
 
     def _commit(self, pattern: Pattern, name: str, new: Replacement) -> Sequence[str]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hlo_viz import ops
+from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Instr, Program, Ref
-from hlo_viz.ops.effects import has_effects
 from hlo_viz.rewrite.journal import Journal
 
 
@@ -27,7 +27,8 @@ class WorkingGraph:
         self._callers: dict[str, dict[str, None]] = {}
         self._roots = {body.root for body in program.bodies.values()}
         self._params = {name for body in program.bodies.values() for name in body.params}
-        self._numbers: Counter[str] = Counter()
+        separator = "." if self.syntax == "hlo" else "_"
+        self.fresh_name = NameSupply(self.journal.instrs, self.journal.bodies, separator=separator).numbered
         for instr in program.instrs.values():
             self._link(instr)
 
@@ -78,13 +79,6 @@ class WorkingGraph:
             at = self.callers(body)[0]
         names = self.body(body)
         return names.index(name) < names.index(at)
-
-    def fresh_name(self, stem: str) -> str:
-        while True:
-            self._numbers[stem] += 1
-            name = f"{stem}{'.' if self.syntax == 'hlo' else '_'}{self._numbers[stem]}"
-            if name not in self.journal.instrs and name not in self.journal.bodies:
-                return name
 
     def in_order(self) -> list[str]:
         """Every instruction, each after those that it uses: the entry's first, and a region's after those around it."""
@@ -169,7 +163,7 @@ class WorkingGraph:
         names, seen = [name], set()
         for member in names:
             instr = self.journal.instrs[member]
-            if not self.is_terminator(member) and has_effects(instr):
+            if not self.is_terminator(member) and ops.has_effects(instr):
                 return False
             for body in instr.bodies:
                 if not self.journal.bodies[body].instrs:  # A function that is only declared may do anything.

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
+from hlo_viz.errors import IllTyped
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.ops import is_constant
 from hlo_viz.ir.program import Body, Instr, Ref
 from hlo_viz.ir.types import Tensor, Type, leaves
-from hlo_viz.ops.type_inference import IllTyped, meet
+from hlo_viz.ops.type_rules.checks import meet
 from hlo_viz.rewrite.builder import Builder
 
 

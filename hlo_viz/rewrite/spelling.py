@@ -8,90 +8,36 @@ from typing import Any
 
 import numpy as np
 
+from hlo_viz import ops
+from hlo_viz.errors import IllTyped
+from hlo_viz.ir.dialects import dialect_of
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.program import Syntax
 from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, element_name
-from hlo_viz.ops.type_inference import IllTyped
-from hlo_viz.ops.type_rules import tensorflow, xla
-
-SHAPE_AS_OPERAND = frozenset({"tf.Reshape", "tfl.reshape", "tf.BroadcastTo", "tfl.broadcast_to"})
-POSITIONAL: dict[str, tuple[int, tuple[str, ...]]] = {
-    "compare": (2, ("direction",)),
-    "concatenate": (1, ("dimension",)),
-    "convert": (1, ("dtype",)),
-    "get-tuple-element": (1, ("index",)),
-    "reshape": (1, ("shape",)),
-    "reverse": (1, ("dimensions",)),
-    "slice": (1, ("start_indices", "limit_indices", "strides")),
-    "transpose": (1, ("permutation",)),
-}
-"""By opcode, how many operands come first, and the keywords that may then be given by position, as in `jax.lax`."""
+from hlo_viz.ops.attributes import DIMENSION, ENUMS
+from hlo_viz.ops.definition import Op, Trait
 
 _ANY_TYPE = Tensor("", None)
 _MLIR_INTEGER = re.compile(r"(u?)i(\d+)")
 _PYTHON_DTYPES = {"b": "pred", "i": "s32", "u": "u64", "f": "f32", "c": "c64"}
 _ALREADY_MLIR = re.compile(r'["#\[{@]|dense(_resource)?<|array<|(true|false|unit)$|-?\d\S* : \w+$')
-_ENUMS = {
-    "comparison_direction": "comparison_direction",
-    "compare_type": "comparison_type",
-    "fft_type": "fft_type",
-    "rng_algorithm": "rng_algorithm",
-    "rng_distribution": "rng_distribution",
-    "transpose_a": "transpose",
-}
-_STRUCTS = {"dot_dimension_numbers": "dot", "dimension_numbers": "gather", "scatter_dimension_numbers": "scatter"}
 _DOT_FIELDS = [f"{side}_{role}_dimensions" for role in ("batching", "contracting") for side in ("lhs", "rhs")]
-
-# What one of HLO and StableHLO calls an attribute is accepted by the other.
-_RENAMED = {
-    ("compare", "comparison_direction"): "direction",
-    ("broadcast", "broadcast_dimensions"): "dimensions",
-    ("transpose", "permutation"): "dimensions",
-    ("stablehlo.compare", "direction"): "comparison_direction",
-    ("mhlo.compare", "direction"): "comparison_direction",
-    ("stablehlo.broadcast_in_dim", "dimensions"): "broadcast_dimensions",
-    ("stablehlo.transpose", "dimensions"): "permutation",
-}
-
-_NO_ACTIVATION = {"fused_activation_function": "NONE"}
-_WINDOW = _NO_ACTIVATION | {"padding": "VALID", "stride_h": 1, "stride_w": 1}
-_CONVOLUTION = _WINDOW | {"dilation_h_factor": 1, "dilation_w_factor": 1}
-_DEFAULTS: dict[str, Mapping[str, Any]] = {
-    **{f"tfl.{op}": _NO_ACTIVATION for op in ("add", "sub", "mul", "div", "concatenation", "l2_normalization")},
-    **{f"tfl.{op}": {"keep_dims": False} for op in tensorflow.TFL_REDUCTIONS},
-    "tfl.average_pool_2d": _WINDOW,
-    "tfl.max_pool_2d": _WINDOW,
-    "tfl.conv_2d": _CONVOLUTION,
-    "tfl.depthwise_conv_2d": _CONVOLUTION | {"depth_multiplier": 1},
-    "tfl.fully_connected": _NO_ACTIVATION | {"keep_num_dims": False, "weights_format": "DEFAULT"},
-    "tfl.softmax": {"beta": 1.0},
-    "broadcast": {"dimensions": []},
-    "stablehlo.broadcast_in_dim": {"broadcast_dimensions": []},
-    "stablehlo.convolution": {"batch_group_count": 1, "feature_group_count": 1},
-}
 
 
 class Written(str):
     """An attribute's text, to be copied as it is."""
 
 
-def is_elementwise(op: str) -> bool:
-    return opcode(op) in xla.ELEMENTWISE
-
-
-def takes_elements(op: str) -> bool:
+def takes_elements(row: Op, dialect: str) -> bool:
     """Whether a bare integer among an op's operands is an element, like the others, and not an axis or a size."""
-    return (
-        opcode(op) in ("pad", "reduce", "reduce-window")
-        or op in tensorflow.BROADCASTING
-        or op.startswith(("chlo.", "arith."))
-    )
+    takes_a_filler = row.opcode in ("pad", "reduce", "reduce-window")
+    return takes_a_filler or row.has(Trait.BROADCASTING) or dialect in ("chlo", "arith")
 
 
-def follows_operand(op: str, value: Any, operand: Tensor) -> bool:
+def follows_operand(row: Op, value: Any, operand: Tensor) -> bool:
     """Whether an array among an op's operands takes another's element type. A condition neither gives nor takes."""
-    is_arithmetic = is_elementwise(op) or op in tensorflow.BROADCASTING or op.startswith("chlo.broadcast_")
+    is_arithmetic = row.has(Trait.ELEMENTWISE, Trait.BROADCASTING)
     return is_arithmetic and operand.kind not in ("bool", "opaque") and np.asarray(value).dtype.kind != "b"
 
 
@@ -140,13 +86,20 @@ def asked_types(
     return (Tensor("" if dtype is None else _element(dtype), sizes),)
 
 
-def attributes(op: str, operands: Sequence[Node], given: Mapping[str, Any]) -> dict[str, str]:
-    values = {**_DEFAULTS.get(op, {}), **{_RENAMED.get((op, key), key): value for key, value in given.items()}}
+def attributes(op: str, syntax: Syntax, operands: Sequence[Node], given: Mapping[str, Any]) -> dict[str, str]:
+    """The text of each attribute. HLO's name for an attribute is accepted in MLIR, and the other way round."""
+    row = ops.named(op, syntax)
+    keys = {name: each.key(syntax) for each in row.attributes if each.hlo_name for name in (each.name, each.hlo_name)}
+    values = {**row.defaults, **given}
+    if row.opcode != "slice":  # HLO's one attribute stands for three of MLIR's.
+        values = {keys.get(key, key): value for key, value in values.items()}
     values = {key: value for key, value in values.items() if value is not None}
     if op in _ADJUSTMENTS:
         _ADJUSTMENTS[op](values, operands)
-    dialect = op.rpartition(".")[0]
-    return {key: _spell(dialect, key, value) for key, value in sorted(values.items())}
+    if DIMENSION in row.attributes and not isinstance(axis := values.get(DIMENSION.key(syntax), ""), str):
+        axes = np.ravel(axis).tolist()
+        values[DIMENSION.key(syntax)] = axes[0] if syntax == "mlir" and len(axes) == 1 else axes
+    return {key: _spell(row, dialect_of(op, syntax), key, value) for key, value in sorted(values.items())}
 
 
 def _element(dtype: Any) -> str:
@@ -162,23 +115,23 @@ def _element(dtype: Any) -> str:
         raise IllTyped(f'{dtype!r:.60} is not an element type, such as "f32"; a whole type goes in type=') from None
 
 
-def _spell(dialect: str, key: str, value: Any) -> str:
-    if isinstance(value, Written) or (isinstance(value, str) and (not dialect or _ALREADY_MLIR.match(value))):
+def _spell(row: Op, dialect: str, key: str, value: Any) -> str:
+    if isinstance(value, Written) or (isinstance(value, str) and (dialect == "hlo" or _ALREADY_MLIR.match(value))):
         return str(value)
-    if not dialect:
+    if dialect == "hlo":
         return hlo_attributes.encode(value)
     if isinstance(value, np.integer) and key != "value":
         value = int(value)
     is_list = isinstance(value, list | tuple | range)
     if dialect in ("tf", "tfl"):
         if is_list:
-            return f"[{', '.join(_spell('tf', key, item) for item in value)}]"
+            return f"[{', '.join(_spell(row, 'tf', key, item) for item in value)}]"
         return mlir_attributes.encode(np.int32(value) if dialect == "tfl" and type(value) is int else value)
-    if key in _ENUMS and isinstance(value, str):
-        return f"#{dialect}<{_ENUMS[key]} {value}>"
-    if key in _STRUCTS and isinstance(value, Mapping):
+    if key in ENUMS and isinstance(value, str):
+        return f"#{dialect}<{ENUMS[key]} {value}>"
+    if row.dimension_numbers and key.endswith("dimension_numbers") and isinstance(value, Mapping):
         fields = (f"{field}={np.asarray(entry).tolist()}" for field, entry in value.items() if np.size(entry))
-        return f"#{dialect}.{_STRUCTS[key]}<{', '.join(fields).replace('=', ' = ')}>"
+        return f"#{dialect}.{row.dimension_numbers}<{', '.join(fields).replace('=', ' = ')}>"
     if is_list and (dialect == "mhlo" or key == "padding"):
         return mlir_attributes.encode(np.array(value, np.int64))
     return mlir_attributes.encode(value)
@@ -210,11 +163,6 @@ def _spell_hlo_slice(values: dict[str, Any], operands: Sequence[Node]) -> None:
         values["slice"] = "{" + ", ".join(f"[{start}:{stop}:{step}]" for start, stop, step in ranges) + "}"
 
 
-def _spell_hlo_dimension(values: dict[str, Any], operands: Sequence[Node]) -> None:
-    if "dimension" in values:
-        values["dimensions"] = [values.pop("dimension")]
-
-
 def _type_the_index(values: dict[str, Any], operands: Sequence[Node]) -> None:
     if type(values.get("index")) is int:
         values["index"] = Written(f"{values['index']} : i32")
@@ -222,7 +170,6 @@ def _type_the_index(values: dict[str, Any], operands: Sequence[Node]) -> None:
 
 _ADJUSTMENTS = {
     "chlo.constant_like": _type_the_value,
-    "concatenate": _spell_hlo_dimension,
     "slice": _spell_hlo_slice,
     "stablehlo.dot_general": _gather_dot_dimensions,
     "stablehlo.get_tuple_element": _type_the_index,

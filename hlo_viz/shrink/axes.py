@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.errors import HloVizError
+from hlo_viz.ir import literals
 from hlo_viz.ir.edits import expand
-from hlo_viz.ir.literals import attribute, constant_value
+from hlo_viz.ir.literals import constant_value, is_constant
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.ops import is_constant, is_hlo, opcode
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
 from hlo_viz.ir.types import Tensor, Tuple, Type, leaves
-from hlo_viz.ops import type_inference
-from hlo_viz.ops.type_rules.xla import ELEMENTWISE
+from hlo_viz.ops import attributes, opcode, type_inference
+from hlo_viz.ops.definition import Trait
 from hlo_viz.shrink.specimen import Specimen
 from hlo_viz.shrink.weights import CUT_FROM_ARRAY, is_data
 
@@ -38,7 +38,8 @@ Group = frozenset[Axis]
 Ranges = Mapping[Group, range]
 """What is to stay of the shortest axis of each group."""
 
-_AXIS_FOR_AXIS = ELEMENTWISE | {"convert", "copy", "pad", "reduce-window", "reverse", "slice", "sort"}
+_AXIS_FOR_AXIS = frozenset({"copy", "pad", "reduce-window", "reverse", "slice", "sort"})
+"""The ops, besides the elementwise ones, whose result has an axis for each axis of their operands."""
 
 
 def groups(program: Program) -> list[Group]:
@@ -93,10 +94,8 @@ def narrowed(specimen: Specimen, ranges: Ranges) -> Specimen:
             return [_with_sizes(instr._replace(types=types))]
         if not isinstance(value := constant_value(instr), np.ndarray):
             raise HloVizError(f"the constant {instr.name} cannot be cut")
-        encode = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode_literal
-        text = encode(cut(value, _results(program, instr)[0]))
         scope = CUT_FROM_ARRAY if is_data(instr) else instr.scope
-        return [instr._replace(types=types, attrs={**instr.attrs, "value": text}, scope=scope)]
+        return [literals.with_value(instr._replace(types=types, scope=scope), cut(value, _results(program, instr)[0]))]
 
     smaller = expand(program, rule)
     for name, instr in smaller.instrs.items():
@@ -111,9 +110,9 @@ def narrowed(specimen: Specimen, ranges: Ranges) -> Specimen:
 
 
 def _is_well_typed(program: Program, instr: Instr) -> bool:
-    if instr.bodies or not instr.operands or not type_inference.has_rule(instr.op):
+    if instr.bodies or not instr.operands or not type_inference.has_rule(ops.of(instr)):
         return True
-    with suppress(type_inference.IllTyped, HloVizError):
+    with suppress(HloVizError):
         return bool(type_inference.result_types(Node(program, instr)))
     return False
 
@@ -121,17 +120,12 @@ def _is_well_typed(program: Program, instr: Instr) -> bool:
 def _with_sizes(instr: Instr) -> Instr:
     """The attributes that repeat the result's shape, brought in line with it."""
     shape = [axis or 0 for axis in instr.type.shape or ()] if isinstance(instr.type, Tensor) else []
-    encode = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode
-    edits: dict[str, object] = {}
-    if opcode(instr.op) == "dynamic-slice":
-        edits["dynamic_slice_sizes" if is_hlo(instr) else "slice_sizes"] = shape
-    elif instr.op == "slice":
-        old = attribute(instr, "slice")
-        edits["slice"] = [slice(s.start, s.start + (n - 1) * s.step + 1, s.step) for s, n in zip(old, shape)]
-    elif opcode(instr.op) == "slice":
-        rows = zip(attribute(instr, "start_indices"), attribute(instr, "strides"), shape)
-        edits["limit_indices"] = [int(start + (n - 1) * step + 1) for start, step, n in rows]
-    return instr._replace(attrs={**instr.attrs, **{key: encode(value) for key, value in edits.items()}})
+    if opcode(instr) == "dynamic-slice":
+        return instr._replace(attrs={**instr.attrs, **attributes.SLICE_SIZES.written(instr.syntax, shape)})
+    if opcode(instr) == "slice":
+        old = zip(attributes.slices(instr), shape)
+        return attributes.with_slices(instr, [slice(s.start, s.start + (n - 1) * s.step + 1, s.step) for s, n in old])
+    return instr
 
 
 def _results(program: Program, instr: Instr) -> list[list[Axis]]:
@@ -140,23 +134,23 @@ def _results(program: Program, instr: Instr) -> list[list[Axis]]:
 
 def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
     """Pairs of axes that this op needs to shrink together."""
-    code, results = opcode(instr.op), _results(program, instr)
+    code, results = opcode(instr), _results(program, instr)
     operands = [array for ref in instr.operands for array in axes_of(program, ref)]
     if code == "return" or not instr.operands:
         return
-    if code in _AXIS_FOR_AXIS:
+    if ops.has(instr, Trait.ELEMENTWISE) or code in _AXIS_FOR_AXIS:
         for array in (*operands, *results):
             yield from zip(array, results[0])
     elif code in ("tuple", "get-tuple-element"):
         whole = program.type_of(instr.operands[0])
-        skipped = whole.elements[: attribute(instr, "index", 0)] if isinstance(whole, Tuple) else ()
+        skipped = whole.elements[: attributes.INDEX.of(instr, 0)] if isinstance(whole, Tuple) else ()
         for array, result in zip(operands[len(leaves(Tuple(skipped))) :], results):
             yield from zip(array, result)
     elif code == "transpose":
-        order = attribute(instr, "dimensions" if is_hlo(instr) else "permutation")
+        order = attributes.PERMUTATION.of(instr)
         yield from zip((operands[0][index] for index in order), results[0])
     elif code == "broadcast" and "broadcast_sizes" not in instr.attrs:
-        places = attribute(instr, "dimensions" if is_hlo(instr) else "broadcast_dimensions")
+        places = attributes.BROADCAST_DIMENSIONS.of(instr)
         yield from ((axis, results[0][i]) for axis, i in zip(operands[0], places) if axis.size == results[0][i].size)
     elif code == "reshape":
         olds, news = (
@@ -165,12 +159,12 @@ def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
         )
         yield from ((olds[span], news[span]) for span in olds if span in news)
     elif code == "reduce":
-        reduced = list(attribute(instr, "dimensions"))
+        reduced = attributes.DIMENSIONS.of(instr)
         for array in operands:
             yield from zip(array, operands[0])
         for result in results:
             yield from zip((axis for axis in operands[0] if axis.dimension not in reduced), result)
-    elif code == "dot" and (is_hlo(instr) or "dot_dimension_numbers" in instr.attrs):
+    elif code == "dot":
         yield from _dot_ties(instr, operands[0], operands[1], results[0])
     else:
         # With no rule for the op, axes of one size are taken to belong together.
@@ -182,14 +176,6 @@ def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
 
 
 def _dot_ties(dot: Instr, lhs: list[Axis], rhs: list[Axis], result: list[Axis]) -> Iterator[tuple[Axis, Axis]]:
-    def chosen(array: list[Axis], hlo_key: str, mlir_key: str) -> list[Axis]:
-        numbers = attribute(dot, "dot_dimension_numbers")
-        return [array[i] for i in (attribute(dot, hlo_key, []) if is_hlo(dot) else numbers.get(mlir_key, []))]
-
-    sides = {"lhs": lhs, "rhs": rhs}
-    batch = [chosen(array, f"{side}_batch_dims", f"{side}_batching_dimensions") for side, array in sides.items()]
-    summed = [
-        chosen(array, f"{side}_contracting_dims", f"{side}_contracting_dimensions") for side, array in sides.items()
-    ]
-    free = [axis for n, array in enumerate((lhs, rhs)) for axis in array if axis not in (*batch[n], *summed[n])]
-    yield from (*zip(*batch), *zip(*summed), *zip((*batch[0], *free), result))
+    left, right = attributes.dot_dimensions(dot, len(lhs), len(rhs))
+    yield from ((lhs[a], rhs[b]) for a, b in zip(left.batch + left.contracting, right.batch + right.contracting))
+    yield from zip([*(lhs[a] for a in left.batch + left.free), *(rhs[b] for b in right.free)], result)

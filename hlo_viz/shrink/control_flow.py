@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from hlo_viz import ops
 from hlo_viz.ir.edits import namer
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ops.definition import Trait
 from hlo_viz.shrink.specimen import Evaluate, Specimen, Value, grouped
 
 COPY = "__"
 """What follows an instruction's name in the name of a copy of it."""
 
-_CALLS = frozenset({"call", "fusion"})
+
 _DEEPEST = 64
 _MOST_TURNS = 2000
 
@@ -21,7 +22,7 @@ _MOST_TURNS = 2000
 def inlined(specimen: Specimen) -> Specimen:
     """The entry with no calls. Those in its loops and branches stay."""
     for _ in range(_DEEPEST):
-        calls = [instr for instr in specimen.instrs if opcode(instr.op) in _CALLS and instr.bodies]
+        calls = [instr for instr in specimen.instrs if ops.has(instr, Trait.CALL) and instr.bodies]
         if not calls:
             break
         specimen = _spliced(specimen, {call.name: (call.bodies[0], call.operands) for call in calls})

@@ -10,13 +10,12 @@ from itertools import islice
 import numpy as np
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.ir import literals
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.edits import expand
 from hlo_viz.ir.literals import constant_value
-from hlo_viz.ir.ops import is_hlo
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.records import Progress, TraceRecord
-from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
 from hlo_viz.ir.types import Tensor
 from hlo_viz.shrink import quoting
 from hlo_viz.shrink.fault import Fault, gap
@@ -170,7 +169,6 @@ def _scrambled(specimen: Specimen, seed: int = 0) -> Specimen:
         if not is_data(instr):
             return [instr]
         value = _drawn(constant_value(instr), _RECIPES[0], "", len(instr.name) + seed).value
-        text = (hlo_attributes if is_hlo(instr) else mlir_attributes).encode_literal(value)
-        return [instr._replace(attrs={**instr.attrs, "value": text}, scope="")]
+        return [literals.with_value(instr._replace(scope=""), value)]
 
     return Specimen(expand(specimen.program, rule), specimen.values)

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from hlo_viz.prose import number
+
 WIDTH = 100
 
 _MOST_SPELLED_OUT = 64
@@ -42,7 +44,7 @@ def dictionary(entries: Mapping[str, Any]) -> str:
     return "{\n" + "".join(lines) + "}" if lines else "{}"
 
 
-def number(value: Any) -> str:
+def literal(value: Any) -> str:
     """A number, or a nest of lists of them."""
     return _NOT_FINITE.sub(r"np.\1", repr(value))
 

@@ -16,9 +16,9 @@ import numpy as np
 from hlo_viz.errors import HloVizError
 from hlo_viz.interpreter.precision import distance, magnitude
 from hlo_viz.ir.call import Flat
-from hlo_viz.ir.edits import call_target
 from hlo_viz.ir.records import CODEGEN, EXPORT, Progress
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops.attributes import call_target
 from hlo_viz.shrink import quoting, standalone
 from hlo_viz.shrink.fault import Fault
 from hlo_viz.shrink.made_up import Showing, showing

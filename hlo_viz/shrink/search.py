@@ -11,9 +11,9 @@ from itertools import chain, product
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir, text
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import Progress
+from hlo_viz.ops import opcode
 from hlo_viz.shrink import axes, control_flow
 from hlo_viz.shrink.fault import Fault, gap
 from hlo_viz.shrink.specimen import Specimen
@@ -125,7 +125,7 @@ class _Search:
         whole = opened = control_flow.inlined(self.specimen)
         with suppress(HloVizError):
             for name in next(iter(self._hint.suspects(whole)), ()):
-                if name in opened.ops and opcode((instr := opened.program.instr(name)).op) == "conditional":
+                if name in opened.ops and opcode(instr := opened.program.instr(name)) == "conditional":
                     opened = control_flow.branch_taken(opened, instr, self.fault.evaluate)
         for each in dict.fromkeys((opened, whole)):
             for suspects, radius in product(self._hint.suspects(each), _RADII):
@@ -138,14 +138,14 @@ class _Search:
         """Every loop, branch and call that is left, whether or not it is a suspect."""
         if (flat := control_flow.inlined(self.specimen)) is not self.specimen:
             self._try(lambda: flat)
-        branches = (instr for instr in self.specimen.instrs if opcode(instr.op) == "conditional")
+        branches = (instr for instr in self.specimen.instrs if opcode(instr) == "conditional")
         taken = [partial(control_flow.branch_taken, self.specimen, instr, self.fault.evaluate) for instr in branches]
         if any(map(self._try, taken)) or self._enter_loop(lambda specimen: [specimen.ops]):
             self._keep_failing_output()
 
     def _enter_loop(self, among: Callable[[Specimen], list[list[str]]]) -> bool:
         whole = control_flow.inlined(self.specimen)
-        loops = (i for i in map(whole.program.instr, next(iter(among(whole)), ())) if opcode(i.op) == "while")
+        loops = (i for i in map(whole.program.instr, next(iter(among(whole)), ())) if opcode(i) == "while")
         turns = (turn for loop in loops for turn in self._worst_turns(whole, loop))
         return any(self._try(partial(turn.returning, turn.outputs)) for turn in turns)
 

@@ -8,12 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
-from hlo_viz.ir.edits import call_target, expand, namer, prune, with_main, without
-from hlo_viz.ir.ops import opcode
+from hlo_viz.ir.edits import expand, namer, prune, with_main, without
 from hlo_viz.ir.program import Instr, Program, Ref, Source
 from hlo_viz.ir.types import Tensor, Token, Tuple, Type, leaves
+from hlo_viz.ops import attributes, opcode
+from hlo_viz.ops.attributes import call_target
 
 Value = tuple[np.ndarray, ...]
 """The arrays of one result: several for a tuple, and none for a token."""
@@ -64,15 +66,15 @@ class Specimen:
         """Constants and their broadcasts. A compiler treats them unlike arguments, so they go with their users."""
         found: set[str] = set()
         for instr in self.instrs:
-            is_leaf = not instr.operands and not instr.bodies and opcode(instr.op) != "parameter"
-            if is_leaf or (opcode(instr.op) in _LITERAL_FORMS and instr.operands[0].name in found):
+            is_leaf = not instr.operands and not instr.bodies and opcode(instr) != "parameter"
+            if is_leaf or (opcode(instr) in _LITERAL_FORMS and instr.operands[0].name in found):
                 found.add(instr.name)
         return found
 
     @cached_property
     def ops(self) -> list[str]:
         """The entry's nodes that are neither parameters nor literals, in order."""
-        return [i.name for i in self.instrs if opcode(i.op) != "parameter" and i.name not in self.literals]
+        return [i.name for i in self.instrs if opcode(i) != "parameter" and i.name not in self.literals]
 
     def uses(self, instr: Instr) -> list[Ref]:
         """The values of the entry that an instruction needs: its operands, and what its regions capture."""
@@ -112,7 +114,7 @@ class Specimen:
         """The program with no shardings. That is the same computation, unless it has collectives."""
 
         def rule(instr: Instr) -> list[Instr]:
-            if instr.op in ("sdy.sharding_constraint", "sdy.reshard") or call_target(instr) == "Sharding":
+            if (instr.dialect == "sdy" and ops.is_identity(instr)) or call_target(instr) == "Sharding":
                 return [instr._replace(op="copy" if self.program.syntax == "hlo" else "stablehlo.convert", attrs={})]
             return [instr._replace(attrs=without(instr.attrs, _SHARDING))]
 
@@ -131,7 +133,7 @@ class Specimen:
         self.values.update(grouped(self.program, wanted, evaluate(self.returning(wanted))))
 
     def parameter(self, name: str, type_: Type, source: Source | None = None) -> Instr:
-        return Instr(name, "parameter" if self.program.syntax == "hlo" else "argument", (), (type_,), source=source)
+        return ops.new_parameter(self.program.syntax, name, type_, 0)._replace(source=source)
 
     def rebuilt(
         self, instrs: Sequence[Instr], outputs: Sequence[Ref], replaced: Mapping[Ref, Ref] | None = None
@@ -149,7 +151,7 @@ class Specimen:
 
         for instr in instrs:
             if instr.op == "get-tuple-element" and (whole := tuples.get(resolved(instr.operands[0]).name)):
-                moved[Ref(instr.name)] = whole.operands[int(instr.attrs["index"])]
+                moved[Ref(instr.name)] = whole.operands[attributes.INDEX.of(instr)]
         program = with_main(program, replace(main, instrs=tuple(instrs)))
         program = expand(program, lambda instr: [instr._replace(operands=tuple(map(resolved, instr.operands)))])
         outputs = [resolved(ref) for ref in outputs]
@@ -159,17 +161,17 @@ class Specimen:
             if instr.name in live:
                 live.update(ref.name for ref in draft.uses(instr))
         needed = [i._replace(attrs=without(i.attrs, _SIGNATURE)) for i in program.main.instrs if i.name in live]
-        params = [instr for instr in needed if opcode(instr.op) == "parameter"]
-        body = [instr for instr in needed if opcode(instr.op) != "parameter"]
+        params = [instr for instr in needed if opcode(instr) == "parameter"]
+        body = [instr for instr in needed if opcode(instr) != "parameter"]
         root = namer(program)("result" if program.syntax == "hlo" else "return")
         if program.syntax == "mlir":
-            body.append(Instr(root, "func.return", tuple(outputs), ()))
+            body.append(Instr("mlir", root, "func.return", tuple(outputs), ()))
         else:
             params = [instr._replace(attrs={**instr.attrs, "number": str(n)}) for n, instr in enumerate(params)]
             if len(outputs) == 1:
                 root = outputs[0].name
             else:
-                body.append(Instr(root, "tuple", tuple(outputs), (Tuple(tuple(map(program.type_of, outputs))),)))
+                body.append(ops.new("hlo", root, "tuple", tuple(outputs), Tuple(tuple(map(program.type_of, outputs)))))
         names = tuple(instr.name for instr in params)
         main = replace(main, instrs=(*params, *body), params=names, root=root, attrs=without(main.attrs, _SIGNATURE))
         program = replace(prune(with_main(program, main)), attrs=without(program.attrs, _SIGNATURE))

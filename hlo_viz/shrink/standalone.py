@@ -12,10 +12,11 @@ from hlo_viz import worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir
 from hlo_viz.ir.call import Flat, TracedCall
-from hlo_viz.ir.edits import call_target, expand, map_bodies, without
+from hlo_viz.ir.edits import expand, map_bodies, without
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import Failure, single
 from hlo_viz.ir.types import Token
+from hlo_viz.ops.attributes import call_target
 from hlo_viz.shrink.quoting import without_home
 from hlo_viz.xla import execute, runtime
 from hlo_viz.xla.arguments import parameter_types, result_types

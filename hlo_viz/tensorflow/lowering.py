@@ -10,11 +10,11 @@ import numpy as np
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.edits import prune, with_main
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.records import StepRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import opcode
 from hlo_viz.rewrite import Builder, Pass, Pattern, pattern, run_patterns
 from hlo_viz.rewrite.dead_code import dce
 from hlo_viz.tensorflow import refinement
@@ -30,7 +30,7 @@ _LOWERINGS = {"tf": legalize_tf, "tfl": legalize_tfl}
 
 def lowerings(program: Program) -> list[Pass]:
     """The passes that this program needs before XLA can take it."""
-    dialects = {instr.op.partition(".")[0] for instr in program.instrs.values()}
+    dialects = {instr.dialect for instr in program.instrs.values()}
     return [make() for dialect, make in _LOWERINGS.items() if dialect in dialects]
 
 
@@ -72,7 +72,7 @@ def lower(program: Program, args: Sequence[np.ndarray] | None, run: Run) -> Prog
 
 
 def _is_foreign(instr: Instr) -> bool:
-    return instr.op.partition(".")[0] in _LOWERINGS
+    return instr.dialect in _LOWERINGS
 
 
 def _is_beyond_jaxlib(instr: Instr) -> bool:
@@ -82,7 +82,7 @@ def _is_beyond_jaxlib(instr: Instr) -> bool:
     """
     is_unranked = any(isinstance(type_, Tensor) and type_.shape is None for type_ in instr.types)
     is_dynamic_fill = instr.op == "chlo.constant_like" and _is_open(instr)
-    return _is_foreign(instr) or instr.op.startswith("shape.") or is_unranked or is_dynamic_fill
+    return _is_foreign(instr) or instr.dialect == "shape" or is_unranked or is_dynamic_fill
 
 
 def _has_shapes_from_values(program: Program) -> bool:
@@ -93,7 +93,7 @@ def _has_shapes_from_values(program: Program) -> bool:
             continue
         if _is_open(instr) and any(each.matches(instr.op) for each in refinement.FIXERS):
             return True
-        if is_shape_like(Node(program, instr)) and opcode(instr.op) != "get-dimension-size":
+        if is_shape_like(Node(program, instr)) and opcode(instr) != "get-dimension-size":
             computed.add(instr.name)
     return False
 

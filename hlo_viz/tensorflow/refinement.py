@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import attributes
 from hlo_viz.ops.type_inference import has_rule
-from hlo_viz.ops.type_rules.checks import ints
+from hlo_viz.ops.type_rules.checks import needed
 from hlo_viz.rewrite import Builder, pattern
 from hlo_viz.tensorflow.emit import movement
 from hlo_viz.tensorflow.preconditions import constant_ints, static_shape, tensor
@@ -26,7 +28,7 @@ def fix_reshape(op: Node, b: Builder) -> Node:
 
 @pattern("*hlo.dynamic_broadcast_in_dim")
 def fix_broadcast(op: Node, b: Builder) -> Node:
-    return movement.broadcast(b, op.operands[0], _target(op), ints(op, "broadcast_dimensions"))
+    return movement.broadcast(b, op.operands[0], _target(op), needed(op, attributes.BROADCAST_DIMENSIONS))
 
 
 @pattern("*hlo.dynamic_iota")
@@ -56,7 +58,7 @@ def infer_again(op: Node, b: Builder) -> Any:
     is_open = any(isinstance(type_, Tensor) and not type_.is_static and not type_.bounds for type_ in types)
     # A cast that only keeps a signature as it was would be put back as soon as it was refined.
     is_cast = op.op == "stablehlo.convert" and tensor(op).dtype == tensor(op.operands[0]).dtype
-    if not is_open or not has_rule(op.op) or (is_cast and b.graph.crosses_signature(op.name)):
+    if not is_open or not has_rule(ops.of(op)) or (is_cast and b.graph.crosses_signature(op.name)):
         return None
     built = b.clone(op, types=types)
     return built if (built if isinstance(built, Node) else built[0]).instr.types != types else None

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Ref
 from hlo_viz.ir.types import Opaque, Tensor
-from hlo_viz.ops.type_rules.checks import Shape, broadcast_shapes, ints, product
+from hlo_viz.ops import attributes, opcode
+from hlo_viz.ops.type_rules.checks import Shape, broadcast_shapes, product
 
 _SCALARS = tuple(map(Opaque, ("index", "i32", "i64", "!shape.shape", "!shape.size")))
 _MOST_ELEMENTS = 1024
@@ -36,9 +36,9 @@ def known(node: Node) -> list[int | None] | None:
 def _elements(node: Node, seen: dict[Ref, np.ndarray], depth: int) -> np.ndarray:
     """An array of Python's ints and None, on which numpy's own data movement works."""
     if node.ref not in seen:
-        rule, result = _RULES.get(opcode(node.op)), None
-        if opcode(node.op) in _SIZE_READERS:
-            result = _SIZE_READERS[opcode(node.op)](node, _sizes(node.operands[0]))
+        rule, result = _RULES.get(opcode(node)), None
+        if opcode(node) in _SIZE_READERS:
+            result = _SIZE_READERS[opcode(node)](node, _sizes(node.operands[0]))
         elif rule and depth and all(map(is_shape_like, node.operands)):
             result = rule(node, *(_elements(operand, seen, depth - 1) for operand in node.operands))
         array = np.asarray(result, object)
@@ -63,7 +63,11 @@ def _shape(op: Node) -> tuple[int, ...]:
 
 
 def _slice(op: Node, x: np.ndarray) -> Any:
-    return x[tuple(map(slice, *(ints(op, key) for key in ("start_indices", "limit_indices", "strides"))))]
+    return x[
+        tuple(
+            map(slice, *(attributes.integers(op.instr, key) for key in ("start_indices", "limit_indices", "strides")))
+        )
+    ]
 
 
 def _convert(op: Node, x: np.ndarray) -> Any:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from hlo_viz.ops import attributes
 from hlo_viz.ops.indexing.pieces import Shape
-from hlo_viz.values.bounded_shapes import GetDimensionSize, SetDimensionSize, dimension
+from hlo_viz.values.bounded_shapes import GetDimensionSize, SetDimensionSize
 from hlo_viz.values.cells import MALFORMED, MISFITS, Cell
 from hlo_viz.values.ranges import Ranges, first_unknown
 
@@ -32,7 +33,7 @@ def blame(cell: Cell, index: Shape) -> Why:
         if cell.forwards:
             cell = cell.operands[0]
         elif isinstance(rule, GetDimensionSize) and not cell.value.note:
-            cell, axis, size = _size_origin(cell.operands[0], dimension(rule.instr), path)
+            cell, axis, size = _size_origin(cell.operands[0], attributes.DIMENSION.of(rule.instr), path)
             if size is None:
                 return Why(tuple(path), f"the size of dimension {axis} of {cell.name} is known only at run time")
             cell, index = size, ()
@@ -68,7 +69,7 @@ def _size_origin(cell: Cell, axis: int, path: list[str]) -> tuple[Cell, int, Cel
         if cell.forwards:
             cell = cell.operands[0]
             continue
-        if isinstance(rule, SetDimensionSize) and dimension(rule.instr) == axis:
+        if isinstance(rule, SetDimensionSize) and attributes.DIMENSION.of(rule.instr) == axis:
             return cell, axis, cell.operands[1]
         carriers = (
             (operand, old)

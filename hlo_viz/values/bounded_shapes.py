@@ -14,11 +14,10 @@ import numpy as np
 
 from hlo_viz.formats import hlo
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_hlo
-from hlo_viz.ir.program import Instr
 from hlo_viz.ir.syntax import hlo_attributes
 from hlo_viz.ir.types import Tensor, Tuple
-from hlo_viz.ops.indexing.pieces import Shape, TooLarge, ints, within
+from hlo_viz.ops import attributes
+from hlo_viz.ops.indexing.pieces import Shape, TooLarge, within
 from hlo_viz.values import linear
 from hlo_viz.values.ranges import (
     MOST_ELEMENTS,
@@ -75,10 +74,6 @@ def sizes_of_any(arrays: Sequence[Ranges]) -> tuple[Ranges | None, ...]:
     )
 
 
-def dimension(instr: Instr) -> int:
-    return ints(instr, "dimensions", "dimension")[0]
-
-
 class _WithoutXla(Rule):
     evaluates = False
 
@@ -90,7 +85,7 @@ class GetDimensionSize(_WithoutXla):
     reason = "reads the size of a dynamic dimension"
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
-        axis, declared, sizes = dimension(self.instr), self.operand_types[0], operands[0].sizes
+        axis, declared, sizes = attributes.DIMENSION.of(self.instr), self.operand_types[0], operands[0].sizes
         assert isinstance(declared, Tensor)
         if is_framed(declared) and sizes and (size := sizes[axis]):
             return size if size.type == self.type else between(self.type, size.low, size.high)
@@ -114,16 +109,18 @@ class SetDimensionSize(_WithoutXla):
         return operands[0]
 
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
-        return [(0, index), (1, None)] if index[dimension(self.instr)] >= operands[1].low else [(0, index)]
+        return (
+            [(0, index), (1, None)] if index[attributes.DIMENSION.of(self.instr)] >= operands[1].low else [(0, index)]
+        )
 
     def carried(self, position: int, axis: int) -> int | None:
-        return None if axis == dimension(self.instr) else axis
+        return None if axis == attributes.DIMENSION.of(self.instr) else axis
 
     def without_padding(self, operands: Sequence[Ranges], position: int, axis: int) -> Ranges | None:
         return present(operands[position], axis)
 
     def sizes(self, operands: Sequence[Ranges]) -> tuple[Ranges | None, ...]:
-        axis, size = dimension(self.instr), operands[1]
+        axis, size = attributes.DIMENSION.of(self.instr), operands[1]
         bound, low, high = self.shape[axis], int(size.low), int(size.high)
         # A size outside the dimension's bound is an error in the program.
         if low < 0 or high > bound or size.type.dtype != "s32":
@@ -165,7 +162,7 @@ class SetBound(_WithoutXla):
         key = next((key for key in self.instr.attrs if key.rpartition(".")[2] == "literal"), None)
         if key is None or "..." in (text := self.instr.attrs[key]):
             return None
-        if is_hlo(self.instr):
+        if self.instr.syntax == "hlo":
             types = Tuple(tuple(map(hlo.read_type, _LITERAL_TYPE.findall(text))))
             parts = hlo_attributes.decode_literal(_LITERAL_TYPE.sub("", text), types)
         else:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from hlo_viz.evaluator.obstacles import Obstacles, custom_call_target
-from hlo_viz.ir.ops import opcode
+from hlo_viz import ops
+from hlo_viz.evaluator.obstacles import Obstacles
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor, Type, leaves
+from hlo_viz.ops import opcode
+from hlo_viz.ops.attributes import call_target
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing.pieces import is_movement, shape_of
 from hlo_viz.values.bounded_shapes import GetDimensionSize, SetBound, SetDimensionSize
-from hlo_viz.values.elementwise import ELEMENTWISE, Elementwise, Select
+from hlo_viz.values.elementwise import Elementwise, Select
 from hlo_viz.values.moves import DynamicSlice, DynamicUpdateSlice, Gather, Move
 from hlo_viz.values.ranges import frame, is_framed
 from hlo_viz.values.reductions import Reduce, Sort, TopK
 from hlo_viz.values.rule import Constant, ConstantLike, Iota, Rule
 
 _RULES: dict[str, type[Rule]] = {
-    **dict.fromkeys(ELEMENTWISE, Elementwise),
     "chlo.constant_like": ConstantLike,
     "chlo.top_k": TopK,
     "constant": Constant,
@@ -30,26 +32,22 @@ _RULES: dict[str, type[Rule]] = {
     "sort": Sort,
     "topk": TopK,
 }
-_IDENTITIES = frozenset(
-    {"add-dependency", "domain", "opt-barrier", "sdy.reshard", "sdy.sharding_constraint", "tensor.cast"}
-)
-_ANNOTATIONS = frozenset({"LayoutConstraint", "Sharding", "annotate_device_placement"})
 
 
 def is_identity(program: Program, instr: Instr) -> bool:
     """Whether the op hands on its first operand as it is."""
-    code = opcode(instr.op)
+    code = opcode(instr)
     if not instr.operands:
         return False
     if code in ("convert", "copy"):  # On a TPU, a copy may convert too.
         return frame(program.type_of(instr.operands[0])) == frame(instr.type)
-    return code in _IDENTITIES or (code == "custom-call" and custom_call_target(instr) in _ANNOTATIONS)
+    return ops.is_identity(instr)
 
 
 def rule_for(program: Program, instr: Instr, obstacles: Obstacles) -> type[Rule] | str:
     """The op's rule, or why it is unknown whatever its operands are."""
-    code = opcode(instr.op)
-    asserts = code == "custom-call" and custom_call_target(instr) == "SetBound"
+    code = opcode(instr)
+    asserts = call_target(instr) == "SetBound"
     if not asserts and (obstacle := obstacles.of(instr)):
         return obstacle
     operands = [program.type_of(ref) for ref in instr.operands]
@@ -67,7 +65,7 @@ def rule_for(program: Program, instr: Instr, obstacles: Obstacles) -> type[Rule]
             return Move
         if code == "bitcast-convert" and shape_of(tensors[0]) != shape_of(instr.type):
             return Rule
-    return _RULES.get(code, Rule)
+    return _RULES.get(code, Elementwise if ops.has(instr, Trait.ELEMENTWISE) else Rule)
 
 
 def unheld(type_: Type) -> str:

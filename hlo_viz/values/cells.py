@@ -10,9 +10,9 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.evaluator.assembly import captures
 from hlo_viz.evaluator.obstacles import Obstacles, run_time_only
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tuple, Type, leaves
+from hlo_viz.ops import opcode
 from hlo_viz.values import catalogue
 from hlo_viz.values.moves import Branches
 from hlo_viz.values.ranges import Ranges, frame, is_framed
@@ -66,7 +66,7 @@ def flat(nest: Nest) -> list[Cell]:
 
 def shown_type(program: Program, instr: Instr) -> Type:
     """A terminator has no results, so its facts are those of what it returns."""
-    return Tuple(tuple(map(program.type_of, instr.operands))) if opcode(instr.op) == "return" else instr.type
+    return Tuple(tuple(map(program.type_of, instr.operands))) if opcode(instr) == "return" else instr.type
 
 
 class Unrolled:
@@ -128,7 +128,7 @@ class Unrolled:
             results = [result] if len(instr.types) == 1 or isinstance(result, Cell) else result
             scope.update((Ref(instr.name, position), each) for position, each in enumerate(results))
         self._open.discard(body.name)
-        returns = body.root and opcode(self.program.instr(body.root).op) == "return"
+        returns = body.root and opcode(self.program.instr(body.root)) == "return"
         return list(result) if returns else [self._look_up(scope, ref) for ref in body.outputs]  # type: ignore[arg-type]
 
     def _look_up(self, scope: _Scope, ref: Ref) -> Nest:
@@ -138,7 +138,7 @@ class Unrolled:
         return scope[ref]
 
     def _with_bodies(self, instr: Instr, operands: list[Nest], scope: _Scope) -> Generator[Any, Any, Nest]:
-        code, bodies = opcode(instr.op), [self.program.bodies[name] for name in instr.bodies]
+        code, bodies = opcode(instr), [self.program.bodies[name] for name in instr.bodies]
         if code in ("call", "fusion"):
             arguments = [operands]
         elif code == "conditional":
@@ -171,7 +171,7 @@ class Unrolled:
         return "" if self._room > 0 else "is one call more than can be followed: the calls here nest too widely"
 
     def _plain(self, instr: Instr, operands: list[Nest], scope: _Scope) -> Nest:
-        code = opcode(instr.op)
+        code = opcode(instr)
         if code in ("return", "tuple") or (code == "opt-barrier" and len(operands) != 1):
             return self._forward(instr, shown_type(self.program, instr), tuple(operands))
         if code == "get-tuple-element":

@@ -8,27 +8,13 @@ from functools import reduce
 import numpy as np
 
 from hlo_viz.evaluator.assembly import Term
-from hlo_viz.ir import literals
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.indexing.pieces import Shape, within
 from hlo_viz.values import floats, integers, linear
 from hlo_viz.values.integers import Span
 from hlo_viz.values.ranges import Ranges, between, chosen, coarse, element, extent, hull, is_integral, limits, unknown
 from hlo_viz.values.rule import Request, Rule, Source, State
-
-_XLA_OPS = """
-    abs acos acosh add and asin asinh atan2 atanh bitcast-convert cbrt ceil clamp compare complex convert cosh cosine
-    count-leading-zeros divide erf exponential exponential-minus-one floor imag is-finite log log-plus-one logistic map
-    maximum minimum multiply negate not or popcnt power real reduce-precision remainder round-nearest-afz
-    round-nearest-even rsqrt shift-left shift-right-arithmetic shift-right-logical sign sine sinh sqrt subtract tan tanh
-    xor
-"""
-_CHLO_OPS = """
-    acos acosh asin asinh atan atanh bessel_i1e conj cosh digamma erf erf_inv erfc is_inf is_neg_inf is_pos_inf lgamma
-    next_after polygamma sinh square tan zeta
-"""
-ELEMENTWISE = frozenset([*_XLA_OPS.split(), *(f"chlo.{op}" for op in _CHLO_OPS.split())])
 
 
 class Elementwise(Rule):
@@ -46,7 +32,7 @@ class Elementwise(Rule):
         return request.apply(self.instr, spread, self.resized(shape))[0]
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
-        code = opcode(self.instr.op)
+        code = opcode(self.instr)
         if code == "compare":
             result = self._compare(*operands)
         elif code == "convert":
@@ -73,7 +59,7 @@ class Elementwise(Rule):
             a, b = floats.spans([left, right])
         else:
             return None
-        order = literals.attribute(self.instr, "type") or literals.attribute(self.instr, "compare_type")
+        order = attributes.COMPARE_TYPE.of(self.instr)
         if order == ("UNSIGNED" if left.type.kind == "signed" else "SIGNED"):
             return None
         less, greater = a.high < b.low, a.low > b.high
@@ -86,7 +72,7 @@ class Elementwise(Rule):
             "GE": (at_least, less),
             "EQ": (at_most & at_least, less | greater),
             "NE": (less | greater, at_most & at_least),
-        }[literals.attribute(self.instr, "direction") or literals.attribute(self.instr, "comparison_direction")]
+        }[attributes.DIRECTION.of(self.instr)]
         return between(self.type, always[0, ...], ~never[0, ...], closed=False)
 
 

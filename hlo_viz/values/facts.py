@@ -16,6 +16,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.types import Tuple, Type
 from hlo_viz.ops.indexing.pieces import Shape
+from hlo_viz.prose import number
 from hlo_viz.values.blame import Why, blame, ranges_of
 from hlo_viz.values.bounded_shapes import sized, sizes_of_any
 from hlo_viz.values.cells import Cell, shown_type
@@ -151,20 +152,15 @@ def _describe(ranges: Ranges) -> str:
     if not size:
         return "no elements"
     if ranges.known.all() and ranges.low.size == 1:
-        return f"{'' if size == 1 else 'all '}{_number(ranges.low.flat[0])}"
+        return f"{'' if size == 1 else 'all '}{number(ranges.low.flat[0], 6)}"
     known = int(ranges.known.sum()) * (size // ranges.known.size)
     parts = [f"{known:,} of {size:,} known"] if 0 < known < size else []
     if ranges.type.kind != "complex":
-        low = _number(ranges.low.min()) if ranges.has_lower.all() else ""
-        high = _number(ranges.high.max()) if ranges.has_upper.all() else ""
+        low = number(ranges.low.min(), 6) if ranges.has_lower.all() else ""
+        high = number(ranges.high.max(), 6) if ranges.has_upper.all() else ""
         if low or high:
             parts.append(f"{low} to {high}" if low and high else f"at least {low}" if low else f"at most {high}")
     return ", ".join(parts)
-
-
-def _number(value: Any) -> str:
-    item = np.asarray(value).item()
-    return str(item).lower() if isinstance(item, int) else f"{item:.6g}"
 
 
 def _index(name: str, index: int | Sequence[int], shape: Shape) -> Shape:

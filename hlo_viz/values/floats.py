@@ -9,7 +9,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing.pieces import TooLarge
 from hlo_viz.values.integers import Span, corners, magnitude, maximum, minimum
 from hlo_viz.values.ranges import Ranges, between, coarse, extent, fields
@@ -51,12 +53,12 @@ def bounds(code: str, operands: Sequence[Ranges], type_: Tensor) -> Ranges | Non
         return None
     if not all(operand.closed.any() for operand in operands):
         return None
-    if code in _EXACT:
-        return fitted(type_, _EXACT[code](*spans(operands)))
-    if code not in _APPROXIMATE:
+    if code not in _RULES:
         return None
-    rule, floor = _APPROXIMATE[code]
-    low, high = rule(*spans(operands))
+    low, high = _RULES[code](*spans(operands))
+    if not ops.BY_OPCODE[code].has(Trait.APPROXIMATE):
+        return fitted(type_, Span(low, high))
+    floor = 0 if code in _NEVER_NEGATIVE else -np.inf
     error = max(_APPROXIMATION_ERROR, 2 * float(ml_dtypes.finfo(type_.numpy_dtype).eps))
     # An overflow may stop at the largest finite number instead, so the margin is taken from there.
     largest = float(ml_dtypes.finfo(type_.numpy_dtype).max)
@@ -103,7 +105,7 @@ def _wave(x: Span) -> Span:
     return _unless(_has_infinity(x), Span(-1.0, 1.0))
 
 
-_EXACT: dict[str, Callable[..., Span]] = {
+_RULES: dict[str, Callable[..., Span]] = {
     "abs": magnitude,
     "add": partial(corners, np.add),
     "ceil": _monotone(np.ceil),
@@ -119,20 +121,18 @@ _EXACT: dict[str, Callable[..., Span]] = {
     "round-nearest-even": _monotone(np.rint),
     "sign": _monotone(np.sign),
     "subtract": partial(corners, np.subtract),
+    "cbrt": _monotone(np.cbrt),
+    "cosine": _wave,
+    "exponential": _monotone(np.exp),
+    "exponential-minus-one": _monotone(np.expm1),
+    "log": _monotone(np.log),
+    "log-plus-one": _monotone(np.log1p),
+    "logistic": _monotone(lambda x: 1 / (1 + np.exp(-x))),
+    "power": lambda a, b: _unless(~(a.low > 0) | _has_infinity(b), corners(np.power, a, b)),
+    "rsqrt": lambda x: _unless(x.low <= 0, _monotone(lambda end: end**-0.5)(x)),
+    "sine": _wave,
+    "sqrt": _monotone(np.sqrt),
+    "tanh": _monotone(np.tanh),
 }
-
-# Each with the least value that XLA's approximation can return.
-_APPROXIMATE: dict[str, tuple[Callable[..., Span], float]] = {
-    "cbrt": (_monotone(np.cbrt), -np.inf),
-    "cosine": (_wave, -np.inf),
-    "exponential": (_monotone(np.exp), 0),
-    "exponential-minus-one": (_monotone(np.expm1), -np.inf),
-    "log": (_monotone(np.log), -np.inf),
-    "log-plus-one": (_monotone(np.log1p), -np.inf),
-    "logistic": (_monotone(lambda x: 1 / (1 + np.exp(-x))), 0),
-    "power": (lambda a, b: _unless(~(a.low > 0) | _has_infinity(b), corners(np.power, a, b)), 0),
-    "rsqrt": (lambda x: _unless(x.low <= 0, _monotone(lambda end: end**-0.5)(x)), 0),
-    "sine": (_wave, -np.inf),
-    "sqrt": (_monotone(np.sqrt), 0),
-    "tanh": (_monotone(np.tanh), -np.inf),
-}
+_NEVER_NEGATIVE = frozenset({"exponential", "logistic", "power", "rsqrt", "sqrt"})
+"""Even XLA's approximations of these return nothing below zero."""

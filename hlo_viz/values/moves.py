@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from hlo_viz.evaluator.assembly import Term
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import opcode
 from hlo_viz.ops.indexing import dynamic
 from hlo_viz.ops.indexing.pieces import (
     Piece,
@@ -76,7 +76,7 @@ class Move(Rule):
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
         used = [operands[piece.operand] for piece in self.pieces]
-        code = opcode(self.instr.op)
+        code = opcode(self.instr)
         if len(used) == 1:
             term = request.term(used[0])
             varying = self.pieces[0].varies_along([axis for axis, size in enumerate(term.shape) if size > 1])
@@ -114,11 +114,11 @@ class Move(Rule):
         size = self.shape[target]
         ends = [piece.coordinate(lambda _, at=at: at, axis) for at in (0, size - 1)]  # type: ignore[misc]
         whole = shape_of(old)[axis] == size and piece.region[target] == range(size) and ends == [0, size - 1]
-        return target if whole and not (size == 1 and opcode(self.instr.op) == "concatenate") else None
+        return target if whole and not (size == 1 and opcode(self.instr) == "concatenate") else None
 
     def without_padding(self, operands: Sequence[Ranges], position: int, axis: int) -> Ranges | None:
         # The other ops put their elements in places that depend on the size.
-        return present(operands[position], axis) if opcode(self.instr.op) == "slice" else None
+        return present(operands[position], axis) if opcode(self.instr) == "slice" else None
 
     def _data(self, operands: Sequence[Ranges]) -> Sequence[Ranges]:
         return operands[:1] if len(self.pieces) == 1 else operands

@@ -10,9 +10,9 @@ from functools import cached_property, reduce
 import numpy as np
 
 from hlo_viz.evaluator.assembly import Term
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Ref
-from hlo_viz.ops.indexing.pieces import Shape, ints, within
+from hlo_viz.ops import attributes, opcode
+from hlo_viz.ops.indexing.pieces import Shape, within
 from hlo_viz.values import floats, integers
 from hlo_viz.values.bounded_shapes import before
 from hlo_viz.values.integers import Span
@@ -54,7 +54,7 @@ def _whole_rows(operands: Sequence[State], axes: Sequence[int], request: Request
 class Reduce(Rule):
     @cached_property
     def axes(self) -> list[int]:
-        return ints(self.instr, "dimensions")
+        return attributes.DIMENSIONS.of(self.instr)
 
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
         inputs, inits = self._halves(operands)
@@ -116,7 +116,7 @@ class Reduce(Rule):
         """The op that gives this result in the reducer, and the two arguments that it is a result for."""
         body = self.program.bodies[self.instr.bodies[0]]
         outputs = body.outputs
-        if opcode((root := self.program.instr(outputs[0].name)).op) == "tuple":
+        if opcode(root := self.program.instr(outputs[0].name)) == "tuple":
             outputs = root.operands
         count = len(body.params) // 2
         return self.program.instr(outputs[self.leaf].name), set(map(Ref, body.params[self.leaf :: count]))
@@ -125,7 +125,7 @@ class Reduce(Rule):
     def _combiner(self) -> str:
         """The one op that the reducer applies to its two arguments, if that is all it does."""
         instr, arguments = self._own
-        return opcode(instr.op) if len(instr.operands) == 2 and set(instr.operands) == arguments else ""
+        return opcode(instr) if len(instr.operands) == 2 and set(instr.operands) == arguments else ""
 
     @cached_property
     def _only_picks(self) -> bool:
@@ -134,7 +134,7 @@ class Reduce(Rule):
         reached, seen = [instr], {instr.name}
         for instr in reached:
             if Ref(instr.name) not in arguments:
-                if opcode(instr.op) not in ("maximum", "minimum", "select"):
+                if opcode(instr) not in ("maximum", "minimum", "select"):
                     return False
                 names = {ref.name for ref in instr.operands[-2:]} - seen
                 seen |= names
@@ -169,7 +169,7 @@ class Reduce(Rule):
 class Sort(Rule):
     @cached_property
     def axis(self) -> int:
-        return (ints(self.instr, "dimensions", "dimension") or [-1])[0] % len(self.shape)
+        return attributes.DIMENSION.of(self.instr, -1) % len(self.shape)
 
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
         return _rows_known(operands, [self.axis], limit)

@@ -12,7 +12,8 @@ from hlo_viz.evaluator.batch import Batch
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Tuple, Type
-from hlo_viz.ops.indexing.pieces import Shape, ints, shape_of, within
+from hlo_viz.ops import attributes
+from hlo_viz.ops.indexing.pieces import Shape, shape_of, within
 from hlo_viz.values.ranges import Ranges, between, exactly, frame, hull_of, is_integral, limits, uniform, unknown
 
 NOWHERE = np.array(False)
@@ -192,4 +193,4 @@ class Iota(Rule):
 
     @property
     def _axis(self) -> int:
-        return ints(self.instr, "iota_dimension")[0]
+        return attributes.IOTA_DIMENSION.of(self.instr)

@@ -13,10 +13,10 @@ from hlo_viz.changes.expressions import mention
 from hlo_viz.changes.history import position, source_of
 from hlo_viz.changes.rewrites import rewrites
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops import opcode
 from hlo_viz.ops.flow import Flow, Place
 from hlo_viz.verify import origins
 from hlo_viz.verify.replays import Mismatch, Replays, Values
@@ -65,7 +65,7 @@ def _producer(program: Program, mismatch: Mismatch) -> Instr:
     """The instruction that computes the output, or the entry's root if tuples nest."""
     flow, main, count = Flow(program), program.main, len(mismatch.after)
     place = Place(main.by_name[main.root])
-    if opcode(place.instr.op) in ("tuple", "return") and mismatch.output < len(place.instr.operands) == count:
+    if opcode(place.instr) in ("tuple", "return") and mismatch.output < len(place.instr.operands) == count:
         place = flow.operands(place)[mismatch.output]
     return flow.see_through(place).instr
 

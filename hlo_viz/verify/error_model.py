@@ -11,30 +11,9 @@ from hlo_viz.interpreter import Operation
 from hlo_viz.interpreter.kernels import SECOND, combiner
 from hlo_viz.interpreter.precision import is_inexact, roundoff
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, leaves
+from hlo_viz.ops import attributes
+from hlo_viz.ops.definition import Trait
 
-TO_WHOLE_NUMBERS = frozenset({"ceil", "convert", "floor", "remainder", "round-nearest-afz", "round-nearest-even"})
-"""The ops that round a float or a quotient to a whole number. A convert does so when it makes an integer."""
-DECISIONS = TO_WHOLE_NUMBERS | {"compare", "sign"}
-"""The ops whose result jumps as a float operand passes some value."""
-FROM_ZERO = frozenset({"log", "rsqrt", "sqrt"})
-"""The functions whose domain starts at zero."""
-PARTIAL = FROM_ZERO | {
-    "acos", "acosh", "asin", "atanh", "chlo.acos", "chlo.acosh", "chlo.asin", "chlo.atanh", "chlo.erf_inv",
-    "log-plus-one", "power",
-}  # fmt: skip
-"""The functions that give NaN just outside their domain."""
-
-_EXACT = frozenset(
-    {
-        "abs", "all-gather", "all-to-all", "bitcast-convert", "broadcast", "chlo.constant_like", "chlo.top_k", "clamp",
-        "collective-broadcast", "collective-permute", "complex", "concatenate", "constant", "dynamic-slice",
-        "dynamic-update-slice", "gather", "imag", "is-finite", "maximum", "minimum", "negate", "pad", "real",
-        "reduce-precision", "reshape", "reverse", "select", "slice", "sort", "topk", "transpose",
-    }
-)  # fmt: skip
-_ROUNDED_ONCE = frozenset({"add", "chlo.square", "divide", "multiply", "sqrt", "subtract"})
-_PRODUCTS = frozenset({"convolution", "dot"})
-_COMBINING = frozenset({"all-reduce", "reduce", "reduce-scatter", "reduce-window", "scatter"})
 # Libraries promise their functions to within a few units in the last place, of f32 for the types narrower than that.
 _APPROXIMATED = 4
 _F32, _F16, _BF16 = (roundoff(NUMPY_DTYPES[name]) for name in ("f32", "f16", "bf16"))
@@ -63,15 +42,15 @@ def error_model(op: Operation, operands: Sequence[Any]) -> ErrorModel:
     own = max((roundoff(dtype) for dtype in op.dtypes if is_inexact(dtype)), default=0)
     # An op that cannot be widened rounds its operands, even in a run that rounds nothing else.
     narrowing = 0 if op.is_wide else max(given, default=0)
-    combines = combiner(op.program, op.instr) if op.code in _COMBINING else ""
+    combines = combiner(op.program, op.instr) if op.has(Trait.REDUCTION) else ""
     is_complex = any(dtype.kind == "c" for dtype in op.dtypes) or any(map(np.iscomplexobj, operands))
     if op.code in ("convert", "iota"):
         return ErrorModel(own if own and _loses_digits(op, own, given) else 0)
-    if not own or op.code in DECISIONS or (op.code in _EXACT and (op.code, is_complex) != ("abs", True)):
+    if not own or op.has(Trait.DISCONTINUOUS) or (op.has(Trait.EXACT) and (op.code, is_complex) != ("abs", True)):
         return ErrorModel(operands=narrowing)
-    if op.code in _ROUNDED_ONCE:
+    if op.has(Trait.ROUNDED_ONCE):
         return ErrorModel(own)
-    if op.code in _PRODUCTS:
+    if op.has(Trait.CONTRACTION):
         return ErrorModel(own, _multiplied_as(op), min(own, _F32), _count_terms(op, operands))
     if combines == "add" and len(op.dtypes) == 1:
         return ErrorModel(own, narrowing, own, _count_terms(op, operands))
@@ -96,7 +75,7 @@ def _loses_digits(op: Operation, own: float, given: Sequence[float]) -> bool:
 
 def _multiplied_as(op: Operation) -> float:
     attrs = op.instr.attrs
-    is_highest = "highest" in (attrs.get("precision_config") or attrs.get("operand_precision", "")).lower()
+    is_highest = "highest" in attrs.get(attributes.PRECISION.key(op.instr.syntax), "").lower()
     words = attrs.get("algorithm") or ("" if is_highest else op.call.platform or "")
     return next((unit for word, unit in _MULTIPLIED_AS.items() if word in words), 0)
 

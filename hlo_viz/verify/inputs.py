@@ -10,11 +10,11 @@ import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
-from hlo_viz.ir.literals import constant_value
-from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.literals import constant_value, is_constant
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import opcode
 from hlo_viz.xla import execute
 from hlo_viz.xla.arguments import bind
 
@@ -65,7 +65,7 @@ def generated(program: Program, signature: Sequence[Tensor]) -> list[Flat]:
         return [Flat()]
     rng = np.random.default_rng(0)
     # An integer may be a trip count.
-    has_loop = any(opcode(instr.op).lower().endswith("while") for instr in program.instrs.values())
+    has_loop = any(opcode(instr).lower().endswith("while") for instr in program.instrs.values())
     edges = (*_FINITE_EDGES, *_constants(program))
     draws = [
         lambda type_, shape: _random(rng, type_, shape, signed=False, wide=False),

@@ -21,12 +21,9 @@ from hlo_viz.interpreter import Evaluate, Interpreter, Moment, Operation, rounde
 from hlo_viz.interpreter.precision import Dtype, distance, narrowed, round_to, roundoff, widened
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.types import Tensor, leaves
+from hlo_viz.ops.definition import Trait
 from hlo_viz.verify import constants
 from hlo_viz.verify.error_model import (
-    DECISIONS,
-    FROM_ZERO,
-    PARTIAL,
-    TO_WHOLE_NUMBERS,
     ErrorModel,
     error_model,
     roundoffs,
@@ -156,9 +153,9 @@ class _ExactRun:
 
     def _evaluate(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result = op(*operands)
-        if op.code in PARTIAL and result.dtype.kind == "f":
+        if op.has(Trait.PARTIAL) and result.dtype.kind == "f":
             self.kept[op.instr.name, moment.place] = _Kept(result, operands)
-        elif _decides(op, operands) and op.code in TO_WHOLE_NUMBERS:
+        elif _decides(op, operands) and op.has(Trait.ROUNDS_TO_WHOLE):
             whole = np.rint((operands[0] - result) / operands[1]) if op.code == "remainder" else result
             self.kept[op.instr.name, moment.place] = _Kept(np.asarray(whole), is_certain=np.ones((), bool))
         elif _decides(op, operands):
@@ -168,7 +165,7 @@ class _ExactRun:
 
 
 def _decides(op: Operation, operands: Sequence[Any]) -> bool:
-    if op.code not in DECISIONS or operands[0].dtype.kind != "f":
+    if not op.has(Trait.DISCONTINUOUS) or operands[0].dtype.kind != "f":
         return False
     return op.code != "convert" or op.dtypes[0].kind in "biu"
 
@@ -211,7 +208,7 @@ class _Moved:
 
     def __call__(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         errors = self.model.errors_of(op, operands)
-        if errors.is_exact and op.code not in DECISIONS:
+        if errors.is_exact and not op.has(Trait.DISCONTINUOUS):
             return op(*operands)
         key = (zlib.crc32(op.instr.name.encode()), moment.count_before, self.seed)
         is_wide = self.kind.constants is not None and op.is_wide and (op.code,) not in self.kind.constants
@@ -243,13 +240,13 @@ class _Moved:
         """The op's real rounding, with the decisions held."""
         return (
             op.each(self._held(op, operands, moment), round_to)
-            if op.code in DECISIONS
+            if op.has(Trait.DISCONTINUOUS)
             else rounded(op, operands, moment)
         )
 
     def _held(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         """The op's result, apart from what this kind of noise may not change."""
-        is_kept = op.code in PARTIAL or op.code in DECISIONS
+        is_kept = op.has(Trait.PARTIAL, Trait.DISCONTINUOUS)
         kept = self.kept.get((op.instr.name, moment.place)) if is_kept else None
         if kept is None:
             return op(*operands)
@@ -275,7 +272,7 @@ class _Moved:
         if not self.is_wild:
             return np.where(np.isnan(result), kept.result, result)
         # An operand whose noise exceeds it might be on either side of zero, wherever this sample fell.
-        is_lost = abs(x - kept.operands[0]) > abs(kept.operands[0]) if op.code in FROM_ZERO else False
+        is_lost = abs(x - kept.operands[0]) > abs(kept.operands[0]) if op.has(Trait.FROM_ZERO) else False
         return np.where(is_lost, np.where(np.isnan(kept.result), op(abs(x), *exponent), np.nan), result)
 
     def moved(self, array: Any, size: float, key: tuple[int, ...]) -> Any:

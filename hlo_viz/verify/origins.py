@@ -18,7 +18,7 @@ import numpy as np
 
 from hlo_viz.interpreter import Evaluate, Moment, Operation, exactly, widened
 from hlo_viz.interpreter.precision import distance, is_inexact, magnitude, roundoff
-from hlo_viz.interpreter.xla_kernel import flattened
+from hlo_viz.ir.types import flattened
 from hlo_viz.verify.comparison import ANY, SIDES
 from hlo_viz.verify.constants import unshared
 from hlo_viz.verify.noise import ROUNDINGS, SAMPLES, Kind, Model

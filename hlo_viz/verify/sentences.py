@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hlo_viz.changes.expressions import count, listed, number
 from hlo_viz.interpreter.precision import distance, magnitude
 from hlo_viz.ir.records import Failure
 from hlo_viz.ir.types import Tensor
+from hlo_viz.prose import counted, listed, number
 from hlo_viz.verify.cause import Cause
 from hlo_viz.verify.comparison import Tolerance
 from hlo_viz.verify.replays import Mismatch
@@ -99,7 +99,7 @@ def failing_input(arguments: Sequence[np.ndarray]) -> str:
 
 def agreement(run: Run) -> str:
     how = "bit for bit" if run.tolerance.exact else f"to {_closeness(run.tolerance)}"
-    on = f"on {count(run.made_up, 'made-up input')}" if run.made_up else "on these arguments"
+    on = f"on {counted(run.made_up, 'made-up input')}" if run.made_up else "on these arguments"
     end = "the executable" if run.has_executable else "the final program"
     if "unchecked" in run.marks:
         claim = f"Not fully verified: the steps that ran kept the result {how}, {on}."
@@ -112,9 +112,9 @@ def agreement(run: Run) -> str:
     if not run.has_executable:
         notes.append("The trace does not end in an executable, so code generation is no part of this.")
     if run.dropped:
-        notes.append(f"The initial program failed or did not end on {count(run.dropped, 'more input')}.")
+        notes.append(f"The initial program failed or did not end on {counted(run.dropped, 'more input')}.")
     if run.not_finite:
-        notes.append(f"Both sides give NaN or an infinity in {count(run.not_finite, 'element')}, which shows little.")
+        notes.append(f"Both sides give NaN or an infinity in {counted(run.not_finite, 'element')}, which shows little.")
     return " ".join(notes)
 
 

@@ -9,10 +9,10 @@ from typing import Any
 from hlo_viz.changes.history import follow
 from hlo_viz.draw.cards.grids import card_window
 from hlo_viz.draw.figures.module_figure import Part
-from hlo_viz.draw.overlays import leaves
 from hlo_viz.draw.scene import Room
 from hlo_viz.draw.select.lens import Lens
 from hlo_viz.errors import HloVizError
+from hlo_viz.ir.types import flattened
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 
@@ -124,7 +124,7 @@ def select(timeline: Timeline, view: View, name: str | None, side: int = AFTER, 
     if view.anchor not in (None, name) and view.anchor in timeline.program(view, side).instrs:
         return replace(there.afresh(), shown=Part(between=(view.anchor or "", name)))
     if cell is not None and view.overlay == "masks":
-        shape = leaves(timeline.facts_of(timeline.program(view, side))[name].value)[0].shape
+        shape = flattened(timeline.facts_of(timeline.program(view, side))[name].value)[0].shape
         return replace(there, element=card_window(shape)[cell // 100][cell % 100])
     return there
 

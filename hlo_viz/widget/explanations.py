@@ -1,4 +1,4 @@
-"""A sentence or two, for a newcomer, on each pass and each op."""
+"""A sentence or two, for a newcomer, on each pass."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import tomllib
 from functools import cache
 from importlib.resources import files
 
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
 
 OVERLAYS = {
@@ -24,25 +23,18 @@ NAN_VALUES = (
 
 
 def _key(name: str) -> str:
-    """XLA spells its passes with hyphens, underscores and capitals, and tf and tfl spell their ops likewise."""
+    """XLA spells its passes with hyphens, underscores and capitals."""
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
 @cache
-def _glossary(name: str) -> dict[str, str]:
-    entries = tomllib.loads((files(__package__) / "glossary" / f"{name}.toml").read_text(encoding="utf-8"))
+def _glossary() -> dict[str, str]:
+    entries = tomllib.loads((files(__package__) / "passes.toml").read_text(encoding="utf-8"))
     return {_key(spelling): text for spellings, text in entries.items() for spelling in spellings.split(",")}
 
 
 def of_pass(name: str) -> str:
-    return _glossary("passes").get(_key(name), "")
-
-
-def of_op(op: str) -> str:
-    """A dialect's own entry if it has one, else that of the op of the same name."""
-    ops, short = _glossary("ops"), op.rpartition(".")[2]
-    spellings = op, opcode(op), short, short.removeprefix("broadcast_")
-    return next((ops[key] for key in map(_key, spellings) if key in ops), "")
+    return _glossary().get(_key(name), "")
 
 
 def of_input(program: Program) -> str:

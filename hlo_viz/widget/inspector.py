@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from hlo_viz import ops
 from hlo_viz.changes.history import history, position, source_of
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.formats.source import source_line
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_constant
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.types import Tensor
-from hlo_viz.widget import explanations, tensors
+from hlo_viz.widget import tensors
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, INPUT, View
 
@@ -44,7 +45,7 @@ def describe_node(timeline: Timeline, view: View, name: str, side: int) -> dict[
         "type": shorten(f"{instr.type}{instr.type.layout if isinstance(instr.type, Tensor) else ''}", 300)
         if instr.types
         else "",
-        "about": explanations.of_op(instr.op),
+        "about": ops.describe(instr),
         "attrs": attrs,
         "scope": instr.scope,
         "body": program.body_of[name],

@@ -12,10 +12,10 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from hlo_viz.draw.cards.labels import counted
 from hlo_viz.draw.scene import Room
 from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.records import Progress, TraceRecord
+from hlo_viz.prose import counted
 from hlo_viz.widget import actions, bundle
 from hlo_viz.widget.frame import Frame, frame
 from hlo_viz.widget.inspector import describe_node

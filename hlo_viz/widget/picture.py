@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from hlo_viz.changes.history import from_source
 from hlo_viz.draw import overlays
-from hlo_viz.draw.cards.labels import counted
 from hlo_viz.draw.cards.panel import Dressing
 from hlo_viz.draw.figures.module_figure import Part, at_a_glance, module_figure
 from hlo_viz.draw.figures.nan_figure import marked, nan_figure
@@ -15,6 +14,7 @@ from hlo_viz.draw.layout.placement import PlacedScene
 from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.select import module
 from hlo_viz.draw.select.overview import NODES_AT_MOST
+from hlo_viz.prose import counted
 from hlo_viz.widget.timeline import Timeline, room
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 

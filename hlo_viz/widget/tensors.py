@@ -8,9 +8,10 @@ import numpy as np
 
 from hlo_viz.draw.cards import grids
 from hlo_viz.draw.cards.grids import Compared, Index
-from hlo_viz.draw.overlays import FOLDING, leaves
+from hlo_viz.draw.overlays import FOLDING
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Program
+from hlo_viz.ir.types import flattened
 from hlo_viz.ops.indexing.provenance import origins
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, BEFORE, View
@@ -38,7 +39,7 @@ def _tensor(view: View, key: str, title: str, array: np.ndarray, compared: Compa
 
 
 def _each_leaf(view: View, key: str, title: str, value: Any) -> list[Tensor]:
-    arrays = leaves(value)
+    arrays = flattened(value)
     titles = [title] if len(arrays) == 1 else [f"{title} {i} of {len(arrays)}" for i in range(len(arrays))]
     return [_tensor(view, f"{key}{i}", *each) for i, each in enumerate(zip(titles, arrays[:_LEAVES_SHOWN]))]
 

@@ -12,6 +12,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.types import Tensor, Token, Tuple, Type, leaves
+from hlo_viz.prose import counted, listed
 from hlo_viz.xla.devices import devices_of
 
 _PYTHON_VALUES = (bool, int, float, complex, list, tuple, range)
@@ -61,8 +62,7 @@ def bind(
             args = _unpack_tuples(program, args)
     if len(args) != len(types):
         raise HloVizError(
-            f"{program.entry} takes {len(types)} argument{'' if len(types) == 1 else 's'} "
-            f"({', '.join(map(str, types[:12]))}{', …' if len(types) > 12 else ''}), and got {len(args)}"
+            f"{program.entry} takes {counted(len(types), 'argument')} ({listed(types, 12)}), and got {len(args)}"
         )
     if call:
         args = (*call.closed_over, *args[len(call.closed_over) :])

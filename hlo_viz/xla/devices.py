@@ -5,18 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from hlo_viz.ir.edits import call_target, expand, without
-from hlo_viz.ir.ops import opcode
+from hlo_viz import ops
+from hlo_viz.ir.edits import expand, without
 from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ops.attributes import call_target
+from hlo_viz.ops.definition import Trait
 
 _COUNT_KEYS = {"hlo": ("replica_count", "num_partitions"), "mlir": ("mhlo.num_replicas", "mhlo.num_partitions")}
-ACROSS_DEVICES = frozenset(
-    {
-        "all-gather", "all-reduce", "all-to-all", "collective-broadcast", "collective-permute", "partition-id",
-        "ragged-all-to-all", "reduce-scatter",
-    }
-)  # fmt: skip
-_AT_THE_EDGES = frozenset({"parameter", "tuple", "get-tuple-element"})
 _SHARDING_KEYS = frozenset({"sharding", "mhlo.sharding", "sdy.sharding", "manual_axes"})
 
 
@@ -73,13 +68,16 @@ def _stage_of_hlo(program: Program) -> Literal["shardy", "gspmd", "propagated"]:
         return "gspmd"
     # Shardy turns each constraint into a copy, and gives every op a sharding.
     has_constraints = any(call_target(instr) == "Sharding" for instr in on_a_mesh)
-    return "shardy" if has_constraints or all(instr.op in _AT_THE_EDGES for instr in on_a_mesh) else "propagated"
+    is_only_at_edges = all(ops.has(instr, Trait.STRUCTURE) and instr.op != "constant" for instr in on_a_mesh)
+    return "shardy" if has_constraints or is_only_at_edges else "propagated"
 
 
 def _is_partitioned(program: Program) -> bool:
     if program.entry.endswith("_spmd"):  # The partitioner's mark. Its output may still carry shardings.
         return True
     instrs = program.instrs.values()
-    communicates = any(opcode(instr.op).removesuffix("-start") in ACROSS_DEVICES for instr in instrs)
+    communicates = any(
+        ops.named(each.op.removesuffix("-start"), each.syntax).has(Trait.ACROSS_DEVICES) for each in instrs
+    )
     annotated = any(instr.attrs.keys() & _SHARDING_KEYS or call_target(instr).startswith("xla.sdy") for instr in instrs)
     return communicates and not annotated

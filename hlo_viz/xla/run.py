@@ -103,7 +103,7 @@ def _cached_job(program: Program, platform: str | None, has_callbacks: bool, str
 
 
 def _anonymous(instr: Instr) -> Instr:
-    return Instr(instr.name, instr.op, instr.operands, instr.types, instr.attrs, instr.bodies)
+    return Instr(instr.syntax, instr.name, instr.op, instr.operands, instr.types, instr.attrs, instr.bodies)
 
 
 def _inputs(

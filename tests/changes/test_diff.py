@@ -15,9 +15,9 @@ from hlo_viz.changes.diff import diff, step_diff
 from hlo_viz.changes.rewrites import describe, inferred
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.formats.hlo.cache import Cache
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.records import StepRecord, single
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops import opcode
 from hlo_viz.passes import registry
 from hlo_viz.xla import execute
 from hlo_viz.xla.capture.compilation import trace
@@ -41,7 +41,7 @@ def unrelated(*texts):
 
 
 def ops(program, names):
-    return sorted(opcode(program.instrs[name].op) for name in names)
+    return sorted(opcode(program.instrs[name]) for name in names)
 
 
 both_ways = pytest.mark.parametrize("read", [snapshots, unrelated])

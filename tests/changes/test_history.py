@@ -9,9 +9,9 @@ from hlo_viz import rewrite
 from hlo_viz.changes.history import follow, from_source, history, source_of
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.records import StepRecord, TraceRecord, single
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops import opcode
 from hlo_viz.passes import registry
 from hlo_viz.xla.capture.compilation import trace
 
@@ -31,7 +31,7 @@ def record():
 
 
 def find(snapshot, op):
-    return next(name for name, instr in snapshot.program.instrs.items() if opcode(instr.op) == op)
+    return next(name for name, instr in snapshot.program.instrs.items() if opcode(instr) == op)
 
 
 def test_a_node_is_followed_through_replacement_and_fusion(record):
@@ -93,7 +93,7 @@ def test_a_node_with_no_position_has_that_of_the_node_it_replaced(record):
 )
 def test_a_line_lights_what_became_of_it(record, line, first, last):
     for at, snapshot, expected in ((0, record.initial, first), (len(record.steps), record.final, last)):
-        lit = {opcode(snapshot.program.instrs[name].op) for name in from_source(record, "test_history.py", line, at)}
+        lit = {opcode(snapshot.program.instrs[name]) for name in from_source(record, "test_history.py", line, at)}
         assert lit - {"constant", "broadcast", "fusion"} == expected
 
 

@@ -14,8 +14,8 @@ from jax import lax
 
 import hlo_viz as hv
 from hlo_viz.cli import main
-from hlo_viz.ir.ops import opcode
 from hlo_viz.nans import search
+from hlo_viz.ops import opcode
 
 LOG = "HloModule m\nENTRY e {\n  x = f32[2] parameter(0)\n  ROOT y = f32[2] log(x)\n}"
 
@@ -39,7 +39,7 @@ def line_of(function, text):
 
 
 def told(origin):
-    return opcode(origin.node.op), origin.element, [float(each.value) for each in origin.operands]
+    return opcode(origin.node), origin.element, [float(each.value) for each in origin.operands]
 
 
 def test_a_masked_nan_and_a_mask_of_minus_infinity_are_no_nans():
@@ -53,7 +53,7 @@ def test_a_masked_nan_earlier_in_the_same_array_is_passed_over():
     found = first_nan(lambda x: jnp.where(jnp.arange(4) > 0, jnp.log(x), 0).max(), floats(-1, 2, -3, -4))
     assert told(found) == ("log", (2,), [-3])
     assert (found.cause, found.infinity, found.culprit, found.is_backward) == ("operation", None, None, False)
-    assert opcode(found.path[-1].op) == "reduce"
+    assert opcode(found.path[-1]) == "reduce"
 
 
 def test_it_names_the_op_that_jax_debug_nans_names():
@@ -62,7 +62,7 @@ def test_it_names_the_op_that_jax_debug_nans_names():
 
     with jax.debug_nans(), pytest.raises(FloatingPointError) as error:
         chain(floats(0, 3))
-    assert f"in {opcode(first_nan(chain, floats(0, 3)).node.op)}" in str(error.value)
+    assert f"in {opcode(first_nan(chain, floats(0, 3)).node)}" in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -239,7 +239,7 @@ def test_a_nan_that_the_executable_lacks_is_said_to_be_compiled_away():
 def test_xlas_kernels_find_a_nan_that_64_bits_do_not_make():
     """The second product is inf * 0 in f32, and 0 in f64."""
     found = first_nan(lambda x: x.prod(1) + 1, floats([1, 2, 3], [1e30, 1e30, 0]))
-    assert (opcode(found.node.op), found.element) == ("reduce", (1,))
+    assert (opcode(found.node), found.element) == ("reduce", (1,))
 
 
 def test_a_nan_is_followed_through_complex_numbers_and_library_calls():
@@ -342,7 +342,7 @@ def test_the_command_exits_with_1_for_a_nan(tmp_path, capsys):
 
 def test_values_has_each_node_that_runs_once():
     t = hv.trace(lambda x: lax.fori_loop(0, 3, lambda i, c: jnp.sin(c), jnp.floor(x)), floats(1.5, 2.5))
-    nodes, values = {opcode(node.op): node.name for node in t.initial.nodes}, t.initial.values()
+    nodes, values = {opcode(node): node.name for node in t.initial.nodes}, t.initial.values()
     assert values[nodes["floor"]].tolist() == [1, 2] and nodes["sine"] not in values
     np.testing.assert_allclose(values[nodes["while"]][-1], np.sin(np.sin(np.sin([1, 2]))), 1e-6)
     assert t.initial.values(floats(7.5, 0))[nodes["floor"]].tolist() == [7, 0]

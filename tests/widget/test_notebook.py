@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import pytest
 
 import hlo_viz as hv
+from hlo_viz import ops
 from hlo_viz.widget import explanations
 
 
@@ -145,5 +146,5 @@ def test_counts_fill_in_to_match_the_diffs(trace):
 
 def test_every_pass_and_op_of_a_train_step_is_explained(train_trace):
     assert [step.name for step in train_trace.steps if not explanations.of_pass(step.name)] == []
-    ops = {node.op for module in (train_trace.initial, train_trace.final) for node in module.nodes}
-    assert [op for op in ops if not explanations.of_op(op)] == []
+    instrs = [instr for module in (train_trace.initial, train_trace.final) for instr in module.program.instrs.values()]
+    assert {instr.op for instr in instrs if not ops.describe(instr)} == set()

@@ -274,7 +274,7 @@ CACHED = """
 import os, sys, jax
 from hlo_viz.formats import hlo
 from hlo_viz.ir.literals import is_elided
-from hlo_viz.xla.capture import trace
+from hlo_viz.xla.capture.compilation import trace
 jax.config.update("jax_compilation_cache_dir", sys.argv[1])
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 f = jax.jit(lambda x: x / 4)

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator
 
+from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import Identity
 from hlo_viz.changes.matching.loops import carried_slots, unpacked
 from hlo_viz.changes.matching.matches import Matches, Pair
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, signature
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place
 
 Key = Callable[[Instr, bool], Hashable | None]
 """What two instructions must have in common to be matched; told whether the instruction is of the later program."""
 
-CONTROL_FLOW = frozenset({"while", "conditional"})
+
 _NEARBY = 7
 
 
@@ -95,7 +97,7 @@ class Matcher(Matches):
     def _match_packing(self, old: Body, new: Body) -> None:
         """HLO packs a body's many results into a tuple, and a loop's many arguments too."""
         roots = old.by_name[old.root], new.by_name[new.root]
-        if {opcode(root.op) for root in roots} == {"return", "tuple"} and len(old.outputs) != len(new.outputs):
+        if {opcode(root) for root in roots} == {"return", "tuple"} and len(old.outputs) != len(new.outputs):
             self._match(*map(Place, roots))
         elements = unpacked(new)
         for argument, element in self.slots.get(new.name) or ():
@@ -116,7 +118,7 @@ class Matcher(Matches):
     def _align(self, old: Place, new: Place) -> Pair:
         """Takes wrappers off either value until both have the same one or none."""
         for _ in range(MAX_UNWRAPS):
-            first, second = opcode(old.instr.op), opcode(new.instr.op)
+            first, second = opcode(old.instr), opcode(new.instr)
             if first not in WRAPPERS and second not in WRAPPERS:
                 break
             if second in ("parameter", "fusion") and (inner := self.after.unwrap(new)):
@@ -138,7 +140,7 @@ class Matcher(Matches):
         return old, new
 
     def _is_same_wrapper(self, old: Instr, new: Instr) -> bool:
-        if opcode(new.op) == ELEMENT:
+        if opcode(new) == ELEMENT:
             wholes = self.before.instrs[old.operands[0].name], self.after.instrs[new.operands[0].name]
             return self._is_open(new.name) and self._is_alike(old, new) and same_shapes(*wholes)
         if not old.bodies or not new.bodies or len(old.operands) != len(new.operands):
@@ -147,7 +149,7 @@ class Matcher(Matches):
         return _stem(callees[0].name) == _stem(callees[1].name) or _op_counts(callees[0]) == _op_counts(callees[1])
 
     def _is_alike(self, old: Instr, new: Instr) -> bool:
-        first, second = opcode(old.op), opcode(new.op)
+        first, second = opcode(old), opcode(new)
         if "parameter" in (first, second):
             # A loop's arguments become elements of one tuple when it is exported.
             return (
@@ -160,7 +162,7 @@ class Matcher(Matches):
         if first != second:
             # The export spells a broadcast that adds only dimensions of size 1 as a reshape.
             return self.translated and (first, second) == ("broadcast", "reshape") and same_shapes(old, new)
-        if first in CONTROL_FLOW:
+        if ops.has(old, Trait.CONTROL_FLOW):
             return True
         return same_shapes(old, new) and (self.translated or (old.op == new.op and same_attributes(old, new)))
 
@@ -175,7 +177,7 @@ class Matcher(Matches):
             old, new = self._doubtful.popleft()
             if not self._is_open(new.instr.name):
                 continue
-            is_same_op = old.instr.op == new.instr.op and opcode(new.instr.op) != "parameter"
+            is_same_op = old.instr.op == new.instr.op and opcode(new.instr) != "parameter"
             is_free = old.instr.name in self.identity.gone and old.instr.name not in self._claimed
             if is_same_op and (is_free or self._is_alike(old.instr, new.instr)):
                 self._match(old, new)
@@ -196,11 +198,11 @@ class Matcher(Matches):
 
     def _match_by(self, key: Key, *, users_first: bool = False) -> None:
         news = [new for name, new in self.identity.fresh.items() if name not in self.found and _is_keyed(new)]
-        codes = {opcode(new.op) for new in news}
+        codes = {opcode(new) for new in news}
         olds = [
             old
             for name, old in self.identity.gone.items()
-            if name not in self._claimed and opcode(old.op) in codes and _is_keyed(old)
+            if name not in self._claimed and opcode(old) in codes and _is_keyed(old)
         ]
         if not olds:
             return
@@ -264,7 +266,7 @@ class Matcher(Matches):
 
     def _first_operand_key(self, instr: Instr, is_new: bool) -> Hashable | None:
         source = next(self._sources(instr, is_new), None)
-        return source and (opcode(instr.op), source)
+        return source and (opcode(instr), source)
 
     def _position_key(self, instr: Instr, is_new: bool) -> Hashable | None:
         flow = self.after if is_new else self.before
@@ -307,7 +309,7 @@ class Matcher(Matches):
 
 
 def _is_keyed(instr: Instr) -> bool:
-    return instr.op != "fusion" and opcode(instr.op) != "parameter"
+    return instr.op != "fusion" and opcode(instr) != "parameter"
 
 
 def _nearby(flow: Flow, place: Place) -> list[Place]:
@@ -323,4 +325,4 @@ def _stem(name: str) -> str:
 
 
 def _op_counts(body: Body) -> Counter[str]:
-    return Counter(code for instr in body.instrs if (code := opcode(instr.op)) not in ("return", "tuple", ELEMENT))
+    return Counter(code for instr in body.instrs if (code := opcode(instr)) not in ("return", "tuple", ELEMENT))

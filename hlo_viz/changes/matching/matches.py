@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import Identity
 from hlo_viz.changes.matching.loops import Slots
 from hlo_viz.changes.matching.signatures import fingerprints
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Program
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import Flow, Place
 
 Pair = tuple[Place, Place]
-
-_COMMUTATIVE = frozenset({"add", "multiply", "maximum", "minimum", "and", "or", "xor"})
 
 
 class Matches:
@@ -51,7 +51,7 @@ class Matches:
     def operand_pairs(self, old: Place, new: Place) -> list[Pair]:
         """The operands of two matched instructions, each beside the one that plays its part."""
         olds, news = self.before.operands(old), self.after.operands(new)
-        code = opcode(new.instr.op)
+        code = opcode(new.instr)
         if code == "fusion" and old.instr.bodies and new.instr.bodies:
             passed = dict(zip(self.before.program.bodies[old.instr.bodies[0]].params, olds))
             params = map(self.origin, self.after.program.bodies[new.instr.bodies[0]].params)
@@ -62,7 +62,7 @@ class Matches:
             kept = {self.origin(place.instr.name) for place in news} & {place.instr.name for place in olds}
             olds = [place for place in olds if place.instr.name not in kept]
             news = [place for place in news if self.origin(place.instr.name) not in kept]
-        elif code in _COMMUTATIVE and len(olds) == len(news) == 2:
+        elif ops.has(old.instr, Trait.COMMUTATIVE) and len(olds) == len(news) == 2:
             straight = self._likeness(olds[0], news[0]) + self._likeness(olds[1], news[1])
             if straight < 4 and self._likeness(olds[0], news[1]) + self._likeness(olds[1], news[0]) > straight:
                 news.reverse()
@@ -98,7 +98,7 @@ class Matches:
             return 3
         if self.before.is_filler(first) != self.after.is_filler(second):
             return -1
-        return 0 if opcode(first.op) != opcode(second.op) else 1 + (first.source == second.source)
+        return 0 if opcode(first) != opcode(second) else 1 + (first.source == second.source)
 
 
 def _spread(flow: Flow, places: list[Place]) -> list[Place]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import lru_cache
 
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.types import Type
+from hlo_viz.ops import opcode
 
 # These hold names, and renaming is no change.
 _NAMING = frozenset(
@@ -39,7 +39,7 @@ def same_attributes(a: Instr, b: Instr) -> bool:
 
 
 def signature(instr: Instr, *, with_attributes: bool = True) -> Hashable:
-    return opcode(instr.op), shape_text(instr.types), attributes(instr) if with_attributes else None
+    return opcode(instr), shape_text(instr.types), attributes(instr) if with_attributes else None
 
 
 def fingerprints(program: Program) -> dict[str, int]:

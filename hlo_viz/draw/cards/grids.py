@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hlo_viz.draw.cards.labels import number
 from hlo_viz.draw.metrics import HEAT_CELL, text_width
 from hlo_viz.draw.scene import Cell, Grid
+from hlo_viz.prose import number
 
 Index = tuple[int, ...]
 _CARD_NUMBERS = (3, 6)

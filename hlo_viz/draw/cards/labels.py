@@ -4,47 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.draw.metrics import line_width, shorten
 from hlo_viz.draw.scene import Line, Span
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_constant, opcode
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
+from hlo_viz.prose import counted, number
 
 _LINE_WIDTH = 116.0
 
-# For each attribute worth a place on the card, the word in front of its value. An op shows the first two that it has.
-_TELLING = {
-    "custom_call_target": "", "call_target_name": "", "direction": "", "comparison_direction": "", "number": "#",
-    "index": "#", "permutation": "perm ", "dimensions": "dims ", "broadcast_dimensions": "dims ", "dimension": "dim ",
-    "iota_dimension": "dim ", "axis": "axis ", "slice": "", "start_indices": "from ", "padding": "", "alpha": "α ",
-    "fused_activation_function": "", "num_splits": "parts ", "k": "k ", "window": "", "window_dimensions": "window ",
-    "replica_groups": "groups ", "sharding": "", "mhlo.sharding": "", "sdy.sharding": "",
-}  # fmt: skip
 _SAYS_NOTHING = {"", "[]", "{}", "NONE"}
 _DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def number(value: Any) -> str:
-    """One element, short."""
-    if isinstance(value, bool | np.bool_):
-        return "true" if value else "false"
-    if np.iscomplexobj(value):
-        return f"{complex(value):.3g}".strip("()")
-    if isinstance(value, int) or "int" in np.asarray(value).dtype.name:
-        return str(int(value))
-    if 1000 <= abs(float(value)) < 1e6:
-        return f"{float(value):.0f}"
-    return f"{float(value):.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
 def small_literal(instr: Instr) -> str | None:
@@ -97,20 +75,18 @@ def _attribute(instr: Instr, key: str) -> str:
 
 def _details(program: Program, instr: Instr, other: Instr | None) -> list[str]:
     """The telling attributes, after those in which it differs from its counterpart."""
-    details = []
+    details, labels = [], ops.labels(instr)
     if other is not None and other.op == instr.op:
-        differing = [key for key, text in instr.attrs.items() if other.attrs.get(key) != text and key not in _TELLING]
+        differing = [key for key, text in instr.attrs.items() if other.attrs.get(key) != text and key not in labels]
         details = [shorten(f"{key}={_attribute(instr, key)}", 28) for key in differing[:1] if key != "value"]
-    for key, word in _TELLING.items():
+    for key, word in labels.items():
         if key in instr.attrs and (text := _attribute(instr, key)) not in _SAYS_NOTHING:
-            details.append(f"{'perm ' if opcode(instr.op) == 'transpose' and key == 'dimensions' else word}{text}")
-    if instr.op == "chlo.constant_like":
-        details.insert(0, f"= {_attribute(instr, 'value')}")
-    elif literals.is_elided(instr):
+            details.append(word + text)
+    if literals.is_elided(instr):
         details.insert(0, "elided")
-    elif opcode(instr.op) == "call" and instr.bodies:
+    elif opcode(instr) == "call" and instr.bodies:
         details.insert(0, f"@{shorten(instr.bodies[0], 20)}")
-    elif opcode(instr.op) == "fusion" and len(instr.bodies) == 1:
+    elif opcode(instr) == "fusion" and len(instr.bodies) == 1:
         body = program.bodies[instr.bodies[0]]
         details.insert(0, counted(len(body.instrs) - len(body.params), "op"))
     return details[:2]
@@ -122,11 +98,11 @@ def is_simple_reducer(program: Program, instr: Instr) -> bool:
 
 
 def _reducer(program: Program, instr: Instr) -> str:
-    if len(instr.bodies) != 1 or opcode(instr.op) in ("fusion", "call"):
+    if len(instr.bodies) != 1 or ops.has(instr, Trait.CALL):
         return ""
     body = program.bodies[instr.bodies[0]]
-    work = [each for each in body.instrs[:5] if opcode(each.op) not in ("parameter", "return")]
-    return f" {opcode(work[0].op)}" if len(work) == 1 and len(body.params) == 2 else ""
+    work = [each for each in body.instrs[:5] if opcode(each) not in ("parameter", "return")]
+    return f" {opcode(work[0])}" if len(work) == 1 and len(body.params) == 2 else ""
 
 
 def _written(name: str, characters: int = 14) -> str:
@@ -170,5 +146,5 @@ def card_lines(
                 line.append(span)
                 break
         else:
-            lines += [] if brief and opcode(instr.op) != "parameter" else [[Span(_written(instr.name, 20), "name")]]
+            lines += [] if brief and opcode(instr) != "parameter" else [[Span(_written(instr.name, 20), "name")]]
     return tuple(map(tuple, lines))

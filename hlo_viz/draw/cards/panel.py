@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hlo_viz import ops
 from hlo_viz.draw.cards import labels
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Box, Card, Edge, Grid, Panel, Span
 from hlo_viz.draw.select.lens import Lens
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 
-_COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "and", "or", "xor", "tfl.add", "tfl.mul", "tf.AddV2", "tf.Mul"}
-_BODY_ROLES = {"while": ("condition", "body"), "select-and-scatter": ("select", "scatter"), "sort": ("comparator",)}
 _OPENED_AT_MOST = 40
 
 
@@ -123,7 +123,7 @@ def build_panel(
                 tooltip=shorten(f"{name} = {instr.type} {instr.op}", 200),
             )
         )
-        ordered = inlined.count(None) > 1 and opcode(instr.op) not in _COMMUTATIVE
+        ordered = inlined.count(None) > 1 and not ops.has(instr, Trait.COMMUTATIVE)
         edges += [
             Edge(
                 ref.name,
@@ -176,8 +176,8 @@ def _box_label(lens: Lens, body: str) -> tuple[Span, ...]:
         return Span(shorten(body, 22), "op"), Span(f" {len(callers) or 'no'} callers", "name")
     caller = program.instr(callers[0])
     if host in lens.boxed:
-        called = opcode(caller.op) == "call"
-        return Span(opcode(caller.op), "op"), Span(f" {shorten(body if called else host, 22)}", "name")
-    place, roles = caller.bodies.index(body), _BODY_ROLES.get(opcode(caller.op), ())
+        called = opcode(caller) == "call"
+        return Span(opcode(caller), "op"), Span(f" {shorten(body if called else host, 22)}", "name")
+    place, roles = caller.bodies.index(body), ops.of(caller).body_roles
     role = roles[place] if place < len(roles) else f"branch {place}" if len(caller.bodies) > 1 else "body"
     return Span(role, "op"), Span(f" of {shorten(caller.name, 20)}", "name")

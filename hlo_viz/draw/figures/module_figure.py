@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hlo_viz.draw.cards.labels import counted
 from hlo_viz.draw.cards.panel import Dressing, Marking
 from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.overlays import Masks, Overlay, first_of
@@ -13,6 +12,7 @@ from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Room
 from hlo_viz.draw.select import module, overview
 from hlo_viz.ir.program import Program
+from hlo_viz.prose import counted
 
 EXPORTED_WHOLE = 150
 """An exported module with more nodes than this in its entry is drawn as an overview."""

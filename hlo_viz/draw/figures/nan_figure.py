@@ -19,9 +19,9 @@ from hlo_viz.draw.select import module
 from hlo_viz.draw.select.comparison import Comparison
 from hlo_viz.draw.select.lens import Lens
 from hlo_viz.draw.select.overview import NODES_AT_MOST
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
 from hlo_viz.nans import Finding, Origin, sentence, turns_of
+from hlo_viz.ops import opcode
 
 _ALL_VALUES_UP_TO = 300
 _SHOWN_WHOLE, _ROW = 12, 4
@@ -123,14 +123,14 @@ def _drawable(program: Program, origin: Origin) -> list[str]:
     """The origin, and the nodes of its path that do more than hand a value on."""
     plumbing = ("call", "fusion", "get-tuple-element", "parameter", "tuple")
     later = [name for name in origin.path if name in program.instrs and name != origin.instr.name]
-    return [origin.instr.name, *(name for name in later if opcode(program.instr(name).op) not in plumbing)]
+    return [origin.instr.name, *(name for name in later if opcode(program.instr(name)) not in plumbing)]
 
 
 def _names(finding: Finding, paths: Sequence[Sequence[str]], steps: int, extras: int) -> Iterator[str]:
     program = finding.snapshot.program
     origins = [origin for origin in (finding.nan, finding.infinity) if origin]
     # A function with several callers opens at the first of them that is named.
-    calls = [instr.name for each in origins for instr, _ in each.within if opcode(instr.op) == "call"]
+    calls = [instr.name for each in origins for instr, _ in each.within if opcode(instr) == "call"]
     yield from (calls := [name for name in calls if name in program.instrs])
     near = [name for path in paths for name in path[: steps + 1]] + [paths[-1][-1]] * (extras > 1)
     yield from near

@@ -9,7 +9,6 @@ from itertools import islice
 from hlo_viz.changes.diff import step_diff
 from hlo_viz.changes.rewrites import describe, inferred
 from hlo_viz.draw import overlays
-from hlo_viz.draw.cards.labels import counted
 from hlo_viz.draw.cards.panel import Annotate, Dressing
 from hlo_viz.draw.layout.placement import PlacedScene, place
 from hlo_viz.draw.metrics import shorten
@@ -22,6 +21,7 @@ from hlo_viz.draw.select.module import whole
 from hlo_viz.draw.select.paging import Page, pages
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.records import RewriteRecord, StepRecord
+from hlo_viz.prose import counted
 
 SLIDE = Room(640, 760)
 """One panel of an exported pair."""

@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hlo_viz.draw import metrics
-from hlo_viz.draw.cards.labels import counted
 from hlo_viz.draw.layout.geometry import PORT_PITCH, Point, Rect, Route
 from hlo_viz.draw.layout.placement import PlacedPanel
 from hlo_viz.draw.metrics import LINE_HEIGHT, PAD_X, PAD_Y, SIZES, SMALL
 from hlo_viz.draw.render.themes import CELL_COLOURS, MARKS, Theme
 from hlo_viz.draw.scene import Box, Card, Cell, Edge, Grid, Line
+from hlo_viz.prose import counted
 
 _ROLE_COLOURS = {"op": "ink", "literal": "literal", "type": "soft", "name": "faint"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")

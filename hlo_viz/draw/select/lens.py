@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from hlo_viz.draw.cards.labels import small_literal
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import opcode
 
 
 def is_transparent(program: Program, instr: Instr) -> bool:
     """Whether the instruction only hands its operands to one body and returns that body's results."""
-    if opcode(instr.op) not in ("fusion", "call") or len(instr.bodies) != 1:
+    if opcode(instr) not in ("fusion", "call") or len(instr.bodies) != 1:
         return False
     body = program.bodies[instr.bodies[0]]
     return len(body.params) == len(instr.operands) and len(body.outputs) == len(instr.types)
@@ -20,7 +20,7 @@ def is_transparent(program: Program, instr: Instr) -> bool:
 
 def is_wall(program: Program, name: str) -> bool:
     """Whether this is a parameter or the terminator of a fusion or a call, which an open box does not draw."""
-    if opcode(program.instr(name).op) not in ("parameter", "return"):
+    if opcode(program.instr(name)) not in ("parameter", "return"):
         return False
     callers = program.callers.get(program.body_of[name])
     return callers is not None and is_transparent(program, program.instr(callers[0]))
@@ -71,7 +71,7 @@ class Lens:
         body = self.program.body_of[name]
         if name in self.boxed or (body != self.program.entry and body not in self.hosts):
             return False
-        return not (self.box_around(name) and opcode(self.program.instr(name).op) in ("parameter", "return"))
+        return not (self.box_around(name) and opcode(self.program.instr(name)) in ("parameter", "return"))
 
     def source_of(self, ref: Ref) -> Ref:
         """Where a value really comes from."""
@@ -92,7 +92,7 @@ class Lens:
     def literal(self, name: str) -> str | None:
         """What stands for a small constant, or a broadcast of a scalar one, inside its user."""
         instr = self.program.instr(name)
-        if opcode(instr.op) == "broadcast" and len(instr.operands) == 1:
+        if opcode(instr) == "broadcast" and len(instr.operands) == 1:
             instr = self.program.instr(self.source_of(instr.operands[0]).name)
             if not (isinstance(instr.type, Tensor) and instr.type.shape == ()):
                 return None

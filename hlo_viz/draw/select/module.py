@@ -11,8 +11,8 @@ from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Panel, Scene, Span
 from hlo_viz.draw.select.lens import Lens, is_transparent
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
+from hlo_viz.ops import opcode
 
 _LONGEST_EDGE = 8
 """In ranks. Longer edges make Graphviz slow and the picture a tangle, so they are drawn as labelled stubs."""
@@ -26,7 +26,7 @@ def whole(program: Program) -> list[str]:
     names = list(program.main.by_name)
     for name in names:
         instr = program.instr(name)
-        if opcode(instr.op) == "fusion" and is_transparent(program, instr):
+        if opcode(instr) == "fusion" and is_transparent(program, instr):
             names += program.bodies[instr.bodies[0]].by_name
     return list(dict.fromkeys(names))
 

@@ -10,13 +10,15 @@ from functools import lru_cache
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 
-from hlo_viz.draw.cards.labels import counted, short_op
+from hlo_viz import ops
+from hlo_viz.draw.cards.labels import short_op
 from hlo_viz.draw.cards.panel import Dressing
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Program
+from hlo_viz.ops.definition import Trait
+from hlo_viz.prose import counted
 from hlo_viz.values import Facts
 
 NODES_AT_MOST = 100
@@ -27,17 +29,6 @@ _RUNS = 6
 _OTHER = "other ops"
 _TRANSFORM = re.compile(r"(jit|pjit|jvp|transpose|vmap|pmap|xla_computation|remat|checkpoint)\((.*)\)")
 _DIGITS = re.compile(r"\d+")
-_PLUMBING = {
-    "parameter",
-    "constant",
-    "broadcast",
-    "reshape",
-    "get-tuple-element",
-    "tuple",
-    "bitcast",
-    "convert",
-    "return",
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -215,8 +206,10 @@ def _dressed(card: Card, group: Group, dressing: Dressing) -> Card:
 
 
 def _card(program: Program, group: Group, facts: Facts | None) -> Card:
-    ops = Counter(program.instrs[name].op for name in group.names)
-    work = [short_op(op) for op, _ in ops.most_common() if opcode(op) not in _PLUMBING] or list(map(short_op, ops))
+    counts = Counter(program.instrs[name].op for name in group.names)
+    plumbing = (Trait.STRUCTURE, Trait.REARRANGES, Trait.REPEATS)
+    common = [op for op, _ in counts.most_common() if not ops.named(op, program.syntax).has(*plumbing)]
+    work = list(map(short_op, common or counts))
     title = [Span(shorten(group.label, 30), "op")]
     if group.stacked:
         title.append(Span(f" ×{len(group.members)}", "literal"))
@@ -230,7 +223,7 @@ def _card(program: Program, group: Group, facts: Facts | None) -> Card:
         (Span(counted(len(group.names), "node"), "type"),),
         *((Span(each, "name"),) for each in details),
     )
-    tooltip = f"{group.label}: {', '.join(f'{count} {op}' for op, count in ops.most_common(6))}"
+    tooltip = f"{group.label}: {', '.join(f'{count} {op}' for op, count in counts.most_common(6))}"
     return Card(group.label, lines, "stack" if group.stacked else "group", tooltip=tooltip)
 
 

@@ -11,7 +11,7 @@ from hlo_viz.draw.cards.labels import is_simple_reducer
 from hlo_viz.draw.scene import Room
 from hlo_viz.draw.select.comparison import Comparison, Side
 from hlo_viz.draw.select.lens import Lens, is_transparent
-from hlo_viz.ir.ops import is_constant
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
+from hlo_viz import ops
 from hlo_viz.formats.hlo.grammar import Shorthand
 from hlo_viz.ir.program import Instr
 
@@ -18,13 +19,6 @@ _KEYS = (
 _KEY_SET = frozenset(_KEYS)
 _LISTS = ("branch_computations", "called_computations")
 _ON_PREDICATE = ("true_computation", "false_computation")
-_USUAL_KEYS = {
-    "while": ("condition", "body"),
-    "conditional": ("branch_computations",),
-    "select-and-scatter": ("select", "scatter"),
-    "custom-call": ("called_computations",),
-    **dict.fromkeys(("fusion", "async-start", "async-update", "async-done"), ("calls",)),
-}
 
 
 def take_callees(op: str, attrs: dict[str, str]) -> tuple[str, ...]:
@@ -35,7 +29,7 @@ def take_callees(op: str, attrs: dict[str, str]) -> tuple[str, ...]:
     if any("=" in attrs[key] for key in keys):
         raise Shorthand("a computation is written inside the instruction that calls it; give it a name of its own")
     callees = tuple(name for key in keys for name in NAMES.findall(attrs[key]))
-    if callees and (keys == _usual_keys(op) or (op == "conditional" and keys == _ON_PREDICATE)):
+    if callees and (keys == ops.named(op, "hlo").body_keys or (op == "conditional" and keys == _ON_PREDICATE)):
         for key in keys:
             del attrs[key]
     return callees
@@ -47,9 +41,5 @@ def callee_attrs(instr: Instr, *, on_predicate: bool = False) -> Mapping[str, st
     names = [f"%{body}" for body in instr.bodies]
     return {
         key: f"{{{', '.join(names[index:])}}}" if key in _LISTS else names[index]
-        for index, key in enumerate((keys or _usual_keys(instr.op))[: len(names)])
+        for index, key in enumerate((keys or ops.of(instr).body_keys)[: len(names)])
     }
-
-
-def _usual_keys(op: str) -> tuple[str, ...]:
-    return _USUAL_KEYS.get(op, ("to_apply",))

@@ -7,11 +7,12 @@ from collections.abc import Container
 from dataclasses import replace
 from itertools import count
 
+from hlo_viz import ops
 from hlo_viz.formats.hlo.calls import callee_attrs
 from hlo_viz.formats.hlo.computation import Draft
 from hlo_viz.formats.hlo.grammar import ARRAY_TYPE
 from hlo_viz.formats.hlo.shapes import UNKNOWN, read_type
-from hlo_viz.ir.program import Body, Instr, Ref
+from hlo_viz.ir.program import Body, Ref
 
 _TYPED_OPERAND = re.compile(rf"[(,]\s*+({ARRAY_TYPE}|\([^()]*+\))\s*+%?([\w.#-]++)(?=\s*[,)])")
 
@@ -26,7 +27,7 @@ def add_missing_operands(draft: Draft, text: str) -> list[str]:
     taken = {int(instr.attrs["number"]) for instr in draft.instrs if instr.op == "parameter"}
     numbers = (number for number in count() if number not in taken)
     draft.instrs[:0] = [
-        Instr(name, "parameter", (), (read_type(types[name]) if name in types else UNKNOWN,), {"number": str(number)})
+        ops.new_parameter("hlo", name, read_type(types[name]) if name in types else UNKNOWN, number)
         for name, number in zip(missing, numbers)
     ]
     draft.positions[:0] = [draft.start] * len(missing)

@@ -95,7 +95,7 @@ class Instructions(dict[str, Instr]):
         tail = self._tails.get(key)
         if tail is None:
             tail = self._tails[key] = self._read_tail(op, inside, rest, types[0])
-        instr = self[text] = _new(Instr, (name, sys.intern(op), operands, types) + tail)  # noqa: RUF005 (faster)
+        instr = self[text] = _new(Instr, ("hlo", name, sys.intern(op), operands, types) + tail)  # noqa: RUF005 (faster)
         if operands and "#" in inside:
             self.with_elements.add(id(instr))
         return instr

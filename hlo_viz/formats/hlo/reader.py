@@ -14,6 +14,7 @@ from hlo_viz.formats.hlo.grammar import HEADER, Malformed, Shorthand, read_attri
 from hlo_viz.formats.hlo.renaming import with_unique_names
 from hlo_viz.formats.hlo.writer import CUT_SHORT
 from hlo_viz.ir.program import Body, Program
+from hlo_viz.prose import listed
 
 _ENTRY = re.compile(r"ENTRY\s")
 _ARRAY = re.compile(r"\b\w++\[[\d,<=?]*+\]")
@@ -209,6 +210,4 @@ def _has_signature(body: Body, layout: str) -> bool:
 
 
 def _listed(names: Sequence[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = f" and {len(distinct) - 3} more" if len(distinct) > 3 else ""
-    return ", ".join(f"`{name}`" for name in distinct[:3]) + more
+    return listed((f"`{name}`" for name in dict.fromkeys(names)), 3)

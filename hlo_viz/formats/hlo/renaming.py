@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from hlo_viz.formats.hlo.calls import NAMES
+from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 
 CONTROL = "control-predecessors"
@@ -16,15 +17,10 @@ def with_unique_names(program: Program) -> Program:
     if len(program.instrs) == sum(len(body.instrs) for body in program.bodies.values()):
         return program
     claimed: set[str] = set()
-    next_number: dict[str, int] = {}
+    supply = NameSupply(program.instrs)
     bodies = dict(program.bodies)
     for body in sorted(bodies.values(), key=lambda body: body.name != program.entry):
-        new_names = {}
-        for name in [name for name in body.by_name if name in claimed]:
-            number = next_number.get(name, 1)
-            while f"{name}.{number}" in program.instrs:
-                number += 1
-            new_names[name], next_number[name] = f"{name}.{number}", number + 1
+        new_names = {name: supply.numbered(name) for name in body.by_name if name in claimed}
         claimed.update(body.by_name)
         if new_names:
             bodies[body.name] = _renamed_body(body, new_names)

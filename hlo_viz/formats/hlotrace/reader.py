@@ -19,7 +19,7 @@ from hlo_viz.formats import files, limits
 from hlo_viz.formats.hlotrace import call, schema
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
-from hlo_viz.ir.program import Body, Instr, Program, Ref, Source
+from hlo_viz.ir.program import Body, Instr, Program, Ref, Source, Syntax
 from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Opaque, Tensor, Token, Tuple, Type
@@ -184,7 +184,9 @@ class _Programs:
         refs = tuple(map(Ref, operands, results or repeat(0)))
         result_types = tuple([self._types[type_] for type_ in types])
         source, scope, metadata = self._origins[origin]
-        return Instr(name, op, refs, result_types, self._attrs[attrs], tuple(bodies), source, scope, metadata)
+        # The file holds only HLO and MLIR, and does not repeat the syntax for each instruction.
+        syntax: Syntax = "mlir" if "." in op or op == "argument" else "hlo"
+        return Instr(syntax, name, op, refs, result_types, self._attrs[attrs], tuple(bodies), source, scope, metadata)
 
 
 def _types(rows: Sequence[Any]) -> list[Type]:

@@ -17,14 +17,16 @@ from hlo_viz.formats.mlir.form_reader import (
     read_operands,
     read_same_type,
     read_signature,
+    regular_form,
 )
-from hlo_viz.formats.mlir.forms import FORMS, WINDOW, Clause, Form
 from hlo_viz.formats.mlir.outline import VALUE, Argument, read_argument
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.ir.syntax.mlir_attributes import encode
 from hlo_viz.ir.syntax.mlir_lexis import identifier, quote, split
 from hlo_viz.ir.syntax.mlir_types import read_type
 from hlo_viz.ir.types import Opaque, Tensor, Tuple
+from hlo_viz.ops import attributes
+from hlo_viz.ops.attributes import Attribute
 
 Read = Callable[[Surroundings, Draft], None]
 
@@ -36,8 +38,9 @@ _TFL_COMPARISONS = {"equal", "greater", "greater_equal", "less", "less_equal", "
 
 def reader_of(op: str) -> Read | None:
     dialect, _, name = op.partition(".")
-    if op in FORMS:
-        return lambda around, draft: read_form(around, draft, FORMS[op])
+    if (row := regular_form(op)) and (form := row.form):
+        clauses = row.clauses
+        return lambda around, draft: read_form(around, draft, form, clauses)
     if dialect in ("stablehlo", "mhlo"):
         return _HLO_READERS.get(name)
     return _READERS.get(op) or {"tfl": _tfl, "check": _check}.get(dialect)
@@ -66,11 +69,11 @@ def _constant(around: Surroundings, draft: Draft) -> None:
 
 def _compare(around: Surroundings, draft: Draft) -> None:
     scanner = around.scanner
-    read_clause(scanner, draft, Clause("", "comparison_direction", "comparison_direction"))
+    read_clause(scanner, draft, attributes.DIRECTION)
     scanner.expect(",")
     read_operands(around, draft)
     if scanner.accept(","):
-        read_clause(scanner, draft, Clause("", "compare_type", "comparison_type"))
+        read_clause(scanner, draft, attributes.COMPARE_TYPE)
     read_function_type(scanner, draft)
 
 
@@ -139,7 +142,7 @@ def _dot_general(around: Surroundings, draft: Draft) -> None:
             sides = {"lhs": lhs, "rhs": scanner.located(integers, scanner.term())}
             numbers += [f"{side}_{keyword[1][:-5]}_dimensions = {axes}" for side, axes in sides.items() if axes]
         elif keyword[1] == "precision":
-            read_clause(scanner, draft, Clause("", "precision_config", "precisions"))
+            read_clause(scanner, draft, attributes.PRECISION)
         elif keyword[1] == "algorithm":
             draft.attrs["algorithm"] = f"#stablehlo.dot_algorithm<{scanner.term()[1:-1].strip()}>"
         else:
@@ -158,7 +161,7 @@ def _convolution(around: Surroundings, draft: Draft) -> None:
         labels += f"{separator}[{', '.join(split(scanner.term()[1:-1]))}]"
     draft.attrs["dimension_numbers"] = f"#{draft.op.partition('.')[0]}.conv<{labels}>"
     scanner.expect(",", "window", "=", "{")
-    read_clauses(scanner, draft, WINDOW)
+    read_clauses(scanner, draft, attributes.CONVOLUTION_WINDOW)
     scanner.expect("}")
     read_function_type(scanner, draft)
 
@@ -178,7 +181,7 @@ def _reduce(around: Surroundings, draft: Draft) -> None:
     draft.operands += inits
     applied = scanner.word() if scanner.accept("applies") else ""
     scanner.expect("across", "dimensions", "=")
-    read_clause(scanner, draft, Clause("", "dimensions"))
+    read_clause(scanner, draft, attributes.DIMENSIONS)
     read_function_type(scanner, draft)
     if applied:
         return around.applied_region(draft, applied, around.type_of(inits[0]))
@@ -224,9 +227,9 @@ def _top_k(around: Surroundings, draft: Draft) -> None:
     scanner = around.scanner
     scanner.expect("(")
     read_operands(around, draft)
-    read_clauses(scanner, draft, (Clause("k", "k", "integer"), Clause("is_stable", "is_stable", "verbatim")))
+    read_clauses(scanner, draft, (attributes.K, Attribute("is_stable", keyword="is_stable")))
     scanner.expect(")")
-    read_form(around, draft, Form("arrow"))
+    read_form(around, draft, "arrow")
 
 
 def _tfl(around: Surroundings, draft: Draft) -> None:
@@ -237,7 +240,7 @@ def _tfl(around: Surroundings, draft: Draft) -> None:
     else:
         read_operands(around, draft)
     if draft.op == "tfl.yield":
-        return read_form(around, draft, Form("operands"))
+        return read_form(around, draft, "operands")
     read_same_type(scanner, draft)
     if draft.op[4:] in _TFL_COMPARISONS and isinstance(result := next(iter(draft.types), Opaque("")), Tensor):
         draft.types = [Tensor("pred", result.shape)]

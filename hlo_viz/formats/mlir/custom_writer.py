@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from hlo_viz.formats.mlir.forms import FORMS, WINDOW, Clause, Form
+from hlo_viz.formats.mlir.form_reader import regular_form
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.syntax.mlir_attributes import decode
 from hlo_viz.ir.syntax.mlir_lexis import STRING, identifier, unquote, write_entries
 from hlo_viz.ir.syntax.mlir_types import write_type
+from hlo_viz.ops import attributes
+from hlo_viz.ops.attributes import Attribute
+from hlo_viz.ops.definition import Op
 
 
 class Page(Protocol):
@@ -62,12 +65,12 @@ class _Op:
             raise _DoesNotFit
         return match[1] or ""
 
-    def spell(self, clause: Clause) -> str:
+    def spell(self, clause: Attribute) -> str:
         pattern, spelling = _SPELLINGS.get(clause.kind, (rf"#\w+<{clause.kind} (\w+)>", str))
-        return spelling(self.take(clause.attribute, pattern))
+        return spelling(self.take(clause.name, pattern))
 
-    def clauses(self, clauses: Sequence[Clause], all_optional: bool = False) -> list[str]:
-        present = [each for each in clauses if each.attribute in self.attrs or not (each.optional or all_optional)]
+    def clauses(self, clauses: Sequence[Attribute], all_optional: bool = False) -> list[str]:
+        present = [each for each in clauses if each.name in self.attrs or not (each.optional or all_optional)]
         return [f"{clause.keyword} = {self.spell(clause)}" for clause in present]
 
     def end(self, types: str = "") -> str:
@@ -92,8 +95,8 @@ def write_custom(page: Page, instr: Instr, attrs: dict[str, str]) -> str | None:
     op = _Op(page, instr, attrs)
     has_regions = any(page.program.bodies[name].kind == "region" for name in instr.bodies)
     try:
-        if instr.op in FORMS and not has_regions:
-            return instr.op + _write_form(op, FORMS[instr.op])
+        if (row := regular_form(instr.op)) and not has_regions:
+            return instr.op + _write_form(op, row)
         if instr.op in _WRITERS and has_regions == (instr.op == "stablehlo.reduce"):
             return instr.op + _WRITERS[instr.op](op)
     except _DoesNotFit:
@@ -101,19 +104,19 @@ def write_custom(page: Page, instr: Instr, attrs: dict[str, str]) -> str | None:
     return None
 
 
-def _write_form(op: _Op, form: Form) -> str:
+def _write_form(op: _Op, row: Op) -> str:
     types = op.operand_types
-    if form.types == "operands":
+    if row.form == "operands":
         if op.attrs or op.instr.types:
             raise _DoesNotFit
         return f" {op.operands} : {', '.join(types)}" if types else ""
-    if not types and form.types != "result":
+    if not types and row.form != "result":
         raise _DoesNotFit
-    listed = ", ".join(filter(None, [op.operands, *op.clauses(form.clauses)]))
+    listed = ", ".join(filter(None, [op.operands, *op.clauses(row.clauses)]))
     text = f" {listed}" if listed else ""
-    if form.types == "arrow":
+    if row.form == "arrow":
         return text + op.end(f"{', '.join(types)} -> {op.result_type}")
-    is_one_type = form.types != "function" and set(types) <= {op.result_type}
+    is_one_type = row.form != "function" and set(types) <= {op.result_type}
     return text + op.end(op.result_type if is_one_type else "")
 
 
@@ -125,8 +128,8 @@ def _constant(op: _Op) -> str:
 
 
 def _compare(op: _Op) -> str:
-    direction = op.spell(Clause("", "comparison_direction", "comparison_direction"))
-    kind = f", {op.spell(Clause('', 'compare_type', 'comparison_type'))}" if "compare_type" in op.attrs else ""
+    direction = op.spell(attributes.DIRECTION)
+    kind = f", {op.spell(attributes.COMPARE_TYPE)}" if "compare_type" in op.attrs else ""
     return f" {direction}, {op.operands}{kind}{op.end()}"
 
 
@@ -136,7 +139,7 @@ def _select(op: _Op) -> str:
 
 
 def _slice(op: _Op) -> str:
-    bounds = [decode(op.spell(Clause("", key))) for key in ("start_indices", "limit_indices", "strides")]
+    bounds = [decode(op.spell(each)) for each in attributes.SLICE]
     if len(set(map(len, bounds))) != 1:
         raise _DoesNotFit
     ranges = (f"{start}:{limit}" + (f":{stride}" if stride != 1 else "") for start, limit, stride in zip(*bounds))
@@ -152,7 +155,7 @@ def _dot_general(op: _Op) -> str:
         lhs, rhs = (numbers.get(f"{side}_{role}_dimensions", []) for side in ("lhs", "rhs"))
         if lhs or rhs or role == "contracting":
             parts.append(f"{role}_dims = {lhs} x {rhs}")
-    parts += op.clauses([Clause("precision", "precision_config", "precisions", optional=True)])
+    parts += op.clauses([attributes.PRECISION])
     if "algorithm" in op.attrs:
         parts.append("algorithm = " + op.take("algorithm", r"#stablehlo\.dot_algorithm(<.*>)"))
     return f" {', '.join(parts)}{op.end()}"
@@ -160,7 +163,7 @@ def _dot_general(op: _Op) -> str:
 
 def _convolution(op: _Op) -> str:
     labels = op.take("dimension_numbers", r"#stablehlo\.conv<(\[.*\])>")
-    window = ", ".join(op.clauses(WINDOW, all_optional=True))
+    window = ", ".join(op.clauses(attributes.CONVOLUTION_WINDOW, all_optional=True))
     return f"({op.operands}) dim_numbers = {labels}, window = {{{window}}}{op.end()}"
 
 
@@ -170,7 +173,7 @@ def _reduce(op: _Op) -> str:
     if len(op.instr.bodies) != 1 or not count or not len(params) == len(operands) == 2 * count:
         raise _DoesNotFit
     inputs = ", ".join(f"({page.value(x)} init: {page.value(init)})" for x, init in zip(operands, operands[count:]))
-    dimensions = op.spell(Clause("", "dimensions"))
+    dimensions = op.spell(attributes.DIMENSIONS)
     pairs = " ".join(f"({page.argument(a)}, {page.argument(b)})" for a, b in zip(params, params[count:]))
     reducer = f"{page.new_line()} reducer{pairs} {page.region(op.instr.bodies[0], True)}"
     return f"{inputs} across dimensions = {dimensions}{op.end()}{reducer}"

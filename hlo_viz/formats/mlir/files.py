@@ -13,11 +13,11 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats.choice import resolve
 from hlo_viz.formats.mlir import logs
 from hlo_viz.formats.mlir.assemble import assemble
-from hlo_viz.formats.mlir.forms import JAXLIB_DIALECTS
 from hlo_viz.formats.mlir.native import reprint
 from hlo_viz.formats.mlir.outline import Module, outline
 from hlo_viz.formats.mlir.reader import Reader
 from hlo_viz.formats.mlir.scanner import PASTED, Scanner, TextError
+from hlo_viz.ir.dialects import Support, support_for
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord, single
 
@@ -28,7 +28,7 @@ _SIGNS = re.compile(
     re.MULTILINE,
 )
 _HLO_HEADER = re.compile(r"^[ \t]*(?:HloModule|ENTRY) ", re.MULTILINE)
-_HLO_DIALECTS = ("stablehlo.", "chlo.", "mhlo.")
+
 _LONGEST_SOURCE_LINE = 400
 
 
@@ -136,7 +136,7 @@ def _resolve_doubts(program: Program, reader: Reader) -> Program:
     """Has jaxlib read the forms that it knows and we do not. An op of XLA's dialects that it rejects is an error."""
     doubts = [(program.instr(name).op, doubt) for name, doubt in reader.doubts.items() if name in program.instrs]
     rejection = ""
-    if doubts and not reader.cut_short and all(op.partition(".")[0] in JAXLIB_DIALECTS for op, _ in doubts):
+    if doubts and not reader.cut_short and all(support_for(op) >= Support.PARSES for op, _ in doubts):
         try:
             return reprint(program)
         except HloVizError as error:
@@ -144,7 +144,7 @@ def _resolve_doubts(program: Program, reader: Reader) -> Program:
     for op, doubt in doubts:
         if doubt.misfit:
             raise doubt.misfit
-        if op.startswith(_HLO_DIALECTS) and f"custom op '{op}' is unknown" in rejection:
+        if support_for(op) == Support.NATIVE and f"custom op '{op}' is unknown" in rejection:
             cause = f"jaxlib has no op {op}; if it is no typo, print the module in generic form to view it"
             raise reader.scanner.error(cause, doubt.position)
     return program

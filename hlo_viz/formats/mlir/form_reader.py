@@ -1,4 +1,4 @@
-"""Reads the custom forms of the table, and the pieces that the other custom forms share with them."""
+"""Reads the custom forms that the table of ops describes, and the pieces that the others share with them."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.mlir.draft import Draft, Surroundings
-from hlo_viz.formats.mlir.forms import Clause, Form
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.ir.syntax.mlir_attributes import encode
 from hlo_viz.ir.syntax.mlir_lexis import split
+from hlo_viz.ops.attributes import Attribute
+from hlo_viz.ops.definition import Form, Op
 
 _COMMA_THEN_VALUE = re.compile(r",\s*(?=%)")
 KEYWORD = re.compile(r",?\s*(\w+)\s*=")
@@ -52,15 +54,15 @@ _SPELLINGS: dict[str, Callable[[str, str], str]] = {
 }
 
 
-def read_clause(scanner: Scanner, draft: Draft, clause: Clause) -> None:
+def read_clause(scanner: Scanner, draft: Draft, clause: Attribute) -> None:
     dialect, start, text = draft.op.partition(".")[0], scanner.position, scanner.term()
     if clause.kind in _SPELLINGS:
-        draft.attrs[clause.attribute] = scanner.located(_SPELLINGS[clause.kind], text, dialect, position=start)
+        draft.attrs[clause.name] = scanner.located(_SPELLINGS[clause.kind], text, dialect, position=start)
     else:
-        draft.attrs[clause.attribute] = f"#{dialect}<{clause.kind} {text}>"
+        draft.attrs[clause.name] = f"#{dialect}<{clause.kind} {text}>"
 
 
-def read_clauses(scanner: Scanner, draft: Draft, clauses: Sequence[Clause]) -> None:
+def read_clauses(scanner: Scanner, draft: Draft, clauses: Sequence[Attribute]) -> None:
     by_keyword = {clause.keyword: clause for clause in clauses}
     while keyword := scanner.match(KEYWORD):
         if keyword[1] not in by_keyword:
@@ -96,25 +98,31 @@ def read_same_type(scanner: Scanner, draft: Draft) -> None:
         draft.operand_types = draft.types * len(draft.operands)
 
 
-def read_form(around: Surroundings, draft: Draft, form: Form) -> None:
+def regular_form(op: str) -> Op | None:
+    """The op's row, if that gives its custom syntax. MHLO shares only the forms that have no keywords."""
+    row = ops.BY_MLIR_NAME.get(op)
+    return row if row and row.form and not (op.startswith("mhlo.") and row.clauses) else None
+
+
+def read_form(around: Surroundings, draft: Draft, form: Form, clauses: Sequence[Attribute] = ()) -> None:
     scanner = around.scanner
-    if form.types == "operands":
+    if form == "operands":
         draft.attrs |= scanner.attributes()
     if scanner.peek("(%"):  # As MHLO wrote it in 2022.
         draft.operands = scanner.parenthesized(around.use)
     read_operands(around, draft)
-    if form.types == "operands" and not draft.operands:
+    if form == "operands" and not draft.operands:
         return
-    read_clauses(scanner, draft, form.clauses)
-    for clause in form.clauses:
-        if not clause.optional and clause.attribute not in draft.attrs:
+    read_clauses(scanner, draft, clauses)
+    for clause in clauses:
+        if not clause.optional and clause.name not in draft.attrs:
             raise scanner.unexpected(f"'{clause.keyword} ='")
-    if form.types in ("same", "result"):
+    if form in ("same", "result"):
         read_same_type(scanner, draft)
-    elif form.types == "function":
+    elif form == "function":
         read_function_type(scanner, draft)
     elif not read_signature(scanner, draft):
         draft.operand_types = scanner.several(scanner.type)
-        if form.types == "arrow":
+        if form == "arrow":
             scanner.expect("->")
             draft.types = scanner.result_types()

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
 
-from hlo_viz.formats.mlir.names import Names, region_name, stem_of
+from hlo_viz.formats.mlir.names import MlirNames, region_name, stem_of
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 
 Pairs = dict[str, str]
@@ -79,10 +79,10 @@ def _functions_of(program: Program) -> dict[str, str]:
     return homes
 
 
-def carry_over(before: Program, after: Program, pairs: Pairs, fresh: Names) -> Program:
+def carry_over(before: Program, after: Program, pairs: Pairs, fresh: MlirNames) -> Program:
     """`after` with the old names, sources and scopes, sharing each instruction and body that is unchanged."""
-    names = {name: pairs.get(name) or fresh.fresh(stem_of(instr.op)) for name, instr in after.instrs.items()}
-    body_names, free = {name: name for name in after.bodies}, Names([*before.bodies, *after.bodies])
+    names = {name: pairs.get(name) or fresh.numbered(stem_of(instr.op)) for name, instr in after.instrs.items()}
+    body_names, free = {name: name for name in after.bodies}, MlirNames({*before.bodies, *after.bodies})
     for instr in after.instrs.values():
         olds = _regions(before, before.instr(pairs[instr.name])) if instr.bodies and instr.name in pairs else []
         for index, region in enumerate(_regions(after, instr)):

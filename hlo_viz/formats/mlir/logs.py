@@ -15,7 +15,7 @@ from hlo_viz.formats import limits
 from hlo_viz.formats.choice import resolve
 from hlo_viz.formats.mlir.assemble import assemble
 from hlo_viz.formats.mlir.identity import carry_over, pair_by_structure
-from hlo_viz.formats.mlir.names import Names
+from hlo_viz.formats.mlir.names import MlirNames
 from hlo_viz.formats.mlir.outline import Function, Module, outline
 from hlo_viz.formats.mlir.reader import Reader
 from hlo_viz.formats.mlir.scanner import PASTED, Scanner, TextError
@@ -177,7 +177,7 @@ class _Programs:
         self._states, self._entry = states, entry
         self._read: list[Program | HloVizError] = []
         self._latest: Program | None = None
-        self._names = Names()
+        self._names = MlirNames()
         self._lock = threading.Lock()
 
     def at(self, index: int) -> Program:
@@ -201,7 +201,7 @@ class _Programs:
             reader.read_function(*state.functions[name][:2])
         program = assemble(state.shell or state.functions[entry].module, reader, state.functions, entry)
         if self._latest is None:
-            self._names = Names(program.instrs)
+            self._names = MlirNames(program.instrs)
             return program
         pairs = pair_by_structure(self._latest, program, {}, loosely=True)
         return carry_over(self._latest, program, pairs, self._names)

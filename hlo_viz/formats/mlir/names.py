@@ -3,33 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from functools import cache
+
+from hlo_viz.ir.names import NameSupply
 
 _VALID = re.compile(r"\d+|[A-Za-z_$.\-][\w$.\-]*", re.ASCII)
 _ROLES = {"while": ("cond", "body"), "whileregion": ("cond", "body"), "if": ("then", "else")}
 
 
-class Names:
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = set(taken)
-        self._counts: dict[str, int] = {}
-
-    def fresh(self, stem: str) -> str:
-        """`stem.1`, `stem.2` and so on."""
-        count = self._counts.get(stem, 0) + 1
-        while (name := f"{stem}.{count}") in self._taken:
-            count += 1
-        self._counts[stem] = count
-        self._taken.add(name)
-        return name
-
+class MlirNames(NameSupply):
     def claim(self, wanted: str, op: str = "value") -> str:
-        """`wanted` if it is free. A number that is taken says nothing, so the op's name replaces it."""
-        if wanted and wanted not in self._taken:
-            self._taken.add(wanted)
-            return wanted
-        return self.fresh(stem_of(op) if not wanted or wanted.isdigit() else wanted)
+        """`wanted` if it is free. If it is only a number and is taken, the name is made from the op's instead."""
+        is_useless = not wanted or (wanted.isdigit() and not self.is_free(wanted))
+        return self.numbered(stem_of(op)) if is_useless else self.fresh(wanted)
 
 
 @cache

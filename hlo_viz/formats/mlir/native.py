@@ -10,7 +10,7 @@ from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.mlir.assemble import read_printed
 from hlo_viz.formats.mlir.identity import carry_over, pair_by_structure, pair_by_tags
-from hlo_viz.formats.mlir.names import Names
+from hlo_viz.formats.mlir.names import MlirNames
 from hlo_viz.formats.mlir.scanner import describe
 from hlo_viz.formats.mlir.writer import write_generic
 from hlo_viz.ir.program import Instr, Program
@@ -76,7 +76,7 @@ def run_passes(program: Program, pipeline: str) -> Program:
 
 def _as_successor(before: Program, after: Program, tags: dict[str, str]) -> Program:
     pairs = pair_by_structure(before, after, pair_by_tags(before, after, tags), loosely=False)
-    return carry_over(before, after, pairs, Names(before.instrs))
+    return carry_over(before, after, pairs, MlirNames(before.instrs))
 
 
 def _ask(program: Program, pipeline: str) -> tuple[str, str]:

@@ -11,14 +11,15 @@ from hlo_viz.formats.limits import MAX_NESTING
 from hlo_viz.formats.mlir import legacy
 from hlo_viz.formats.mlir.custom_reader import reader_of
 from hlo_viz.formats.mlir.draft import Draft
-from hlo_viz.formats.mlir.forms import JAXLIB_DIALECTS
 from hlo_viz.formats.mlir.locations import Place, read_place
-from hlo_viz.formats.mlir.names import Names, as_value_name, region_name, stem_of
+from hlo_viz.formats.mlir.names import MlirNames, as_value_name, region_name, stem_of
 from hlo_viz.formats.mlir.outline import VALUE, Argument, Function, Module, read_argument, read_dictionaries
 from hlo_viz.formats.mlir.scanner import Scanner, TextError
 from hlo_viz.formats.mlir.symbols import callees
 from hlo_viz.formats.mlir.value_types import ValueTypes
 from hlo_viz.formats.mlir.verbatim import UNKNOWN, read_verbatim
+from hlo_viz.ir import dialects
+from hlo_viz.ir.dialects import Support, support_for
 from hlo_viz.ir.program import NO_ATTRS, Body, Instr, Ref, Source
 from hlo_viz.ir.syntax.mlir_lexis import STRING, unquote
 from hlo_viz.ir.types import Type
@@ -67,7 +68,7 @@ class Reader:
         """The instructions that were kept verbatim."""
         self.cut_short = ""
         """The function inside which the text ends."""
-        self._names, self._region_names = Names(), Names(functions)
+        self._names, self._region_names = MlirNames(), MlirNames(functions)
         self._values: dict[str, tuple[Ref, ...]] = {}
         self._types = ValueTypes()
         self._tails: dict[tuple[str, str], tuple[Draft, tuple[str, ...]]] = {}
@@ -118,7 +119,7 @@ class Reader:
             blocks = (block, *self._regions.values())
             used = {ref.name for each in blocks for instr in each.instrs for ref in instr.operands}
             unused = [Ref(i.name, n) for i in block.instrs if i.name not in used for n in range(len(i.types))]
-            block.instrs.append(Instr(self._names.fresh("return"), "func.return", tuple(unused), ()))
+            block.instrs.append(Instr("mlir", self._names.numbered("return"), "func.return", tuple(unused), ()))
 
     def _returns_as_declared(self, block: _Block, function: Function) -> bool:
         """Whether the signature follows from the body, so that it need not be kept."""
@@ -148,7 +149,7 @@ class Reader:
         while not scanner.accept("}"):
             if scanner.peek("^"):
                 label, arguments = self._read_label()
-                block.instrs.append(Instr(self._names.fresh("block"), BLOCK, (), (), {"label": label}))
+                block.instrs.append(Instr("mlir", self._names.numbered("block"), BLOCK, (), (), {"label": label}))
                 for index, argument in enumerate(arguments):
                     self._add_argument(block, argument, index)
             else:
@@ -173,7 +174,9 @@ class Reader:
         if place.tag:
             self.tags[name] = place.tag
         self._define(block, f"%{argument.name}", (Ref(name),), argument.position)
-        block.instrs.append(Instr(name, "argument", (), (argument.type,), NO_ATTRS, (), place.source, place.scope))
+        block.instrs.append(
+            Instr("mlir", name, "argument", (), (argument.type,), NO_ATTRS, (), place.source, place.scope)
+        )
         return name
 
     def _define(self, block: _Block, value: str, refs: tuple[Ref, ...], position: int) -> None:
@@ -224,7 +227,7 @@ class Reader:
         bodies = (*called, *draft.regions) if draft.regions else called
         attrs = draft.attrs or NO_ATTRS
         block.instrs.append(
-            Instr(name, draft.op, tuple(draft.operands), types, attrs, bodies, source, scope, draft.properties)
+            Instr("mlir", name, draft.op, tuple(draft.operands), types, attrs, bodies, source, scope, draft.properties)
         )
 
     def _read_generic(self, draft: Draft, head: re.Match[str]) -> tuple[str, tuple[str, ...]]:
@@ -241,7 +244,7 @@ class Reader:
         if scanner.peek("["):
             draft.attrs[SUCCESSORS] = scanner.term()
         properties = scanner.properties()
-        if draft.op.partition(".")[0] not in JAXLIB_DIALECTS:
+        if support_for(draft.op) < Support.PARSES:
             draft.properties = " ".join(sorted(properties))
         if scanner.peek("("):
             scanner.parenthesized(lambda: self.region(draft))
@@ -262,7 +265,7 @@ class Reader:
                 read(self, draft)
             except TextError as error:
                 # A newer StableHLO may have extended the form, which jaxlib can tell.
-                if stem_of(draft.op) in ("reduce", "while") or not draft.op.startswith(("stablehlo", "chlo", "mhlo")):
+                if stem_of(draft.op) in ("reduce", "while") or support_for(draft.op) < Support.NATIVE:
                     raise
                 if "is not defined" in str(error) or self.module.functions[self._open[0].name].end is None:
                     raise
@@ -327,14 +330,23 @@ class Reader:
             del self._values[value]
 
     def applied_region(self, owner: Draft, op: str, type_: Type) -> None:
-        block, fresh = self._new_region(owner), self._names.fresh
+        block, fresh = self._new_region(owner), self._names.numbered
         position = self.scanner.position
         source, scope, _ = self._place(self.scanner.location(), self.scanner.text.rfind("applies", 0, position))
         self.scanner.position = position
         block.params = [fresh("arg"), fresh("arg")]
-        applied = Instr(fresh(stem_of(op)), op, tuple(map(Ref, block.params)), (type_,), source=source, scope=scope)
+        applied = Instr(
+            "mlir", fresh(stem_of(op)), op, tuple(map(Ref, block.params)), (type_,), source=source, scope=scope
+        )
         block.instrs = [
-            *(Instr(name, "argument", (), (type_,), source=source) for name in block.params),
+            *(Instr("mlir", name, "argument", (), (type_,), source=source) for name in block.params),
             applied,
-            Instr(fresh("return"), f"{owner.op.partition('.')[0]}.return", (Ref(applied.name),), (), source=source),
+            Instr(
+                "mlir",
+                fresh("return"),
+                f"{dialects.dialect_of(owner.op)}.return",
+                (Ref(applied.name),),
+                (),
+                source=source,
+            ),
         ]

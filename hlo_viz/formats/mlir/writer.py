@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from hlo_viz.formats.mlir.custom_writer import write_custom
 from hlo_viz.formats.mlir.locations import write_readable, write_tagged
-from hlo_viz.formats.mlir.names import Names, as_value_name
+from hlo_viz.formats.mlir.names import MlirNames, as_value_name
 from hlo_viz.formats.mlir.outline import FUNCTION_OP, read_dictionaries
 from hlo_viz.formats.mlir.reader import BLOCK, SUCCESSORS
 from hlo_viz.formats.mlir.scanner import Scanner
@@ -37,7 +37,7 @@ class _Writer:
         self._instrs = program.instrs
         self._indent = "  "
         invalid = [name for name in self._instrs if as_value_name(name) != name]
-        names = Names(self._instrs if invalid else ())
+        names = MlirNames(self._instrs if invalid else ())
         self._respelled = {name: names.claim(as_value_name(name)) for name in invalid}
 
     def module(self) -> str:
@@ -47,7 +47,7 @@ class _Writer:
         lines += [f"  {program.preamble}"] if program.preamble else []
         lines += [self._function(body) for body in program.bodies.values() if body.kind == "function"]
         text = "\n".join([*lines, "}", ""])
-        dialects = {instr.op.partition(".")[0] for instr in self._instrs.values()}
+        dialects = {instr.dialect for instr in self._instrs.values()}
         if "mhlo" in dialects and "stablehlo" not in dialects:
             # Our tokens and bounds are of no dialect, and MHLO's ops accept only their own.
             text = re.sub(r"#stablehlo\.bounds<(.*?)>", r"#mhlo.type_extensions<bounds = [\1]>", text)

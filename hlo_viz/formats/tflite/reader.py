@@ -11,7 +11,7 @@ import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.choice import resolve
-from hlo_viz.formats.mlir.names import Names, as_value_name, stem_of
+from hlo_viz.formats.mlir.names import MlirNames, as_value_name, stem_of
 from hlo_viz.formats.mlir.symbols import callees
 from hlo_viz.formats.tflite import schema as tfl
 from hlo_viz.formats.tflite.options import read_options
@@ -52,7 +52,7 @@ def read(data: bytes) -> Program:
 def _read_model(model: Any, data: bytes) -> Program:
     if not model.subgraphs:
         raise ValueError("it has no subgraph")
-    symbols, names = Names(), Names()
+    symbols, names = MlirNames(), MlirNames()
     wanted = [text_of(subgraph.name) or "subgraph" for subgraph in model.subgraphs]
     if len(wanted) == 1 or wanted[0] == "subgraph":
         wanted[0] = "main"
@@ -73,7 +73,7 @@ def _buffer(model: Any, data: bytes, index: int) -> bytes:
 
 
 class _Subgraph:
-    def __init__(self, model: Any, data: bytes, functions: list[str], names: Names, index: int) -> None:
+    def __init__(self, model: Any, data: bytes, functions: list[str], names: MlirNames, index: int) -> None:
         self.model, self.data, self.functions, self.names, self.index = model, data, functions, names, index
         self.graph = model.subgraphs[index]
         self.instrs: list[Instr] = []
@@ -113,9 +113,11 @@ class _Subgraph:
         version: int = 1,
     ) -> Ref:
         metadata = " ".join(sorted(attrs) + [f"{tfl.VERSION}{version}"] * (version != 1))
-        name, bodies = self.names.fresh(stem_of(op)), callees(attrs, self.functions)
+        name, bodies = self.names.numbered(stem_of(op)), callees(attrs, self.functions)
         # The converter joins the names of everything that it fused.
-        self.instrs.append(Instr(name, op, operands, types, attrs, bodies, None, scope.partition(";")[0], metadata))
+        self.instrs.append(
+            Instr("mlir", name, op, operands, types, attrs, bodies, None, scope.partition(";")[0], metadata)
+        )
         return Ref(name)
 
     def _read_input(self, index: int, signature_name: str) -> str:
@@ -124,7 +126,7 @@ class _Subgraph:
         attrs = {tfl.SIGNATURE_NAME: encode([signature_name])} if signature_name else {}
         if list_of(tensor.shape) != [1 if size is None else size for size in type_.shape or ()]:
             attrs[tfl.DEFAULT_SHAPE] = encode(list_of(tensor.shape))
-        self.instrs.append(Instr(name, "argument", (), (type_,), attrs, scope=self._name(index)))
+        self.instrs.append(Instr("mlir", name, "argument", (), (type_,), attrs, scope=self._name(index)))
         self.values[index] = Ref(name)
         return name
 

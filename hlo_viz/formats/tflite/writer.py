@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.mlir.names import Names
+from hlo_viz.formats.mlir.names import MlirNames
 from hlo_viz.formats.mlir.symbols import retarget
 from hlo_viz.formats.tflite import schema as tfl
 from hlo_viz.formats.tflite.options import type_number, write_options
-from hlo_viz.ir.literals import attribute, constant_value
-from hlo_viz.ir.ops import is_constant
+from hlo_viz.ir.literals import attribute, constant_value, is_constant
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.syntax.mlir_attributes import decode
 from hlo_viz.ir.syntax.mlir_lexis import read_entries, unquote_bytes
@@ -116,7 +115,7 @@ class _Subgraph:
         self.indices: dict[Ref, int] = {}
         self.input_names = self._interface("inputs", len(body.params))
         self.output_names = self._interface("outputs", len(body.outputs))
-        self.names = Names([*self.input_names, *self.output_names])
+        self.names = MlirNames({*self.input_names, *self.output_names})
 
     def _interface(self, side: str, count: int) -> list[str]:
         recorded = decode(self.body.attrs.get(tfl.TENSOR_NAMES, "{}")).get(side, "").split(",")
@@ -133,7 +132,9 @@ class _Subgraph:
             index = self.indices[ref]
             if named.get(index, name) != name:
                 # A rewrite made two of the interface's tensors one. A cast to its own type gives each name a tensor.
-                self._write_instr(Instr(self.names.fresh("copy"), "tfl.cast", (ref,), (self.program.type_of(ref),)))
+                self._write_instr(
+                    Instr("mlir", self.names.numbered("copy"), "tfl.cast", (ref,), (self.program.type_of(ref),))
+                )
                 index = len(table.tensors) - 1
             named[index] = name
             table.outputs.append(index)

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_hlo
 from hlo_viz.ir.program import Instr
-from hlo_viz.ops.indexing.pieces import Piece, Position, Shape, ints, unmoved
+from hlo_viz.ops import attributes
+from hlo_viz.ops.indexing.pieces import Piece, Position, Shape, unmoved
 
 
 def clamped(starts: np.ndarray, room: int) -> np.ndarray:
@@ -53,12 +52,8 @@ class Gather:
 
     @staticmethod
     def of(instr: Instr, indices: Shape, shape: Shape) -> Gather:
-        numbers = (
-            {key: literals.attribute(instr, key) for key in instr.attrs}
-            if is_hlo(instr)
-            else literals.attribute(instr, "dimension_numbers")
-        )
-        window, vector_axis = tuple(ints(instr, "slice_sizes")), numbers.get("index_vector_dim", 0)
+        numbers = attributes.dimension_numbers(instr)
+        window, vector_axis = tuple(attributes.GATHER_SIZES.of(instr)), numbers.get("index_vector_dim", 0)
         offsets, batching = numbers.get("offset_dims", []), numbers.get("operand_batching_dims", [])
         dropped = [*numbers.get("collapsed_slice_dims", []), *batching]
         batch_axes = dict(

@@ -14,10 +14,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from hlo_viz.ir import literals
-from hlo_viz.ir.ops import is_hlo, opcode
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import attributes, opcode
 
 Shape = tuple[int, ...]
 Position = Callable[[int], Any]
@@ -55,12 +54,6 @@ class Piece:
         return asked
 
 
-def ints(instr: Instr, *keys: str) -> list[int]:
-    """The first of these attributes that the op has, as a list of integers."""
-    key = next((key for key in keys if key in instr.attrs), None)
-    return [] if key is None else [int(item) for item in np.ravel(literals.attribute(instr, key))]
-
-
 def within(shape: Sequence[int], limit: int) -> Shape:
     if math.prod(shape) > limit:
         raise TooLarge
@@ -69,7 +62,7 @@ def within(shape: Sequence[int], limit: int) -> Shape:
 
 def compact(array: np.ndarray) -> np.ndarray:
     """The array without the repeats that `np.broadcast_to` made."""
-    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)] if 0 in array.strides else array
 
 
 def same_bits(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -123,9 +116,9 @@ def locate(pieces: Sequence[Piece], shapes: Sequence[Shape], index: Shape) -> tu
 
 def pieces_of(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[Piece]:
     """For an op that `is_movement`, whose attributes alone say where its elements go."""
-    if opcode(instr.op) == "bitcast":
+    if opcode(instr) == "bitcast":
         return [Piece.whole(shape_of(result), _refill(operands[0], result, by_layout=True))]
-    return _PIECES[opcode(instr.op)](instr, operands, result)
+    return _PIECES[opcode(instr)](instr, operands, result)
 
 
 def shape_of(type_: Tensor) -> Shape:
@@ -133,17 +126,17 @@ def shape_of(type_: Tensor) -> Shape:
 
 
 def is_movement(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> bool:
-    if opcode(instr.op) == "bitcast":
+    if opcode(instr) == "bitcast":
         tiled = any(re.search(r"T\(", type_.layout) for type_ in (operands[0], result))
         return not tiled and (operands[0].dtype, operands[0].size) == (result.dtype, result.size)
-    if opcode(instr.op) == "dynamic-reshape":
+    if opcode(instr) == "dynamic-reshape":
         return operands[0].is_static and result.is_static
-    return opcode(instr.op) in _PIECES
+    return opcode(instr) in _PIECES
 
 
 def broadcast_axes(instr: Instr, old_rank: int, new_rank: int) -> list[int]:
     """The result's dimension for each of the operand's. `stablehlo.broadcast` adds its dimensions in front."""
-    return ints(instr, "dimensions", "broadcast_dimensions") or list(range(new_rank - old_rank, new_rank))
+    return attributes.BROADCAST_DIMENSIONS.of(instr) or list(range(new_rank - old_rank, new_rank))
 
 
 def unmoved(at: Position, axis: int) -> Any:
@@ -151,7 +144,7 @@ def unmoved(at: Position, axis: int) -> Any:
 
 
 def _transpose(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[Piece]:
-    permutation = ints(instr, "dimensions", "permutation")
+    permutation = attributes.PERMUTATION.of(instr)
     return [Piece.whole(shape_of(result), lambda at, axis: at(permutation.index(axis)))]
 
 
@@ -162,21 +155,17 @@ def _broadcast(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list
 
 
 def _reverse(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[Piece]:
-    shape, axes = shape_of(result), ints(instr, "dimensions")
+    shape, axes = shape_of(result), attributes.DIMENSIONS.of(instr)
     return [Piece.whole(shape, lambda at, axis: shape[axis] - 1 - at(axis) if axis in axes else at(axis))]
 
 
 def _slice(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[Piece]:
-    if is_hlo(instr):
-        slices = literals.attribute(instr, "slice")
-        starts, steps = [part.start for part in slices], [part.step for part in slices]
-    else:
-        starts, steps = ints(instr, "start_indices"), ints(instr, "strides")
-    return [Piece.whole(shape_of(result), lambda at, axis: starts[axis] + steps[axis] * at(axis))]
+    kept = attributes.slices(instr)
+    return [Piece.whole(shape_of(result), lambda at, axis: kept[axis].start + kept[axis].step * at(axis))]
 
 
 def _concatenate(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[Piece]:
-    (joined,) = ints(instr, "dimensions", "dimension")
+    joined = attributes.DIMENSION.of(instr)
     pieces, start = [], 0
     for number, shape in enumerate(map(shape_of, operands)):
         region = (range(start, start + size) if axis == joined else range(size) for axis, size in enumerate(shape))
@@ -186,16 +175,12 @@ def _concatenate(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> li
 
 
 def _pad(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[Piece]:
-    if is_hlo(instr):
-        configs = [[*map(int, text.split("_")), 0] for text in instr.attrs.get("padding", "").split("x") if text]
-        lows, interiors = [config[0] for config in configs], [config[2] for config in configs]
-    else:
-        lows, interiors = ints(instr, "edge_padding_low"), ints(instr, "interior_padding")
+    edges = attributes.padding(instr)
     # Negative padding cuts elements off either end.
-    skipped = [max(0, -(low // (interior + 1))) for low, interior in zip(lows, interiors)]
+    skipped = [max(0, -(low // (interior + 1))) for low, _, interior in edges]
     region = tuple(
         range(low + skip * (interior + 1), max(0, min(new, low + old * (interior + 1))), interior + 1)
-        for low, interior, skip, old, new in zip(lows, interiors, skipped, shape_of(operands[0]), shape_of(result))
+        for (low, _, interior), skip, old, new in zip(edges, skipped, shape_of(operands[0]), shape_of(result))
     )
     return [Piece.whole(shape_of(result), unmoved, 1), Piece(0, region, lambda at, axis: skipped[axis] + at(axis))]
 

@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from hlo_viz.ir import literals
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import opcode
 from hlo_viz.ops.indexing import dynamic
 from hlo_viz.ops.indexing.pieces import Piece, is_movement, move, pieces_of, shape_of
 
@@ -42,7 +42,7 @@ def origins(program: Program, name: str) -> tuple[np.ndarray, np.ndarray] | None
 def _pieces(program: Program, instr: Instr, operands: list[Tensor], result: Tensor) -> list[Piece] | None:
     if is_movement(instr, operands, result):
         return pieces_of(instr, operands, result)
-    code = opcode(instr.op)
+    code = opcode(instr)
     if code not in ("dynamic-slice", "dynamic-update-slice", "gather"):
         return None
     steering = instr.operands[2 if code == "dynamic-update-slice" else 1 :]

@@ -4,23 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
-
-from hlo_viz.errors import HloVizError
+from hlo_viz.errors import IllTyped
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ops.attributes import Attribute
 
 Size = int | None
 Shape = tuple[Size, ...]
-
-
-class IllTyped(HloVizError):
-    """An op's operands, attributes and results do not fit together."""
 
 
 class Unranked(Exception):
@@ -30,12 +24,6 @@ class Unranked(Exception):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise IllTyped(message)
-
-
-def without_layout(type_: Type) -> Type:
-    if isinstance(type_, Tuple):
-        return Tuple(tuple(map(without_layout, type_.elements)))
-    return replace(type_, layout="") if isinstance(type_, Tensor) and type_.layout else type_
 
 
 def meet(a: Type, b: Type) -> Type:
@@ -165,18 +153,11 @@ def tensors(op: Node, count: int | None = None) -> list[Tensor]:
     return arrays
 
 
-def needed(op: Node, *keys: str) -> Any:
-    """A required attribute, under the first of these names that the op has."""
-    for key in keys:
-        if key in op.attrs:
-            return op.attr(key)
-    raise IllTyped(f"it needs the attribute {keys[0]}=")
-
-
-def ints(op: Node, *keys: str) -> list[int]:
-    values = np.asarray(needed(op, *keys)).reshape(-1)
-    require(values.dtype.kind in "iu" or not values.size, f"{keys[0]} must be integers")
-    return values.tolist()
+def needed(op: Node, attribute: Attribute | str) -> Any:
+    """The value of an attribute that the op must have."""
+    key = attribute if isinstance(attribute, str) else attribute.key(op.syntax)
+    require(key in op.attrs, f"it needs the attribute {key}=")
+    return op.attr(key) if isinstance(attribute, str) else attribute.of(op.instr)
 
 
 def asked(op: Node) -> Tensor:

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
+from hlo_viz.errors import IllTyped
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.ops import is_hlo
 from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ops import attributes
 from hlo_viz.ops.type_rules.checks import (
-    IllTyped,
     Size,
     agree,
     asked,
     dims,
     distinct_axes,
-    ints,
     needed,
     padded,
-    per_axis,
     product,
     require,
     same,
@@ -37,76 +33,55 @@ def _reduced(op: Node, shape_of: Callable[[Tensor], Sequence[Size]]) -> Type | S
         require(initial.shape == () and initial.dtype == x.dtype, f"the initial value for {x} is {initial}")
     shape = tuple(shape_of(same_shape("", inputs)))
     results = [Tensor(x.dtype, shape) for x in inputs]
-    return Tuple(tuple(results)) if is_hlo(op.instr) and len(results) > 1 else results
+    return Tuple(tuple(results)) if op.syntax == "hlo" and len(results) > 1 else results
 
 
 def reduce(op: Node) -> Type | Sequence[Type]:
     def shape_of(x: Tensor) -> list[Size]:
-        axes = distinct_axes(ints(op, "dimensions"), len(dims(x)))
+        axes = distinct_axes(needed(op, attributes.DIMENSIONS), len(dims(x)))
         return [size for axis, size in enumerate(dims(x)) if axis not in axes]
 
     return _reduced(op, shape_of)
 
 
-def _windows(op: Node, sizes: Sequence[Size], window: Sequence[Size], dilations: tuple[str, str]) -> list[Size]:
-    """How many windows fit along each axis."""
-    strides, base, spread = (
-        ints(op, key) if key in op.attrs else [1] * len(sizes) for key in ("window_strides", *dilations)
-    )
-    padding = np.reshape(op.attr("padding", [[0, 0]] * len(sizes)), (-1, 2)).tolist()
+def _windows(op: Node, sizes: Sequence[Size], widths: Sequence[Size] | None = None) -> list[Size]:
+    """How many windows fit along each axis. By default their widths are those that the op's attributes give."""
+    window = attributes.window(op.instr, len(sizes))
+    require(len(window) == len(sizes), f"the window needs one entry for each of {len(sizes)} axes")
     counts: list[Size] = []
-    for row in per_axis(Tensor("the window", tuple(sizes)), window, strides, base, spread, padding):
-        size, width, stride, base_dilation, dilation, (low, high) = row
-        require(min(stride, base_dilation, dilation) > 0, "strides and dilations must be positive")
-        outer, inner = padded(size, low, high, base_dilation - 1), padded(width, 0, 0, dilation - 1)
-        counts.append(None if outer is None or inner is None else max((outer - inner) // stride + 1, 0))
+    for size, width, along in zip(sizes, widths or [along.size for along in window], window):
+        require(min(along.stride, along.base_dilation, along.dilation) > 0, "strides and dilations must be positive")
+        outer = padded(size, along.low, along.high, along.base_dilation - 1)
+        inner = padded(width, 0, 0, along.dilation - 1)
+        counts.append(None if outer is None or inner is None else max((outer - inner) // along.stride + 1, 0))
     return counts
 
 
 def reduce_window(op: Node) -> Type | Sequence[Type]:
-    window = ints(op, "window_dimensions")
-    return _reduced(op, lambda x: _windows(op, dims(x), window, ("base_dilations", "window_dilations")))
+    require(op.syntax == "hlo" or "window_dimensions" in op.attrs, "it needs the attribute window_dimensions=")
+    return _reduced(op, lambda x: _windows(op, dims(x)))
 
 
 def convolution(op: Node) -> Type:
     x, kernel = tensors(op, 2)
-    numbers = needed(op, "dimension_numbers")
-    require(
-        isinstance(numbers, dict), "dimension_numbers must read like #stablehlo.conv<[b, 0, f]x[0, i, o]->[b, 0, f]>"
-    )
-    spatial = numbers["output_spatial_dimensions"]
-    require(
-        len(dims(x)) == len(dims(kernel)) == len(spatial) + 2, f"{x} and {kernel} must have rank {len(spatial) + 2}"
-    )
-    features, batch = (dims(x)[numbers[f"input_{role}_dimension"]] for role in ("feature", "batch"))
-    taken = product([dims(kernel)[numbers["kernel_input_feature_dimension"]], op.attr("feature_group_count", 1)])
+    of_input, of_kernel, of_output = attributes.convolution_dimensions(op.instr)
+    require(len(dims(x)) == len(dims(kernel)) == len(of_output), f"{x} and {kernel} must have rank {len(of_output)}")
+    batch, *sizes, features = (dims(x)[axis] for axis in distinct_axes(of_input, len(of_output)))
+    inputs, *widths, outputs = (dims(kernel)[axis] for axis in distinct_axes(of_kernel, len(of_output)))
+    taken = product([inputs, op.attr("feature_group_count", 1)])
     require(agree(features, taken), f"the input {x} has {features} features, and the kernel {kernel} takes {taken}")
-    sizes = [dims(x)[axis] for axis in numbers["input_spatial_dimensions"]]
-    window = [dims(kernel)[axis] for axis in numbers["kernel_spatial_dimensions"]]
-    shape = dict(zip(spatial, _windows(op, sizes, window, ("lhs_dilation", "rhs_dilation"))))
-    shape[numbers["output_batch_dimension"]] = batch and batch // op.attr("batch_group_count", 1)
-    shape[numbers["output_feature_dimension"]] = dims(kernel)[numbers["kernel_output_feature_dimension"]]
-    return Tensor(asked(op).dtype or same_dtype([x, kernel]), tuple(shape[axis] for axis in sorted(shape)))
-
-
-def _dot_axes(op: Node, side: str, rank: int) -> tuple[list[int], list[int]]:
-    if is_hlo(op.instr):
-        return op.attr(f"{side}_batch_dims", []), op.attr(f"{side}_contracting_dims", [])
-    if op.op.endswith(".dot"):
-        return [], [rank - 1 if side == "lhs" else 0]
-    numbers = needed(op, "dot_dimension_numbers")
-    return numbers.get(f"{side}_batching_dimensions", []), numbers.get(f"{side}_contracting_dimensions", [])
+    shape = [batch and batch // op.attr("batch_group_count", 1), *_windows(op, sizes, widths), outputs]
+    return Tensor(asked(op).dtype or same_dtype([x, kernel]), tuple(size for _, size in sorted(zip(of_output, shape))))
 
 
 def dot(op: Node) -> Type:
     lhs, rhs = tensors(op, 2)
     batches, contractions, free = [], [], []
-    for side, x in (("lhs", lhs), ("rhs", rhs)):
-        batch, contracted = _dot_axes(op, side, len(dims(x)))
-        distinct_axes([*batch, *contracted], len(dims(x)))
-        batches.append(Tensor("", tuple(dims(x)[axis] for axis in batch)))
-        contractions.append(Tensor("", tuple(dims(x)[axis] for axis in contracted)))
-        free += [size for axis, size in enumerate(dims(x)) if axis not in (*batch, *contracted)]
+    for x, axes in zip((lhs, rhs), attributes.dot_dimensions(op.instr, len(dims(lhs)), len(dims(rhs)))):
+        distinct_axes([*axes.batch, *axes.contracting], len(dims(x)))
+        batches.append(Tensor("", tuple(dims(x)[axis] for axis in axes.batch)))
+        contractions.append(Tensor("", tuple(dims(x)[axis] for axis in axes.contracting)))
+        free += [dims(x)[axis] for axis in axes.free]
     try:
         same(contractions)
         return Tensor(asked(op).dtype or same_dtype([lhs, rhs]), (*dims(same(batches)), *free))

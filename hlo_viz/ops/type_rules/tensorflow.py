@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
+from hlo_viz.errors import IllTyped
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Opaque, Tensor, Type
 from hlo_viz.ops.type_rules.checks import (
-    IllTyped,
     Shape,
     Size,
     agree,
@@ -30,32 +29,6 @@ from hlo_viz.ops.type_rules.checks import (
     total,
     transposed,
 )
-from hlo_viz.ops.type_rules.xla import Rule
-
-TFL_REDUCTIONS = ("mean", "reduce_all", "reduce_any", "reduce_max", "reduce_min", "reduce_prod", "sum")
-
-
-def _ops(tf: str, tfl: str) -> list[str]:
-    return [*(f"tf.{op}" for op in tf.split()), *(f"tfl.{op}" for op in tfl.split())]
-
-
-_UNARY = _ops(
-    "Abs Ceil Cos Elu Erf Exp Expm1 Floor Identity LeakyRelu Log Log1p LogicalNot LogSoftmax Neg Reciprocal Relu Relu6 "
-    "Round Rsqrt Selu Sigmoid Sign Sin Snapshot Softmax Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike "
-    "OnesLike",
-    "abs ceil cos elu exp floor gelu hard_swish l2_normalization leaky_relu log log_softmax logical_not logistic neg "
-    "relu relu6 relu_0_to_1 relu_n1_to_1 round rsqrt sign sin softmax sqrt square tanh zeros_like",
-)
-_ARITHMETIC = _ops(
-    "Add AddV2 Atan2 Div FloorDiv FloorMod LeakyReluGrad LogicalAnd LogicalOr Maximum Minimum Mul Pow RealDiv ReluGrad "
-    "SquaredDifference Sub",
-    "add atan2 div floor_div floor_mod logical_and logical_or maximum minimum mul pow prelu squared_difference sub",
-)
-_COMPARISONS = _ops(
-    "Equal Greater GreaterEqual Less LessEqual NotEqual", "equal greater greater_equal less less_equal not_equal"
-)
-_SELECTS = _ops("SelectV2", "select_v2")
-BROADCASTING = frozenset({*_ARITHMETIC, *_COMPARISONS, *_SELECTS})
 
 
 def _constant(op: Node, index: int) -> list[int] | None:
@@ -69,26 +42,51 @@ def _unknown(x: Tensor, rank: int | None) -> Tensor:
     return Tensor(x.dtype, None if rank is None else (None,) * rank)
 
 
-def _broadcasting(dtype: str, op: Node) -> Type:
+def unary(op: Node) -> Type:
+    return tensors(op, 1)[0]
+
+
+def arithmetic(op: Node) -> Tensor:
     types = tensors(op, 2)
-    element = same_dtype(types)
-    return Tensor(dtype or element, broadcast_shapes([type_.shape for type_ in types]))
+    return Tensor(same_dtype(types), broadcast_shapes([type_.shape for type_ in types]))
 
 
-def _select(op: Node) -> Type:
-    condition, *branches = types = tensors(op, 3)
+def comparison(op: Node) -> Type:
+    return Tensor("pred", arithmetic(op).shape)
+
+
+def add_n(op: Node) -> Type:
+    return same(tensors(op))
+
+
+def _branches(op: Node) -> list[Tensor]:
+    condition, *branches = tensors(op, 3)
     require(condition.dtype == "pred", f"the condition is {condition}, not pred")
-    if op.op not in _SELECTS:
-        return same(branches)
-    return Tensor(same_dtype(branches), broadcast_shapes([type_.shape for type_ in types]))
+    return branches
 
 
-def _cast(op: Node) -> Type:
+def select(op: Node) -> Type:
+    return same(_branches(op))
+
+
+def broadcast_select(op: Node) -> Type:
+    return Tensor(same_dtype(_branches(op)), broadcast_shapes([type_.shape for type_ in tensors(op)]))
+
+
+def shape(op: Node) -> Type:
+    return Tensor(asked(op).dtype or "s32", (tensors(op, 1)[0].rank,))
+
+
+def concatenation(op: Node) -> Type:
+    return concatenated(tensors(op), needed(op, "axis"))
+
+
+def cast(op: Node) -> Type:
     require(asked(op).dtype, "pass the element type to cast to as dtype=")
     return same_shape(asked(op).dtype, tensors(op, 1))
 
 
-def _reshape(op: Node) -> Type:
+def reshape(op: Node) -> Type:
     x, vector = tensors(op, 2)
     sizes = _constant(op, 1)
     if sizes is None:
@@ -97,7 +95,7 @@ def _reshape(op: Node) -> Type:
     return reshaped(x, [None if size == -1 else size for size in sizes])
 
 
-def _broadcast_to(op: Node) -> Type:
+def broadcast_to(op: Node) -> Type:
     x, vector = tensors(op, 2)
     sizes = _constant(op, 1)
     if sizes is None:
@@ -106,7 +104,7 @@ def _broadcast_to(op: Node) -> Type:
     return Tensor(x.dtype, tuple(sizes))
 
 
-def _expand_dims(op: Node) -> Type:
+def expand_dims(op: Node) -> Type:
     x, axes = tensors(op, 2)[0], _constant(op, 1)
     if axes is None:
         return _unknown(x, len(dims(x)) + 1)
@@ -114,7 +112,7 @@ def _expand_dims(op: Node) -> Type:
     return Tensor(x.dtype, (*dims(x)[:axis], 1, *dims(x)[axis:]))
 
 
-def _squeeze(op: Node) -> Type:
+def squeeze(op: Node) -> Type:
     (x,) = tensors(op, 1)
     axes = [normal_axis(axis, len(dims(x))) for axis in op.attr("squeeze_dims", [])]
     if not axes and not x.is_static:
@@ -123,26 +121,26 @@ def _squeeze(op: Node) -> Type:
     return Tensor(x.dtype, tuple(size for a, size in enumerate(dims(x)) if (a not in axes if axes else size != 1)))
 
 
-def _transpose(op: Node) -> Type:
+def transpose(op: Node) -> Type:
     x, permutation = tensors(op, 2)[0], _constant(op, 1)
     if permutation is None:
         return _unknown(x, x.rank)
     return transposed(x, [normal_axis(axis, len(dims(x))) for axis in permutation])
 
 
-def _concat_v2(op: Node) -> Type:
+def concat_v2(op: Node) -> Type:
     types, axes = tensors(op)[:-1], _constant(op, -1)
     require(types, "it takes the values and then the axis")
     return _unknown(types[0], types[0].rank) if axes is None else concatenated(types, axes[0])
 
 
-def _pack(op: Node) -> Type:
+def pack(op: Node) -> Type:
     x = same(tensors(op))
     axis = normal_axis(needed(op, "axis"), len(dims(x)) + 1)
     return Tensor(x.dtype, (*dims(x)[:axis], len(op.operands), *dims(x)[axis:]))
 
 
-def _unpack(op: Node) -> Sequence[Type]:
+def unpack(op: Node) -> Sequence[Type]:
     (x,) = tensors(op, 1)
     axis = normal_axis(needed(op, "axis"), len(dims(x)))
     count = op.attr("num", dims(x)[axis])
@@ -150,7 +148,7 @@ def _unpack(op: Node) -> Sequence[Type]:
     return [Tensor(x.dtype, spliced(dims(x), axis))] * count
 
 
-def _split(op: Node) -> Sequence[Type]:
+def split(op: Node) -> Sequence[Type]:
     x, axes = tensors(op, 2)[1], _constant(op, 0)
     count = op.attr("num_splits", len(op.instr.types)) or needed(op, "num_splits")
     if axes is None or x.shape is None:
@@ -170,7 +168,7 @@ def split_sizes(sizes: Sequence[int], whole: Size) -> list[Size]:
     return parts
 
 
-def _split_v(op: Node) -> Sequence[Type]:
+def split_v(op: Node) -> Sequence[Type]:
     (x, vector, _), sizes, axes = tensors(op, 3), _constant(op, 1), _constant(op, 2)
     if sizes is None or axes is None or x.shape is None:
         return [_unknown(x, x.rank)] * (vector.size or needed(op, "num_splits"))
@@ -178,7 +176,7 @@ def _split_v(op: Node) -> Sequence[Type]:
     return [Tensor(x.dtype, spliced(x.shape, axis, size)) for size in split_sizes(sizes, x.shape[axis])]
 
 
-def _slice(op: Node) -> Type:
+def static_slice(op: Node) -> Type:
     x, begins, sizes = tensors(op, 3)[0], _constant(op, 1), _constant(op, 2)
     if begins is None or sizes is None:
         return _unknown(x, x.rank)
@@ -191,7 +189,7 @@ def _slice(op: Node) -> Type:
     return Tensor(x.dtype, tuple(shape))
 
 
-def _pad(op: Node) -> Type:
+def pad(op: Node) -> Type:
     types = tensors(op)
     require(len(types) >= 2, "it takes an input and its paddings")
     x, pads = types[0], _constant(op, 1)
@@ -201,7 +199,7 @@ def _pad(op: Node) -> Type:
     return Tensor(x.dtype, tuple(map(total, zip(dims(x), pads[::2], pads[1::2]))))
 
 
-def _tile(op: Node) -> Type:
+def tile(op: Node) -> Type:
     x, multiples = tensors(op, 2)[0], _constant(op, 1)
     if multiples is None:
         return _unknown(x, x.rank)
@@ -217,11 +215,15 @@ def _reduced_shape(op: Node) -> Shape | None:
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes)
 
 
-def _reduction(op: Node) -> Type:
+def reduction(op: Node) -> Type:
     return Tensor(tensors(op, 2)[0].dtype, _reduced_shape(op))
 
 
-def _matmul(flags: tuple[str, str], op: Node) -> Type:
+def arg_reduction(op: Node) -> Type:
+    return Tensor(asked(op).dtype or "s64", _reduced_shape(op))
+
+
+def matmul(flags: tuple[str, str], op: Node) -> Type:
     types = tensors(op, 2)
     require(all(len(dims(type_)) >= 2 for type_ in types), "its operands must have rank 2 or more")
     (rows, left), (right, columns) = (
@@ -231,7 +233,7 @@ def _matmul(flags: tuple[str, str], op: Node) -> Type:
     return Tensor(same_dtype(types), (*(broadcast_shapes([dims(type_)[:-2] for type_ in types]) or ()), rows, columns))
 
 
-def _bias_add(op: Node) -> Type:
+def bias_add(op: Node) -> Type:
     x, bias = tensors(op, 2)
     channels = dims(x)[1 if op.attr("data_format") == "NCHW" else -1]
     same([bias, Tensor(x.dtype, (channels,))])
@@ -252,7 +254,7 @@ def _weighted(op: Node, units_axis: int, rank: int) -> tuple[Tensor, Shape]:
     return x, dims(weights)
 
 
-def _fully_connected(op: Node) -> Type:
+def fully_connected(op: Node) -> Type:
     x, (units, depth) = _weighted(op, 0, 2)
     if op.attr("keep_num_dims", False):
         require(dims(x) and agree(dims(x)[-1], depth), f"the input {x} does not end in the weights' depth {depth}")
@@ -273,7 +275,7 @@ def _windowed(op: Node, x: Tensor, window: Sequence[Size], channels: Size) -> Te
     return Tensor(x.dtype, (dims(x)[0], *shape, channels))
 
 
-def _convolution(is_depthwise: bool, op: Node) -> Type:
+def convolution(is_depthwise: bool, op: Node) -> Type:
     x, weights = _weighted(op, 3 if is_depthwise else 0, 4)
     result = _windowed(op, x, weights[1:3], weights[3 if is_depthwise else 0])
     many, few = (weights[3], dims(x)[3]) if is_depthwise else (dims(x)[3], weights[3])
@@ -281,48 +283,12 @@ def _convolution(is_depthwise: bool, op: Node) -> Type:
     return result
 
 
-def _pool(op: Node) -> Type:
+def pool(op: Node) -> Type:
     (x,) = tensors(op, 1)
     return _windowed(op, x, [needed(op, "filter_height"), needed(op, "filter_width")], (None, *dims(x))[-1])
 
 
-def _gather(op: Node) -> Type:
+def gather(op: Node) -> Type:
     x, indices = tensors(op, 2)
     axis = normal_axis(needed(op, "axis"), len(dims(x)))
     return Tensor(x.dtype, spliced(dims(x), axis, *dims(indices)[op.attr("batch_dims", 0) :]))
-
-
-_RULES: list[tuple[Sequence[str], Rule]] = [
-    (_UNARY, lambda op: tensors(op, 1)[0]),
-    (_ARITHMETIC, partial(_broadcasting, "")),
-    (_COMPARISONS, partial(_broadcasting, "pred")),
-    ([*_SELECTS, *_ops("Select", "select")], _select),
-    (_ops("AddN", "add_n"), lambda op: same(tensors(op))),
-    (_ops("Cast", "cast"), _cast),
-    (_ops("Shape", "shape"), lambda op: Tensor(asked(op).dtype or "s32", (tensors(op, 1)[0].rank,))),
-    (_ops("Reshape", "reshape"), _reshape),
-    (_ops("BroadcastTo", "broadcast_to"), _broadcast_to),
-    (_ops("ExpandDims", "expand_dims"), _expand_dims),
-    (_ops("Squeeze", "squeeze"), _squeeze),
-    (_ops("Transpose", "transpose"), _transpose),
-    (_ops("ConcatV2", ""), _concat_v2),
-    (_ops("", "concatenation"), lambda op: concatenated(tensors(op), needed(op, "axis"))),
-    (_ops("Pack", "pack"), _pack),
-    (_ops("Unpack", "unpack"), _unpack),
-    (_ops("Split", "split"), _split),
-    (_ops("SplitV", "split_v"), _split_v),
-    (_ops("Slice", "slice"), _slice),
-    (_ops("MirrorPad Pad PadV2", "mirror_pad pad padv2"), _pad),
-    (_ops("Tile", "tile"), _tile),
-    (_ops("All Any Max Mean Min Prod Sum", " ".join(TFL_REDUCTIONS)), _reduction),
-    (_ops("ArgMax ArgMin", "arg_max arg_min"), lambda op: Tensor(asked(op).dtype or "s64", _reduced_shape(op))),
-    (_ops("MatMul", ""), partial(_matmul, ("transpose_a", "transpose_b"))),
-    (_ops("BatchMatMul BatchMatMulV2 BatchMatMulV3", "batch_matmul"), partial(_matmul, ("adj_x", "adj_y"))),
-    (_ops("BiasAdd", ""), _bias_add),
-    (_ops("", "fully_connected"), _fully_connected),
-    (_ops("", "conv_2d"), partial(_convolution, False)),
-    (_ops("", "depthwise_conv_2d"), partial(_convolution, True)),
-    (_ops("", "average_pool_2d max_pool_2d"), _pool),
-    (_ops("", "gather"), _gather),
-]
-RULES = {op: rule for ops, rule in _RULES for op in ops}

@@ -27,7 +27,7 @@ class Window:
 
     @staticmethod
     def of(op: Node) -> Window:
-        if op.op.startswith("tfl."):
+        if op.dialect == "tfl":
             strides = [op.attr(f"stride_{axis}", 1) for axis in "hw"]
             return Window("b01f", strides, [op.attr(f"dilation_{axis}_factor", 1) for axis in "hw"], op.attr("padding"))
         letters = op.attr("data_format", "NDHWC" if "3D" in op.op else "NHWC")

@@ -51,7 +51,7 @@ def depthwise_conv_2d(op: Node, b: Builder) -> Node:
 def transposed_convolution(op: Node, b: Builder) -> Node | Decline:
     """transpose_conv(shape, filter, x) -> a convolution by the reversed filter, over x spread out by the strides."""
     shape, kernel, x, *bias = op.operands
-    window, layout = Window.of(op), "o01i" if op.op.startswith("tfl.") else "01oi"
+    window, layout = Window.of(op), "o01i" if op.dialect == "tfl" else "01oi"
     wanted = entries(b, shape, "output shape")
     wanted = wanted if len(wanted) == len(window.space) else [wanted[axis] for axis in window.space]
     extent = [size for size in wanted if isinstance(size, int)]
@@ -68,7 +68,7 @@ def transposed_convolution(op: Node, b: Builder) -> Node | Decline:
 
 
 def _pool_widths(op: Node, window: Window) -> list[int]:
-    if op.op.startswith("tfl."):
+    if op.dialect == "tfl":
         return [op.attr("filter_height"), op.attr("filter_width")]
     widths = op.attr("ksize")
     if widths[0] != 1 or widths[window.features] != 1:

@@ -18,7 +18,7 @@ from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import pass_log, runtime
 from hlo_viz.xla.capture.compilation import Captured, build, extended, failure_from
 from hlo_viz.xla.capture.dump_folder import DumpFolder, Unwritten
-from hlo_viz.xla.capture.tags import UNWRAPPING, Names, with_hidden_constants
+from hlo_viz.xla.capture.tags import UNWRAPPING, Tags, with_hidden_constants
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import dispatch, platform_name
 from hlo_viz.xla.job import Job
@@ -103,14 +103,14 @@ def flags_of(compilation: Compilation) -> tuple[tuple[str, Any], ...]:
     return Job("", "hlo").with_options(compilation.options, compilation.disable).options
 
 
-def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Names | None]:
+def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Tags | None]:
     if isinstance(call.origin, Captured) and call.origin.start is start:
         return call.origin.job(), None
     program = as_input(call.with_constants(start.program) if call.with_constants else start.program)
     if program.syntax == "mlir":
         options = call.origin.options if call.origin and call.origin.start is start else {}
         return job_of(program, call.platform).with_options(options), None
-    names = Names(program)
+    names = Tags(program)
     program = names.tagged()
     return job_of(with_hidden_constants(program) if devices_of(program).count == 1 else program, call.platform), names
 

@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from hlo_viz.ir.edits import expand, namer
+from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor
 
@@ -39,14 +40,14 @@ def with_hidden_constants(program: Program) -> Program:
     return expand(program, rule)
 
 
-class Names:
+class Tags:
     """The two-way naming of one compile."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
         self._instrs = list(program.instrs.values())
         self._restored: dict[str, str] = {}
-        self._taken = {*program.instrs, *program.bodies}
+        self._supply = NameSupply(program.instrs, program.bodies)
 
     def tagged(self) -> Program:
         tags = {instr.name: f"hvtag{index}x" for index, instr in enumerate(self._instrs)}
@@ -87,13 +88,7 @@ class Names:
     def _name(self, name: str) -> str:
         if name not in self._restored:
             # XLA never saw the module's own names, so it may have coined one of them again.
-            stem = candidate = _TAG.sub(lambda tag: self._instrs[int(tag[1])].name, name)
-            count = 0
-            while candidate in self._taken:
-                count += 1
-                candidate = f"{stem}.{count}"
-            self._taken.add(candidate)
-            self._restored[name] = candidate
+            self._restored[name] = self._supply.fresh(_TAG.sub(lambda tag: self._instrs[int(tag[1])].name, name))
         return self._restored[name]
 
 

@@ -4,36 +4,36 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hlo_viz import jaxlib_api, worker
+from hlo_viz import jaxlib_api, ops, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.formats.mlir.assemble import read_printed
 from hlo_viz.formats.mlir.identity import carry_over, pair_by_tags
-from hlo_viz.formats.mlir.names import Names
+from hlo_viz.formats.mlir.names import MlirNames
 from hlo_viz.formats.mlir.native import print_generic
 from hlo_viz.ir.edits import expand, namer, with_main
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, leaves
+from hlo_viz.ops.definition import Trait
 from hlo_viz.xla.prepare.entry import as_main, flat_entry
 from hlo_viz.xla.prepare.logical import logical
 from hlo_viz.xla.runtime import xla_errors
 
-_SHAPE_OPS = (
-    "shape.", "tensor.", "stablehlo.dynamic_broadcast", "stablehlo.dynamic_conv", "stablehlo.dynamic_gather",
-    "stablehlo.dynamic_iota", "stablehlo.dynamic_pad", "stablehlo.dynamic_reshape", "stablehlo.real_dynamic_slice",
-)  # fmt: skip
 _TO_STABLEHLO = "builtin.module(hlo-legalize-to-stablehlo, func.func(shape-legalize-to-stablehlo))"
 
 
 def needs_refining(program: Program) -> bool:
-    return any(instr.op.startswith(_SHAPE_OPS) or _is_unbounded(instr) for instr in program.instrs.values())
+    return any(
+        instr.dialect in ("shape", "tensor") or ops.has(instr, Trait.TAKES_SHAPE) or _is_unbounded(instr)
+        for instr in program.instrs.values()
+    )
 
 
 def refine(program: Program) -> Program:
     """An MLIR program whose arguments are static, with each shape that follows from them made static too."""
     program = _with_matching_calls(as_main(program))
     refined, tags = read_printed(worker.call(_refine, mlir.write_generic(program)), "main")
-    refined = carry_over(program, refined, pair_by_tags(program, refined, tags), Names(program.instrs))
+    refined = carry_over(program, refined, pair_by_tags(program, refined, tags), MlirNames(program.instrs))
     for instr in refined.instrs.values():
         if _is_unbounded(instr):
             raise HloVizError(
@@ -72,7 +72,7 @@ def _with_matching_calls(program: Program) -> Program:
         casts, operands = [], list(instr.operands)
         for index, (operand, type_) in enumerate(zip(instr.operands, declared)):
             if program.type_of(operand) != type_:
-                casts.append(Instr(fresh("cast"), "stablehlo.convert", (operand,), (type_,)))
+                casts.append(Instr("mlir", fresh("cast"), "stablehlo.convert", (operand,), (type_,)))
                 operands[index] = Ref(casts[-1].name)
         return [*casts, instr._replace(operands=tuple(operands))]
 

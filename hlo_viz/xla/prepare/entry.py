@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from hlo_viz.ir.edits import call_target, expand, namer, prune, with_main, without
+from hlo_viz import ops
+from hlo_viz.ir.edits import expand, namer, prune, with_main, without
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tuple, Type
+from hlo_viz.ops.attributes import call_target
 
 
 def without_checks(program: Program) -> Program:
@@ -53,10 +55,10 @@ def flat_entry(program: Program) -> Body:
 def _from_leaves(name: str, type_: Type, fresh: Callable[[str], str]) -> list[Instr]:
     """Arguments for the type's leaves, and the tuples that make `name` of them."""
     if not isinstance(type_, Tuple):
-        return [Instr(name, "argument", (), (type_,))]
+        return [Instr("mlir", name, "argument", (), (type_,))]
     parts = [fresh(f"{name}_{index}") for index in range(len(type_.elements))]
     inner = [new for part, element in zip(parts, type_.elements) for new in _from_leaves(part, element, fresh)]
-    return [*inner, Instr(name, "stablehlo.tuple", tuple(map(Ref, parts)), (type_,))]
+    return [*inner, Instr("mlir", name, "stablehlo.tuple", tuple(map(Ref, parts)), (type_,))]
 
 
 def _to_leaves(ref: Ref, type_: Type, fresh: Callable[[str], str], instrs: list[Instr]) -> list[Ref]:
@@ -66,6 +68,6 @@ def _to_leaves(ref: Ref, type_: Type, fresh: Callable[[str], str], instrs: list[
     found = []
     for index, element in enumerate(type_.elements):
         name = fresh(f"{ref.name}_{index}")
-        instrs.append(Instr(name, "stablehlo.get_tuple_element", (ref,), (element,), {"index": f"{index} : i32"}))
+        instrs.append(ops.new_element("mlir", name, ref, element, index))
         found += _to_leaves(Ref(name), element, fresh, instrs)
     return found

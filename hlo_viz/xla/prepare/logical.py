@@ -9,18 +9,11 @@ from dataclasses import replace
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.edits import expand, namer, without
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ir.types import Tensor, Type, without_layout
 from hlo_viz.xla.prepare.replica_groups import with_listed_groups
 
 _MODULE_ATTRS = ("num_partitions", "replica_count", "frontend_attributes")
 _PHYSICAL_ATTRS = ("control-predecessors", "origin", "statistics", "parameter_replication", "schedule")
-_ASYNCHRONOUS = {
-    "all-gather-start": "all-gather",
-    "all-reduce-start": "all-reduce",
-    "async-start": "call",
-    "collective-permute-start": "collective-permute",
-    "copy-start": "copy",
-}
 _CALL_ATTRS = ("sharding",)
 
 
@@ -53,7 +46,7 @@ def _bare(instr: Instr) -> Instr:
         attrs = without(attrs, ("frontend_attributes",))
     # A custom call that constrains its layouts reads and writes memory in that order.
     keeps_layout = "operand_layout_constraints" in attrs
-    return instr._replace(attrs=attrs, types=instr.types if keeps_layout else (_without_layout(instr.type),))
+    return instr._replace(attrs=attrs, types=instr.types if keeps_layout else (without_layout(instr.type),))
 
 
 def _as_call(instr: Instr) -> Instr:
@@ -69,16 +62,10 @@ def _synchronous(done: Instr, program: Program) -> Instr:
         if done.op in ("send-done", "recv-done"):
             return done
         raise HloVizError(f"{done.name} finishes work that another computation started, which cannot be replayed")
-    op = _ASYNCHRONOUS.get(start.op, start.op.removesuffix("-start"))
+    op = "call" if start.op == "async-start" else start.op.removesuffix("-start")
     attrs = without(start.attrs, ("cross_program_prefetch_index", "async_execution_thread"))
     whole = start._replace(name=done.name, op=op, types=done.types, attrs=attrs)
     return _as_call(whole) if op == "call" else whole
-
-
-def _without_layout(type_: Type) -> Type:
-    if isinstance(type_, Tuple):
-        return Tuple(tuple(map(_without_layout, type_.elements)))
-    return replace(type_, layout="") if isinstance(type_, Tensor) and type_.layout else type_
 
 
 def _bitcast(instr: Instr, source: Type, fresh: Callable[[str], str]) -> list[Instr]:
@@ -96,7 +83,9 @@ def _bitcast(instr: Instr, source: Type, fresh: Callable[[str], str]) -> list[In
     def emit(op: str, dtype: str, shape: tuple[int, ...], **attrs: str) -> None:
         operands = (Ref(chain[-1].name),) if chain else instr.operands
         name = fresh(f"{instr.name}.{op}")
-        chain.append(Instr(name, op, operands, (Tensor(dtype, shape),), attrs, source=instr.source, scope=instr.scope))
+        chain.append(
+            Instr("hlo", name, op, operands, (Tensor(dtype, shape),), attrs, source=instr.source, scope=instr.scope)
+        )
 
     def transpose(dtype: str, shape: tuple[int, ...], order: list[int]) -> None:
         if order != sorted(order):

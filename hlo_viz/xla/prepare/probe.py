@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from hlo_viz.ir.edits import call_target, namer, prune, without
-from hlo_viz.ir.ops import opcode
+from hlo_viz import ops
+from hlo_viz.ir.edits import namer, prune, without
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Token, Tuple, Type, leaves
+from hlo_viz.ops import opcode
+from hlo_viz.ops.attributes import call_target
+from hlo_viz.ops.definition import Trait
 from hlo_viz.xla.devices import devices_of
 
-_RUN_ONCE = frozenset({"call", "func.call", "fusion"})
 _DONATION = ("tf.aliasing_output", "jax.buffer_donor")
 
 # A node's name, and one of its results as the body at hand can refer to it.
@@ -36,7 +38,7 @@ def returning(program: Program, names: Iterable[str]) -> tuple[Program, list[str
         body, own = bodies[name], probes[name]
         instrs = []
         for instr in body.instrs:
-            inner = widened.get(instr.bodies[0], []) if instr.op in _RUN_ONCE else []
+            inner = widened.get(instr.bodies[0], []) if _is_plain_call(instr) else []
             instrs += _widened_call(instr, inner, own, fresh) if inner else [instr]
         if own or name == program.entry:
             widened[name] = own
@@ -51,17 +53,21 @@ def _bodies_run_once(program: Program) -> list[str]:
     order = [program.entry]
     for name in order:
         for instr in program.bodies[name].instrs:
-            if instr.op in _RUN_ONCE and instr.bodies and len(program.callers[instr.bodies[0]]) == 1:
+            if _is_plain_call(instr) and instr.bodies and len(program.callers[instr.bodies[0]]) == 1:
                 # The body of a shard_map runs once on each device.
                 order += [body for body in instr.bodies if not (is_global and "manual_computation" in body)]
     return order
+
+
+def _is_plain_call(instr: Instr) -> bool:
+    return ops.has(instr, Trait.CALL) and not instr.op.endswith(".composite")
 
 
 def _has_value(instr: Instr) -> bool:
     is_per_device = "manual" in instr.attrs.get("sharding", "") or "ToLocal" in call_target(instr)
     if is_per_device or any("manual_computation" in body for body in instr.bodies if instr.op == "call"):
         return False
-    return not opcode(instr.op).endswith(("-start", "async-update")) and all(
+    return not opcode(instr).endswith(("-start", "async-update")) and all(
         isinstance(leaf, Token) or (isinstance(leaf, Tensor) and leaf.kind != "opaque") for leaf in leaves(instr.type)
     )
 
@@ -75,7 +81,7 @@ def _widened_call(call: Instr, inner: list[_Probe], outer: list[_Probe], fresh: 
         return [call._replace(types=types, attrs=attrs)]
     wide = call._replace(name=fresh(call.name), types=(Tuple(types),), attrs=attrs)
     parts = [
-        Instr(fresh("probe") if i else call.name, "get-tuple-element", (Ref(wide.name),), (type_,), {"index": str(i)})
+        ops.new_element("hlo", fresh("probe") if i else call.name, Ref(wide.name), type_, i)
         for i, type_ in enumerate(types)
     ]
     outer += [(node, Ref(part.name), type_) for part, (node, _, type_) in zip(parts[1:], inner)]
@@ -87,7 +93,7 @@ def _with_results(body: Body, probes: list[_Probe], is_entry: bool, fresh: Calla
     refs = (*(() if is_entry else body.outputs), *(ref for _, ref, _ in probes))
     if body.kind == "computation":
         types = tuple(body.by_name[ref.name].type for ref in refs)
-        root = Instr(fresh("probes"), "tuple", refs, (Tuple(types),))
+        root = Instr("hlo", fresh("probes"), "tuple", refs, (Tuple(types),))
         return replace(body, instrs=(*body.instrs, root), root=root.name)
     instrs = tuple(
         instr._replace(operands=refs)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.ir.edits import call_target
+from hlo_viz.ir import dialects
+from hlo_viz.ir.dialects import Support
 from hlo_viz.ir.literals import is_elided
-from hlo_viz.ir.ops import is_hlo, opcode
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor, leaves
+from hlo_viz.ops import opcode
+from hlo_viz.ops.attributes import call_target
 
-_DIALECTS = frozenset({"argument", "arith", "builtin", "chlo", "func", "mhlo", "sdy", "shape", "stablehlo", "tensor"})
 _ELIDED_FIX = {
     "hlo": "Dump it again with --xla_dump_large_constants=true in XLA_FLAGS, or trace the function with hv.trace",
     "mlir": "Print it again without --mlir-elide-elementsattrs-if-larger or large_elements_limit",
@@ -40,8 +41,7 @@ def refuse_unknown_values(program: Program) -> None:
 
 def foreign_ops(program: Program) -> list[Instr]:
     """The instructions in dialects that XLA does not take."""
-    instrs = program.instrs.values()
-    return [instr for instr in instrs if not is_hlo(instr) and instr.op.partition(".")[0] not in _DIALECTS]
+    return [instr for instr in program.instrs.values() if dialects.lookup(instr.dialect).support < Support.COMPILES]
 
 
 def refuse_foreign_ops(program: Program) -> None:
@@ -55,8 +55,8 @@ def refuse_foreign_ops(program: Program) -> None:
 
 def refuse_missing_host(program: Program, has_callbacks: bool) -> None:
     for instr in program.instrs.values():
-        if opcode(instr.op) in ("infeed", "outfeed"):
-            raise HloVizError(f"{_place(instr)} is an {opcode(instr.op)}, and would wait for a host that is not there")
+        if opcode(instr) in ("infeed", "outfeed"):
+            raise HloVizError(f"{_place(instr)} is an {opcode(instr)}, and would wait for a host that is not there")
         target = call_target(instr)
         if not has_callbacks and "python" in target and "callback" in target:
             raise HloVizError(

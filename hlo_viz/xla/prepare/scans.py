@@ -9,18 +9,14 @@ import math
 from collections.abc import Sequence
 
 from hlo_viz.ir.edits import expand, namer
-from hlo_viz.ir.literals import attribute
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor
+from hlo_viz.ops import attributes, opcode
 
 _MOST_TERMS = 2**22
 """Up to here, the one window runs in less time than the steps take to compile."""
 
 _SHORTEST = 32
-_STEPS_IN_MLIR = ("window_strides", "base_dilations", "window_dilations")
-
-_Pair = tuple[int, ...]
 
 
 def with_short_windows(program: Program) -> Program:
@@ -28,9 +24,13 @@ def with_short_windows(program: Program) -> Program:
     fresh = namer(program)
 
     def rule(instr: Instr) -> list[Instr]:
-        if opcode(instr.op) != "reduce-window" or not (isinstance(instr.type, Tensor) and instr.type.is_static):
+        if opcode(instr) != "reduce-window" or not (isinstance(instr.type, Tensor) and instr.type.is_static):
             return [instr]
-        sizes, padding = _plain_window(instr, program)
+        window = attributes.window(instr, instr.type.rank or 0)
+        is_plain = all((along.stride, along.base_dilation, along.dilation) == (1, 1, 1) for along in window)
+        if not is_plain or program.type_of(instr.operands[0]) != instr.type:
+            return [instr]
+        sizes, padding = [along.size for along in window], [(along.low, along.high) for along in window]
         length = math.prod(sizes)
         if length < _SHORTEST or length * (instr.type.size or 0) <= _MOST_TERMS or length not in sizes:
             return [instr]
@@ -42,7 +42,7 @@ def with_short_windows(program: Program) -> Program:
         steps: list[Instr] = []
         value, initial = instr.operands
         for power in range((length - 1).bit_length()):
-            step = _pairwise(instr, len(sizes), axis, 2**power, sides, program)
+            step = _pairwise(instr, len(sizes), axis, 2**power, sides)
             steps.append(step._replace(name=fresh("reach"), operands=(value, initial)))
             value = Ref(steps[-1].name)
         return [*steps[:-1], steps[-1]._replace(name=instr.name)]
@@ -50,27 +50,11 @@ def with_short_windows(program: Program) -> Program:
     return expand(program, rule)
 
 
-def _plain_window(instr: Instr, program: Program) -> tuple[list[int], list[_Pair]]:
-    """The window's sizes and padding. Both are empty if it has strides or dilations, or changes the operand's type."""
-    if program.type_of(instr.operands[0]) != instr.type:
-        return [], []
-    if program.syntax == "hlo":
-        fields = dict(field.split("=") for field in instr.attrs.get("window", "").strip("{}").split())
-        if fields.keys() != {"size", "pad"}:
-            return [], []
-        padding = [tuple(map(int, pair.split("_"))) for pair in fields["pad"].split("x")]
-        return [int(size) for size in fields["size"].split("x")], padding
-    if "padding" not in instr.attrs or any(n != 1 for key in _STEPS_IN_MLIR for n in attribute(instr, key, ())):
-        return [], []
-    padding = [tuple(map(int, pair)) for pair in attribute(instr, "padding")]
-    return [int(size) for size in attribute(instr, "window_dimensions")], padding
-
-
-def _pairwise(instr: Instr, rank: int, axis: int, distance: int, sides: _Pair, program: Program) -> Instr:
+def _pairwise(instr: Instr, rank: int, axis: int, distance: int, sides: tuple[int, int]) -> Instr:
     """The op with a window of two elements, `distance` apart along the axis."""
     sizes, dilations = ([n if each == axis else 1 for each in range(rank)] for n in (2, distance))
     padding = [[distance if side and each == axis else 0 for side in sides] for each in range(rank)]
-    if program.syntax == "hlo":
+    if instr.syntax == "hlo":
         pad = "x".join(_joined("_", pair) for pair in padding)
         window = f"{{size={_joined('x', sizes)} pad={pad} rhs_dilate={_joined('x', dilations)}}}"
         return instr._replace(attrs={**instr.attrs, "window": window})
@@ -79,7 +63,7 @@ def _pairwise(instr: Instr, rank: int, axis: int, distance: int, sides: _Pair, p
         "window_dilations": f"array<i64: {_joined(', ', dilations)}>",
         "padding": f"dense<{padding}> : tensor<{rank}x2xi64>",
     }
-    if instr.op.startswith("mhlo."):
+    if instr.dialect == "mhlo":
         for key, numbers in (("window_dimensions", sizes), ("window_dilations", dilations)):
             attrs[key] = f"dense<{numbers}> : tensor<{rank}xi64>"
     return instr._replace(attrs={**instr.attrs, **attrs})

@@ -8,11 +8,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
+from hlo_viz import ops
 from hlo_viz.ir.edits import expand, namer, prune
-from hlo_viz.ir.literals import attribute
-from hlo_viz.ir.ops import opcode
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type
+from hlo_viz.ops import attributes, opcode
 from hlo_viz.xla.devices import inherited_keys
 
 _WIDE = {"float": "f64", "complex": "c128"}
@@ -23,24 +23,27 @@ _SHORT_DOT = 256
 def with_wide_sums(program: Program) -> Program:
     """The program with each such op between converts, so that its result is rounded once."""
     fresh = namer(program)
-    dialect = "" if program.syntax == "hlo" else "stablehlo."
+    syntax = program.syntax
     inherited = inherited_keys(program)
     adders: dict[str, Body] = {}
 
     def convert(name: str, value: Ref, producer: Instr, type_: Type) -> Instr:
         attrs = {key: producer.attrs[key] for key in inherited if key in producer.attrs}
-        return Instr(name, f"{dialect}convert", (value,), (type_,), attrs)
+        return ops.new(syntax, name, "convert", (value,), type_, attrs)
 
     def adder(reduction: Instr, dtype: str) -> str:
         name = f"wide_{dtype}_{reduction.bodies[0]}"
         if name not in adders:
-            scalar = (Tensor(dtype),)
-            op, keys = ("argument", ()) if dialect else ("parameter", ("number",))
-            pair = [Instr(fresh("term"), op, (), scalar, dict.fromkeys(keys, number)) for number in "01"]
-            instrs = [*pair, Instr(fresh("sum"), f"{dialect}add", tuple(Ref(term.name) for term in pair), scalar)]
+            pair = [ops.new_parameter(syntax, fresh("term"), Tensor(dtype), number) for number in range(2)]
+            instrs = [
+                *pair,
+                ops.new(syntax, fresh("sum"), "add", tuple(Ref(term.name) for term in pair), Tensor(dtype)),
+            ]
             original = program.bodies[reduction.bodies[0]]
-            if dialect:
-                instrs.append(Instr(fresh("return"), original.by_name[original.root].op, (Ref(instrs[-1].name),), ()))
+            if syntax == "mlir":
+                instrs.append(
+                    original.by_name[original.root]._replace(name=fresh("return"), operands=(Ref(instrs[-1].name),))
+                )
             adders[name] = Body(name, tuple(instrs), tuple(term.name for term in pair), instrs[-1].name, original.kind)
         return name
 
@@ -67,7 +70,7 @@ def with_wide_sums(program: Program) -> Program:
 
 def _accumulates(instr: Instr, program: Program) -> bool:
     """A dot that names its algorithm has said how to round."""
-    op = opcode(instr.op)
+    op = opcode(instr)
     is_dot = op == "dot" and "algorithm" not in instr.attrs
     if not (is_dot or op in ("reduce", "reduce-window")) or len(tensors := _tensors(instr, program)) != 3:
         return False
@@ -79,10 +82,7 @@ def _accumulates(instr: Instr, program: Program) -> bool:
 
 def _terms(dot: Instr, lhs: Tensor) -> int:
     """How many products each element of the result adds up."""
-    if "dot_dimension_numbers" in dot.attrs:
-        axes = attribute(dot, "dot_dimension_numbers").get("lhs_contracting_dimensions", ())
-    else:
-        axes = attribute(dot, "lhs_contracting_dims", ()) if dot.op == "dot" else (-1,)
+    axes = attributes.dot_dimensions(dot, lhs.rank or 0, 0)[0].contracting
     return math.prod(lhs.max_shape[axis] for axis in axes) if lhs.max_shape else 1
 
 
@@ -98,9 +98,9 @@ def _only_adds(combiner: Body) -> bool:
         instr = combiner.by_name.get(ref.name)
         if instr is None or not (isinstance(instr.type, Tensor) and instr.type.kind in _WIDE):
             return None
-        return source(instr.operands[0]) if opcode(instr.op) == "convert" else instr
+        return source(instr.operands[0]) if opcode(instr) == "convert" else instr
 
     root = source(combiner.outputs[0]) if len(combiner.outputs) == 1 else None
-    if root is None or opcode(root.op) != "add":
+    if root is None or opcode(root) != "add":
         return False
     return {term and term.name for term in map(source, root.operands)} == set(combiner.params)

@@ -52,13 +52,15 @@ def test_sources_point_into_the_traced_function():
 
 def test_instructions_built_by_hand_are_written_so_that_xla_reads_them():
     f32, pred = (Tensor("f32"),), (Tensor("pred"),)
-    inner = Body("inner", (Instr("p", "parameter", (), f32, {"number": "0"}),), ("p",), "p")
+    inner = Body("inner", (Instr("hlo", "p", "parameter", (), f32, {"number": "0"}),), ("p",), "p")
     x = Ref("x")
     instrs = (
-        Instr("x", "parameter", (), f32, {"number": "0"}, source=Source('a "b".py', 3), scope="f/<x>\n"),
-        Instr("t", "constant", (), pred, {"value": "true"}),
-        Instr("fused", "fusion", (x,), f32, {"kind": "kLoop", "control-predecessors": "{%t, %gone}"}, ("inner",)),
-        Instr("if", "conditional", (Ref("t"), x, x), f32, bodies=("branch", "branch")),
+        Instr("hlo", "x", "parameter", (), f32, {"number": "0"}, source=Source('a "b".py', 3), scope="f/<x>\n"),
+        Instr("hlo", "t", "constant", (), pred, {"value": "true"}),
+        Instr(
+            "hlo", "fused", "fusion", (x,), f32, {"kind": "kLoop", "control-predecessors": "{%t, %gone}"}, ("inner",)
+        ),
+        Instr("hlo", "if", "conditional", (Ref("t"), x, x), f32, bodies=("branch", "branch")),
     )
     branch = Body("branch", (inner.instrs[0]._replace(name="q"),), ("q",), "q")
     bodies = {"main": Body("main", instrs, ("x",), "if"), "inner": inner, "branch": branch}

@@ -35,9 +35,9 @@ def test_text_is_a_fixed_point_and_names_every_value(forms):
 def test_unranked_ops_and_odd_sources_are_read_back(write):
     unranked, source = (Tensor("f32", None),), Source('a"b\n<script>.py', 7)
     program = program_of(
-        Instr("x", "argument", (), unranked),
-        Instr("y", "stablehlo.multiply", (Ref("x"), Ref("x")), unranked, source=source, scope="a\\b // c"),
-        Instr("return.1", "func.return", (Ref("y"),), ()),
+        Instr("mlir", "x", "argument", (), unranked),
+        Instr("mlir", "y", "stablehlo.multiply", (Ref("x"), Ref("x")), unranked, source=source, scope="a\\b // c"),
+        Instr("mlir", "return.1", "func.return", (Ref("y"),), ()),
     )
     assert mlir.read(write(program)).main.instrs == program.main.instrs
 
@@ -46,9 +46,9 @@ def test_unranked_ops_and_odd_sources_are_read_back(write):
 def test_names_that_mlir_forbids_are_respelled(meaning, write):
     scalar = (Tensor("f32"),)
     program = program_of(
-        Instr("0.a b", "argument", (), scalar),
-        Instr("0.a.b", "stablehlo.abs", (Ref("0.a b"),), scalar),
-        Instr("end", "func.return", (Ref("0.a.b"),), ()),
+        Instr("mlir", "0.a b", "argument", (), scalar),
+        Instr("mlir", "0.a.b", "stablehlo.abs", (Ref("0.a b"),), scalar),
+        Instr("mlir", "end", "func.return", (Ref("0.a.b"),), ()),
     )
     assert '"stablehlo.abs"(%arg0)' in meaning(write(program))
 

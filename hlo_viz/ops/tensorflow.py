@@ -1,0 +1,109 @@
+"""The rows of the tf and tfl ops. A tf op that has no row may have side effects, and a tfl op has none."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from hlo_viz.ops import xla
+from hlo_viz.ops.definition import Op, TypeRule
+from hlo_viz.ops.definition import Trait as T
+from hlo_viz.ops.type_rules import tensorflow as rules
+
+ROWS: list[Op] = []
+
+
+def ops(tf: str, tfl: str, rule: TypeRule | None, *traits: T, doc: str = "", like: str = "", **fields: Any) -> None:
+    """Adds a row for each name in `tf` and in `tfl`. `like` is an op of XLA's whose description fits them."""
+    doc = doc or next((row.doc for row in xla.ROWS if row.opcode == like), "")
+    for name in (*(f"tf.{each}" for each in tf.split()), *(f"tfl.{each}" for each in tfl.split())):
+        defaults = fields.get("defaults", {}) if name.startswith("tfl.") else {}
+        ROWS.append(Op(name, (name,), doc, frozenset(traits), rule, **{**fields, "defaults": defaults}))
+
+
+unary = partial(ops, rule=rules.unary)
+_NO_ACTIVATION = {"fused_activation_function": "NONE"}
+_WINDOW = _NO_ACTIVATION | {"padding": "VALID", "stride_h": 1, "stride_w": 1}
+_CONVOLUTION = _WINDOW | {"dilation_h_factor": 1, "dilation_w_factor": 1}
+_DROP_DIMENSIONS = {"keep_dims": False}
+_RANDOM = "Draws class indices at random, with probabilities given by logits."
+
+# fmt: off
+# An op with no description here takes that of XLA's op of the same name.
+unary("Abs Ceil Elu Erf Expm1 Floor Log Log1p LogicalNot LogSoftmax OnesLike Reciprocal Round Rsqrt Selu Sign Snapshot "
+      "Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike",
+      "abs ceil elu floor gelu hard_swish log log_softmax logical_not relu_0_to_1 relu_n1_to_1 round rsqrt sign sqrt "
+      "square tanh zeros_like")
+unary("Cos", "cos", like="cosine")
+unary("Sin", "sin", like="sine")
+unary("Exp", "exp", like="exponential")
+unary("Neg", "neg", like="negate")
+unary("Sigmoid", "logistic", like="logistic")
+unary("Identity", "", doc="Its operand, unchanged.")
+unary("Relu", "relu", doc="max(x, 0), element by element.")
+unary("Relu6", "relu6", doc="Keeps each element between 0 and 6.")
+unary("LeakyRelu", "leaky_relu", doc="x where x > 0, and alpha * x elsewhere.")
+unary("Softmax", "softmax", doc="Turns scores into probabilities that add up to 1 along the last axis.",
+      defaults={"beta": 1.0})
+unary("", "l2_normalization", defaults=_NO_ACTIVATION)
+ops("Cast", "cast", rules.cast, like="convert")
+
+ops("Add AddV2", "add", rules.arithmetic, T.BROADCASTING, T.COMMUTATIVE, like="add", defaults=_NO_ACTIVATION)
+ops("Mul", "mul", rules.arithmetic, T.BROADCASTING, T.COMMUTATIVE, like="multiply", defaults=_NO_ACTIVATION)
+ops("Sub", "sub", rules.arithmetic, T.BROADCASTING, like="subtract", defaults=_NO_ACTIVATION)
+ops("Div RealDiv", "div", rules.arithmetic, T.BROADCASTING, like="divide", defaults=_NO_ACTIVATION)
+ops("Pow", "pow", rules.arithmetic, T.BROADCASTING, like="power")
+ops("SquaredDifference", "squared_difference", rules.arithmetic, T.BROADCASTING, doc="(x - y)², element by element.")
+ops("LeakyReluGrad", "", rules.arithmetic, T.BROADCASTING,
+    doc="The incoming gradient where the feature was above 0, and alpha times it elsewhere.")
+ops("Atan2 FloorDiv FloorMod LogicalAnd LogicalOr Maximum Minimum ReluGrad",
+    "atan2 floor_div floor_mod logical_and logical_or maximum minimum prelu", rules.arithmetic, T.BROADCASTING)
+ops("Equal Greater GreaterEqual Less LessEqual NotEqual", "equal greater greater_equal less less_equal not_equal",
+    rules.comparison, T.BROADCASTING)
+ops("SelectV2", "select_v2", rules.broadcast_select, T.BROADCASTING)
+ops("Select", "select", rules.select)
+ops("AddN", "add_n", rules.add_n)
+ops("BiasAdd", "", rules.bias_add, doc="Adds a vector along the channel dimension.")
+
+ops("Shape", "shape", rules.shape, like="shape.shape_of")
+ops("Reshape", "reshape", rules.reshape, T.TAKES_SHAPE)
+ops("BroadcastTo", "broadcast_to", rules.broadcast_to, T.TAKES_SHAPE)
+ops("ExpandDims", "expand_dims", rules.expand_dims, doc="Inserts a dimension of size 1.")
+ops("Squeeze", "squeeze", rules.squeeze)
+ops("Transpose", "transpose", rules.transpose)
+ops("ConcatV2", "", rules.concat_v2, like="concatenate")
+ops("", "concatenation", rules.concatenation, like="concatenate", defaults=_NO_ACTIVATION)
+ops("Pack", "pack", rules.pack, doc="Stacks arrays of one shape along a new dimension.")
+ops("Unpack", "unpack", rules.unpack, doc="Takes an array apart along one dimension, which the results lack.")
+ops("Split", "split", rules.split, doc="Cuts an array into equal parts along one dimension.")
+ops("SplitV", "split_v", rules.split_v, doc="Cuts an array into parts of given sizes along one dimension.")
+ops("Slice", "slice", rules.static_slice)
+ops("StridedSlice", "strided_slice", None, like="slice")
+ops("MirrorPad Pad PadV2", "mirror_pad pad padv2", rules.pad)
+ops("Tile", "tile", rules.tile)
+ops("", "gather", rules.gather)
+
+ops("Sum", "sum", rules.reduction, doc="Adds up the elements along some axes.", defaults=_DROP_DIMENSIONS)
+ops("Mean", "mean", rules.reduction, doc="Averages the elements along some axes.", defaults=_DROP_DIMENSIONS)
+ops("Max", "reduce_max", rules.reduction, doc="The largest element along some axes.", defaults=_DROP_DIMENSIONS)
+ops("All Any Min Prod", "reduce_all reduce_any reduce_min reduce_prod", rules.reduction, defaults=_DROP_DIMENSIONS)
+ops("ArgMax", "arg_max", rules.arg_reduction, doc="The index of the largest element along an axis.")
+ops("ArgMin", "arg_min", rules.arg_reduction, doc="The index of the smallest element along an axis.")
+ops("MatMul", "", partial(rules.matmul, ("transpose_a", "transpose_b")), like="dot")
+ops("BatchMatMul BatchMatMulV2 BatchMatMulV3", "batch_matmul", partial(rules.matmul, ("adj_x", "adj_y")), like="dot")
+ops("", "fully_connected", rules.fully_connected, doc="Multiplies its input by a weight matrix and adds a bias.",
+    defaults=_NO_ACTIVATION | {"keep_num_dims": False, "weights_format": "DEFAULT"})
+ops("Conv2D Conv3D DepthwiseConv2dNative", "", None, like="convolution")
+ops("", "conv_2d", partial(rules.convolution, False), like="convolution", defaults=_CONVOLUTION)
+ops("", "depthwise_conv_2d", partial(rules.convolution, True), like="convolution",
+    defaults=_CONVOLUTION | {"depth_multiplier": 1})
+ops("", "average_pool_2d max_pool_2d", rules.pool, defaults=_WINDOW)
+
+ops("", "no_value", None, doc="Stands for an optional operand that is absent, such as a missing bias.")
+ops("StatelessMultinomial", "multinomial", None, doc=_RANDOM)
+ops("AvgPool AvgPool3D BatchToSpaceND ClipByValue Conv2DBackpropInput Cumsum DepthToSpace Einsum Erfc Fill "
+    "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 GatherNd GatherV2 IdentityN IsFinite MaxPool MaxPool3D OneHot "
+    "Range Rank ResizeBilinear ResizeNearestNeighbor ReverseV2 SpaceToBatchND SpaceToDepth TopKV2", "", None)
+ops("Multinomial", "", None, T.EFFECTS, doc=_RANDOM)
+ops("", "assign_variable call_once custom custom_tf hashtable_import", None, T.EFFECTS)
+# fmt: on
