@@ -6,7 +6,7 @@ import sys
 from benchmarks.measure import GEMMA, corpus_file, report, seconds
 from hlo_viz.formats import hlo
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.records import single
+from hlo_viz.ir.records import trace_of
 from hlo_viz.values import infer
 from hlo_viz.xla import execute
 
@@ -28,7 +28,9 @@ def main() -> None:
     gemma = hlo.read(corpus_file(GEMMA).read_text())
     ours = seconds(lambda: statuses(gemma))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    report("Inference on Gemma 3, against XLA's compile", ours, seconds(lambda: execute.compile(single(gemma))), "< 1")
+    report(
+        "Inference on Gemma 3, against XLA's compile", ours, seconds(lambda: execute.compile(trace_of(gemma))), "< 1"
+    )
     report("Peak memory of inference on Gemma 3, against 1 GB", peak, 1024, "< 1", unit="MB")
     for what, start in (("known", known), ("unknown", "parameter(0)")):
         long, short = chain(50_000, start), chain(5_000, start)

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from hlo_viz.draw.cards.panel import Dressing
+from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.overlays import Masks, Overlay, Values
 from hlo_viz.draw.render import dot
 from hlo_viz.draw.render.figure import Figure, render
@@ -79,7 +79,7 @@ def node_names(nodes: Names, *programs: Program) -> list[str]:
     return [node_name(node, *programs) for node in ([nodes] if isinstance(nodes, str | Node) else nodes)]
 
 
-def dressings(programs: Sequence[Program], notes: Notes, highlight: Names, opened: Names) -> list[Dressing]:
+def dressings(programs: Sequence[Program], notes: Notes, highlight: Names, opened: Names) -> list[Annotations]:
     """A note goes on the last of the programs that has its node; highlights and openings go on all."""
     named = {node_name(node, *programs): str(note) for node, note in (notes or {}).items()}
     lit, open_ = node_names(highlight, *programs), node_names(opened, *programs)
@@ -87,7 +87,7 @@ def dressings(programs: Sequence[Program], notes: Notes, highlight: Names, opene
     for program in reversed(programs):
         mine = {name: named.pop(name) for name in list(named) if name in program.instrs}
         here = program.instrs.__contains__
-        found.append(Dressing(mine, list(filter(here, lit)), list(filter(here, open_))))
+        found.append(Annotations(mine, list(filter(here, lit)), list(filter(here, open_))))
     return found[::-1]
 
 

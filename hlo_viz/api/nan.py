@@ -45,7 +45,7 @@ class Origin:
         path: The nodes that carried a NaN to the output, or an infinity to the op that made a NaN of it.
     """
 
-    def __init__(self, module: Module, origin: nans.Origin | None) -> None:
+    def __init__(self, module: Module, origin: nans.OriginRecord | None) -> None:
         self.module = module
         self.node: Node | None = module.node(origin.instr.name) if origin else None
         self.source: Source | None = origin.source if origin else None

@@ -12,7 +12,7 @@ from hlo_viz.api.displayable import Drawable, FilePath, Names, Notes
 from hlo_viz.api.module import Module, TracedNode
 from hlo_viz.changes.diff import step_diff
 from hlo_viz.changes.rewrites import describe, rewrites
-from hlo_viz.draw.cards.panel import Dressing
+from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.figures.step_figure import Painter, caption, counts_text, rewrite_figure, step_figure, strip_figure
 from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.select import comparison
@@ -122,7 +122,7 @@ class Step(Drawable):
 
     def _scene(self) -> Scene:
         sides = comparison.of_step(self.record)
-        return change_scene(sides, whole_page(sides), (Dressing(), Dressing()))
+        return change_scene(sides, whole_page(sides), (Annotations(), Annotations()))
 
     def __str__(self) -> str:
         return f"{self.name}: {counts_text(self.record)}"
@@ -185,7 +185,7 @@ class Rewrite(Drawable):
     def _scene(self) -> Scene:
         sides, record = comparison.of_rewrite(self.step.record, self.record), self.record
         return change_scene(
-            sides, page_of(sides, record.removed, [*record.added, *record.changed]), (Dressing(), Dressing())
+            sides, page_of(sides, record.removed, [*record.added, *record.changed]), (Annotations(), Annotations())
         )
 
     def __str__(self) -> str:

@@ -48,7 +48,7 @@ class Renaming(Mapping[str, str]):
 
 
 @dataclass(frozen=True, eq=False)
-class Diff:
+class ProgramDiff:
     """Names only. `removed` are names in the earlier program; `added`, `changed` and `moved` are in the later one."""
 
     added: tuple[str, ...]
@@ -72,15 +72,15 @@ class Diff:
         return len(self.added), len(self.removed), len(self.changed), len(self.moved)
 
 
-def diff(before: Program, after: Program) -> Diff:
+def diff(before: Program, after: Program) -> ProgramDiff:
     """Names count only if the programs are snapshots of one history."""
     return _compare(Snapshot.of(before), Snapshot.of(after), None)
 
 
-_diffs: WeakKeyDictionary[StepRecord, Diff] = WeakKeyDictionary()
+_diffs: WeakKeyDictionary[StepRecord, ProgramDiff] = WeakKeyDictionary()
 
 
-def step_diff(step: StepRecord) -> Diff:
+def step_diff(step: StepRecord) -> ProgramDiff:
     if step not in _diffs:
         is_recorded = bool(step.rewrites) and all(rewrite.origin == "pattern" for rewrite in step.rewrites or ())
         _diffs[step] = _compare(step.before, step.after, step.rewrites if is_recorded else None)
@@ -88,7 +88,7 @@ def step_diff(step: StepRecord) -> Diff:
 
 
 @no_cycle_collection()
-def _compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, ...] | None) -> Diff:
+def _compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, ...] | None) -> ProgramDiff:
     before, after = earlier.program, later.program
     matcher = Matcher(before, after, by_name(before, after) if recorded else identify(before, after))
     if not recorded:
@@ -105,7 +105,7 @@ def _compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, 
     }
     inlined = {name: matcher.found[name].calls for name in sorter.moved if name in matcher.found}
     lost = frozenset(removed)
-    return Diff(
+    return ProgramDiff(
         added=added,
         removed=removed,
         changed=tuple(sorter.changed),

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hlo_viz import ops
-from hlo_viz.changes.diff import Diff
+from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import opcode
@@ -23,7 +23,7 @@ _SMALL_CALL = 32
 
 
 @dataclass(eq=False)
-class Group:
+class ChangeGroup:
     """`head` is the instruction that the change is about. It is of the earlier program if `is_early`."""
 
     kind: Kind
@@ -39,15 +39,15 @@ class Group:
 class _Side:
     """One program's instructions that differ, and the group that each has joined."""
 
-    def __init__(self, program: Program, names: Iterable[str], members: Callable[[Group], list[str]]) -> None:
+    def __init__(self, program: Program, names: Iterable[str], members: Callable[[ChangeGroup], list[str]]) -> None:
         self.program, self.instrs = program, program.instrs
         self.free = dict.fromkeys(names)
-        self.owner: dict[str, Group] = {}
+        self.owner: dict[str, ChangeGroup] = {}
         self.reserved: set[str] = set()
         self._members = members
         self._body_order = {name: index for index, name in enumerate(program.bodies)}
 
-    def take(self, group: Group, name: str) -> bool:
+    def take(self, group: ChangeGroup, name: str) -> bool:
         if name not in self.free:
             return False
         del self.free[name]
@@ -55,7 +55,7 @@ class _Side:
         self._members(group).append(name)
         return True
 
-    def take_bodies(self, group: Group, bodies: Iterable[str]) -> None:
+    def take_bodies(self, group: ChangeGroup, bodies: Iterable[str]) -> None:
         """Takes what differs in these bodies, and in those that it calls."""
         pending = list(bodies)
         for body in pending:
@@ -63,7 +63,7 @@ class _Side:
                 if instr.name not in self.reserved and self.take(group, instr.name):
                     pending.extend(instr.bodies)
 
-    def take_cone(self, group: Group, name: str, within: Callable[[str], bool], room: int = _SMALL) -> None:
+    def take_cone(self, group: ChangeGroup, name: str, within: Callable[[str], bool], room: int = _SMALL) -> None:
         """Takes an instruction and the nearest of the operands that came or went with it."""
         cone = [name] if self.take(group, name) else []
         for member in cone:
@@ -89,18 +89,18 @@ class _Side:
 class Grouper:
     """Every instruction that differs joins exactly one group. XLA's log forms some between the two stages."""
 
-    def __init__(self, before: Program, after: Program, diff: Diff) -> None:
+    def __init__(self, before: Program, after: Program, diff: ProgramDiff) -> None:
         self.diff = diff
         self.added, self.moved = frozenset(diff.added), frozenset(diff.moved)
         self.removed = frozenset(diff.removed)
         self.earlier = _Side(before, diff.removed, lambda group: group.earlier)
         self.later = _Side(after, (*diff.added, *diff.changed, *diff.moved), lambda group: group.later)
-        self.groups: list[Group] = []
+        self.groups: list[ChangeGroup] = []
         self._edited = frozenset(diff.changed) - diff.rewired
         self._is_export = before.syntax != after.syntax
 
-    def start(self, kind: Kind, head: str, *, is_early: bool) -> Group:
-        self.groups.append(Group(kind, head, is_early))
+    def start(self, kind: Kind, head: str, *, is_early: bool) -> ChangeGroup:
+        self.groups.append(ChangeGroup(kind, head, is_early))
         return self.groups[-1]
 
     def group_calls(self) -> None:
@@ -108,7 +108,7 @@ class Grouper:
         self._group_fusions()
         self._group_inlined_calls()
 
-    def finish(self) -> list[Group]:
+    def finish(self) -> list[ChangeGroup]:
         """Groups the rest. The groups come in program order, with mere moves and unused computations last."""
         self._group_replacements()
         self._group_users()
@@ -118,14 +118,14 @@ class Grouper:
         self._group_moves()
         return sorted((group for group in self.groups if group.earlier or group.later), key=self._order)
 
-    def take_replacement(self, group: Group, old: str, new: str | None) -> None:
+    def take_replacement(self, group: ChangeGroup, old: str, new: str | None) -> None:
         self.earlier.take_cone(group, old, self.removed.__contains__)
         if new is not None and new in self.added:
             # However much one op is expanded into, that is one change.
             room = len(self.added) if len(group.earlier) == 1 else _SMALL
             self.later.take_cone(group, new, self.added.__contains__, room)
 
-    def _order(self, group: Group) -> tuple[int, int, float]:
+    def _order(self, group: ChangeGroup) -> tuple[int, int, float]:
         side = self.earlier if group.is_early else self.later
         is_minor = ops.has(side.instrs[group.head], Trait.STRUCTURE, Trait.REPEATS)
         rank = {"export": 2, "move": 2, "prune": 4}.get(group.kind, 3 if is_minor else 1)
@@ -202,7 +202,7 @@ class Grouper:
                 later.take(group, name)
                 self._take_lost_inputs(group, old, new)
 
-    def _take_lost_inputs(self, group: Group, old: Instr, new: Instr) -> None:
+    def _take_lost_inputs(self, group: ChangeGroup, old: Instr, new: Instr) -> None:
         for operand, _ in old.operands:
             self.earlier.take_cone(group, operand, self.removed.__contains__)
         self.earlier.take_bodies(group, (body for body in old.bodies if body not in self.later.program.bodies))
@@ -226,11 +226,11 @@ class Grouper:
             else:
                 self.take_replacement(self.start("remove", name, is_early=True), name, None)
 
-    def _fusion_that_emptied(self, body: str) -> Group | None:
+    def _fusion_that_emptied(self, body: str) -> ChangeGroup | None:
         names = (self.diff.forward.of(name) for name in self.earlier.program.bodies[body].by_name)
         return next((self.later.owner[name] for name in names if name in self.later.owner), None)
 
-    def _owner_in_same_body(self, name: str) -> Group | None:
+    def _owner_in_same_body(self, name: str) -> ChangeGroup | None:
         """A parameter goes because of some other change to its body."""
         if opcode(self.earlier.instrs[name]) != "parameter":
             return None
@@ -283,6 +283,6 @@ def _is_tiny(body: Body) -> bool:
     return len(body.instrs) <= 4 and not any(instr.bodies for instr in body.instrs)
 
 
-def _owner_of_operand(instr: Instr, side: _Side, among: frozenset[str] | None = None) -> Group | None:
+def _owner_of_operand(instr: Instr, side: _Side, among: frozenset[str] | None = None) -> ChangeGroup | None:
     names = (name for name, _ in instr.operands if among is None or name in among)
     return next((side.owner[name] for name in names if name in side.owner), None)

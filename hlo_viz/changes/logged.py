@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from hlo_viz.changes.grouping import Group, Grouper
-from hlo_viz.changes.xla_log import PassRun, Replacement
+from hlo_viz.changes.grouping import ChangeGroup, Grouper
+from hlo_viz.changes.xla_log import LoggedReplacement, PassRun
 
 
-def group_by_log(grouper: Grouper, run: PassRun) -> list[Group]:
+def group_by_log(grouper: Grouper, run: PassRun) -> list[ChangeGroup]:
     """The logged groups in the order that they happened, then the others."""
     grouper.group_calls()
     times = _Replayer(grouper, run).group()
@@ -36,11 +36,11 @@ class _Replayer:
         self.grouper, self.replacements = grouper, run.replacements
         self.before, self.after = grouper.earlier.program, grouper.later.program
         self._final: dict[str, str] = {}
-        self._chains: dict[str, list[Replacement]] = {}
+        self._chains: dict[str, list[LoggedReplacement]] = {}
 
-    def group(self) -> dict[Group, int]:
+    def group(self) -> dict[ChangeGroup, int]:
         grouper = self.grouper
-        times: dict[Group, int] = {}
+        times: dict[ChangeGroup, int] = {}
         chains = self._link()
         grouper.earlier.reserved.update(each.old for each in self.replacements)
         grouper.later.reserved.update(grouper.added.intersection(self._final.values()))
@@ -61,9 +61,9 @@ class _Replayer:
         grouper.later.reserved.clear()
         return times
 
-    def _link(self) -> list[tuple[int, list[Replacement]]]:
+    def _link(self) -> list[tuple[int, list[LoggedReplacement]]]:
         """Each chain, last rewrite first, with the time at which it ended."""
-        chains: list[tuple[int, list[Replacement]]] = []
+        chains: list[tuple[int, list[LoggedReplacement]]] = []
         for time, each in reversed(list(enumerate(self.replacements))):
             new = self._final.get(each.new) or each.new or self.grouper.diff.replaced.get(each.old, "")
             if new in self.after.instrs:
@@ -77,7 +77,7 @@ class _Replayer:
                 self._chains.setdefault(name, chain)
         return chains[::-1]
 
-    def _continuation(self, each: Replacement) -> list[Replacement] | None:
+    def _continuation(self, each: LoggedReplacement) -> list[LoggedReplacement] | None:
         """The later rewrite that used up what this one made."""
         if each.new:
             return None if each.new in self.before.instrs else self._chains.get(each.new)

@@ -8,7 +8,7 @@ from hlo_viz.changes import xla_log
 from hlo_viz.changes.descriptions import describe
 from hlo_viz.changes.diff import step_diff
 from hlo_viz.changes.expressions import op_name
-from hlo_viz.changes.grouping import Group, Grouper
+from hlo_viz.changes.grouping import ChangeGroup, Grouper
 from hlo_viz.changes.logged import group_by_log
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import TracedCall
@@ -64,7 +64,7 @@ def _grouper(step: StepRecord) -> Grouper:
     return Grouper(step.before.program, step.after.program, step_diff(step))
 
 
-def _record(step: StepRecord, grouper: Grouper, group: Group) -> RewriteRecord:
+def _record(step: StepRecord, grouper: Grouper, group: ChangeGroup) -> RewriteRecord:
     head = (grouper.earlier if group.is_early else grouper.later).instrs[group.head]
     replaced = {name: group.replaced.get(name) or grouper.diff.replaced.get(name) for name in group.earlier}
     return RewriteRecord(

@@ -17,7 +17,7 @@ _REPLACEMENTS = (
 
 
 @dataclass(frozen=True)
-class Replacement:
+class LoggedReplacement:
     old: str
     new: str
     """Empty where the log does not name it, as for a folded constant."""
@@ -28,7 +28,7 @@ class Replacement:
 @dataclass(frozen=True)
 class PassRun:
     name: str
-    replacements: list[Replacement] = field(default_factory=list)
+    replacements: list[LoggedReplacement] = field(default_factory=list)
     fusions: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
 
@@ -47,7 +47,7 @@ def read(log: str) -> list[PassRun]:
         elif found := _FUSING.match(message):
             run.fusions.append(found[2])
         elif found := next(filter(None, (pattern.match(message) for pattern in _REPLACEMENTS)), None):
-            run.replacements.append(Replacement(found[1], found[2]))
+            run.replacements.append(LoggedReplacement(found[1], found[2]))
     return [run for run in runs if run.removed or run.replacements]
 
 

@@ -18,8 +18,8 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir import literals
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.records import Declined
-from hlo_viz.values import Facts, infer
+from hlo_viz.ir.records import DeclineRecord
+from hlo_viz.values import ProgramFacts, infer
 from hlo_viz.verify import Tolerance, differing_nodes
 from hlo_viz.xla import execute
 
@@ -40,7 +40,7 @@ class Overlay(Protocol):
 class Masks:
     """Each node's status, with a grid of its value or of one of its bounds."""
 
-    def __init__(self, bound: str = "value", facts_of: Callable[[Program], Facts] = infer) -> None:
+    def __init__(self, bound: str = "value", facts_of: Callable[[Program], ProgramFacts] = infer) -> None:
         if bound not in BOUNDS:
             raise HloVizError(f"masks show one of {', '.join(BOUNDS)}, not {bound!r}")
         self.bound, self.facts_of = bound, facts_of
@@ -160,7 +160,7 @@ def constants(program: Program) -> Annotate:
     return annotate
 
 
-def refusals(declined: Sequence[Declined]) -> Annotate:
+def refusals(declined: Sequence[DeclineRecord]) -> Annotate:
     reasons: dict[str, list[str]] = {}
     for each in declined:
         reasons.setdefault(each.node, []).append(each.reason)

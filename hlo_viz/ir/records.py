@@ -43,7 +43,7 @@ class RewriteRecord:
 
 
 @dataclass(frozen=True)
-class Declined:
+class DeclineRecord:
     """A pattern looked at an instruction of the step's `after` and passed."""
 
     name: str
@@ -83,7 +83,7 @@ class StepRecord:
     """The pipelines around it, outermost first."""
     rewrites: tuple[RewriteRecord, ...] | None = None
     """None until they are gathered from XLA's log or inferred from the diff."""
-    declined: tuple[Declined, ...] = ()
+    declined: tuple[DeclineRecord, ...] = ()
     compilation: Compilation | None = None
     """Set on the export and on XLA's passes when they ran here; None in a dump from elsewhere."""
     reference: bool = False
@@ -124,6 +124,6 @@ class TraceRecord:
         return self.steps[-1].after if self.steps else self.initial
 
 
-def single(program: Program) -> TraceRecord:
+def trace_of(program: Program) -> TraceRecord:
     """A trace with no steps."""
     return TraceRecord(program.name, Snapshot.of(program))

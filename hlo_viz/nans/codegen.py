@@ -11,7 +11,7 @@ from hlo_viz import ops
 from hlo_viz.changes.history import position
 from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.program import Program
-from hlo_viz.nans.finding import Operand, Origin
+from hlo_viz.nans.finding import Operand, OriginRecord
 from hlo_viz.nans.tracking import index_of
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
@@ -22,7 +22,7 @@ from hlo_viz.xla.prepare import probe
 _COMPILES_AT_MOST = 40
 
 
-def origin_in_code(program: Program, arguments: Flat, call: TracedCall | None, timeout: float) -> Origin | None:
+def origin_in_code(program: Program, arguments: Flat, call: TracedCall | None, timeout: float) -> OriginRecord | None:
     """Walks back from the result, compiling the module normally to return one node's operands at a time.
 
     Returning a value can change the code around it, so it gives up unless the last node's operands explain its NaN.
@@ -69,5 +69,5 @@ def origin_in_code(program: Program, arguments: Flat, call: TracedCall | None, t
     read = tuple(Operand(i, at, values[each][0][at]) for i, each in enumerate(operands))
     if all(each.value == written[operands[each.position]][0][at] for each in read):
         return None
-    origin = Origin(instr, "operation", at, np.nan, position(program, name), read, is_elementwise=True)
+    origin = OriginRecord(instr, "operation", at, np.nan, position(program, name), read, is_elementwise=True)
     return replace(origin, path=dict.fromkeys(reversed(path), ()))

@@ -42,7 +42,7 @@ class Sight(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Origin:
+class OriginRecord:
     """Where one NaN or one infinity was born."""
 
     instr: Instr
@@ -93,8 +93,8 @@ class Finding:
     output_name: str = ""
     position: int = 0
     """How many of the record's steps come before the snapshot that the origins are in."""
-    nan: Origin | None = None
-    infinity: Origin | None = None
+    nan: OriginRecord | None = None
+    infinity: OriginRecord | None = None
     untraced: str = ""
     """Why `nan` is None."""
     culprit: str | None = None

@@ -14,7 +14,7 @@ from hlo_viz.formats.user_frame import is_library
 from hlo_viz.interpreter import Interpreter, Moment, Operation, narrowed, rounded
 from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.types import Tensor, flattened, leaves
-from hlo_viz.nans.finding import Index, Operand, Origin, Sight, Within
+from hlo_viz.nans.finding import Index, Operand, OriginRecord, Sight, Within
 from hlo_viz.nans.probes import LOST, NONE, is_float, probe
 from hlo_viz.nans.products import products_at_fault
 from hlo_viz.nans.sums import WithXlaSums, combines_by
@@ -47,8 +47,8 @@ def by_xla(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
 class Traced(NamedTuple):
     output: int
     element: Index
-    nan: Origin
-    infinity: Origin | None
+    nan: OriginRecord
+    infinity: OriginRecord | None
 
 
 class _Arrived(Exception):
@@ -79,7 +79,7 @@ class Tracer:
         nan = self._origin(tracker, tag)
         return Traced(output, element, nan, self._infinity(nan, tracker.birth(tag)))
 
-    def look(self, names: Collection[str], nan: Origin, infinity: Origin | None) -> dict[str, Sight]:
+    def look(self, names: Collection[str], nan: OriginRecord, infinity: OriginRecord | None) -> dict[str, Sight]:
         """A node in the NaN's loop is seen in the turn that failed, and any other when it first holds the NaN."""
         wanted, path = set(names), {**(infinity.path if infinity else {}), **nan.path}
         best: dict[str, tuple[tuple[int, int], Any, Within]] = {}
@@ -123,7 +123,7 @@ class Tracer:
             return self._interpreter.run(evaluate, self._wanted, watch=watch, read=read)
         return {}
 
-    def _infinity(self, nan: Origin, user: Birth) -> Origin | None:
+    def _infinity(self, nan: OriginRecord, user: Birth) -> OriginRecord | None:
         """Of the infinities that the NaN's op read, the first that is no constant: a mask does no harm alone."""
         infinite = [each for each in nan.operands if np.isinf(each.value)]
         tracker, found = Tracker(infinities=True), []
@@ -142,7 +142,7 @@ class Tracer:
         tag, position = min(found, key=lambda each: each[0] & CONSTANT)
         return self._origin(tracker, tag, (user, position))
 
-    def _origin(self, earlier: Tracker, tag: int, until: tuple[Birth, int] | None = None) -> Origin:
+    def _origin(self, earlier: Tracker, tag: int, until: tuple[Birth, int] | None = None) -> OriginRecord:
         """Follows a NaN to an output, or an infinity `until` it is an operand of a birth."""
         program, birth, tracker = self.program, earlier.birth(tag), Tracker(infinities=until is not None)
         trail, element, devices = Trail(program, tracker, tag), birth.element(tag), devices_of(program)
@@ -170,7 +170,7 @@ class Tracer:
             return array
 
         self._run(tracker, trail, visit, read)
-        origin = Origin(
+        origin = OriginRecord(
             birth.instr,
             "argument",
             element,

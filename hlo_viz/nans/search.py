@@ -19,7 +19,7 @@ from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import CODEGEN, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.nans.codegen import origin_in_code
-from hlo_viz.nans.finding import Finding, Origin
+from hlo_viz.nans.finding import Finding, OriginRecord
 from hlo_viz.nans.origins import Tracer, by_xla
 from hlo_viz.nans.sums import WithXlaSums
 from hlo_viz.nans.tracking import index_of
@@ -166,7 +166,7 @@ class _Search:
         look = partial(tracer.look, nan=nan, infinity=infinity)
         return replace(finding, output=traced.output, element=traced.element, nan=nan, infinity=infinity, look=look)
 
-    def _with_source(self, origin: Origin | None, position: int) -> Origin | None:
+    def _with_source(self, origin: OriginRecord | None, position: int) -> OriginRecord | None:
         """An op that a pass made may have no position, and then has that of the op that it replaced."""
         if origin is None or origin.source or origin.cause == "argument":
             return origin

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import CODEGEN
-from hlo_viz.nans.finding import Finding, Index, Operand, Origin, Within, turns_of
+from hlo_viz.nans.finding import Finding, Index, Operand, OriginRecord, Within, turns_of
 from hlo_viz.ops import opcode
 from hlo_viz.prose import exact
 
@@ -37,7 +37,7 @@ def sentence(finding: Finding) -> str:
     return " ".join([*parts, *finding.notes])
 
 
-def _story(origin: Origin) -> str:
+def _story(origin: OriginRecord) -> str:
     """Of a value that no op computed."""
     if origin.cause == "argument":
         element = f", at element {_index(origin.element)}" if origin.element else ""
@@ -47,7 +47,7 @@ def _story(origin: Origin) -> str:
     return f"is {element}the constant {origin.instr.name}{use}{f' at {origin.source}' if origin.source else ''}"
 
 
-def _born(origin: Origin, verb: str = "was born") -> str:
+def _born(origin: OriginRecord, verb: str = "was born") -> str:
     places = [f"at {origin.source}" if origin.source else f"at {origin.instr.name}"]
     places += [f"in {origin.scope}"] * bool(origin.scope)
     places += ["in the backward pass"] * origin.is_backward
@@ -83,7 +83,7 @@ def _order_matters(instr: Instr, within: Within) -> str:
     )
 
 
-def _device(origin: Origin) -> str:
+def _device(origin: OriginRecord) -> str:
     return "" if origin.device is None else f", in the shard of device {origin.device}"
 
 

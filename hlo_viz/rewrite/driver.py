@@ -11,7 +11,7 @@ from functools import cache, partial
 from hlo_viz.errors import HloVizError, IllTyped
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.records import Declined, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.records import DeclineRecord, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.rewrite.builder import Builder
 from hlo_viz.rewrite.graph import WorkingGraph
@@ -47,7 +47,7 @@ class _Driver:
         self._graph = WorkingGraph(before.program)
         self._size = len(self._graph.journal.instrs)
         self._rewrites: list[RewriteRecord] = []
-        self._declined: list[Declined] = []
+        self._declined: list[DeclineRecord] = []
         self._generations: dict[str, int] = {}
 
     def run(self) -> StepRecord:
@@ -86,7 +86,7 @@ class _Driver:
         for pattern in patterns:
             outcome = self._try(pattern, name)
             if isinstance(outcome, Decline):
-                self._declined.append(Declined(pattern.name, name, outcome.reason))
+                self._declined.append(DeclineRecord(pattern.name, name, outcome.reason))
             elif outcome is not None:
                 return self._commit(pattern, name, outcome)
         return ()

@@ -14,7 +14,7 @@ from hlo_viz.formats import mlir
 from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.edits import expand, map_bodies, without
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.records import Failure, single
+from hlo_viz.ir.records import Failure, trace_of
 from hlo_viz.ir.types import Token
 from hlo_viz.ops.attributes import call_target
 from hlo_viz.shrink.quoting import without_home
@@ -50,7 +50,7 @@ class Side:
         return Job(self.text, "mlir", self.platform, options=tuple(self.options.items()))
 
     def failure(self) -> Failure | None:
-        record = replace(single(self.program), call=TracedCall(platform=self.platform))
+        record = replace(trace_of(self.program), call=TracedCall(platform=self.platform))
         return failure_of(record, options=self.options)
 
     def run(self, arguments: Flat) -> list[np.ndarray]:
@@ -69,7 +69,7 @@ def as_compiled(program: Program, platform: str | None, options: Mapping[str, An
 def as_written(program: Program, platform: str | None, arguments: Flat) -> Iterator[Side]:
     """Ways to compute what the program says, the plainest first. Flags alone do not hold the export back."""
     if program.syntax == "mlir" and (refusals.foreign_ops(program) or dynamic_shapes.needs_refining(program)):
-        compilation = execute.compile(single(program), like=arguments).steps[-1].compilation
+        compilation = execute.compile(trace_of(program), like=arguments).steps[-1].compilation
         assert compilation is not None
         program = compilation.start.program
     program = _plain(program)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from hlo_viz.ir.program import Program
 from hlo_viz.values.blame import Why
 from hlo_viz.values.cells import Unrolled
-from hlo_viz.values.facts import Fact, Facts
+from hlo_viz.values.facts import Fact, ProgramFacts
 from hlo_viz.values.solver import Solver
 
-__all__ = ["Fact", "Facts", "Why", "infer"]
+__all__ = ["Fact", "ProgramFacts", "Why", "infer"]
 
 
-def infer(program: Program) -> Facts:
+def infer(program: Program) -> ProgramFacts:
     graph = Unrolled(program)
     Solver(graph).solve()
-    return Facts(program, graph.cells)
+    return ProgramFacts(program, graph.cells)

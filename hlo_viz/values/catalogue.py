@@ -12,7 +12,7 @@ from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing.pieces import is_movement, shape_of
 from hlo_viz.values.bounded_shapes import GetDimensionSize, SetBound, SetDimensionSize
 from hlo_viz.values.elementwise import Elementwise, Select
-from hlo_viz.values.moves import DynamicSlice, DynamicUpdateSlice, Gather, Move
+from hlo_viz.values.moves import DynamicSlice, DynamicUpdateSlice, GatherRule, Move
 from hlo_viz.values.ranges import frame, is_framed
 from hlo_viz.values.reductions import Reduce, Sort, TopK
 from hlo_viz.values.rule import Constant, ConstantLike, Iota, Rule
@@ -24,7 +24,7 @@ _RULES: dict[str, type[Rule]] = {
     "dynamic-iota": Iota,
     "dynamic-slice": DynamicSlice,
     "dynamic-update-slice": DynamicUpdateSlice,
-    "gather": Gather,
+    "gather": GatherRule,
     "iota": Iota,
     "reduce": Reduce,
     "select": Select,

@@ -12,7 +12,7 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.indexing.pieces import Shape, within
 from hlo_viz.values import floats, integers, linear
-from hlo_viz.values.integers import Span
+from hlo_viz.values.integers import Interval
 from hlo_viz.values.ranges import Ranges, between, chosen, coarse, element, extent, hull, is_integral, limits, unknown
 from hlo_viz.values.rule import Request, Rule, Source, State
 
@@ -110,7 +110,7 @@ def _convert(x: Ranges, to: Tensor) -> Ranges | None:
         always, never = (span.low > 0) | (span.high < 0), (span.low == 0) & (span.high == 0)
         return between(to, always[0, ...], ~never[0, ...], closed=False)
     if to.dtype in floats.IEEE:
-        return floats.fitted(to, Span(span.low.astype(np.float64), span.high.astype(np.float64)))
+        return floats.fitted(to, Interval(span.low.astype(np.float64), span.high.astype(np.float64)))
     if not is_integral(to):
         return None
     if is_integral(x.type):
@@ -119,7 +119,7 @@ def _convert(x: Ranges, to: Tensor) -> Ranges | None:
     least, most = limits(to.dtype)
     fits = (span.low >= max(least, -(2**53))) & (span.high <= min(most, 2**53))
     low, high = (np.where(fits, end, 0).astype(np.int64).astype(object) for end in span)
-    return integers.fitted(to, Span(np.where(fits, low, least), np.where(fits, high, most)), closed=False)
+    return integers.fitted(to, Interval(np.where(fits, low, least), np.where(fits, high, most)), closed=False)
 
 
 def _is_finite(x: Ranges, to: Tensor) -> Ranges | None:

@@ -84,7 +84,7 @@ class Fact:
         return f"<{self.name}: {self.type} {self.summary}>"
 
 
-class Facts(Mapping[str, Fact]):
+class ProgramFacts(Mapping[str, Fact]):
     """The facts of every node, by name. Those of a body that is called from several places hold for all of them."""
 
     def __init__(self, program: Program, cells: Mapping[str, list[list[Cell]]]) -> None:

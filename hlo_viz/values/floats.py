@@ -13,7 +13,7 @@ from hlo_viz import ops
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing.pieces import TooLarge
-from hlo_viz.values.integers import Span, corners, magnitude, maximum, minimum
+from hlo_viz.values.integers import Interval, corners, magnitude, maximum, minimum
 from hlo_viz.values.ranges import Ranges, between, coarse, extent, fields
 
 IEEE = ("bf16", "f16", "f32", "f64")
@@ -23,7 +23,7 @@ _MOST_FLOATS = 1 << 20
 _APPROXIMATION_ERROR = 2.0**-17
 
 
-def spans(operands: Sequence[Ranges]) -> list[Span]:
+def spans(operands: Sequence[Ranges]) -> list[Interval]:
     """The operands' bounds as doubles: NaN where there are none. Past a size, one bound stands for all."""
     try:
         extent(fields(*operands), _MOST_FLOATS)
@@ -35,10 +35,10 @@ def spans(operands: Sequence[Ranges]) -> list[Span]:
         array = np.where(operand.closed, array.astype(np.float64), np.nan)
         return array.reshape((1,) * (1 + rank - array.ndim) + array.shape)
 
-    return [_flushable(Span(wide(each, each.low), wide(each, each.high)), each.type) for each in operands]
+    return [_flushable(Interval(wide(each, each.low), wide(each, each.high)), each.type) for each in operands]
 
 
-def fitted(type_: Tensor, x: Span) -> Ranges:
+def fitted(type_: Tensor, x: Interval) -> Ranges:
     x = _flushable(x, type_)
     dtype = type_.numpy_dtype
     low, high = x.low.astype(dtype), x.high.astype(dtype)
@@ -57,55 +57,57 @@ def bounds(code: str, operands: Sequence[Ranges], type_: Tensor) -> Ranges | Non
         return None
     low, high = _RULES[code](*spans(operands))
     if not ops.BY_OPCODE[code].has(Trait.APPROXIMATE):
-        return fitted(type_, Span(low, high))
+        return fitted(type_, Interval(low, high))
     floor = 0 if code in _NEVER_NEGATIVE else -np.inf
     error = max(_APPROXIMATION_ERROR, 2 * float(ml_dtypes.finfo(type_.numpy_dtype).eps))
     # An overflow may stop at the largest finite number instead, so the margin is taken from there.
     largest = float(ml_dtypes.finfo(type_.numpy_dtype).max)
     low, high = np.minimum(low, largest), np.maximum(high, -largest)
-    return fitted(type_, Span(np.maximum(low - (abs(low) + 1) * error, floor), high + (abs(high) + 1) * error))
+    return fitted(type_, Interval(np.maximum(low - (abs(low) + 1) * error, floor), high + (abs(high) + 1) * error))
 
 
-def total(x: Span, count: int, type_: Tensor, add: Callable[[np.ndarray], np.ndarray]) -> Span:
+def total(x: Interval, count: int, type_: Tensor, add: Callable[[np.ndarray], np.ndarray]) -> Interval:
     """Bounds on a sum of `count` terms, in whatever order it is rounded."""
     info = ml_dtypes.finfo(type_.numpy_dtype)
     drift = count * float(info.eps)
     bulk = add(magnitude(x).high)
     error = np.where((drift < 0.5) & (2 * bulk < float(info.max)), 2 * drift * bulk + count * float(info.tiny), np.nan)
-    return Span(add(x.low) - error, add(x.high) + error)
+    return Interval(add(x.low) - error, add(x.high) + error)
 
 
-def _flushable(x: Span, type_: Tensor) -> Span:
+def _flushable(x: Interval, type_: Tensor) -> Interval:
     """XLA may flush a subnormal number to zero, on its way into an op or out of it."""
     tiny = float(ml_dtypes.finfo(type_.numpy_dtype).tiny)
-    return Span(np.where((x.low > 0) & (x.low < tiny), 0, x.low), np.where((x.high < 0) & (x.high > -tiny), 0, x.high))
+    return Interval(
+        np.where((x.low > 0) & (x.low < tiny), 0, x.low), np.where((x.high < 0) & (x.high > -tiny), 0, x.high)
+    )
 
 
-def _unless(condition: np.ndarray, x: Span) -> Span:
-    return Span(np.where(condition, np.nan, x.low), np.where(condition, np.nan, x.high))
+def _unless(condition: np.ndarray, x: Interval) -> Interval:
+    return Interval(np.where(condition, np.nan, x.low), np.where(condition, np.nan, x.high))
 
 
-def _has_zero(x: Span) -> Any:
+def _has_zero(x: Interval) -> Any:
     return (x.low <= 0) & (x.high >= 0)
 
 
-def _has_infinity(x: Span) -> Any:
+def _has_infinity(x: Interval) -> Any:
     return ~(np.isfinite(x.low) & np.isfinite(x.high))
 
 
-def _monotone(op: Callable[[Any], Any]) -> Callable[[Span], Span]:
-    return lambda x: Span(*(reduce(pick, map(op, x)) for pick in (np.minimum, np.maximum)))
+def _monotone(op: Callable[[Any], Any]) -> Callable[[Interval], Interval]:
+    return lambda x: Interval(*(reduce(pick, map(op, x)) for pick in (np.minimum, np.maximum)))
 
 
-def _multiply(a: Span, b: Span) -> Span:
+def _multiply(a: Interval, b: Interval) -> Interval:
     return _unless((_has_zero(a) & _has_infinity(b)) | (_has_zero(b) & _has_infinity(a)), corners(np.multiply, a, b))
 
 
-def _wave(x: Span) -> Span:
-    return _unless(_has_infinity(x), Span(-1.0, 1.0))
+def _wave(x: Interval) -> Interval:
+    return _unless(_has_infinity(x), Interval(-1.0, 1.0))
 
 
-_RULES: dict[str, Callable[..., Span]] = {
+_RULES: dict[str, Callable[..., Interval]] = {
     "abs": magnitude,
     "add": partial(corners, np.add),
     "ceil": _monotone(np.ceil),
@@ -117,7 +119,7 @@ _RULES: dict[str, Callable[..., Span]] = {
     "minimum": minimum,
     "multiply": _multiply,
     "negate": _monotone(np.negative),
-    "round-nearest-afz": lambda x: Span(np.floor(x.low), np.ceil(x.high)),
+    "round-nearest-afz": lambda x: Interval(np.floor(x.low), np.ceil(x.high)),
     "round-nearest-even": _monotone(np.rint),
     "sign": _monotone(np.sign),
     "subtract": partial(corners, np.subtract),

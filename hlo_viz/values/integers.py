@@ -18,7 +18,7 @@ _MOST_PYTHON_INTEGERS = 1 << 16
 _OVERFLOW_INT64 = ("s64", "u32", "u64")
 
 
-class Span(NamedTuple):
+class Interval(NamedTuple):
     """Inclusive bounds. They have one more leading dimension than their array, or numpy would unwrap scalars."""
 
     low: Any
@@ -42,15 +42,17 @@ class Domain:
     def unsigned(self) -> Domain:
         return Domain(0, 2**self.bits - 1)
 
-    def wrap(self, x: Span) -> Span:
+    def wrap(self, x: Interval) -> Interval:
         """The same bit patterns, read as numbers of this domain."""
         if (x.low >= self.least).all() and (x.high <= self.most).all():
             return x
         shift = (x.low - self.least) // 2**self.bits * 2**self.bits
-        return _where(x.high - shift <= self.most, Span(x.low - shift, x.high - shift), _all(x, self.least, self.most))
+        return _where(
+            x.high - shift <= self.most, Interval(x.low - shift, x.high - shift), _all(x, self.least, self.most)
+        )
 
 
-def spans(operands: Sequence[Ranges], *, unlimited: bool = False) -> list[Span]:
+def spans(operands: Sequence[Ranges], *, unlimited: bool = False) -> list[Interval]:
     """The operands' bounds in a type that the rules cannot overflow. Past a size, one bound stands for all."""
     unlimited = unlimited or any(operand.type.dtype in _OVERFLOW_INT64 for operand in operands)
     try:
@@ -64,10 +66,10 @@ def spans(operands: Sequence[Ranges], *, unlimited: bool = False) -> list[Span]:
         array = array if array.dtype == np.uint64 else array.astype(np.int64)
         return array.astype(object) if unlimited else array
 
-    return [Span(*np.broadcast_arrays(wide(operand.low), wide(operand.high))) for operand in operands]
+    return [Interval(*np.broadcast_arrays(wide(operand.low), wide(operand.high))) for operand in operands]
 
 
-def fitted(type_: Tensor, x: Span, closed: Any = True) -> Ranges:
+def fitted(type_: Tensor, x: Interval, closed: Any = True) -> Ranges:
     low, high = Domain(*limits(type_.dtype)).wrap(x)
     machine = np.uint64 if type_.dtype == "u64" else np.int64
     low, high = (end.astype(machine).astype(type_.numpy_dtype)[0, ...] for end in (low, high))
@@ -89,34 +91,34 @@ def _is_anything(x: Ranges) -> bool:
     return x.low.size == x.high.size == 1 and (x.low.item(), x.high.item()) == limits(x.type.dtype)
 
 
-def _all(like: Span, low: int, high: int) -> Span:
-    return Span(np.full_like(like.low, low), np.full_like(like.low, high))
+def _all(like: Interval, low: int, high: int) -> Interval:
+    return Interval(np.full_like(like.low, low), np.full_like(like.low, high))
 
 
-def _where(condition: np.ndarray, a: Span, b: Span) -> Span:
-    return Span(np.where(condition, a.low, b.low), np.where(condition, a.high, b.high))
+def _where(condition: np.ndarray, a: Interval, b: Interval) -> Interval:
+    return Interval(np.where(condition, a.low, b.low), np.where(condition, a.high, b.high))
 
 
-def _union(a: Span, b: Span) -> Span:
-    return Span(np.minimum(a.low, b.low), np.maximum(a.high, b.high))
+def _union(a: Interval, b: Interval) -> Interval:
+    return Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high))
 
 
-def corners(op: Callable[[Any, Any], Any], a: Span, b: Span) -> Span:
+def corners(op: Callable[[Any, Any], Any], a: Interval, b: Interval) -> Interval:
     """The range of an op that is monotone in each operand while the other is fixed."""
     values = [op(x, y) for x in a for y in b]
-    return Span(reduce(np.minimum, values), reduce(np.maximum, values))
+    return Interval(reduce(np.minimum, values), reduce(np.maximum, values))
 
 
-def minimum(a: Span, b: Span) -> Span:
-    return Span(np.minimum(a.low, b.low), np.minimum(a.high, b.high))
+def minimum(a: Interval, b: Interval) -> Interval:
+    return Interval(np.minimum(a.low, b.low), np.minimum(a.high, b.high))
 
 
-def maximum(a: Span, b: Span) -> Span:
-    return Span(np.maximum(a.low, b.low), np.maximum(a.high, b.high))
+def maximum(a: Interval, b: Interval) -> Interval:
+    return Interval(np.maximum(a.low, b.low), np.maximum(a.high, b.high))
 
 
-def magnitude(x: Span) -> Span:
-    return Span(np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(-x.low, x.high))
+def magnitude(x: Interval) -> Interval:
+    return Interval(np.maximum(np.maximum(x.low, -x.high), 0), np.maximum(-x.low, x.high))
 
 
 def _bit_length(x: np.ndarray) -> np.ndarray:
@@ -128,10 +130,10 @@ def _quotient(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.sign(x) * np.sign(y) * (abs(x) // abs(y))
 
 
-def _divide(domain: Domain, a: Span, b: Span) -> Span:
+def _divide(domain: Domain, a: Interval, b: Interval) -> Interval:
     """XLA gives all ones for a division by zero."""
-    by_negative = corners(_quotient, a, Span(np.minimum(b.low, -1), np.minimum(b.high, -1)))
-    by_positive = corners(_quotient, a, Span(np.maximum(b.low, 1), np.maximum(b.high, 1)))
+    by_negative = corners(_quotient, a, Interval(np.minimum(b.low, -1), np.minimum(b.high, -1)))
+    by_positive = corners(_quotient, a, Interval(np.maximum(b.low, 1), np.maximum(b.high, 1)))
     ones = -1 if domain.least else domain.most
     by_zero = _all(by_positive, ones, ones)
     result = _where(b.low < 0, by_negative, _where(b.low > 0, by_positive, by_zero))
@@ -139,71 +141,71 @@ def _divide(domain: Domain, a: Span, b: Span) -> Span:
     return _where(b.high > 0, _union(result, by_positive), result)
 
 
-def _remainder(domain: Domain, a: Span, b: Span) -> Span:
+def _remainder(domain: Domain, a: Interval, b: Interval) -> Interval:
     """The result has the dividend's sign, and is the dividend itself for a divisor of zero."""
     least, most = magnitude(b)
     by_zero = least == 0
     divisor = np.maximum(most, 1)
-    result = Span(np.maximum(np.minimum(a.low, 0), 1 - divisor), np.minimum(np.maximum(a.high, 0), divisor - 1))
+    result = Interval(np.maximum(np.minimum(a.low, 0), 1 - divisor), np.minimum(np.maximum(a.high, 0), divisor - 1))
     turns = _quotient(a.low, divisor)
     in_one_turn = (least == most) & (turns == _quotient(a.high, divisor))
-    result = _where(in_one_turn, Span(a.low - turns * divisor, a.high - turns * divisor), result)
+    result = _where(in_one_turn, Interval(a.low - turns * divisor, a.high - turns * divisor), result)
     return _where((magnitude(a).high < least) | (most == 0), a, _where(by_zero, _union(result, a), result))
 
 
-def _width(a: Span, b: Span) -> Span:
+def _width(a: Interval, b: Interval) -> Interval:
     """The smallest range of whole bits that holds both operands, and so any bitwise mix of them."""
     both = _union(a, b)
     top = np.ones_like(both.low) << _bit_length(np.maximum(both.high, -1 - both.low))
-    return Span(np.where(both.low < 0, -top, 0 * top), top - 1)
+    return Interval(np.where(both.low < 0, -top, 0 * top), top - 1)
 
 
-def _or_exact(op: Callable[[Any, Any], Any], a: Span, b: Span, otherwise: Span) -> Span:
+def _or_exact(op: Callable[[Any, Any], Any], a: Interval, b: Interval, otherwise: Interval) -> Interval:
     exact = op(a.low, b.low)
-    return _where((a.low == a.high) & (b.low == b.high), Span(exact, exact), otherwise)
+    return _where((a.low == a.high) & (b.low == b.high), Interval(exact, exact), otherwise)
 
 
-def _and(domain: Domain, a: Span, b: Span) -> Span:
+def _and(domain: Domain, a: Interval, b: Interval) -> Interval:
     result = _width(a, b)
     for operand in (a, b):
-        result = _where(operand.low >= 0, Span(0 * result.low, np.minimum(result.high, operand.high)), result)
+        result = _where(operand.low >= 0, Interval(0 * result.low, np.minimum(result.high, operand.high)), result)
     return _or_exact(np.bitwise_and, a, b, result)
 
 
-def _or(domain: Domain, a: Span, b: Span) -> Span:
+def _or(domain: Domain, a: Interval, b: Interval) -> Interval:
     result = _width(a, b)
-    result = _where(result.low == 0, Span(np.maximum(a.low, b.low), result.high), result)
+    result = _where(result.low == 0, Interval(np.maximum(a.low, b.low), result.high), result)
     return _or_exact(np.bitwise_or, a, b, result)
 
 
-def _shift(op: Callable[[Any, Any], Any], domain: Domain, x: Span, by: Span) -> Span:
+def _shift(op: Callable[[Any, Any], Any], domain: Domain, x: Interval, by: Interval) -> Interval:
     """XLA reads the amount as unsigned, and shifting by the width or more shifts everything out."""
     low, high = domain.unsigned.wrap(by)
-    return corners(op, x, Span(np.minimum(low, domain.bits), np.minimum(high, domain.bits)))
+    return corners(op, x, Interval(np.minimum(low, domain.bits), np.minimum(high, domain.bits)))
 
 
-def _power(domain: Domain, a: Span, b: Span) -> Span:
+def _power(domain: Domain, a: Interval, b: Interval) -> Interval:
     tame = (a.low >= 1) & (b.low >= 0) & (b.high < domain.bits)
     one = _all(a, 1, 1)
     return _where(tame, corners(np.power, _where(tame, a, one), _where(tame, b, one)), _all(a, 0, 2**domain.bits))
 
 
-def _leading_zeros(domain: Domain, x: Span) -> Span:
+def _leading_zeros(domain: Domain, x: Interval) -> Interval:
     low, high = domain.unsigned.wrap(x)
-    return Span(domain.bits - _bit_length(high), domain.bits - _bit_length(low))
+    return Interval(domain.bits - _bit_length(high), domain.bits - _bit_length(low))
 
 
-def _population(domain: Domain, x: Span) -> Span:
+def _population(domain: Domain, x: Interval) -> Interval:
     low, high = domain.unsigned.wrap(x)
-    return Span(np.sign(low), _bit_length(high))
+    return Interval(np.sign(low), _bit_length(high))
 
 
 _PERMUTATIONS = frozenset({"add", "negate", "not", "subtract", "xor"})
 """If one operand can be any integer, so can the result."""
 _LOGICAL = frozenset({"and", "clamp", "maximum", "minimum", "not", "or", "xor"})
-_RULES: dict[str, Callable[..., Span]] = {
+_RULES: dict[str, Callable[..., Interval]] = {
     "abs": lambda domain, x: magnitude(x),
-    "add": lambda domain, a, b: Span(a.low + b.low, a.high + b.high),
+    "add": lambda domain, a, b: Interval(a.low + b.low, a.high + b.high),
     "and": _and,
     "clamp": lambda domain, low, x, high: minimum(maximum(x, low), high),
     "count-leading-zeros": _leading_zeros,
@@ -211,16 +213,16 @@ _RULES: dict[str, Callable[..., Span]] = {
     "maximum": lambda domain, a, b: maximum(a, b),
     "minimum": lambda domain, a, b: minimum(a, b),
     "multiply": lambda domain, a, b: corners(np.multiply, a, b),
-    "negate": lambda domain, x: Span(-x.high, -x.low),
-    "not": lambda domain, x: Span(domain.least + domain.most - x.high, domain.least + domain.most - x.low),
+    "negate": lambda domain, x: Interval(-x.high, -x.low),
+    "not": lambda domain, x: Interval(domain.least + domain.most - x.high, domain.least + domain.most - x.low),
     "or": _or,
     "popcnt": _population,
     "power": _power,
     "remainder": _remainder,
-    "shift-left": lambda domain, x, by: _shift(np.left_shift, domain, Span(*(end.astype(object) for end in x)), by),
+    "shift-left": lambda domain, x, by: _shift(np.left_shift, domain, Interval(*(end.astype(object) for end in x)), by),
     "shift-right-arithmetic": lambda domain, x, by: _shift(np.right_shift, domain, domain.signed.wrap(x), by),
     "shift-right-logical": lambda domain, x, by: _shift(np.right_shift, domain, domain.unsigned.wrap(x), by),
-    "sign": lambda domain, x: Span(np.sign(x.low), np.sign(x.high)),
-    "subtract": lambda domain, a, b: Span(a.low - b.high, a.high - b.low),
+    "sign": lambda domain, x: Interval(np.sign(x.low), np.sign(x.high)),
+    "subtract": lambda domain, a, b: Interval(a.low - b.high, a.high - b.low),
     "xor": lambda domain, a, b: _or_exact(np.bitwise_xor, a, b, _width(a, b)),
 }

@@ -27,29 +27,29 @@ class Atom:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Form:
+class LinearForm:
     constant: int
     terms: dict[Atom, int]
 
-    def __add__(self, other: Form) -> Form:
+    def __add__(self, other: LinearForm) -> LinearForm:
         if not other.terms:
-            return Form(self.constant + other.constant, self.terms)
+            return LinearForm(self.constant + other.constant, self.terms)
         terms = {atom: self.terms.get(atom, 0) + other.terms.get(atom, 0) for atom in self.terms | other.terms}
-        return Form(self.constant + other.constant, {atom: weight for atom, weight in terms.items() if weight})
+        return LinearForm(self.constant + other.constant, {atom: weight for atom, weight in terms.items() if weight})
 
-    def __neg__(self) -> Form:
+    def __neg__(self) -> LinearForm:
         return self.scaled(-1)
 
-    def __sub__(self, other: Form) -> Form:
+    def __sub__(self, other: LinearForm) -> LinearForm:
         return self + -other
 
-    def __mul__(self, other: Form) -> Form | None:
+    def __mul__(self, other: LinearForm) -> LinearForm | None:
         if self.terms and other.terms:
             return None
         return self.scaled(other.constant) if self.terms else other.scaled(self.constant)
 
-    def scaled(self, by: int) -> Form:
-        return Form(self.constant * by, {atom: weight * by for atom, weight in self.terms.items() if by})
+    def scaled(self, by: int) -> LinearForm:
+        return LinearForm(self.constant * by, {atom: weight * by for atom, weight in self.terms.items() if by})
 
     @property
     def ends(self) -> tuple[int, int]:
@@ -60,7 +60,7 @@ class Form:
         return low, high
 
 
-_OPERATIONS: dict[str, Callable[..., Form | None]] = {
+_OPERATIONS: dict[str, Callable[..., LinearForm | None]] = {
     "add": operator.add,
     "multiply": operator.mul,
     "negate": operator.neg,
@@ -108,15 +108,15 @@ def tightened(code: str, operands: Sequence[Ranges], result: Ranges) -> Ranges:
     return replace(result, forms=new)
 
 
-def _is_small(form: Form) -> bool:
+def _is_small(form: LinearForm) -> bool:
     weights = (form.constant, *form.terms.values())
     return len(form.terms) <= _MOST_TERMS and all(weight.bit_length() <= 128 for weight in weights)
 
 
-def _atom(low: int, high: int) -> Form:
+def _atom(low: int, high: int) -> LinearForm:
     low, high = int(low), int(high)
-    return Form(low, {}) if low == high else Form(0, {Atom(low, high): 1})
+    return LinearForm(low, {}) if low == high else LinearForm(0, {Atom(low, high): 1})
 
 
-def _each(function: Callable[..., Form], *arrays: np.ndarray) -> np.ndarray:
+def _each(function: Callable[..., LinearForm], *arrays: np.ndarray) -> np.ndarray:
     return np.array(list(map(function, *(array.flat for array in arrays))), object).reshape(arrays[0].shape)

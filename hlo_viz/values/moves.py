@@ -189,7 +189,7 @@ class DynamicUpdateSlice(_Steered):
         return hull(target, _moved(pieces, [target, coarse(update, reach)], self.type, limit), limit)
 
 
-class Gather(_Steered):
+class GatherRule(_Steered):
     @cached_property
     def numbers(self) -> dynamic.Gather:
         indices = self.operand_types[1]

@@ -15,7 +15,7 @@ from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.indexing.pieces import Shape, within
 from hlo_viz.values import floats, integers
 from hlo_viz.values.bounded_shapes import before
-from hlo_viz.values.integers import Span
+from hlo_viz.values.integers import Interval
 from hlo_viz.values.ranges import (
     MOST_ELEMENTS,
     Ranges,
@@ -159,7 +159,7 @@ class Reduce(Rule):
 
         if x.type.kind in ("signed", "unsigned"):
             (span,) = integers.spans([x], unlimited=True)
-            return integers.fitted(x.type, Span(add(span.low), add(span.high)), x.closed.all())
+            return integers.fitted(x.type, Interval(add(span.low), add(span.high)), x.closed.all())
         if x.type.dtype not in floats.IEEE or not x.closed.any():
             return unknown(x.type)
         count = math.prod(x.shape[axis] for axis in self.axes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from hlo_viz.changes.history import from_source
 from hlo_viz.draw import overlays
-from hlo_viz.draw.cards.panel import Dressing
+from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.figures.module_figure import Part, at_a_glance, module_figure
 from hlo_viz.draw.figures.nan_figure import marked, nan_figure
 from hlo_viz.draw.figures.step_figure import Painter, caption, counts_text, quiet_page
@@ -79,13 +79,13 @@ def _among_changes(timeline: Timeline, view: View, shown: Picture, parts: int) -
     )
 
 
-def _dressing(timeline: Timeline, view: View, side: int) -> Dressing:
+def _dressing(timeline: Timeline, view: View, side: int) -> Annotations:
     def mine(nodes: tuple[tuple[int, str], ...]) -> list[str]:
         return [name for at, name in nodes if at == side]
 
     instrs, later = timeline.program(view, side).instrs, timeline.program(view).instrs
     notes = {name: text for name, text in view.notes if name in instrs and (side == AFTER or name not in later)}
-    return Dressing(notes, (), mine(view.opened), mine(view.closed), mine(view.revealed))
+    return Annotations(notes, (), mine(view.opened), mine(view.closed), mine(view.revealed))
 
 
 def _single(timeline: Timeline, view: View) -> Picture:

@@ -21,7 +21,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.nans import Finding, sentence
-from hlo_viz.values import Facts, infer
+from hlo_viz.values import ProgramFacts, infer
 from hlo_viz.verify import Verdict, sample_arguments
 from hlo_viz.widget.view import AFTER, INPUT, View
 
@@ -40,7 +40,7 @@ def room(view: View, panels: int) -> Room:
 class Timeline:
     record: TraceRecord
     verdict: Verdict | None = None
-    facts: Facts | None = None
+    facts: ProgramFacts | None = None
     """Of one of its modules, if they are at hand already."""
     counts: dict[int, list[int]] = field(default_factory=dict)
     """For each step counted so far: added, removed, changed, moved, and the nodes after it."""
@@ -53,7 +53,7 @@ class Timeline:
         self.describe = lru_cache(maxsize=4096)(describe)
         self._pages = lru_cache(maxsize=8)(pages)
 
-    def _infer(self, program: Program) -> Facts:
+    def _infer(self, program: Program) -> ProgramFacts:
         return self.facts if self.facts is not None and self.facts.program is program else infer(program)
 
     def slow_work(self, view: View) -> str:

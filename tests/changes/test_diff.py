@@ -15,7 +15,7 @@ from hlo_viz.changes.diff import diff, step_diff
 from hlo_viz.changes.rewrites import describe, inferred
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.formats.hlo.cache import Cache
-from hlo_viz.ir.records import StepRecord, single
+from hlo_viz.ir.records import StepRecord, trace_of
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ops import opcode
 from hlo_viz.passes import registry
@@ -215,7 +215,7 @@ def test_a_pattern_pass_is_diffed_exactly_as_recorded():
     def rebuild(op, b):
         return b.hlo.sine(*op.operands) if op.name == "a" else None
 
-    (step,) = rewrite.apply(single(hlo.read(module("ROOT a = f32[4] sine(x)"))), [registry.resolve(rebuild)]).steps
+    (step,) = rewrite.apply(trace_of(hlo.read(module("ROOT a = f32[4] sine(x)"))), [registry.resolve(rebuild)]).steps
     changes = step_diff(step)
     assert changes.removed == ("a",)
     assert changes.replaced == {"a": changes.added[0]}

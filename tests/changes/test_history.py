@@ -9,7 +9,7 @@ from hlo_viz import rewrite
 from hlo_viz.changes.history import follow, from_source, history, source_of
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.ir.records import StepRecord, TraceRecord, single
+from hlo_viz.ir.records import StepRecord, TraceRecord, trace_of
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ops import opcode
 from hlo_viz.passes import registry
@@ -107,7 +107,7 @@ def test_a_node_is_followed_through_two_rewrites_of_one_pass():
         return b.hlo.tanh(*op.operands)
 
     program = hlo.read("HloModule m\nENTRY main {\n x = f32[] parameter(0)\n ROOT a = f32[] sine(x)\n}")
-    record = rewrite.apply(single(program), [registry.resolve([first, second])])
+    record = rewrite.apply(trace_of(program), [registry.resolve([first, second])])
     assert history(record, "a", 0).end == (find(record.final, "tanh"),)
     assert follow(record, find(record.final, "tanh"), 1, 0) == "a"
 

@@ -17,7 +17,7 @@ from hlo_viz.formats.hlotrace import schema
 from hlo_viz.formats.load import entries, load
 from hlo_viz.ir.call import Flat, Placement, Tiling, TracedCall
 from hlo_viz.ir.program import Source
-from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.records import Compilation, DeclineRecord, Failure, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.versions import Versions
 
@@ -50,7 +50,7 @@ def example(options=None):
     compilation = Compilation(start, "cpu", ("cse",), options or {"xla_cpu_enable_fast_math": True})
     steps = (
         StepRecord("export", start, first, "xla", compilation=compilation, reference=True),
-        StepRecord("mine", first, last, "patterns", ("outer", "inner"), rewrites, (Declined("p", "x", "No."),)),
+        StepRecord("mine", first, last, "patterns", ("outer", "inner"), rewrites, (DeclineRecord("p", "x", "No."),)),
     )
     call = TracedCall(arguments=ARGUMENTS, placement=Placement((Tiling(((0,), (1,))),), None))
     lines = {"model.py": {1: "a = split(x)", 2: "y = abs(x)", 3: "TOKEN = 1"}}

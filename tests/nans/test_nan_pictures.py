@@ -6,7 +6,7 @@ import numpy as np
 
 import hlo_viz as hv
 from hlo_viz import nans
-from hlo_viz.draw.cards.panel import Dressing
+from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.metrics import HALO
 from hlo_viz.draw.render import svg
@@ -75,7 +75,7 @@ def test_the_overview_draws_the_paths_own_arrow_past_a_group_that_it_skips():
         "HloModule m\nENTRY e {\n  a = f32[] parameter(0)\n  b = f32[] sine(a)\n  ROOT c = f32[] add(a, b)\n}"
     ).initial.program
     groups = [overview.Group(name, (name,)) for name in "abc"]
-    (panel,) = overview.overview(program, groups, dressing=Dressing(lit=["a", "c"])).panels
+    (panel,) = overview.overview(program, groups, dressing=Annotations(lit=["a", "c"])).panels
     assert {edge.tail + edge.head: edge.highlighted for edge in panel.edges} == {"ab": False, "bc": False, "ac": True}
 
 

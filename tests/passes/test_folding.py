@@ -6,7 +6,7 @@ import pytest
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.literals import constant_value
-from hlo_viz.ir.records import single
+from hlo_viz.ir.records import trace_of
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.syntax.hlo_attributes import encode_literal
 from hlo_viz.ir.syntax.mlir_attributes import encode_literal as mlir_literal
@@ -318,7 +318,7 @@ def test_stablehlo_regions_results_and_foreign_ops():
 @pytest.mark.parametrize("case", [*FOLDED, *DECLINED, *SUNK])
 def test_agrees_with_xlas_own_pass(case):
     entry = SUNK[case] if case in SUNK else (FOLDED | DECLINED)[case][0]
-    record = execute.compile(single(module(entry)), disable=EARLIER_PASSES)
+    record = execute.compile(trace_of(module(entry)), disable=EARLIER_PASSES)
     steps = [step for step in record.steps if step.name == "constant_folding"]
     for step in steps:
         assert contents(fold(step.before.program).after.program) == contents(step.after.program)

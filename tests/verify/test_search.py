@@ -11,7 +11,7 @@ from hlo_viz.changes.rewrites import describe, rewrites
 from hlo_viz.errors import HloVizError
 from hlo_viz.examples import transformer
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.ir.records import StepRecord, TraceRecord, single
+from hlo_viz.ir.records import StepRecord, TraceRecord, trace_of
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.passes import registry
 from hlo_viz.verify import Tolerance, sample_arguments, verify
@@ -224,14 +224,14 @@ def test_made_up_inputs_fit_every_element_type():
     types = ["pred[2]", "s4[2]", "u8[]", "s64[2]", "u64[2]", "f8e4m3fn[2]", "bf16[0]", "f64[2]", "c64[2]"]
     lines = [f"p{index} = {type_} parameter({index})" for index, type_ in enumerate(types)]
     program = hlo.read("HloModule m\nENTRY main {\n" + "\n".join(lines) + "\n}")
-    assert execute.bind(program, sample_arguments(single(program)))
+    assert execute.bind(program, sample_arguments(trace_of(program)))
 
 
 @pytest.mark.parametrize(("type_", "words"), [("*xf32", "rank is unknown"), ("100000x100000xf32", "too many")])
 def test_inputs_that_cannot_be_made_up_are_asked_for(type_, words):
     text = f"func.func @main(%x: tensor<{type_}>) -> tensor<{type_}> {{ return %x : tensor<{type_}> }}"
     with pytest.raises(HloVizError, match=words):
-        verify(single(mlir.read(text)))
+        verify(trace_of(mlir.read(text)))
 
 
 def test_a_match_of_some_elements_that_are_not_finite_is_pointed_out():
@@ -277,7 +277,7 @@ def test_a_dump_with_elided_constants_verifies_nothing():
     verdict = verify(dump(text, text, text), (np.ones(3, f32),))
     assert (verdict.ok, verdict.marks) == (False, ("unchecked", "unchecked"))
     assert verdict.sentence.startswith("Nothing was verified.")
-    assert not verify(single(hlo.read(text))).ok
+    assert not verify(trace_of(hlo.read(text))).ok
 
 
 def test_a_program_that_is_not_repeatable_blames_no_step():
@@ -297,7 +297,7 @@ def test_a_loop_that_never_ends_costs_one_time_limit():
 
 def test_a_trace_with_no_steps_is_compiled():
     lines = ["c = f32[3] constant({41, 41, 41})", "d = f32[3] divide(x, c)", "ROOT r = f32[3] floor(d)"]
-    verdict = verify(single(hlo.read(hlo_text(*lines))), (f32([1, 41, 2]),))
+    verdict = verify(trace_of(hlo.read(hlo_text(*lines))), (f32([1, 41, 2]),))
     assert verdict.record.steps[verdict.culprit.step].name == "algsimp"
 
 
@@ -324,7 +324,7 @@ def test_a_wrong_pattern_is_caught_at_its_rewrite():
         joined = b.stablehlo.concatenate(*op.operands, dimension=axis)
         return b.op("stablehlo.reshape", [joined], [op.type])
 
-    record = rewrite.apply(single(mlir.read(PACKS)), [registry.resolve(pack_as_concatenation)])
+    record = rewrite.apply(trace_of(mlir.read(PACKS)), [registry.resolve(pack_as_concatenation)])
     verdict = verify(record, (f32([1, 2]), f32([3, 4])))
     assert verdict.culprit == ("pack_as_concatenation", 0)
     wrong = record.steps[0].rewrites[verdict.rewrite]
@@ -336,7 +336,7 @@ def test_a_wrong_pattern_is_caught_at_its_rewrite():
 
 def test_a_lowering_that_defines_its_ops_is_the_reference():
     program = mlir.read((Path(__file__).parents[1] / "data/tf/mlp_dynamic.mlir").read_text())
-    verdict = verify(rewrite.apply(single(program), [registry.resolve("legalize-tf")]))
+    verdict = verify(rewrite.apply(trace_of(program), [registry.resolve("legalize-tf")]))
     assert (verdict.outcome, verdict.culprit, verdict.marks) == ("inconclusive", None, ("reference",))
     assert "legalize-tf is the reference" in verdict.sentence
 

@@ -8,7 +8,7 @@ from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.ir.records import single
+from hlo_viz.ir.records import trace_of
 from hlo_viz.verify import verify
 from hlo_viz.xla import execute
 from hlo_viz.xla.capture.compilation import trace
@@ -59,7 +59,7 @@ def test_a_nodes_value_is_whole_before_partitioning_and_per_device_after(record)
 def test_a_loaded_sharded_module_compiles_and_still_takes_whole_arrays(record, index):
     program = (record.initial, record.steps[0].after)[index].program
     syntax = (mlir, hlo)[index]
-    compiled = execute.compile(single(syntax.read(syntax.write(program))))
+    compiled = execute.compile(trace_of(syntax.read(syntax.write(program))))
     np.testing.assert_equal(execute.run(compiled.final.program, [X, W], call=compiled.call), EXPECTED)
     np.testing.assert_equal(execute.real(compiled.steps[0].compilation, [X, W], call=compiled.call), EXPECTED)
 

@@ -5,7 +5,7 @@ import pytest
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.ir.records import single
+from hlo_viz.ir.records import trace_of
 from hlo_viz.xla import execute
 from hlo_viz.xla.capture.compilation import trace
 
@@ -59,7 +59,7 @@ def test_an_exported_polymorphic_function_runs(polymorphic):
 
 def test_refining_shapes_keeps_the_nodes_names(polymorphic):
     refined = next(
-        step for step in execute.compile(single(polymorphic), like=[X]).steps if step.name == "refine-shapes"
+        step for step in execute.compile(trace_of(polymorphic), like=[X]).steps if step.name == "refine-shapes"
     )
     loop = next(name for name, instr in polymorphic.instrs.items() if instr.op == "stablehlo.while")
     assert refined.after.program.instr(loop).op == "stablehlo.while"
@@ -89,7 +89,7 @@ def test_an_op_with_no_lowering_is_named(op):
     with pytest.raises(HloVizError, match=op):
         execute.run(program, [1.0])
     with pytest.raises(HloVizError, match=op) as caught:
-        execute.compile(single(program))
+        execute.compile(trace_of(program))
     assert caught.value.trace.initial.program is program
 
 
@@ -109,7 +109,7 @@ def test_an_elided_mlir_constant_is_refused_with_the_fix():
 
 
 def test_compile_lowers_what_is_left_as_steps():
-    record = execute.compile(single(mixed("3x2")))
+    record = execute.compile(trace_of(mixed("3x2")))
     names = [step.name for step in record.steps]
     assert names[:3] == ["legalize-tf", "legalize-tfl", "stablehlo-to-hlo"]
     assert [step.name for step in execute.compile(record).steps] == names
@@ -119,8 +119,8 @@ def test_compile_lowers_what_is_left_as_steps():
 @pytest.mark.parametrize("shape", ["?x2", "*"])
 def test_compile_takes_dynamic_shapes_from_example_arguments(shape):
     with pytest.raises(HloVizError, match=r"like=\["):
-        execute.compile(single(mixed(shape)))
-    record = execute.compile(single(mixed(shape)), like=[X])
+        execute.compile(trace_of(mixed(shape)))
+    record = execute.compile(trace_of(mixed(shape)), like=[X])
     for step in record.steps:
         np.testing.assert_equal(execute.run(step.after.program, [X]), [2 * LEAKY * X + X])
 

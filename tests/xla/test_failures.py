@@ -12,7 +12,7 @@ import hlo_viz as hv
 from hlo_viz import worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.ir.records import single
+from hlo_viz.ir.records import trace_of
 from hlo_viz.xla import execute, pass_log, runtime
 from hlo_viz.xla.capture.compilation import trace
 from hlo_viz.xla.capture.pipeline import failure_of
@@ -60,7 +60,7 @@ def test_an_abort_in_the_compiler_spares_the_caller_and_names_the_pass():
 
 @algsimp_aborts
 def test_a_module_can_be_tried_again_and_again():
-    record = single(mlir.from_module(jax.jit(drop_first_row).lower(X).compiler_ir()))
+    record = trace_of(mlir.from_module(jax.jit(drop_first_row).lower(X).compiler_ir()))
     failures = [failure_of(record, disable) for disable in ([], ["algsimp"], ["cse"])]
     assert [failure and failure.name for failure in failures] == ["algsimp", None, "algsimp"]
     assert failures[2].compilation.disable == ("cse",)
@@ -68,7 +68,7 @@ def test_a_module_can_be_tried_again_and_again():
 
 @pytest.mark.parametrize(("text", "name"), [(BAD_RESHAPE, "stablehlo-to-hlo"), (DYNAMIC_FFT, "dynamic_padder")])
 def test_a_failure_is_placed_whether_or_not_a_pass_had_finished(text, name):
-    record = single(hlo.read(text))
+    record = trace_of(hlo.read(text))
     with pytest.raises(HloVizError, match=name) as caught:
         execute.compile(record)
     failure = caught.value.trace.failure

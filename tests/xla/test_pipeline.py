@@ -10,7 +10,7 @@ from hlo_viz.api.trace import Trace, load
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.program import Source
-from hlo_viz.ir.records import Compilation, single
+from hlo_viz.ir.records import Compilation, trace_of
 from hlo_viz.xla import execute
 from hlo_viz.xla.capture.compilation import trace
 from hlo_viz.xla.capture.rewrite_log import pass_log
@@ -52,7 +52,7 @@ def traced():
 
 @pytest.fixture(scope="module")
 def by_hand():
-    return execute.compile(single(hlo.read(HAND_WRITTEN)))
+    return execute.compile(trace_of(hlo.read(HAND_WRITTEN)))
 
 
 def test_loaded_hlo_reaches_the_first_pass_as_it_was(by_hand):
@@ -79,7 +79,7 @@ def test_a_name_never_comes_to_mean_another_instruction(by_hand):
 def test_a_compiled_module_runs_and_compiles_again(by_hand):
     expected = [4, [1, 2, 4, 8]]
     np.testing.assert_equal(real(by_hand, [1, 2, 4, 8]), expected)
-    np.testing.assert_equal(real(execute.compile(single(by_hand.final.program)), [1, 2, 4, 8]), expected)
+    np.testing.assert_equal(real(execute.compile(trace_of(by_hand.final.program)), [1, 2, 4, 8]), expected)
 
 
 def test_the_log_speaks_of_the_names_in_the_steps(by_hand, traced, capfd):
@@ -116,7 +116,7 @@ def test_a_compilation_from_a_file_is_run_again(traced):
 
 
 def test_loaded_stablehlo_compiles(traced):
-    record = execute.compile(single(mlir.read(mlir.write(traced.initial.program))))
+    record = execute.compile(trace_of(mlir.read(mlir.write(traced.initial.program))))
     assert names(record) == names(traced)
     assert record.backend == traced.backend
 
@@ -138,7 +138,7 @@ def test_a_mistaken_what_if_is_an_error(traced, how, message):
 def test_a_failure_in_the_worker_keeps_the_passes_up_to_it():
     text = HAND_WRITTEN.replace("divide(same, constant)", 'custom-call(same), custom_call_target="absent"')
     with pytest.raises(HloVizError, match="absent") as caught:
-        execute.compile(single(hlo.read(text)))
+        execute.compile(trace_of(hlo.read(text)))
     assert "algsimp" in names(caught.value.trace)
     assert not execute.ends_compile(caught.value.trace)
 

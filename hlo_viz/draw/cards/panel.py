@@ -31,7 +31,7 @@ Annotate = Callable[[str], Annotation | None]
 
 
 @dataclass(frozen=True)
-class Dressing:
+class Annotations:
     """Everything on one panel that is not the program itself."""
 
     notes: Mapping[str, str] = field(default_factory=dict)
@@ -85,7 +85,7 @@ def build_panel(
     lens: Lens,
     focus: Sequence[str],
     context: Sequence[str],
-    dressing: Dressing,
+    dressing: Annotations,
     marking: Marking,
     pinned: Collection[str] = (),
 ) -> Panel:
@@ -147,7 +147,7 @@ def _box_name(lens: Lens, name: str) -> str:
     return body if body in lens.hosts else ""
 
 
-def _boxes(lens: Lens, cards: Sequence[Card], dressing: Dressing, marking: Marking) -> tuple[Box, ...]:
+def _boxes(lens: Lens, cards: Sequence[Card], dressing: Annotations, marking: Marking) -> tuple[Box, ...]:
     """A box for each body with a card in it, and for the bodies around those."""
     boxes: dict[str, Box] = {}
     pending = [card.box for card in cards]

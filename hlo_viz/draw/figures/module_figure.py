@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hlo_viz.draw.cards.panel import Dressing, Marking
+from hlo_viz.draw.cards.panel import Annotations, Marking
 from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.overlays import Masks, Overlay, first_of
 from hlo_viz.draw.render.figure import Figure
@@ -43,7 +43,7 @@ def at_a_glance(program: Program, most: int) -> list[str]:
 def module_figure(
     program: Program,
     part: Part,
-    dressing: Dressing,
+    dressing: Annotations,
     room: Room,
     whole_up_to: int,
     overlay: Overlay | None = None,

@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from hlo_viz.draw.cards.grids import Compared, Index, card_grid, card_window, value_range
-from hlo_viz.draw.cards.panel import Annotate, Annotation, Dressing
+from hlo_viz.draw.cards.panel import Annotate, Annotation, Annotations
 from hlo_viz.draw.figures.module_figure import Part, at_a_glance, module_figure
 from hlo_viz.draw.layout.placement import PlacedScene, place
 from hlo_viz.draw.overlays import Overlay, Values
@@ -20,7 +20,7 @@ from hlo_viz.draw.select.comparison import Comparison
 from hlo_viz.draw.select.lens import Lens
 from hlo_viz.draw.select.overview import NODES_AT_MOST
 from hlo_viz.ir.program import Program
-from hlo_viz.nans import Finding, Origin, sentence, turns_of
+from hlo_viz.nans import Finding, OriginRecord, sentence, turns_of
 from hlo_viz.ops import opcode
 
 _ALL_VALUES_UP_TO = 300
@@ -86,14 +86,14 @@ class NanValues(Values):
         return Annotation(grid=card_grid(row.reshape(1, -1), f"[{','.join(map(str, at))}]…; {', '.join(words)}"))
 
 
-def marked(finding: Finding, dressing: Dressing) -> Dressing:
+def marked(finding: Finding, dressing: Annotations) -> Annotations:
     """The dressing with the origins marked and their paths lit, wherever those are drawn."""
     origins = {"infinity born": finding.infinity, "NaN born": finding.nan}
     marks = {origin.instr.name: mark for mark, origin in origins.items() if origin}
     return replace(dressing, marks=marks, lit=[name for each in origins.values() if each for name in each.path])
 
 
-def nan_figure(finding: Finding, dressing: Dressing, room: Room, overlay: Overlay | None) -> Figure:
+def nan_figure(finding: Finding, dressing: Annotations, room: Room, overlay: Overlay | None) -> Figure:
     """As much of the two paths as fits. The nodes that are left out of them become a dashed arrow."""
     program = finding.snapshot.program
     paths = [_drawable(program, origin) for origin in (finding.infinity, finding.nan) if origin]
@@ -109,17 +109,17 @@ def nan_figure(finding: Finding, dressing: Dressing, room: Room, overlay: Overla
     return Figure(program.name, [placed], "Where the NaN was born, and its path to the output")
 
 
-def nan_poster(finding: Finding, dressing: Dressing, room: Room) -> Figure:
+def nan_poster(finding: Finding, dressing: Annotations, room: Room) -> Figure:
     """A stand-alone figure. A large program's has its overview too, with the groups on the path lit."""
     program, overlay = finding.snapshot.program, NanValues(finding) if finding.look else None
     scenes = list(nan_figure(finding, dressing, room, overlay).scenes) if finding.nan else []
     if not scenes or not at_a_glance(program, NODES_AT_MOST):
-        scenes += module_figure(program, Part(), marked(finding, Dressing()), room, NODES_AT_MOST).scenes
+        scenes += module_figure(program, Part(), marked(finding, Annotations()), room, NODES_AT_MOST).scenes
     footnote = "The path to the output is highlighted. A dashed arrow on it stands for nodes that are not drawn."
     return Figure(f"The first NaN of {finding.record.name}", scenes, sentence(finding), footnote if finding.nan else "")
 
 
-def _drawable(program: Program, origin: Origin) -> list[str]:
+def _drawable(program: Program, origin: OriginRecord) -> list[str]:
     """The origin, and the nodes of its path that do more than hand a value on."""
     plumbing = ("call", "fusion", "get-tuple-element", "parameter", "tuple")
     later = [name for name in origin.path if name in program.instrs and name != origin.instr.name]

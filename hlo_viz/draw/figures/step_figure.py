@@ -9,7 +9,7 @@ from itertools import islice
 from hlo_viz.changes.diff import step_diff
 from hlo_viz.changes.rewrites import describe, inferred
 from hlo_viz.draw import overlays
-from hlo_viz.draw.cards.panel import Annotate, Dressing
+from hlo_viz.draw.cards.panel import Annotate, Annotations
 from hlo_viz.draw.layout.placement import PlacedScene, place
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.render.figure import Figure
@@ -36,7 +36,7 @@ class Painter:
     """Draws pages of one step, with the user's notes and whatever overlay is on."""
 
     step: StepRecord
-    dressings: Dressings = (Dressing(), Dressing())
+    dressings: Dressings = (Annotations(), Annotations())
     overlay: overlays.Overlay | None = None
     room: Room = SLIDE
     as_one: bool = False

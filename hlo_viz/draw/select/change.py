@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from hlo_viz.draw.cards.panel import Dressing, build_panel
+from hlo_viz.draw.cards.panel import Annotations, build_panel
 from hlo_viz.draw.layout.placement import PlacedScene, place
 from hlo_viz.draw.scene import Edge, Panel, Room, Scene
 from hlo_viz.draw.select.comparison import Comparison
@@ -15,7 +15,7 @@ from hlo_viz.draw.select.lens import Lens, is_transparent
 from hlo_viz.draw.select.module import cut_long_edges, shown, whole
 from hlo_viz.draw.select.paging import Page, page_of
 
-Dressings = tuple[Dressing, Dressing]
+Dressings = tuple[Annotations, Annotations]
 
 
 class Context(NamedTuple):

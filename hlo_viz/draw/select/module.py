@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from hlo_viz.draw.cards.labels import short_op
-from hlo_viz.draw.cards.panel import Annotate, Dressing, Marking, build_panel, contents
+from hlo_viz.draw.cards.panel import Annotate, Annotations, Marking, build_panel, contents
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Panel, Scene, Span
 from hlo_viz.draw.select.lens import Lens, is_transparent
@@ -94,7 +94,7 @@ def ends_of(path: Sequence[str]) -> Sequence[str]:
     return path if len(path) <= 2 * _PATH_ENDS else [*path[:_PATH_ENDS], *path[-_PATH_ENDS:]]
 
 
-def shown(program: Program, names: Iterable[str], dressing: Dressing) -> list[str]:
+def shown(program: Program, names: Iterable[str], dressing: Annotations) -> list[str]:
     """`names` with what the user asked to see, and without the insides of what they closed."""
     asked = [name for name in (*dressing.opened, *dressing.pinned) if name in program.instrs]
     names = [*asked, *names]
@@ -107,7 +107,7 @@ def shown(program: Program, names: Iterable[str], dressing: Dressing) -> list[st
 
 
 def module_scene(
-    program: Program, names: Sequence[str], dressing: Dressing, title: str = "", marking: Marking | None = None
+    program: Program, names: Sequence[str], dressing: Annotations, title: str = "", marking: Marking | None = None
 ) -> Scene:
     names = shown(program, names, dressing)
     lens = Lens(program, names)
@@ -117,7 +117,7 @@ def module_scene(
 def complete_scene(program: Program, annotate: Annotate = lambda name: None) -> Scene:
     """Every node with a card of its own and every edge, for those who lay it out themselves."""
     names = list(program.instrs)
-    dressing = Dressing(revealed=names, annotate=annotate)
+    dressing = Annotations(revealed=names, annotate=annotate)
     return Scene((build_panel(program.name, Lens(program, names), names, (), dressing, Marking()),))
 
 

@@ -12,14 +12,14 @@ from weakref import WeakKeyDictionary
 
 from hlo_viz import ops
 from hlo_viz.draw.cards.labels import short_op
-from hlo_viz.draw.cards.panel import Dressing
+from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
 from hlo_viz.ops.definition import Trait
 from hlo_viz.prose import counted
-from hlo_viz.values import Facts
+from hlo_viz.values import ProgramFacts
 
 NODES_AT_MOST = 100
 """A group with more nodes than this is drawn as smaller groups."""
@@ -184,9 +184,9 @@ def _with_members(groups: Sequence[Group]) -> Iterator[Group]:
 
 
 def overview(
-    program: Program, groups: Sequence[Group], facts: Facts | None = None, dressing: Dressing | None = None
+    program: Program, groups: Sequence[Group], facts: ProgramFacts | None = None, dressing: Annotations | None = None
 ) -> Scene:
-    cards = tuple(_dressed(_card(program, group, facts), group, dressing or Dressing()) for group in groups)
+    cards = tuple(_dressed(_card(program, group, facts), group, dressing or Annotations()) for group in groups)
     lit = _crossings(groups, dressing.lit) if dressing and dressing.lit else []
     flows = dict.fromkeys([*_main_flows(program, groups), *lit])
     return Scene((Panel("", cards, edges=tuple(Edge(*ends, highlighted=ends in lit) for ends in flows)),))
@@ -198,14 +198,14 @@ def _crossings(groups: Sequence[Group], path: Sequence[str]) -> list[tuple[str, 
     return [(tail, head) for tail, head in pairwise(home[name] for name in path if name in home) if tail != head]
 
 
-def _dressed(card: Card, group: Group, dressing: Dressing) -> Card:
+def _dressed(card: Card, group: Group, dressing: Annotations) -> Card:
     """Of several marks in one group, the last counts."""
     names = set(group.names) if dressing.marks or dressing.lit else set()
     marks = [mark for name, mark in dressing.marks.items() if name in names]
     return replace(card, mark=marks[-1] if marks else "", highlighted=not names.isdisjoint(dressing.lit))
 
 
-def _card(program: Program, group: Group, facts: Facts | None) -> Card:
+def _card(program: Program, group: Group, facts: ProgramFacts | None) -> Card:
     counts = Counter(program.instrs[name].op for name in group.names)
     plumbing = (Trait.STRUCTURE, Trait.REARRANGES, Trait.REPEATS)
     common = [op for op, _ in counts.most_common() if not ops.named(op, program.syntax).has(*plumbing)]

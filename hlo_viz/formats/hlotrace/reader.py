@@ -20,7 +20,7 @@ from hlo_viz.formats.hlotrace import call, schema
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Body, Instr, Program, Ref, Source, Syntax
-from hlo_viz.ir.records import Compilation, Declined, Failure, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.records import Compilation, DeclineRecord, Failure, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Opaque, Tensor, Token, Tuple, Type
 from hlo_viz.ir.versions import Versions
@@ -64,7 +64,7 @@ def _record(document: dict[str, Any], format_: int) -> TraceRecord:
             origin,
             tuple(pipeline),
             None if rewrites is None else tuple(_rewrite(row, snapshots, patterns) for row in rewrites),
-            tuple(Declined(*row) for row in declined),
+            tuple(DeclineRecord(*row) for row in declined),
             None if compilation is None else compilations[compilation],
             reference,
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from hlo_viz.formats.mlir.draft import Draft, Surroundings
+from hlo_viz.formats.mlir.draft import OperationState, ParserContext
 from hlo_viz.formats.mlir.form_reader import (
     INTEGER,
     KEYWORD,
@@ -28,7 +28,7 @@ from hlo_viz.ir.types import Opaque, Tensor, Tuple
 from hlo_viz.ops import attributes
 from hlo_viz.ops.attributes import Attribute
 
-Read = Callable[[Surroundings, Draft], None]
+Read = Callable[[ParserContext, OperationState], None]
 
 _BINDING = re.compile(rf"({VALUE})\s*=")
 _RANGE = re.compile(r"(-?\d{1,19})\s*:\s*(-?\d{1,19})(?:\s*:\s*(-?\d{1,19}))?")
@@ -46,7 +46,7 @@ def reader_of(op: str) -> Read | None:
     return _READERS.get(op) or {"tfl": _tfl, "check": _check}.get(dialect)
 
 
-def _literal(scanner: Scanner, draft: Draft) -> str:
+def _literal(scanner: Scanner, draft: OperationState) -> str:
     """Reads a value with its type into `value`, and returns the type's text."""
     value = scanner.term()
     if value.endswith(">") and " : " in value[-200:] and not scanner.peek(":"):
@@ -57,7 +57,7 @@ def _literal(scanner: Scanner, draft: Draft) -> str:
     return type_ or {"true": "i1", "false": "i1", "unit": "none"}.get(value, "f64" if "." in value else "i64")
 
 
-def _constant(around: Surroundings, draft: Draft) -> None:
+def _constant(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     if scanner.accept("("):
         scanner.expect(")")
@@ -67,7 +67,7 @@ def _constant(around: Surroundings, draft: Draft) -> None:
     draft.types = [scanner.located(read_type, _literal(scanner, draft), position=start)]
 
 
-def _compare(around: Surroundings, draft: Draft) -> None:
+def _compare(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     read_clause(scanner, draft, attributes.DIRECTION)
     scanner.expect(",")
@@ -77,7 +77,7 @@ def _compare(around: Surroundings, draft: Draft) -> None:
     read_function_type(scanner, draft)
 
 
-def _select(around: Surroundings, draft: Draft) -> None:
+def _select(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     read_operands(around, draft)
     if not read_signature(scanner, draft):
@@ -87,7 +87,7 @@ def _select(around: Surroundings, draft: Draft) -> None:
         draft.operand_types = [predicate, *draft.types * 2]
 
 
-def _typed_by_result(around: Surroundings, draft: Draft) -> None:
+def _typed_by_result(around: ParserContext, draft: OperationState) -> None:
     read_operands(around, draft)
     if not read_signature(around.scanner, draft):
         draft.types = [around.scanner.type()]
@@ -95,7 +95,7 @@ def _typed_by_result(around: Surroundings, draft: Draft) -> None:
             draft.operand_types = draft.types[0].elements
 
 
-def _get_tuple_element(around: Surroundings, draft: Draft) -> None:
+def _get_tuple_element(around: ParserContext, draft: OperationState) -> None:
     read_operands(around, draft)
     around.scanner.expect("[")
     draft.attrs["index"] = f"{around.scanner.require(INTEGER, 'an index')[0]} : i32"
@@ -103,7 +103,7 @@ def _get_tuple_element(around: Surroundings, draft: Draft) -> None:
     read_function_type(around.scanner, draft)
 
 
-def _optimization_barrier(around: Surroundings, draft: Draft) -> None:
+def _optimization_barrier(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     draft.attrs |= scanner.attributes()
     if not scanner.accept("()"):
@@ -112,7 +112,7 @@ def _optimization_barrier(around: Surroundings, draft: Draft) -> None:
         draft.types = draft.operand_types = scanner.several(scanner.type)
 
 
-def _slice(around: Surroundings, draft: Draft) -> None:
+def _slice(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     read_operands(around, draft)
     scanner.expect("[")
@@ -123,7 +123,7 @@ def _slice(around: Surroundings, draft: Draft) -> None:
     read_function_type(scanner, draft)
 
 
-def _reduce_precision(around: Surroundings, draft: Draft) -> None:
+def _reduce_precision(around: ParserContext, draft: OperationState) -> None:
     read_operands(around, draft)
     around.scanner.expect(",", "format", "=")
     bits = around.scanner.require(_FLOAT_FORMAT, "a format such as e5m10")
@@ -131,7 +131,7 @@ def _reduce_precision(around: Surroundings, draft: Draft) -> None:
     read_same_type(around.scanner, draft)
 
 
-def _dot_general(around: Surroundings, draft: Draft) -> None:
+def _dot_general(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     read_operands(around, draft)
     numbers = []
@@ -151,7 +151,7 @@ def _dot_general(around: Surroundings, draft: Draft) -> None:
     read_function_type(scanner, draft)
 
 
-def _convolution(around: Surroundings, draft: Draft) -> None:
+def _convolution(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     draft.operands = scanner.parenthesized(around.use)
     scanner.expect("dim_numbers", "=")
@@ -166,7 +166,7 @@ def _convolution(around: Surroundings, draft: Draft) -> None:
     read_function_type(scanner, draft)
 
 
-def _reduce(around: Surroundings, draft: Draft) -> None:
+def _reduce(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     inits = []
 
@@ -190,7 +190,7 @@ def _reduce(around: Surroundings, draft: Draft) -> None:
     around.region(draft, [argument for side in zip(*pairs) for argument in side])
 
 
-def _while(around: Surroundings, draft: Draft) -> None:
+def _while(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
 
     def read_binding() -> Argument:
@@ -208,7 +208,7 @@ def _while(around: Surroundings, draft: Draft) -> None:
         around.region(draft, arguments)
 
 
-def _call(around: Surroundings, draft: Draft) -> None:
+def _call(around: ParserContext, draft: OperationState) -> None:
     target = around.scanner.symbol()
     draft.attrs |= (
         {"callee": f"@{identifier(target)}"} if draft.op == "func.call" else {"call_target_name": quote(target)}
@@ -217,13 +217,13 @@ def _call(around: Surroundings, draft: Draft) -> None:
     read_function_type(around.scanner, draft)
 
 
-def _composite(around: Surroundings, draft: Draft) -> None:
+def _composite(around: ParserContext, draft: OperationState) -> None:
     draft.attrs["name"] = around.scanner.term()
     read_operands(around, draft)
     read_function_type(around.scanner, draft)
 
 
-def _top_k(around: Surroundings, draft: Draft) -> None:
+def _top_k(around: ParserContext, draft: OperationState) -> None:
     scanner = around.scanner
     scanner.expect("(")
     read_operands(around, draft)
@@ -232,7 +232,7 @@ def _top_k(around: Surroundings, draft: Draft) -> None:
     read_form(around, draft, "arrow")
 
 
-def _tfl(around: Surroundings, draft: Draft) -> None:
+def _tfl(around: ParserContext, draft: OperationState) -> None:
     """`tfl.add %a, %b : type` when all the types are the same, else `tfl.add(%a, %b) : (…) -> …`."""
     scanner = around.scanner
     if scanner.peek("("):
@@ -246,7 +246,7 @@ def _tfl(around: Surroundings, draft: Draft) -> None:
         draft.types = [Tensor("pred", result.shape)]
 
 
-def _check(around: Surroundings, draft: Draft) -> None:
+def _check(around: ParserContext, draft: OperationState) -> None:
     """The assertions of StableHLO's interpreter tests."""
     scanner = around.scanner
     read_operands(around, draft)

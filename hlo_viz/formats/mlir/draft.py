@@ -13,7 +13,7 @@ from hlo_viz.ir.types import Type
 
 
 @dataclass(slots=True)
-class Draft:
+class OperationState:
     name: str
     op: str
     result_count: int
@@ -27,7 +27,7 @@ class Draft:
     regions: list[str] = field(default_factory=list)
 
 
-class Surroundings(Protocol):
+class ParserContext(Protocol):
     scanner: Scanner
 
     def use(self) -> Ref:
@@ -37,8 +37,8 @@ class Surroundings(Protocol):
 
     def type_of(self, ref: Ref) -> Type: ...
 
-    def region(self, owner: Draft, arguments: Sequence[Argument] = ()) -> None:
+    def region(self, owner: OperationState, arguments: Sequence[Argument] = ()) -> None:
         """Reads `{ … }` as the owner's next region."""
 
-    def applied_region(self, owner: Draft, op: str, type_: Type) -> None:
+    def applied_region(self, owner: OperationState, op: str, type_: Type) -> None:
         """Gives the owner a region that applies `op` to its two arguments."""

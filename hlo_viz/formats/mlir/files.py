@@ -19,7 +19,7 @@ from hlo_viz.formats.mlir.reader import Reader
 from hlo_viz.formats.mlir.scanner import PASTED, Scanner, TextError
 from hlo_viz.ir.dialects import Support, support_for
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.records import TraceRecord, single
+from hlo_viz.ir.records import TraceRecord, trace_of
 
 _SPLIT = re.compile(r"^[ \t]*// ?-----+[ \t]*$", re.MULTILINE)
 _SIGNS = re.compile(
@@ -63,7 +63,7 @@ def load(text: str, entry: str | None = None, *, file: str = PASTED) -> TraceRec
     if entry is None and len(index) > 1 and (name != "main" or any(e.module is not module for e in index.values())):
         notes.insert(0, f"The entry is {name}, of {len(index):,} functions. Choose another with entry=.")
     return replace(
-        single(program),
+        trace_of(program),
         notes=(*notes, *remarks),
         entries=tuple(index),
         entry=name,

@@ -9,7 +9,7 @@ import numpy as np
 
 from hlo_viz import ops
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.mlir.draft import Draft, Surroundings
+from hlo_viz.formats.mlir.draft import OperationState, ParserContext
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.ir.syntax.mlir_attributes import encode
 from hlo_viz.ir.syntax.mlir_lexis import split
@@ -54,7 +54,7 @@ _SPELLINGS: dict[str, Callable[[str, str], str]] = {
 }
 
 
-def read_clause(scanner: Scanner, draft: Draft, clause: Attribute) -> None:
+def read_clause(scanner: Scanner, draft: OperationState, clause: Attribute) -> None:
     dialect, start, text = draft.op.partition(".")[0], scanner.position, scanner.term()
     if clause.kind in _SPELLINGS:
         draft.attrs[clause.name] = scanner.located(_SPELLINGS[clause.kind], text, dialect, position=start)
@@ -62,7 +62,7 @@ def read_clause(scanner: Scanner, draft: Draft, clause: Attribute) -> None:
         draft.attrs[clause.name] = f"#{dialect}<{clause.kind} {text}>"
 
 
-def read_clauses(scanner: Scanner, draft: Draft, clauses: Sequence[Attribute]) -> None:
+def read_clauses(scanner: Scanner, draft: OperationState, clauses: Sequence[Attribute]) -> None:
     by_keyword = {clause.keyword: clause for clause in clauses}
     while keyword := scanner.match(KEYWORD):
         if keyword[1] not in by_keyword:
@@ -70,14 +70,14 @@ def read_clauses(scanner: Scanner, draft: Draft, clauses: Sequence[Attribute]) -
         read_clause(scanner, draft, by_keyword[keyword[1]])
 
 
-def read_operands(around: Surroundings, draft: Draft) -> None:
+def read_operands(around: ParserContext, draft: OperationState) -> None:
     if around.scanner.peek("%"):
         draft.operands.append(around.use())
         while around.scanner.match(_COMMA_THEN_VALUE):
             draft.operands.append(around.use())
 
 
-def read_signature(scanner: Scanner, draft: Draft) -> bool:
+def read_signature(scanner: Scanner, draft: OperationState) -> bool:
     """Reads `{attributes} :`, and then a function type if one follows."""
     draft.attrs |= scanner.properties() | scanner.attributes()
     scanner.expect(":")
@@ -87,12 +87,12 @@ def read_signature(scanner: Scanner, draft: Draft) -> bool:
     return True
 
 
-def read_function_type(scanner: Scanner, draft: Draft) -> None:
+def read_function_type(scanner: Scanner, draft: OperationState) -> None:
     if not read_signature(scanner, draft):
         raise scanner.unexpected("types in the form (operands) -> results")
 
 
-def read_same_type(scanner: Scanner, draft: Draft) -> None:
+def read_same_type(scanner: Scanner, draft: OperationState) -> None:
     if not read_signature(scanner, draft):
         draft.types = [scanner.type()]
         draft.operand_types = draft.types * len(draft.operands)
@@ -104,7 +104,7 @@ def regular_form(op: str) -> Op | None:
     return row if row and row.form and not (op.startswith("mhlo.") and row.clauses) else None
 
 
-def read_form(around: Surroundings, draft: Draft, form: Form, clauses: Sequence[Attribute] = ()) -> None:
+def read_form(around: ParserContext, draft: OperationState, form: Form, clauses: Sequence[Attribute] = ()) -> None:
     scanner = around.scanner
     if form == "operands":
         draft.attrs |= scanner.attributes()

@@ -20,14 +20,14 @@ _MOST_PARTS = 1000
 """How much of one location is searched. Aliases can make it endless."""
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     source: Source | None = None
     scope: str = ""
     tag: str = ""
     """The name that the instruction had when `write_tagged` wrote it."""
 
 
-def read_place(text: str, aliases: Mapping[str, str]) -> Place:
+def read_place(text: str, aliases: Mapping[str, str]) -> Location:
     """The outermost name is the scope, and the innermost frame outside libraries is the source."""
     scope = tag = frame_name = ""
     in_call = False
@@ -45,7 +45,7 @@ def read_place(text: str, aliases: Mapping[str, str]) -> Place:
         elif head["file"]:
             stack.append(Source(unquote(head["file"]), int(head["line"])))
             if not is_library(stack[-1].file):
-                return Place(chosen(stack), scope, tag)
+                return Location(chosen(stack), scope, tag)
             frame_name = ""
         elif head["name"]:
             name = unquote(head["name"])
@@ -65,7 +65,7 @@ def read_place(text: str, aliases: Mapping[str, str]) -> Place:
                 tag, in_call = tag or unquote(text[start + 1 : end]), False
                 start = end + 1
             pending += reversed(split(text[start + 1 : item_end(text, start + 1, "")]))
-    return Place(chosen(stack), scope or frame_name, tag)
+    return Location(chosen(stack), scope or frame_name, tag)
 
 
 def _call_parts(text: str) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from hlo_viz.formats.mlir.locations import Place
+from hlo_viz.formats.mlir.locations import Location
 from hlo_viz.formats.mlir.scanner import Scanner, TextError
 from hlo_viz.ir.syntax.mlir_lexis import STRING, SYMBOL, item_end, quote, read_entries, split, unquote, write_entries
 from hlo_viz.ir.syntax.mlir_types import write_type
@@ -77,7 +77,7 @@ class Module:
     is_cut_short: bool = False
     is_fragment: bool = False
     """Whether the text is ops with no function around them."""
-    places: dict[str, Place] = field(default_factory=dict)
+    places: dict[str, Location] = field(default_factory=dict)
     """The locations that have been read."""
 
     def default_entry(self) -> str:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from hlo_viz.formats.limits import MAX_NESTING
 from hlo_viz.formats.mlir import legacy
 from hlo_viz.formats.mlir.custom_reader import reader_of
-from hlo_viz.formats.mlir.draft import Draft
-from hlo_viz.formats.mlir.locations import Place, read_place
+from hlo_viz.formats.mlir.draft import OperationState
+from hlo_viz.formats.mlir.locations import Location, read_place
 from hlo_viz.formats.mlir.names import MlirNames, as_value_name, region_name, stem_of
 from hlo_viz.formats.mlir.outline import VALUE, Argument, Function, Module, read_argument, read_dictionaries
 from hlo_viz.formats.mlir.scanner import Scanner, TextError
@@ -71,7 +71,7 @@ class Reader:
         self._names, self._region_names = MlirNames(), MlirNames(functions)
         self._values: dict[str, tuple[Ref, ...]] = {}
         self._types = ValueTypes()
-        self._tails: dict[tuple[str, str], tuple[Draft, tuple[str, ...]]] = {}
+        self._tails: dict[tuple[str, str], tuple[OperationState, tuple[str, ...]]] = {}
         self._open: list[_Block] = []
         self._regions: dict[str, _Block] = {}
 
@@ -185,7 +185,7 @@ class Reader:
         self._values[value] = refs
         block.values.append(value)
 
-    def _place(self, location: str, position: int) -> Place:
+    def _place(self, location: str, position: int) -> Location:
         scanner, places = self.scanner, self.module.places
         if location not in places:
             places[location] = scanner.located(read_place, location, scanner.location_aliases, position=position)
@@ -208,7 +208,7 @@ class Reader:
         if count > MAX_RESULTS:
             raise scanner.error(f"an op with {count} results is past the limit of {MAX_RESULTS}")
         name = self._names.claim(results[0][0][1:] if results and not self.printed else "", op)
-        draft = Draft(name, op, count)
+        draft = OperationState(name, op, count)
         if head[4]:
             location, called = self._read_custom(draft, head.end())
         else:
@@ -230,7 +230,7 @@ class Reader:
             Instr("mlir", name, draft.op, tuple(draft.operands), types, attrs, bodies, source, scope, draft.properties)
         )
 
-    def _read_generic(self, draft: Draft, head: re.Match[str]) -> tuple[str, tuple[str, ...]]:
+    def _read_generic(self, draft: OperationState, head: re.Match[str]) -> tuple[str, tuple[str, ...]]:
         scanner, values = self.scanner, self._values
         # Most of what jaxlib prints repeats, but for the operands and the location.
         line = _REST_OF_LINE.match(scanner.text, head.end()) if self.printed else None
@@ -256,7 +256,7 @@ class Reader:
             self._tails[draft.op, line[1]] = draft, called
         return scanner.location(), called
 
-    def _read_custom(self, draft: Draft, start: int) -> tuple[str, tuple[str, ...]]:
+    def _read_custom(self, draft: OperationState, start: int) -> tuple[str, tuple[str, ...]]:
         scanner = self.scanner
         read, doubt = reader_of(draft.op), None
         if read:
@@ -279,7 +279,7 @@ class Reader:
             self.doubts[draft.name] = Doubt(start, doubt)
         return scanner.location(), self._settle_attributes(draft)
 
-    def _settle_attributes(self, draft: Draft) -> tuple[str, ...]:
+    def _settle_attributes(self, draft: OperationState) -> tuple[str, ...]:
         """Brings them up to date, and returns the functions that they name."""
         attrs = draft.attrs
         if not attrs:
@@ -312,13 +312,13 @@ class Reader:
     def type_of(self, ref: Ref) -> Type:
         return self._types.of[ref.name][ref.result]
 
-    def _new_region(self, owner: Draft) -> _Block:
+    def _new_region(self, owner: OperationState) -> _Block:
         block = _Block(self._region_names.claim(region_name(owner.name, owner.op, len(owner.regions))))
         owner.regions.append(block.name)
         self._regions[block.name] = block
         return block
 
-    def region(self, owner: Draft, arguments: Sequence[Argument] = ()) -> None:
+    def region(self, owner: OperationState, arguments: Sequence[Argument] = ()) -> None:
         if len(self._open) > MAX_NESTING:
             raise self.scanner.error(f"regions nest more than {MAX_NESTING} deep, which is the limit")
         self.scanner.expect("{")
@@ -329,7 +329,7 @@ class Reader:
         for value in block.values:
             del self._values[value]
 
-    def applied_region(self, owner: Draft, op: str, type_: Type) -> None:
+    def applied_region(self, owner: OperationState, op: str, type_: Type) -> None:
         block, fresh = self._new_region(owner), self._names.numbered
         position = self.scanner.position
         source, scope, _ = self._place(self.scanner.location(), self.scanner.text.rfind("applies", 0, position))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hlo_viz.formats.mlir.draft import Draft
+from hlo_viz.formats.mlir.draft import OperationState
 from hlo_viz.formats.mlir.outline import Function
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.formats.mlir.verbatim import UNKNOWN
@@ -18,7 +18,7 @@ class ValueTypes:
         self.guessed: set[str] = set()
         """The instructions whose own text does not settle their types. A use that states one corrects the guess."""
 
-    def check(self, scanner: Scanner, draft: Draft, position: int) -> None:
+    def check(self, scanner: Scanner, draft: OperationState, position: int) -> None:
         if draft.result_count and draft.result_count != len(draft.types):
             counts = f"{len(draft.types)} result types but names {draft.result_count}"
             raise scanner.error(f"{draft.op} has {counts}", position)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.mlir.draft import Draft, Surroundings
+from hlo_viz.formats.mlir.draft import OperationState, ParserContext
 from hlo_viz.formats.mlir.outline import VALUE, Argument
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.ir.program import Ref
@@ -30,7 +30,7 @@ _RESULTS = {
 }
 
 
-def read_verbatim(around: Surroundings, draft: Draft, start: int) -> None:
+def read_verbatim(around: ParserContext, draft: OperationState, start: int) -> None:
     """Reads the rest of the op from `start`, which is right after its name."""
     scanner, text = around.scanner, around.scanner.text
     parts: list[str] = []
@@ -82,7 +82,7 @@ def read_verbatim(around: Surroundings, draft: Draft, start: int) -> None:
     scanner.seek(end)
 
 
-def _read_binder(around: Surroundings, value: re.Match[str]) -> Argument:
+def _read_binder(around: ParserContext, value: re.Match[str]) -> Argument:
     """A region's argument in the op's own text, as in `%i = %start` or `%x: f32`."""
     scanner = around.scanner
     type_: Type = UNKNOWN
@@ -92,7 +92,7 @@ def _read_binder(around: Surroundings, value: re.Match[str]) -> Argument:
     return Argument(value[0][1:], type_, {}, "", value.start())
 
 
-def _guess_types(scanner: Scanner, draft: Draft, types_after: dict[str, int]) -> Sequence[Type]:
+def _guess_types(scanner: Scanner, draft: OperationState, types_after: dict[str, int]) -> Sequence[Type]:
     """By MLIR's customs, results come last: after an arrow, else after `to`, else after the colon."""
     count = draft.result_count
     if draft.op in _RESULTS or not count:

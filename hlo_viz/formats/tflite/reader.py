@@ -17,7 +17,7 @@ from hlo_viz.formats.tflite import schema as tfl
 from hlo_viz.formats.tflite.options import read_options
 from hlo_viz.formats.tflite.schema import list_of, text_of
 from hlo_viz.ir.program import Body, Instr, Program, Ref
-from hlo_viz.ir.records import TraceRecord, single
+from hlo_viz.ir.records import TraceRecord, trace_of
 from hlo_viz.ir.syntax.mlir_attributes import encode, encode_literal
 from hlo_viz.ir.syntax.mlir_lexis import quote
 from hlo_viz.ir.syntax.mlir_numbers import write_numbers
@@ -37,7 +37,7 @@ def load(data: bytes, entry: str | None = None) -> TraceRecord:
     functions = tuple(program.bodies)
     if entry is not None:
         program = replace(program, entry=resolve(entry, functions))
-    return replace(single(program), entries=functions, entry=program.entry, reopen=partial(load, data))
+    return replace(trace_of(program), entries=functions, entry=program.entry, reopen=partial(load, data))
 
 
 def read(data: bytes) -> Program:
