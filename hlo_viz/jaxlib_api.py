@@ -1,4 +1,8 @@
-"""The one file that knows jaxlib's versions and private names. It imports jax when first needed."""
+"""Every call into JAX and jaxlib that they do not document, and so the one file that a new version may break.
+
+Other files hold jaxlib's private objects (a backend, compile options, an executable) only to pass them back here.
+JAX is imported when it is first needed.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +14,12 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+Tiles = tuple[tuple[int, ...], ...]
+"""For each device, the index of its tile of an array along each dimension."""
+
 
 def mlir_context() -> Any:
-    """A new MLIR context with every dialect and pass of the wheel, which allows the dialects that it lacks.
+    """A new MLIR context with all of jaxlib's dialects and passes. It also accepts unregistered dialects.
 
     JAX reuses its own context, so a flag set there would leak into the user's code.
     """
@@ -41,7 +48,7 @@ def _register_passes() -> None:
 
 
 def device_environment() -> dict[str, str]:
-    """The variables that give another process the devices that `jax.config` chose for this one, set up alike."""
+    """The environment variables that give another process the devices and CPU settings that `jax.config` has here."""
     if "jax" not in sys.modules:
         return {}
     import jax
@@ -59,22 +66,22 @@ class Lowering:
 
     module: Any
     backend: Any
-    devices: Any
-    options: Any
-    """JAX's CompileOptions, without `overrides`."""
+    devices: tuple[Any, ...]
+    options: bytes
+    """JAX's CompileOptions, serialized. They do not include `overrides`."""
     overrides: Mapping[str, Any]
     """The `compiler_options` given to `jax.jit`."""
     callbacks: tuple[Any, ...]
     constants: tuple[Any, ...]
     """Closed-over arrays that JAX passes ahead of the function's arguments."""
     kept: frozenset[int]
-    """Which of the constants and arguments the module has a parameter for."""
+    """The positions, among the constants and arguments, of those that the module has a parameter for."""
     references: tuple[Any, ...]
     """Closed-over mutable arrays, which JAX passes last."""
 
 
 def lowering_of(lowered: Any) -> Lowering:
-    """Takes a `Lowered` apart. Its own `compile` would answer from JAX's caches, and a hit runs no passes."""
+    """Extracts what is needed to compile a `Lowered`. Its own `compile` may hit JAX's cache, and then no pass runs."""
     import numpy as np
     from jax._src.interpreters import mlir, pxla
 
@@ -92,8 +99,8 @@ def lowering_of(lowered: Any) -> Lowering:
     return Lowering(
         module=module,
         backend=found["backend"],
-        devices=computation._device_list,
-        options=options,
+        devices=tuple(devices),
+        options=options.SerializeAsString(),
         overrides=dict(options.env_option_overrides),
         callbacks=tuple(found["host_callbacks"]),
         constants=tuple(computation.const_args),
@@ -102,8 +109,17 @@ def lowering_of(lowered: Any) -> Lowering:
     )
 
 
+def platform_of(backend: Any) -> str:
+    return str(backend.platform)
+
+
+def devices_of(owner: Any) -> list[Any]:
+    """The devices of a backend or of an executable that belong to this process."""
+    return list(owner.local_devices())
+
+
 def is_ordinary(backend: Any) -> bool:
-    """Whether another process gets this backend by its name. That of several hosts, or of a topology, it does not."""
+    """Whether another process can get this backend by name. It cannot if the backend spans hosts or is a topology."""
     from jax.extend.backend import backends
 
     return backend in backends().values() and all(d.process_index == backend.process_index() for d in backend.devices())
@@ -115,8 +131,45 @@ def static_arguments(jitted: Any) -> tuple[tuple[int, ...], tuple[str, ...]]:
     return (info.static_argnums, info.static_argnames) if info else ((), ())
 
 
+def argument_infos(lowered: Any) -> Any:
+    """The `(args, kwargs)` of a `Lowered`, in which each array is replaced by an object with its shape and dtype."""
+    return lowered.args_info
+
+
+def is_donated(info: Any) -> bool:
+    """Whether a leaf of `argument_infos` is a donated argument. It is False for any other object."""
+    return getattr(info, "donated", False)
+
+
+def leaves_up_to(structure: Any, tree: Any) -> list[Any]:
+    """The parts of `tree` at the leaves of a PyTreeDef. Raises ValueError if the tree has another structure."""
+    return list(structure.flatten_up_to(tree))
+
+
+def default_options(backend: Any, device_ids: Any, *, use_shardy: bool) -> Any:
+    """The CompileOptions for an array of device ids that has a row per replica and a column per partition."""
+    from jax.extend.backend import get_compile_options
+
+    options = get_compile_options(*device_ids.shape, device_ids, backend=backend)
+    options.executable_build_options.use_shardy_partitioner = use_shardy
+    return options
+
+
+def parse_options(serialized: bytes) -> Any:
+    from jaxlib import _jax
+
+    return _jax.CompileOptions.ParseFromString(serialized)
+
+
+def set_flags(options: Any, flags: Mapping[str, Any]) -> None:
+    """Replaces the XLA flags of a CompileOptions. It then dumps only into a folder that these flags name."""
+    # The user's XLA_FLAGS may name a dump folder, and our compiles would overwrite the files that they are reading.
+    options.executable_build_options.debug_options.xla_dump_to = ""
+    options.env_option_overrides = list(flags.items())
+
+
 def compile_module(backend: Any, module: Any, devices: Sequence[Any], options: Any, callbacks: Sequence[Any]) -> Any:
-    """Compiles a parsed MLIR module with no cache in between."""
+    """Compiles a parsed MLIR module, and bypasses JAX's caches."""
     from jax._src import compiler
     from jaxlib import _jax
 
@@ -136,8 +189,8 @@ def _takes_flags(backend: Any, flags: tuple[tuple[str, Any], ...]) -> bool:
     from jax.extend.backend import get_compile_options
     from jaxlib.mlir import ir
 
-    options = get_compile_options(1, 1, env_options_overrides={**dict(flags), "xla_enable_dumping": False})
-    options.executable_build_options.debug_options.xla_dump_to = ""
+    options = get_compile_options(1, 1)
+    set_flags(options, {**dict(flags), "xla_enable_dumping": False})
     empty = ir.Module.parse("module @empty { func.func @main() { return } }", mlir_context())
     try:
         compile_module(backend, empty, backend.devices()[:1], options, ())
@@ -147,7 +200,7 @@ def _takes_flags(backend: Any, flags: tuple[tuple[str, Any], ...]) -> bool:
 
 
 def to_numpy(shard: Any) -> Any:
-    """A copy of one device's buffer. `np.array` would give a bounded dimension its bound in place of its size."""
+    """Copies one device's buffer. `np.array` would pad a bounded dynamic dimension to its bound."""
     return shard._single_device_array_to_np_array_did_copy()[0].copy()
 
 
@@ -157,14 +210,20 @@ def load_executable(backend: Any, serialized: bytes, devices: Sequence[Any], opt
     return backend.deserialize_executable(serialized, _jax.DeviceList(tuple(devices)), options)
 
 
-def parse_compile_options(serialized: bytes) -> Any:
-    from jaxlib import _jax
+def serialize_executable(executable: Any) -> bytes:
+    return bytes(executable.serialize())
 
-    return _jax.CompileOptions.ParseFromString(serialized)
+
+def launch(executable: Any, buffers: Sequence[Any]) -> list[list[Any]]:
+    """Runs an executable. For each result, it returns one array per device."""
+    results = executable.execute_sharded(buffers, with_tokens=True)
+    shards = results.disassemble_into_single_device_arrays()
+    results.consume_token().block_until_ready()  # A callback may have no result to wait for.
+    return shards
 
 
 def hlo_to_stablehlo(text: str) -> bytes:
-    """StableHLO bytecode with the entry's tuples flattened. XLA's parser may abort, so this is for the worker."""
+    """Converts HLO text to StableHLO bytecode with a flat signature. XLA may abort, so call this in the worker."""
     from jax.extend import mlir
     from jaxlib import _hlo
 
@@ -172,14 +231,19 @@ def hlo_to_stablehlo(text: str) -> bytes:
 
 
 def initialize_custom_calls() -> None:
-    """JAX loads LAPACK while it lowers a call to it, so a process that only compiles would segfault."""
+    """Loads LAPACK. JAX does so only while it lowers a call to it, so a process that only compiles would segfault."""
     from jaxlib.cpu import _lapack
 
     _lapack.initialize()
 
 
-def tiles_of(sharding: Any, device_count: int) -> tuple[tuple[int, ...], ...]:
-    """Each device's tile under one of an executable's shardings."""
+def tiles_of(executable: Any, device_count: int) -> list[list[Tiles]]:
+    """The tiles of each of an executable's parameters, and then those of each of its results."""
+    sides = executable.get_parameter_shardings(), executable.get_output_shardings()
+    return [[_tiles(sharding, device_count) for sharding in shardings or ()] for shardings in sides]
+
+
+def _tiles(sharding: Any, device_count: int) -> Tiles:
     import numpy as np
     from jaxlib import _hlo
 
@@ -207,14 +271,14 @@ def verbose_logging(levels: Mapping[str, int]) -> Iterator[None]:
 
 
 def reprint_hlo(text: str) -> str:
-    """HLO text as XLA prints it. XLA's parser may abort, so this is for the worker."""
+    """Has XLA parse and print HLO text, which infers missing shapes. XLA may abort, so call this in the worker."""
     from jaxlib import _hlo
 
     return _print_hlo(_hlo.hlo_module_from_text(text))
 
 
 def print_hlo_proto(data: bytes) -> str:
-    """The text of a serialized HloModuleProto. XLA may abort on it, so this is for the worker."""
+    """The text of a serialized HloModuleProto. XLA may abort on it, so call this in the worker."""
     from jaxlib import _hlo
 
     return _print_hlo(_hlo.HloModule.from_serialized_hlo_module_proto(data))
@@ -229,7 +293,7 @@ def _print_hlo(module: Any) -> str:
 
 
 def enable_inlining(context: Any) -> None:
-    """Without this, MLIR's `inline` pass quietly leaves every `func.call` alone. Only Mosaic's bindings offer it."""
+    """Lets MLIR's `inline` pass inline `func.call`, which it otherwise skips. Only Mosaic's bindings offer this."""
     from jaxlib.mlir._mlir_libs import _mosaic_gpu_ext
 
     _mosaic_gpu_ext.register_inliner_extensions(context)

@@ -1,4 +1,4 @@
-"""Writes a file whole or not at all."""
+"""Writes files atomically."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def write_file(path: str | os.PathLike[str], data: bytes | str) -> None:
 
 
 def descriptor(path: Path) -> int | None:
-    """The open descriptor that an existing path stands for: 1 for `/dev/stdout`."""
+    """The file descriptor that an existing path refers to, such as 1 for `/dev/stdout`. None for an ordinary path."""
     while os.path.realpath(path.parent) != os.path.realpath("/dev/fd"):
         if not path.is_symlink():
             return None
@@ -61,7 +61,8 @@ def _replace(path: Path, content: bytes, earlier: os.stat_result | None) -> None
             os.fsync(file.fileno())
         if earlier:
             if hasattr(os, "chown"):
-                with suppress(OSError):  # Only root may give a file away, and others only to their own groups.
+                # Only root may change a file's owner. Other users may only change its group to one of their own.
+                with suppress(OSError):
                     os.chown(draft, earlier.st_uid if os.geteuid() == 0 else -1, earlier.st_gid)
             draft.chmod(stat.S_IMODE(earlier.st_mode))
         draft.replace(path)

@@ -1,4 +1,4 @@
-"""Runs functions in a child process, so that an abort or an endless loop inside XLA costs an error and no more."""
+"""Runs functions in a child process, so that an abort or an endless loop inside XLA only raises an error."""
 
 from __future__ import annotations
 
@@ -30,10 +30,13 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 TIMEOUT = 600.0
-"""Seconds. Far above a real model's compile, so that only a loop with no end meets it."""
+"""The default time limit in seconds.
+
+It is far above a real model's compile time, so only an endless loop reaches it.
+"""
 
 is_worker = False
-"""Whether this process is one, so that what it logs reaches the caller's errors and not the user's terminal."""
+"""Whether this process is a worker. A worker's log is attached to the caller's errors, and the user does not see it."""
 
 _MOST_IDLE = 2
 # The package's `__init__` is skipped: it imports the whole API, which would double the time to start.
@@ -58,11 +61,13 @@ class TimedOut(HloVizError):
 
 
 def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT, may_abort: bool = False) -> T:
-    """`function(*args)` in a worker. The function is module-level, and its arguments and result can be pickled.
+    """Calls `function(*args)` in a worker. The function must be module-level, and its arguments and result picklable.
 
-    Workers live on between calls. Each thread that calls at the same time gets its own. An error's `log` is what the
-    worker printed meanwhile. `may_abort` is for many calls that are expected to: they get a worker of another kind,
-    which replaces itself by a fork instead of importing JAX again. Their work must all be over when they return.
+    Workers are reused between calls, and threads that call at the same time each get their own. An error's `log` is
+    what the worker printed during the call.
+
+    Pass `may_abort` for a series of calls that are likely to crash. They go to a worker that recovers by forking,
+    without importing JAX again. Such a function must leave no work running when it returns.
     """
     worker, answer = _ask(function, args, timeout, may_abort)
     _give_back(worker)
@@ -73,12 +78,12 @@ def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT
 def call_then(
     function: Callable[..., T], *args: Any, then: Callable[[], U], timeout: float | None = TIMEOUT
 ) -> tuple[T, Callable[[], U]]:
-    """As `call`, and the same worker goes on to `then()` while the caller carries on.
+    """Like `call`, but the same worker then runs `then()` in the background.
 
-    The second result waits for what `then` gives, or raises its error.
+    Returns the function's result, and a function that waits for the result of `then` or raises its error.
     """
     worker, answer = _ask(function, args, timeout, may_abort=False)
-    later = worker.tell(pickle.dumps((then, ())))
+    later = worker.send(pickle.dumps((then, ())))
     _give_back(worker)
     owner = os.getpid()
 
@@ -91,10 +96,10 @@ def call_then(
 
 
 def start(warm_up: Callable[[], object]) -> None:
-    """Starts a worker on `warm_up` and returns at once, unless one is idle already."""
+    """Starts a worker that runs `warm_up` in the background. Does nothing if a worker is already idle."""
     worker = _take(forks=False)
     if worker.is_new:
-        worker.tell(pickle.dumps((warm_up, ())))
+        worker.send(pickle.dumps((warm_up, ())))
     _give_back(worker)
 
 
@@ -108,7 +113,7 @@ def _ask(function: Callable[..., Any], args: Any, timeout: float | None, may_abo
     request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
     worker = _take(forks=may_abort and sys.platform == "linux")
     try:
-        answer = worker.tell(request)
+        answer = worker.send(request)
         if wait([answer], timeout).done:
             return worker, answer.result()
     except BaseException:
@@ -134,7 +139,7 @@ def _unpacked(answer: _Answer) -> Any:
 
 @dataclass(frozen=True)
 class _Setting:
-    """What a worker takes from this process when it starts. One that started under another setting is not used."""
+    """The settings that a worker inherits when it starts. A worker is reused only while they stay the same."""
 
     environment: dict[str, str]
     file_size_limit: tuple[int, int] | None
@@ -145,7 +150,7 @@ class _Worker:
         self.setting, self.forks = setting, forks
         self.is_new = True
         self._unanswered: deque[Future[_Answer]] = deque()
-        self._last_words: _Answer | None = None
+        self._exit_answer: _Answer | None = None
         self._lock = threading.Lock()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *["--forks"] * forks],
@@ -161,16 +166,16 @@ class _Worker:
 
     @property
     def alive(self) -> bool:
-        return not self._last_words and self._process.poll() is None
+        return not self._exit_answer and self._process.poll() is None
 
-    def tell(self, request: bytes) -> Future[_Answer]:
+    def send(self, request: bytes) -> Future[_Answer]:
         """Sends a request. The worker answers them in order."""
         assert self._process.stdin
         self.is_new = False
         answer: Future[_Answer] = Future()
         with self._lock:
-            if self._last_words:
-                answer.set_result(self._last_words)
+            if self._exit_answer:
+                answer.set_result(self._exit_answer)
                 return answer
             self._unanswered.append(answer)
         with contextlib.suppress(BrokenPipeError):  # `_listen` reports its death.
@@ -195,11 +200,11 @@ class _Worker:
                     self.stop()
                     break
                 self._unanswered.popleft().set_result(_Answer(reply, self._logs.get()))
-        last_words = _Answer(pickle.dumps((None, self._process.wait())), self._last_log())
+        exit_answer = _Answer(pickle.dumps((None, self._process.wait())), self._last_log())
         with self._lock:
-            self._last_words = last_words
+            self._exit_answer = exit_answer
         while self._unanswered:
-            self._unanswered.popleft().set_result(last_words)
+            self._unanswered.popleft().set_result(exit_answer)
 
     def _read_logs(self) -> None:
         assert self._process.stderr
@@ -213,7 +218,7 @@ class _Worker:
         self._logs.put(b"".join(lines).decode(errors="replace"))
 
     def _last_log(self) -> str:
-        """A tool that XLA started may outlive the worker, and hold the pipe open."""
+        """The log of a worker that has died. The wait is limited, as a tool that XLA started may keep the pipe open."""
         try:
             return self._logs.get(timeout=10)
         except queue.Empty:
@@ -262,7 +267,7 @@ def _give_back(worker: _Worker) -> None:
 
 
 def _forget_idle() -> None:
-    """After a fork the workers are the parent's, and a thread that the child lacks may hold the lock."""
+    """Runs in a forked child. The workers belong to the parent, and one of the parent's threads may hold the lock."""
     global _idle_lock
     _idle_lock = threading.Lock()
     _inherited.extend(_idle)
@@ -270,7 +275,7 @@ def _forget_idle() -> None:
 
 
 _inherited: list[_Worker] = []
-"""Kept so that they are never finalized, which would wait on the locks of their pipes."""
+"""The parent's workers, in a forked child. They are kept because finalizing them would block on their pipes' locks."""
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forget_idle)
 
@@ -295,7 +300,7 @@ def _receive(pipe: IO[bytes]) -> bytes | None:
 
 
 def serve(forks: bool) -> None:
-    """The child's side: answers requests until the parent is gone."""
+    """The worker's main loop, which answers requests until the parent process is gone."""
     global is_worker
     is_worker = True
     replies = os.fdopen(os.dup(1), "wb")
@@ -305,7 +310,7 @@ def serve(forks: bool) -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:
-        # On a thread, so that a kernel killed during an endless loop takes the worker with it.
+        # This runs on its own thread, so that the worker exits with its parent even while XLA is in an endless loop.
         while (request := _receive(sys.stdin.buffer)) is not None:
             requests.put(request)
         os._exit(0)
@@ -316,7 +321,10 @@ def serve(forks: bool) -> None:
 
 
 def _fork_after_each_crash(replies: IO[bytes]) -> None:
-    """Returns in each fork. This process starts no backend, so it has none of XLA's threads and is safe to fork."""
+    """Forks a child to serve requests, and another whenever that one crashes. Only the children return.
+
+    This process starts no backend, so it has none of XLA's threads and is safe to fork.
+    """
     for name in ("jax", "jax.extend.backend", "jax.extend.mlir"):
         importlib.import_module(name)
     while child := os.fork():
@@ -338,7 +346,7 @@ def _answer(request: bytes) -> bytes:
     except HloVizError as error:
         return pickle.dumps((None, error))
     except Exception as error:
-        # jaxlib's exceptions cannot be pickled, and say what it disliked in the module.
-        crossing = HloVizError(f"{type(error).__name__}: {error}")
-        crossing.add_note(f"In the worker:\n{traceback.format_exc()}")
-        return pickle.dumps((None, crossing))
+        # jaxlib's exceptions cannot be pickled, but their messages say what is wrong with the module.
+        picklable = HloVizError(f"{type(error).__name__}: {error}")
+        picklable.add_note(f"In the worker:\n{traceback.format_exc()}")
+        return pickle.dumps((None, picklable))

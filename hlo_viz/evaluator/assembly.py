@@ -42,6 +42,8 @@ Operand: TypeAlias = "Term | tuple[Operand, ...]"
 
 @dataclass(eq=False, slots=True)
 class Evaluation:
+    """One op applied to given operands."""
+
     serial: int
     instr: Instr
     operands: tuple[Operand, ...]
@@ -50,7 +52,7 @@ class Evaluation:
     """The op, its attributes and its result types."""
     results: list[Term]
     refusal: str = ""
-    """Why XLA refused this very op."""
+    """Why XLA refused this op itself. It is empty if XLA only refused an op that this one depends on."""
 
     @property
     def inputs(self) -> list[Term]:
@@ -76,7 +78,7 @@ def captures(program: Program, instr: Instr) -> list[Ref]:
 def assemble(
     source: Program, evaluations: Sequence[Evaluation], outputs: Sequence[Term]
 ) -> tuple[Program, list[np.ndarray]]:
-    """A program that returns `outputs`, and its arguments. Arrays go in as arguments, so that nothing folds them."""
+    """A program that returns `outputs`, and its arguments. Known arrays are arguments so that XLA cannot fold them."""
     assembler = _Assembler(source)
     for evaluation in evaluations:
         assembler.evaluate(evaluation)
@@ -101,7 +103,7 @@ class _Assembler:
             (inline and self._constant(operand, self.instrs)) or self._ref(operand) for operand in evaluation.operands
         )
         if instr.op == "bitcast":
-            # Its meaning lies in its operand's layout, which terms do not have.
+            # A bitcast depends on its operand's layout. Terms have none, so a copy restores it.
             operands = (self._add(ops.new("hlo", "", "copy", operands, self.source.type_of(instr.operands[0]))),)
         name = self.names.numbered("term")
         self.instrs.append(instr._replace(name=name, operands=operands, bodies=self._bodies(evaluation, name)))
@@ -134,7 +136,7 @@ class _Assembler:
         return self.refs[operand]
 
     def _constant(self, operand: Operand, into: list[Instr]) -> Ref | None:
-        """The operand as a StableHLO constant, if its value is at hand."""
+        """The operand as a StableHLO constant, if its value is known."""
         if not isinstance(operand, Term) or operand.value is None:
             return None
         into.append(
@@ -152,7 +154,7 @@ class _Assembler:
             yield from self._leaves(self._add(ops.new_element(self.syntax, "", ref, element, position)), element)
 
     def _bodies(self, evaluation: Evaluation, prefix: str) -> tuple[str, ...]:
-        """Brings in what the op calls. A region belongs to one op, so each evaluation gets a copy of its own."""
+        """Adds the bodies that the op calls. A region belongs to one op, so each evaluation gets its own copy."""
         instr = evaluation.instr
         regions = regions_of(self.source, instr)
         copied = {region.name: f"{prefix}_{region.name}" for region in regions}
@@ -167,7 +169,7 @@ class _Assembler:
         return tuple(copied.get(name, name) for name in instr.bodies)
 
     def _copy(self, regions: list[Body], captured: Mapping[Ref, Operand], prefix: str, copied: dict[str, str]) -> None:
-        # XLA lets a reducer use only constants from outside, so values that are at hand go inside as constants.
+        # XLA lets a reducer capture only constants, so each known value becomes a constant inside the region.
         constants: list[Instr] = []
         outer = {ref: self._constant(operand, constants) or self._ref(operand) for ref, operand in captured.items()}
         for region in regions:

@@ -110,7 +110,7 @@ class Batch:
                 term.value = value
 
     def _admit(self, evaluation: Evaluation) -> bool:
-        """Whether it is worth trying. If not, its results are marked as failed."""
+        """Whether to try the evaluation. If XLA has refused its op or an input, its results are marked as failed."""
         if self._refused:
             evaluation.refusal = self._refused.get(_signature(evaluation), "")
         error = evaluation.refusal or next((term.error for term in evaluation.inputs if term.error), "")

@@ -13,7 +13,7 @@ from hlo_viz.ops.definition import Trait
 
 
 def run_time_only(instr: Instr) -> str:
-    """What stops XLA from computing this op ahead of time, as the predicate of a sentence; empty if nothing does."""
+    """Why XLA cannot compute this op ahead of time, as words that follow its name. It is empty if XLA can."""
     row = ops.of(instr)
     code = row.opcode
     if row.run_time_only:
@@ -40,7 +40,7 @@ class Obstacles:
         self._in_body: dict[str, str] = {}
 
     def of(self, instr: Instr) -> str:
-        """The predicate of a sentence about `instr`; empty if there is no obstacle."""
+        """Why `instr` cannot be computed, as words that follow its name. It is empty if there is no obstacle."""
         return self._objection(instr) or next(filter(None, map(self._inside, instr.bodies)), "")
 
     def _inside(self, top: str) -> str:

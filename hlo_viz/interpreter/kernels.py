@@ -20,7 +20,7 @@ from hlo_viz.ops.indexing.pieces import Shape, broadcast_axes, move, shape_of
 Kernel = Callable[..., Any]
 
 SECOND = "second"
-"""The combiner that overwrites."""
+"""The name for a combiner that returns its second parameter, as that of an overwriting scatter does."""
 
 _COMBINERS: dict[str, np.ufunc] = {
     "add": np.add, "and": np.bitwise_and, "maximum": np.maximum, "minimum": np.minimum, "multiply": np.multiply,
@@ -37,11 +37,11 @@ def _shift_right_logical(x: np.ndarray, by: np.ndarray) -> np.ndarray:
 
 
 def _divide_integers(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Towards zero. XLA defines a division by zero as all ones."""
+    """Divides, and rounds towards zero. XLA defines the result of a division by zero as all ones."""
     return np.where(y == 0, ~np.zeros((), x.dtype), (x - np.fmod(x, y)) // y)
 
 
-# By the numpy kinds of the first operand that each is right for.
+# The outer key lists the numpy dtype kinds of the first operand for which the kernels are valid.
 _ELEMENTWISE: dict[str, dict[str, Kernel]] = {
     "biuf": {
         "maximum": np.maximum, "minimum": np.minimum,
@@ -71,12 +71,12 @@ _BY_KIND = {
 }
 
 
-class _Op(NamedTuple):
+class _TypedOp(NamedTuple):
     program: Program
     instr: Instr
     shapes: Sequence[Shape]
     dtypes: Sequence[Dtype]
-    """Of the operands, as the interpreter holds them."""
+    """The operands' element types, as the interpreter holds them."""
     shape: Shape
     dtype: Dtype
 
@@ -93,16 +93,16 @@ def numpy_kernel(program: Program, instr: Instr) -> Kernel | None:
     if 0 in shape:
         return lambda *_: np.zeros(shape, dtype)
     if code in _MOVEMENT:
-        return _MOVEMENT[code](_Op(program, instr, shapes, dtypes, shape, dtype))
+        return _MOVEMENT[code](_TypedOp(program, instr, shapes, dtypes, shape, dtype))
     if any(each.kind not in "biufc" for each in (*dtypes, dtype)):  # numpy has no arithmetic on 4-bit integers.
         return None
     if code in _ARITHMETIC:
-        return _ARITHMETIC[code](_Op(program, instr, shapes, dtypes, shape, dtype))
+        return _ARITHMETIC[code](_TypedOp(program, instr, shapes, dtypes, shape, dtype))
     return _BY_KIND.get((code, dtypes[0].kind)) if dtypes else None
 
 
 def combiner(program: Program, instr: Instr) -> str:
-    """The one op that the body of a reduction or a scatter applies to its two parameters, converts aside; or ""."""
+    """The opcode of the one op, ignoring converts, that a combiner applies to its two parameters. Otherwise empty."""
     if len(instr.bodies) != 1:
         return ""
     body = program.bodies[instr.bodies[0]]
@@ -117,35 +117,35 @@ def combiner(program: Program, instr: Instr) -> str:
     return opcode(work[0]) if len(names) == 2 and names <= body.by_name.keys() else ""
 
 
-def _constant(op: _Op) -> Kernel:
+def _constant(op: _TypedOp) -> Kernel:
     value = widened(literals.constant_value(op.instr))
     return lambda: value
 
 
-def _iota(op: _Op) -> Kernel:
+def _iota(op: _TypedOp) -> Kernel:
     axis = attributes.IOTA_DIMENSION.of(op.instr, 0)
     counts = np.arange(op.shape[axis]).astype(op.dtype).reshape(-1, *(1,) * (len(op.shape) - axis - 1))
     return lambda: np.broadcast_to(counts, op.shape)
 
 
-def _broadcast(op: _Op) -> Kernel:
+def _broadcast(op: _TypedOp) -> Kernel:
     axes = broadcast_axes(op.instr, len(op.shapes[0]), len(op.shape))
     order, sizes = np.argsort(axes).tolist(), dict(zip(axes, op.shapes[0]))
     aligned = [sizes.get(axis, 1) for axis in range(len(op.shape))]
     return lambda x: np.broadcast_to(x.transpose(order).reshape(aligned), op.shape)
 
 
-def _transpose(op: _Op) -> Kernel:
+def _transpose(op: _TypedOp) -> Kernel:
     order = attributes.PERMUTATION.of(op.instr)
     return lambda x: x.transpose(order)
 
 
-def _slice(op: _Op) -> Kernel:
+def _slice(op: _TypedOp) -> Kernel:
     window = tuple(attributes.slices(op.instr))
     return lambda x: x[window]
 
 
-def _pad(op: _Op) -> Kernel:
+def _pad(op: _TypedOp) -> Kernel:
     edges = attributes.padding(op.instr)
 
     def kernel(x: np.ndarray, fill: np.ndarray) -> np.ndarray:
@@ -156,12 +156,12 @@ def _pad(op: _Op) -> Kernel:
     return kernel
 
 
-def _concatenate(op: _Op) -> Kernel:
+def _concatenate(op: _TypedOp) -> Kernel:
     axis = attributes.DIMENSION.of(op.instr)
     return lambda *parts: np.concatenate(parts, axis)
 
 
-def _reverse(op: _Op) -> Kernel:
+def _reverse(op: _TypedOp) -> Kernel:
     axes = tuple(attributes.DIMENSIONS.of(op.instr))
     return lambda x: np.flip(x, axes)
 
@@ -170,7 +170,7 @@ def _window(starts: Sequence[np.ndarray], whole: Shape, part: Shape) -> tuple[sl
     return tuple(slice(start, start + size) for start, size in zip(starts_of(starts, whole, part), part))
 
 
-def _dynamic_update_slice(op: _Op) -> Kernel:
+def _dynamic_update_slice(op: _TypedOp) -> Kernel:
     def kernel(x: np.ndarray, update: np.ndarray, *starts: np.ndarray) -> np.ndarray:
         result = x.copy()
         result[_window(starts, x.shape, update.shape)] = update
@@ -179,19 +179,19 @@ def _dynamic_update_slice(op: _Op) -> Kernel:
     return kernel
 
 
-def _gather(op: _Op) -> Kernel:
+def _gather(op: _TypedOp) -> Kernel:
     gather = Gather.of(op.instr, op.shapes[1], op.shape)
     limit = math.prod(op.shape)
     return lambda x, indices: np.broadcast_to(move(gather.pieces(x.shape, indices), [x], op.shape, limit), op.shape)
 
 
-def _compare(op: _Op) -> Kernel | None:
+def _compare(op: _TypedOp) -> Kernel | None:
     if op.dtypes[0].kind == "c" or attributes.COMPARE_TYPE.of(op.instr) == "TOTALORDER":
         return None
     return _DIRECTIONS[attributes.DIRECTION.of(op.instr)]
 
 
-def _convert(op: _Op) -> Kernel | None:
+def _convert(op: _TypedOp) -> Kernel | None:
     if op.dtypes[0].kind == "c" and op.dtype.kind != "c":
         return None
     if op.dtypes[0].kind != "f" or op.dtype.kind not in "iu":
@@ -202,7 +202,7 @@ def _convert(op: _Op) -> Kernel | None:
     return lambda x: np.where(x >= most, most, np.nan_to_num(x).clip(limits.min, limits.max).astype(op.dtype))
 
 
-def _dot(op: _Op) -> Kernel | None:
+def _dot(op: _TypedOp) -> Kernel | None:
     left, right = op.shapes[:2]
     if op.dtype.kind == "b" or len(op.shapes) != 2:
         return None
@@ -218,22 +218,22 @@ def _dot(op: _Op) -> Kernel | None:
     return lambda x, y: (rows(x) @ columns(y)).reshape(op.shape)
 
 
-def _combining(op: _Op) -> np.ufunc | None:
+def _combining(op: _TypedOp) -> np.ufunc | None:
     is_plain = len(op.dtypes) == 2 and op.dtypes[0] == op.dtype and op.dtype.kind != "c"
     return _COMBINERS.get(combiner(op.program, op.instr)) if is_plain and 0 not in op.shapes[0] else None
 
 
-def _reduce(op: _Op) -> Kernel | None:
+def _reduce(op: _TypedOp) -> Kernel | None:
     combine, axes = _combining(op), tuple(attributes.DIMENSIONS.of(op.instr))
     return None if combine is None else lambda x, init: combine(combine.reduce(x, axes, op.dtype), init)
 
 
-def _reduce_window(op: _Op) -> Kernel | None:
+def _reduce_window(op: _TypedOp) -> Kernel | None:
     combine = _combining(op)
     return None if combine is None else window_kernels.reduce_window(op.instr, combine, op.shape)
 
 
-def _scatter(op: _Op) -> Kernel | None:
+def _scatter(op: _TypedOp) -> Kernel | None:
     code = combiner(op.program, op.instr)
     if len(op.shapes) != 3 or op.dtypes[2] != op.dtype or op.dtype.kind == "c" or code not in (*_COMBINERS, SECOND):
         return None
@@ -250,12 +250,12 @@ def _scatter(op: _Op) -> Kernel | None:
     return kernel
 
 
-def _convolution(op: _Op) -> Kernel | None:
+def _convolution(op: _TypedOp) -> Kernel | None:
     is_plain = op.dtype.kind == "f" and op.dtypes == [op.dtype] * 2 and all(map(all, op.shapes))
     return window_kernels.convolution(op.instr, op.shape) if is_plain else None
 
 
-_MOVEMENT: dict[str, Callable[[_Op], Kernel]] = {
+_MOVEMENT: dict[str, Callable[[_TypedOp], Kernel]] = {
     "broadcast": _broadcast,
     "concatenate": _concatenate,
     "constant": _constant,
@@ -269,7 +269,7 @@ _MOVEMENT: dict[str, Callable[[_Op], Kernel]] = {
     "slice": _slice,
     "transpose": _transpose,
 }
-_ARITHMETIC: dict[str, Callable[[_Op], Kernel | None]] = {
+_ARITHMETIC: dict[str, Callable[[_TypedOp], Kernel | None]] = {
     "compare": _compare,
     "convert": _convert,
     "convolution": _convolution,

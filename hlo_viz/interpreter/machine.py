@@ -25,7 +25,7 @@ from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.attributes import call_target
 from hlo_viz.ops.definition import Trait
 from hlo_viz.xla import execute
-from hlo_viz.xla.arguments import parameter_types, result_types
+from hlo_viz.xla.arguments import array_positions, parameter_types, result_types
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.prepare.logical import logical
 
@@ -38,12 +38,12 @@ class Moment(NamedTuple):
     count_before: int
     """How many times the op has been evaluated before, in this run and on this device."""
     within: tuple[tuple[Instr, int], ...]
-    """The calls, branches and loops around it, outermost first, each with 0, its branch or its turn."""
+    """The enclosing calls, branches and loops, outermost first. Each comes with 0, the branch or the iteration."""
     device: int
 
     @property
     def place(self) -> tuple[str | int, ...]:
-        """The same in any run of the program, whichever outputs it computes."""
+        """A key for this moment that is the same in every run of the program, whichever outputs it computes."""
         return (self.device, *(each for instr, turn in self.within for each in (instr.name, turn)))
 
 
@@ -55,14 +55,14 @@ class Operation:
     instr: Instr
     call: TracedCall
     exchange: Callable[[Kernel], Kernel] | None
-    """For a collective: makes one device's kernel of a kernel for all of them."""
+    """For a collective, this turns a kernel over all devices' operands into a kernel for one device."""
 
     def __post_init__(self) -> None:
         self.code, self.has = opcode(self.instr), ops.of(self.instr).has
         kernel = None if self.exchange else numpy_kernel(self.program, self.instr)
         self.is_numpy = kernel is not None
         self.is_wide = self.is_numpy or can_widen(self.program, self.instr)
-        self._kernel = kernel or self._by_xla(self.is_wide)
+        self._kernel = kernel or self._by_xla(is_wide=self.is_wide)
         self.dtypes: list[Dtype] = [leaf.numpy_dtype for leaf in leaves(self.instr.type) if isinstance(leaf, Tensor)]
         """The declared element type of each of its arrays."""
 
@@ -73,7 +73,12 @@ class Operation:
     @cached_property
     def as_written(self) -> Kernel:
         """XLA's own kernel for the op, in its declared types."""
-        return self._by_xla(False) if self.instr.operands and self.is_wide else self
+        return self._by_xla() if self.instr.operands and self.is_wide else self
+
+    @cached_property
+    def optimized(self) -> Kernel:
+        """The op alone, in its declared types, after all of XLA's passes. Its sums are not widened."""
+        return self._by_xla(optimize=True)
 
     def each(self, result: Any, edit: Callable[[np.ndarray, Dtype], np.ndarray]) -> Any:
         """The result with each of its arrays of floats edited. `edit` is also given the array's declared type."""
@@ -82,8 +87,10 @@ class Operation:
         pairs = zip(flattened(result), self.dtypes)
         return nested(self.instr.type, (edit(array, dtype) if is_inexact(dtype) else array for array, dtype in pairs))
 
-    def _by_xla(self, is_wide: bool) -> Kernel:
-        kernel = XlaKernel(self.program, self.instr, self.call, is_wide=is_wide, is_collective=bool(self.exchange))
+    def _by_xla(self, *, is_wide: bool = False, optimize: bool = False) -> Kernel:
+        kernel = XlaKernel(
+            self.program, self.instr, self.call, is_wide=is_wide, is_collective=bool(self.exchange), optimize=optimize
+        )
         return self.exchange(kernel) if self.exchange else kernel
 
 
@@ -91,11 +98,11 @@ Evaluate = Callable[[Operation, Sequence[Any], Moment], Any]
 """Gives an op's result for its operands: an array, or a tuple of them if the op has several or a tuple type."""
 
 
-GoesOn = Callable[[Instr, int], bool]
-"""Says whether a loop whose condition holds may take this turn."""
+MayContinue = Callable[[Instr, int], bool]
+"""Says whether a loop whose condition holds may run this iteration."""
 
 Watch = Callable[[Instr, Any, tuple[tuple[Instr, int], ...], int], None]
-"""Is told each node's value, with a Moment's `within` and `device`. That includes parameters, calls and tuples."""
+"""Receives each node's value, with a Moment's `within` and `device`. It also sees parameters, calls and tuples."""
 
 
 def exactly(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
@@ -108,7 +115,13 @@ def rounded(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
     return op.each(op(*operands), round_to)
 
 
-class _Plan(NamedTuple):
+def branch_index(conditional: Instr, selector: np.ndarray) -> int:
+    """Which of a conditional's bodies runs. True selects the first, and an index that is out of range the last."""
+    last = len(conditional.bodies) - 1
+    return int(not selector) if selector.dtype == bool else int(selector) if 0 <= selector <= last else last
+
+
+class _ScheduledOp(NamedTuple):
     instr: Instr
     code: str
     inputs: tuple[Ref, ...]
@@ -127,16 +140,16 @@ class Interpreter:
         timeout: float = execute.TIMEOUT,
         outputs: Sequence[int] | None = None,
     ) -> None:
-        """`outputs` picks and numbers the program's flat outputs. By default they are all its own."""
-        self.call, self.timeout = call or TracedCall(), timeout
-        program = execute.lowered(program, arguments, call)
+        """`outputs` selects some of the program's flat outputs, and numbers them in that order. The default is all."""
+        program, arguments, self.call = execute.prepare(program, Flat(arguments), call)
+        self.timeout = timeout
         self.program = logical(program) if program.syntax == "hlo" else program
         devices = devices_of(self.program)
         self._is_partitioned, self._count = devices.partitioned, devices.count if devices.partitioned else 1
-        self._arguments = [widened(np.asarray(array)) for array in arguments]
-        arrays = [at for at, type_ in enumerate(result_types(self.program)) if not isinstance(type_, Token)]
+        self._arguments = list(map(widened, arguments))
+        arrays = array_positions(result_types(self.program))
         self._positions = arrays if outputs is None else [arrays[output] for output in outputs]
-        self._plans: dict[tuple[str, tuple[Ref, ...]], list[_Plan]] = {}
+        self._schedules: dict[tuple[str, tuple[Ref, ...]], list[_ScheduledOp]] = {}
         self._operations: dict[str, Operation] = {}
         self._local = threading.local()
         for instr in self.program.instrs.values():
@@ -149,7 +162,7 @@ class Interpreter:
         self,
         evaluate: Evaluate = exactly,
         wanted: Collection[int] | None = None,
-        goes_on: GoesOn | None = None,
+        may_continue: MayContinue | None = None,
         *,
         watch: Watch | None = None,
         read: Callable[[np.ndarray], np.ndarray] = np.asarray,
@@ -160,32 +173,32 @@ class Interpreter:
         """
         chosen = {output: at for output, at in enumerate(self._positions) if wanted is None or output in wanted}
         if not self._is_partitioned:
-            results = _Run(self, evaluate, goes_on, watch, 0).main(self._arguments, chosen.values())
+            results = _DeviceRun(self, evaluate, may_continue, watch, 0).main(self._arguments, chosen.values())
             return {output: read(results[at]) for output, at in chosen.items()}
-        shards = self._on_each_device(evaluate, goes_on, watch, chosen.values())
+        shards = self._on_each_device(evaluate, may_continue, watch, chosen.values())
         tilings = self.call.placement.outputs if self.call.placement else None
         parts = {output: [read(shard[at]) for shard in shards] for output, at in chosen.items()}
         return {out: tilings[chosen[out]].join(each) if tilings else np.stack(each) for out, each in parts.items()}
 
     def _on_each_device(
-        self, evaluate: Evaluate, goes_on: GoesOn | None, watch: Watch | None, wanted: Collection[int]
+        self, evaluate: Evaluate, may_continue: MayContinue | None, watch: Watch | None, wanted: Collection[int]
     ) -> list[dict[int, Any]]:
-        """Each device has a thread, and they meet at each collective."""
+        """Runs each device on its own thread. The threads wait for each other at each collective."""
         tilings = self.call.placement.inputs if self.call.placement else None
-        positions = (index for index, type_ in enumerate(parameter_types(self.program)) if isinstance(type_, Tensor))
+        positions = array_positions(parameter_types(self.program))
         split = [tilings[at].split(array) if tilings else array for at, array in zip(positions, self._arguments)]
-        meeting = _Meeting(self._count, self.timeout)
+        rendezvous = _Rendezvous(self._count, self.timeout)
 
         def run(device: int) -> dict[int, Any] | None:
-            self._local.place = meeting, device
+            self._local.place = rendezvous, device
             try:
-                return _Run(self, evaluate, goes_on, watch, device).main(
+                return _DeviceRun(self, evaluate, may_continue, watch, device).main(
                     [np.asarray(each[device]) for each in split], wanted
                 )
             except threading.BrokenBarrierError:
                 return None
             except BaseException:
-                meeting.barrier.abort()
+                rendezvous.barrier.abort()
                 raise
 
         with ThreadPoolExecutor(self._count) as threads:
@@ -196,8 +209,8 @@ class Interpreter:
 
     def _exchange(self, kernel: Kernel) -> Kernel:
         def on_one_device(*operands: Any) -> Any:
-            meeting, device = self._local.place
-            return meeting.exchange(kernel, operands, device)
+            rendezvous, device = self._local.place
+            return rendezvous.exchange(kernel, operands, device)
 
         return on_one_device
 
@@ -208,21 +221,21 @@ class Interpreter:
             self._operations.setdefault(instr.name, Operation(self.program, instr, self.call, exchange))
         return self._operations[instr.name]
 
-    def plan(self, name: str, outputs: tuple[Ref, ...]) -> list[_Plan]:
+    def schedule(self, name: str, outputs: tuple[Ref, ...]) -> list[_ScheduledOp]:
         """The instructions of a body that its `outputs` need, in order."""
-        if (name, outputs) not in self._plans:
-            body, live, plans = self.program.bodies[name], {ref.name for ref in outputs}, []
+        if (name, outputs) not in self._schedules:
+            body, live, scheduled = self.program.bodies[name], {ref.name for ref in outputs}, []
             for instr in reversed(body.instrs):
                 if instr.name in live and (code := self._code(instr)) != "parameter":
                     inputs = (*instr.operands, *(captures(self.program, instr) if instr.bodies else ()))
                     last_uses = list({used for used, _ in inputs if used not in live and used in body.by_name})
                     live.update(last_uses)
-                    plans.append(_Plan(instr, code, inputs, last_uses))
-            self._plans[name, outputs] = plans[::-1]
-        return self._plans[name, outputs]
+                    scheduled.append(_ScheduledOp(instr, code, inputs, last_uses))
+            self._schedules[name, outputs] = scheduled[::-1]
+        return self._schedules[name, outputs]
 
     def _code(self, instr: Instr) -> str:
-        """What the walk does with the op: one of the names in `_Run`, or "compute"."""
+        """How `_DeviceRun` handles the op: "compute", or one of the cases in its `_structure` method."""
         code = opcode(instr)
         if ops.is_identity(instr):
             return "pass on"
@@ -233,7 +246,9 @@ class Interpreter:
         return "token" if all(isinstance(leaf, Token) for leaf in leaves(instr.type)) else "compute"
 
 
-class _Meeting:
+class _Rendezvous:
+    """Collects every device's operands of a collective, runs it once, and gives each device its own result."""
+
     def __init__(self, count: int, timeout: float) -> None:
         self.barrier = threading.Barrier(count, timeout=timeout)
         self._operands: list[Sequence[Any]] = [()] * count
@@ -248,13 +263,18 @@ class _Meeting:
         return tuple(np.asarray(each[device]) for each in result) if isinstance(result, tuple) else result[device, ...]
 
 
-class _Run:
+class _DeviceRun:
     """One device's run. An instruction's value is that of its `type`: a tuple unless it has exactly one result."""
 
     def __init__(
-        self, interpreter: Interpreter, evaluate: Evaluate, goes_on: GoesOn | None, watch: Watch | None, device: int
+        self,
+        interpreter: Interpreter,
+        evaluate: Evaluate,
+        may_continue: MayContinue | None,
+        watch: Watch | None,
+        device: int,
     ) -> None:
-        self.goes_on, self.watch = goes_on, watch
+        self.may_continue, self.watch = may_continue, watch
         self.interpreter, self.program, self.evaluate, self.device = interpreter, interpreter.program, evaluate, device
         self.counts: dict[str, int] = {}
         self.within: tuple[tuple[Instr, int], ...] = ()
@@ -283,7 +303,7 @@ class _Run:
         if self.watch:
             for param in filter(values.__contains__, self.program.bodies[name].params):
                 self.watch(instrs[param], values[param], self.within, self.device)
-        for instr, code, inputs, last_uses in self.interpreter.plan(name, outputs):
+        for instr, code, inputs, last_uses in self.interpreter.schedule(name, outputs):
             if code == "compute":
                 self.counts[instr.name] = index = self.counts.get(instr.name, -1) + 1
                 moment = Moment(index, self.within, self.device)
@@ -306,8 +326,7 @@ class _Run:
         if code == "call":
             operands = self._enter(instr, 0, 0, operands, values)
         elif code == "conditional":
-            choice, last = np.asarray(operands[0]), len(instr.bodies) - 1
-            branch = int(not choice) if choice.dtype == bool else int(choice) if 0 <= choice <= last else last
+            branch = branch_index(instr, np.asarray(operands[0]))
             operands = self._enter(instr, branch, branch, operands[1 + branch : 2 + branch], values)
         elif code == "while":
             operands = self._loop(instr, operands, values)
@@ -316,7 +335,7 @@ class _Run:
     def _loop(self, instr: Instr, state: list[Any], values: dict[str, Any]) -> list[Any]:
         turn = 0
         while np.asarray(self._enter(instr, 0, turn, state, values)[0]):
-            if self.goes_on and not self.goes_on(instr, turn):
+            if self.may_continue and not self.may_continue(instr, turn):
                 break
             if time.monotonic() > self.deadline:
                 raise worker.TimedOut(

@@ -27,7 +27,7 @@ def padded(array: np.ndarray, fill: np.ndarray | int, axis: int, low: int, high:
 
 
 def reduce_window(instr: Instr, combine: np.ufunc, shape: Shape) -> Callable[..., np.ndarray]:
-    """The combiner is associative and commutative, so the dimensions are reduced one after another."""
+    """A kernel for reduce-window. The combiner is associative and commutative, so it reduces one axis at a time."""
     spans = attributes.window(instr, len(shape))
 
     def kernel(array: np.ndarray, init: np.ndarray) -> np.ndarray:
@@ -55,13 +55,13 @@ def _reduced_along(
 def scatter_targets(
     instr: Instr, shape: Shape, indices: Shape, updates: Shape
 ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-    """From the indices to each update's flat place in the operand, and whether all of its window lies inside that."""
+    """A function from a scatter's indices to each update's flat position, and whether its window is in bounds."""
     numbers = attributes.dimension_numbers(instr)
     vector_axis, in_window = numbers.get("index_vector_dim", 0), numbers.get("update_window_dims", [])
     batching, steered = numbers.get("input_batching_dims", []), numbers.get("scatter_dims_to_operand_dims", [])
     index_batching = numbers.get("scatter_indices_batching_dims", [])
     dropped = [*numbers.get("inserted_window_dims", []), *batching]
-    # The axis of the updates that each axis of the indices, or of the operand, runs along.
+    # These map each axis of the indices, or of the operand, to the corresponding axis of the updates.
     of_indices = dict(
         zip(
             (axis for axis in range(len(indices)) if axis != vector_axis),
@@ -89,7 +89,7 @@ def scatter_targets(
 
 
 def convolution(instr: Instr, shape: Shape) -> Callable[..., np.ndarray]:
-    """One matrix product for each position in the window."""
+    """A kernel for a convolution, which does one matrix product for each position in the window."""
     from_input, from_kernel, from_output = attributes.convolution_dimensions(instr)
     spans = attributes.window(instr, len(shape) - 2)
     feature_groups, batch_groups = (literals.attribute(instr, f"{key}_group_count", 1) for key in ("feature", "batch"))

@@ -1,4 +1,4 @@
-"""Has XLA compute one op alone: any op that numpy has no kernel for, and any op whose last bit must be XLA's."""
+"""Has XLA compute a single op, if numpy has no kernel for it or if the result must match XLA's bit for bit."""
 
 from __future__ import annotations
 
@@ -36,9 +36,15 @@ def can_widen(program: Program, instr: Instr) -> bool:
 
 
 class XlaKernel:
-    """Takes the op's operands and then what its regions capture. A collective's have a leading axis of devices."""
+    """A kernel that takes the op's operands, and then the values that its regions capture.
 
-    def __init__(self, program: Program, instr: Instr, call: TracedCall, *, is_wide: bool, is_collective: bool) -> None:
+    The operands of a collective have a leading axis of devices. The op is compiled on the first call.
+    """
+
+    def __init__(
+        self, program: Program, instr: Instr, call: TracedCall, *, is_wide: bool, is_collective: bool, optimize: bool
+    ) -> None:
+        self._optimize = optimize
         self._source, self._instr, self._is_wide, self._is_collective = program, instr, is_wide, is_collective
         self._call = TracedCall(platform=call.platform, callbacks=call.callbacks if not is_wide else ())
         self._program: Program | None = None
@@ -50,11 +56,12 @@ class XlaKernel:
         main = self._program.main
         types = [leaf for name in main.params for leaf in leaves(main.by_name[name].type) if isinstance(leaf, Tensor)]
         arrays = [narrowed(array, type_.numpy_dtype) for array, type_ in zip(flattened(values[:count]), types)]
-        return nested(self._instr.type, map(widened, xla.run(self._program, arrays, call=self._call)))
+        results = xla.run(self._program, arrays, optimize=self._optimize, call=self._call)
+        return nested(self._instr.type, map(widened, results))
 
     def _assembled(self, captured: Sequence[np.ndarray]) -> Program:
         source, instr = self._source, self._instr
-        # XLA lets a combiner capture only constants, so the first values hold for good.
+        # XLA lets a combiner capture only constants, so the values from the first call are right for every call.
         outer = {ref: self._term(source.type_of(ref), value) for ref, value in zip(captures(source, instr), captured)}
         self._term(instr.type)
         results = Batch(source).apply(instr, [self._term(source.type_of(ref)) for ref in instr.operands], None, outer)

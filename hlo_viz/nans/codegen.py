@@ -13,49 +13,42 @@ from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.program import Program
 from hlo_viz.nans.finding import Operand, OriginRecord
 from hlo_viz.nans.tracking import index_of
-from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.xla import execute
 from hlo_viz.xla.devices import devices_of
-from hlo_viz.xla.prepare import probe
 
-_COMPILES_AT_MOST = 40
+_MOST_COMPILES = 40
 
 
 def origin_in_code(program: Program, arguments: Flat, call: TracedCall | None, timeout: float) -> OriginRecord | None:
-    """Walks back from the result, compiling the module normally to return one node's operands at a time.
+    """Walks back from the result to the op that makes the NaN. Each optimised compile returns one node's operands.
 
-    Returning a value can change the code around it, so it gives up unless the last node's operands explain its NaN.
+    Returning a value can change the generated code, so this gives up unless the last node's operands explain its NaN.
     """
     if devices_of(program).count > 1:
         return None
     written = execute.node_values(program, arguments, program.instrs, call=call, timeout=timeout)
 
-    def compiled(names: Sequence[str]) -> dict[str, list[np.ndarray]]:
-        probed, owners = probe.returning(program, names)
-        values: dict[str, list[np.ndarray]] = {}
-        results = execute.run(probed, arguments, optimize=True, call=call, timeout=timeout) if owners else []
-        for name, value in zip(owners, results):
-            values.setdefault(name, []).append(value)
-        return values
+    def compiled(names: Sequence[str]) -> dict[str, tuple[np.ndarray, ...]]:
+        return execute.node_values(program, arguments, names, optimize=True, call=call, timeout=timeout)
 
     def new_nans(name: str) -> np.ndarray | None:
         masks = ((new != new) & (old == old) for new, old in zip(values.get(name, ()), written.get(name, ())))
         return next((np.asarray(mask) for mask in masks if mask.any()), None)
 
-    # The entry's nodes are in memory in the executable too, so returning them all changes little.
+    # The executable stores the entry's nodes in memory anyway, so returning them all hardly changes the code.
     values, name = compiled(list(program.main.by_name)), program.main.root
     path: list[str] = []
-    for _ in range(_COMPILES_AT_MOST + len(program.main.instrs)):
+    for _ in range(_MOST_COMPILES + len(program.main.instrs)):
         instr, mask = program.instr(name), new_nans(name)
-        if mask is None or sum(program.body_of[each] != program.entry for each in path) > _COMPILES_AT_MOST:
+        if mask is None or sum(program.body_of[each] != program.entry for each in path) > _MOST_COMPILES:
             return None
         path.append(name)
         operands = [ref.name for ref in instr.operands]
         if missing := [each for each in operands if each not in values]:
             values |= compiled(missing)
         earlier = next((each for each in operands if new_nans(each) is not None), None)
-        if earlier is None and opcode(instr) in ("fusion", "call"):
+        if earlier is None and ops.has(instr, Trait.CALL):
             earlier = program.bodies[instr.bodies[0]].root
             values[earlier] = values[name]
         if earlier is None:

@@ -19,7 +19,7 @@ _JAX_SCOPE = re.compile(r"|main|while|body|cond|branch_\d+_fun|closed_call|check
 
 Index = tuple[int, ...]
 Within = tuple[tuple[Instr, int], ...]
-"""The calls, branches and loops around a node, outermost first, each with 0, its branch or its turn."""
+"""The calls, branches and loops around a node, outermost first. Each comes with 0, the branch or the iteration."""
 
 
 def turns_of(within: Within) -> tuple[int, ...]:
@@ -34,7 +34,7 @@ class Operand(NamedTuple):
     value: Any
 
 
-class Sight(NamedTuple):
+class NodeValue(NamedTuple):
     """A node's arrays at one time in the run."""
 
     arrays: tuple[np.ndarray, ...]
@@ -60,13 +60,13 @@ class OriginRecord:
     device: int | None = None
     """Set in a partitioned module, where `element` is an index into that device's shard."""
     path: Mapping[str, Within] = field(default_factory=dict)
-    """The nodes that carried it, in order, each with where the run was when it first did."""
+    """The nodes that it passed through, in order, each with the enclosing calls and loops when it first got there."""
     entry: Instr | None = None
     """For a constant, the op that brought it into the computation."""
     inferred_at: str = ""
     """An op that does not show which of several NaNs or infinities it passed on."""
     order_dependent: tuple[Instr, Within] | None = None
-    """The last op up to a NaN's birth whose result depends on the order of its terms, because they can overflow."""
+    """The last op, up to the one that made the NaN, whose result depends on the order in which its terms overflow."""
 
     @property
     def scope(self) -> str:
@@ -103,9 +103,9 @@ class Finding:
     is_compiled_away: bool = False
     """Whether only the program as written gives a NaN."""
     notes: tuple[str, ...] = ()
-    look: Callable[[Collection[str]], dict[str, Sight]] | None = None
-    """Runs the snapshot again for the values of some nodes, in the turn nearest to the NaN's."""
+    look: Callable[[Collection[str]], dict[str, NodeValue]] | None = None
+    """Runs the snapshot again, and returns the values of some nodes in the iteration nearest to the NaN's."""
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.record.steps[self.position - 1].after if self.position else self.record.initial
+        return self.record.snapshots[self.position]

@@ -14,7 +14,7 @@ from hlo_viz.formats.user_frame import is_library
 from hlo_viz.interpreter import Interpreter, Moment, Operation, narrowed, rounded
 from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.types import Tensor, flattened, leaves
-from hlo_viz.nans.finding import Index, Operand, OriginRecord, Sight, Within
+from hlo_viz.nans.finding import Index, NodeValue, Operand, OriginRecord, Within
 from hlo_viz.nans.probes import LOST, NONE, is_float, probe
 from hlo_viz.nans.products import products_at_fault
 from hlo_viz.nans.sums import WithXlaSums, combines_by
@@ -44,15 +44,15 @@ def by_xla(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
     return op.as_written(*operands)
 
 
-class Traced(NamedTuple):
+class TracedNan(NamedTuple):
     output: int
     element: Index
     nan: OriginRecord
     infinity: OriginRecord | None
 
 
-class _Arrived(Exception):
-    """Ends a run that has nothing more to tell."""
+class _StopRun(Exception):
+    """Ends a run early, once it has reached the op of interest."""
 
 
 class Tracer:
@@ -62,7 +62,7 @@ class Tracer:
         self._interpreter, self._evaluate, self._wanted = interpreter, evaluate, wanted
         self.program = interpreter.program
 
-    def trace(self) -> Traced | None:
+    def trace(self) -> TracedNan | None:
         """The oldest NaN that reaches one of the elements, or None if this way of evaluating makes none there."""
         tracker, found = Tracker(infinities=False), []
 
@@ -77,10 +77,14 @@ class Tracer:
         if tag == NONE:
             return None
         nan = self._origin(tracker, tag)
-        return Traced(output, element, nan, self._infinity(nan, tracker.birth(tag)))
+        return TracedNan(output, element, nan, self._infinity(nan, tracker.birth(tag)))
 
-    def look(self, names: Collection[str], nan: OriginRecord, infinity: OriginRecord | None) -> dict[str, Sight]:
-        """A node in the NaN's loop is seen in the turn that failed, and any other when it first holds the NaN."""
+    def look(self, names: Collection[str], nan: OriginRecord, infinity: OriginRecord | None) -> dict[str, NodeValue]:
+        """The values of the named nodes.
+
+        A node in the NaN's loop is read in the iteration that failed. Any other node is read when it first holds the
+        NaN.
+        """
         wanted, path = set(names), {**(infinity.path if infinity else {}), **nan.path}
         best: dict[str, tuple[tuple[int, int], Any, Within]] = {}
         loops = [depth for depth, (instr, _) in enumerate(nan.within, 1) if opcode(instr) == "while"]
@@ -93,7 +97,7 @@ class Tracer:
                     best[instr.name] = shared, value, within
 
         self._interpreter.run(self._evaluate, watch=watch)
-        return {name: Sight(self._declared(name, value), within) for name, (_, value, within) in best.items()}
+        return {name: NodeValue(self._declared(name, value), within) for name, (_, value, within) in best.items()}
 
     def _declared(self, name: str, value: Any) -> tuple[np.ndarray, ...]:
         pairs = zip(flattened(value), leaves(self.program.instr(name).type))
@@ -108,7 +112,7 @@ class Tracer:
     ) -> dict[int, np.ndarray]:
         def evaluate(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
             visit(op, operands, moment)
-            # Tags go by an array's identity, and a kernel may return its operand.
+            # Tags are keyed by an array's identity, and a kernel may return its operand, so each result is a new view.
             result = op.each(self._evaluate(op, operands, moment), lambda array, _: np.asarray(array).view())
             tracker.see(op, operands, result, moment)
             return result
@@ -119,12 +123,15 @@ class Tracer:
             if trail:
                 trail.watch(instr, value, within, device)
 
-        with suppress(_Arrived):
+        with suppress(_StopRun):
             return self._interpreter.run(evaluate, self._wanted, watch=watch, read=read)
         return {}
 
     def _infinity(self, nan: OriginRecord, user: Birth) -> OriginRecord | None:
-        """Of the infinities that the NaN's op read, the first that is no constant: a mask does no harm alone."""
+        """The origin of an infinity that the NaN's op read.
+
+        A computed one is preferred to a constant, such as a mask.
+        """
         infinite = [each for each in nan.operands if np.isinf(each.value)]
         tracker, found = Tracker(infinities=True), []
 
@@ -133,7 +140,7 @@ class Tracer:
                 for position, element, _ in infinite:
                     if (tags := tracker.tags(flattened(operands)[position])) is not None:
                         found.append((int(tags[element]), position))
-                raise _Arrived
+                raise _StopRun
 
         if infinite:
             self._run(tracker, visit=visit)
@@ -143,7 +150,10 @@ class Tracer:
         return self._origin(tracker, tag, (user, position))
 
     def _origin(self, earlier: Tracker, tag: int, until: tuple[Birth, int] | None = None) -> OriginRecord:
-        """Follows a NaN to an output, or an infinity `until` it is an operand of a birth."""
+        """Follows a NaN from its origin to an output.
+
+        With `until`, it follows an infinity to that operand of that op.
+        """
         program, birth, tracker = self.program, earlier.birth(tag), Tracker(infinities=until is not None)
         trail, element, devices = Trail(program, tracker, tag), birth.element(tag), devices_of(program)
         ends = [ref.name for ref in program.main.outputs]
@@ -161,7 +171,7 @@ class Tracer:
                 path.update(
                     trail.path((ref.name for ref in op.instr.operands), flattened(operands)[until[1]], moment.device)
                 )
-                raise _Arrived
+                raise _StopRun
 
         def read(array: np.ndarray) -> np.ndarray:
             if not path and (tags := tracker.tags(array)) is not None and (tags == tag).any():
@@ -218,9 +228,10 @@ def _has_products(op: Operation, operands: Sequence[Any]) -> bool:
 
 
 def _operands(op: Operation, flat: list[Any], operands: Sequence[Any], leaf: int, at: Index) -> tuple[Operand, ...]:
-    """What an elementwise op read for one element. Of a dot or a convolution, the factors at fault.
+    """The operand elements that explain one element of the result.
 
-    Of any other op, an infinity of each sign that it read, and a zero if it multiplies.
+    For an elementwise op these are all that it read, and for a dot or a convolution they are the factors at fault. For
+    any other op they are an infinity of each sign, and a zero if it multiplies.
     """
     types = [leaf for ref in op.instr.operands for leaf in leaves(op.program.type_of(ref))]
 
@@ -260,8 +271,8 @@ def source_in(program: Program, instr: Instr, within: Within) -> Source | None:
     """
     source = instr.source
     for caller, _ in reversed(within):
-        is_borrowed = opcode(caller) == "call" and source in _lines_calling(program, caller)
-        if caller.source and (source is None or is_library(source.file) or is_borrowed):
+        has_callers_line = opcode(caller) == "call" and source in _lines_calling(program, caller)
+        if caller.source and (source is None or is_library(source.file) or has_callers_line):
             source = caller.source
     return source
 

@@ -1,7 +1,7 @@
-"""Asks an op which operand element each of its result's elements depends on, with no rule for the op.
+"""Finds which operand element each element of an op's result depends on, without needing a rule for the op.
 
-Arithmetic, selection and data movement pass a NaN's payload on. So the op is run on operands in which the elements in
-question are NaNs numbered by their payloads, and the numbers are read from its result.
+Arithmetic, selection and data movement preserve a NaN's payload. So the op is run on operands in which the chosen
+elements are NaNs with numbered payloads, and the numbers are read from its result.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from hlo_viz.interpreter.kernels import combiner
 from hlo_viz.ir.types import flattened
 
 NONE = np.iinfo(np.int64).max
-"""For an element that depends on none of the chosen ones."""
+"""The label of an element that depends on none of the chosen ones."""
 LOST = NONE - 1
-"""For a NaN that has no number: either the op dropped the payload, or it made the NaN itself."""
+"""The label of a NaN that has no number: either the op dropped the payload, or it made the NaN itself."""
 
 _QUIET = 0x7FF8 << 48
 _PAYLOAD = (1 << 51) - 1

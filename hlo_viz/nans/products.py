@@ -34,7 +34,7 @@ def products_at_fault(op: Operation, left: np.ndarray, right: np.ndarray, at: In
 
 
 def _product_of(op: Operation, these: np.ndarray, those: np.ndarray, at: Index) -> Factors | None:
-    """The first product in the element `at` that has a factor in each mask. On masks, the op counts such products."""
+    """The first product in the element `at` that has a factor in each mask. Running the op on masks counts these."""
     candidates, partners = np.flatnonzero(these), np.asarray(those, float)
 
     def total(chosen: np.ndarray, right: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Decides by XLA's own runs whether there is a NaN and which snapshot first makes it, and has that one traced."""
+"""Uses XLA's own runs to find whether there is a NaN and which snapshot first makes it, and traces it there."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from hlo_viz.changes.history import source_of
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.hlotrace.call import LACKS_WEIGHTS
 from hlo_viz.interpreter import Interpreter, rounded
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.program import Program
@@ -24,10 +23,12 @@ from hlo_viz.nans.origins import Tracer, by_xla
 from hlo_viz.nans.sums import WithXlaSums
 from hlo_viz.nans.tracking import index_of
 from hlo_viz.verify import sample_arguments
+from hlo_viz.verify.search import bisect_positions
 from hlo_viz.xla import execute
+from hlo_viz.xla.prepare.stages import runnable
 
 Masks = dict[int, np.ndarray]
-"""For each output that has a NaN, its elements that are."""
+"""For each output that has a NaN, a mask of its NaN elements."""
 
 MADE_UP = "No arguments were given, so these ones were made up."
 _RESULT_NAME = re.compile(r'jax\.result_info = "([^"]*)"')
@@ -36,15 +37,13 @@ _RESULT_NAME = re.compile(r'jax\.result_info = "([^"]*)"')
 def first_nan(
     record: TraceRecord, args: Sequence[Any], kwargs: Mapping[str, Any], timeout: float = execute.TIMEOUT
 ) -> Finding | None:
-    """None if neither the program as written nor the end of the trace gives a NaN."""
+    """Finds the origin of a NaN. Returns None if neither the program as written nor the end of the trace gives one."""
     call, notes = record.call, []
     if not (args or kwargs):
-        if call and call.lacks_weights:
-            raise HloVizError(LACKS_WEIGHTS)
         args = Flat(sample_arguments(record))
         notes += [MADE_UP] if args and not (call and call.arguments is not None) else []
-    arguments = execute.bind(record.initial.program, args, call=call, kwargs=kwargs)
-    search = _Search(record, arguments, timeout)
+    arguments = execute.bind(runnable(record.initial.program, call), args, call, kwargs)
+    search = _NanSearch(record, arguments, timeout)
     written = search.as_written(0)
     try:
         last = search.at_the_end(written)
@@ -70,7 +69,7 @@ def _nans(outputs: Sequence[np.ndarray]) -> Masks:
 
 
 def _common(these: Masks, those: Masks) -> Masks:
-    """An output whose shape a pass changed cannot be compared element by element, so any NaN in it counts."""
+    """The elements that are NaN on both sides. If a pass changed an output's shape, any NaN in that output counts."""
     both = {i: mask & those[i] if mask.shape == those[i].shape else mask for i, mask in these.items() if i in those}
     return {i: np.asarray(mask) for i, mask in both.items() if mask.any()}
 
@@ -80,10 +79,10 @@ def _output_name(program: Program, output: int) -> str:
     return names[output] if len(names) == len(program.main.outputs) > output else ""
 
 
-class _Search:
+class _NanSearch:
     def __init__(self, record: TraceRecord, arguments: Flat, timeout: float) -> None:
         self.record, self.arguments, self.timeout = record, arguments, timeout
-        self.snapshots = [record.initial, *(step.after for step in record.steps)]
+        self.snapshots = record.snapshots
         self.compilation = record.steps[-1].compilation if execute.ends_compile(record) else None
 
     def as_written(self, position: int) -> Masks:
@@ -92,28 +91,31 @@ class _Search:
 
     def at_the_end(self, written: Masks) -> Masks:
         if self.compilation:
-            return _nans(execute.real(self.compilation, self.arguments, call=self.record.call, timeout=self.timeout))
+            return _nans(
+                execute.run_executable(self.compilation, self.arguments, call=self.record.call, timeout=self.timeout)
+            )
         return self.as_written(len(self.record.steps)) if self.record.steps else written
 
     def blame(self, finding: Finding, last: Masks) -> Finding:
         """Bisects for the step after which the NaN appears. The executable comes after the last snapshot."""
         steps = self.record.steps
-        clean, faulty, wanted = 0, len(steps) + bool(self.compilation), last
-        untried = list(range(1, faulty))
-        while between := [position for position in untried if clean < position < faulty]:
-            position = between[len(between) // 2]
-            untried.remove(position)
+        end = len(steps) + bool(self.compilation)
+        nans = {end: last}
+
+        def has_nan(position: int) -> bool | None:
             try:
-                found = _common(self.as_written(position), last)
+                nans[position] = _common(self.as_written(position), last)
             except HloVizError:
-                continue
-            clean, faulty, wanted = (clean, position, found) if found else (position, faulty, wanted)
+                return None
+            return bool(nans[position])
+
+        clean, faulty = bisect_positions(0, end, has_nan)
         if skipped := ", ".join(step.name for step in steps[clean : faulty - 1]):
             note = f"The modules after {skipped} could not run, so the NaN may appear as early as that."
             finding = replace(finding, notes=(*finding.notes, note))
         if faulty <= len(steps):
             return self.trace(
-                replace(finding, position=faulty, culprit=steps[faulty - 1].name, step=faulty - 1), wanted
+                replace(finding, position=faulty, culprit=steps[faulty - 1].name, step=faulty - 1), nans[faulty]
             )
         finding = replace(finding, position=len(steps), culprit=CODEGEN)
         try:
@@ -167,7 +169,7 @@ class _Search:
         return replace(finding, output=traced.output, element=traced.element, nan=nan, infinity=infinity, look=look)
 
     def _with_source(self, origin: OriginRecord | None, position: int) -> OriginRecord | None:
-        """An op that a pass made may have no position, and then has that of the op that it replaced."""
+        """Fills in a missing source position from the op that a pass replaced with this one."""
         if origin is None or origin.source or origin.cause == "argument":
             return origin
         return replace(origin, source=source_of(self.record, origin.instr.name, position))

@@ -1,4 +1,4 @@
-"""A finding in words."""
+"""Puts a finding into words."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ def sentence(finding: Finding) -> str:
     if nan is None:
         parts.append(f"The NaN in {output} could not be traced: {finding.untraced.rstrip('.')}.")
     else:
-        parts.append(f"The NaN in {output} {_story(nan) if nan.cause in ('argument', 'constant') else _born(nan)}.")
+        parts.append(f"The NaN in {output} {_given(nan) if nan.cause in ('argument', 'constant') else _born(nan)}.")
     if infinity is not None:
         cause = f"came from {_CAUSES[infinity.cause]}" if infinity.cause in _CAUSES else "was born"
-        story = _story(infinity) if infinity.cause in ("argument", "constant") else _born(infinity, cause)
+        story = _given(infinity) if infinity.cause in ("argument", "constant") else _born(infinity, cause)
         parts.append(f"The infinity {story}.")
     for origin in nan, infinity:
         if origin and origin.inferred_at:
@@ -37,8 +37,8 @@ def sentence(finding: Finding) -> str:
     return " ".join([*parts, *finding.notes])
 
 
-def _story(origin: OriginRecord) -> str:
-    """Of a value that no op computed."""
+def _given(origin: OriginRecord) -> str:
+    """Describes a value that came from an argument or a constant."""
     if origin.cause == "argument":
         element = f", at element {_index(origin.element)}" if origin.element else ""
         return f"came in with the argument {origin.instr.scope or origin.instr.name}{element}{_device(origin)}"

@@ -1,4 +1,4 @@
-"""Has XLA compute each dot, convolution or reduction that may overflow part-way, which one in 64 bits does not."""
+"""Has XLA compute each dot, convolution or reduction whose partial sums may overflow, which 64 bits would hide."""
 
 from __future__ import annotations
 
@@ -9,14 +9,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from hlo_viz.interpreter import Evaluate, Moment, Operation, narrowed, rounded, widened
+from hlo_viz.interpreter import Evaluate, Moment, Operation, rounded, widened
 from hlo_viz.interpreter.kernels import combiner
 from hlo_viz.interpreter.precision import magnitude
-from hlo_viz.interpreter.xla_kernel import XlaKernel
-from hlo_viz.ir.types import Tensor
 from hlo_viz.nans.probes import is_float
 from hlo_viz.ops.definition import Trait
-from hlo_viz.xla import run as xla
 
 _F16_MAX = 65504
 
@@ -36,15 +33,12 @@ class WithXlaSums:
 
     def __init__(self, evaluate: Evaluate, *, is_compiled: bool) -> None:
         self._evaluate, self._is_compiled = evaluate, is_compiled
-        self._kernels: dict[str, _CompiledKernel] = {}
         self._order_dependent: set[tuple[str, tuple[str | int, ...]]] = set()
 
     def __call__(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         if not _may_overflow_part_way(op, operands, moment):
             return self._evaluate(op, operands, moment)
-        if self._is_compiled and op.instr.name not in self._kernels:
-            self._kernels[op.instr.name] = _CompiledKernel(op)
-        result = self._kernels.get(op.instr.name, op.as_written)(*operands)
+        result = (op.optimized if self._is_compiled else op.as_written)(*operands)
         # XLA usually accumulates a dot of f16 in f32, where its terms fit.
         is_accumulated_wider = op.has(Trait.CONTRACTION) and _largest(op) <= _F16_MAX
         if not is_accumulated_wider or (_kinds(result) != _kinds(rounded(op, operands, moment))).any():
@@ -52,22 +46,8 @@ class WithXlaSums:
         return result
 
     def depended_on_order(self, op: Operation, moment: Moment) -> bool:
-        """Whether the op's result did, at this moment of an earlier run."""
+        """Whether the op's result depended on the order of its terms at this moment of an earlier run."""
         return (op.instr.name, moment.place) in self._order_dependent
-
-
-class _CompiledKernel(XlaKernel):
-    """One op with one result, through all of XLA's passes. As written, its sums would be in a wider type."""
-
-    def __init__(self, op: Operation) -> None:
-        super().__init__(op.program, op.instr, op.call, is_wide=False, is_collective=False)
-        types = map(op.program.type_of, op.instr.operands)
-        self._dtypes = [type_.numpy_dtype for type_ in types if isinstance(type_, Tensor)]
-
-    def __call__(self, *values: Any) -> np.ndarray:
-        self._program = self._program or self._assembled(values[len(self._dtypes) :])
-        arrays = list(map(narrowed, values, self._dtypes))
-        return widened(xla.run(self._program, arrays, optimize=True, call=self._call)[0])
 
 
 def _may_overflow_part_way(op: Operation, operands: Sequence[Any], moment: Moment) -> bool:

@@ -1,6 +1,7 @@
-"""Keeps, beside each array of a run, a tag for each NaN or each infinity that says where it was born.
+"""Keeps a tag for each NaN or each infinity in a run, which identifies the op and the element that created it.
 
-A tag counts the elements that its device had computed by then, so a smaller tag is older, and every run gives the same.
+A tag counts the elements that its device had computed by then. So a smaller tag is older, and tags are the same in
+every run.
 """
 
 from __future__ import annotations
@@ -22,11 +23,10 @@ from hlo_viz.nans.finding import Index, Within
 from hlo_viz.nans.probes import LOST, NONE, Masks, is_float, probe
 from hlo_viz.ops.definition import Trait
 
-"""The ops whose every element is a copy of one operand element."""
 # A tag is a count of elements times `_STRIDE`, plus `CONSTANT` if it is a constant's, plus its device.
 CONSTANT, _STRIDE = 512, 1024
-_BIRTHS_RANKED = 6
-"""Where NaNs of more births than this meet in one op, the later ones are not told apart by age."""
+_MOST_BIRTHS_RANKED = 6
+"""If NaNs from more origins than this meet in one op, the later ones are not ranked by age."""
 
 
 def index_of(flat: Any, shape: Sequence[int]) -> Index:
@@ -34,7 +34,7 @@ def index_of(flat: Any, shape: Sequence[int]) -> Index:
 
 
 class Birth(NamedTuple):
-    """An array in which some elements were born."""
+    """An array in which an op created NaNs or infinities that it did not inherit from its operands."""
 
     start: int
     instr: Instr
@@ -63,7 +63,7 @@ class Tracker:
         """The tags that were passed through an op by inference, each with that op's name."""
 
     def tags(self, array: Any) -> np.ndarray | None:
-        """None if no element has one."""
+        """The tag of each element of the array, or None if no element has one."""
         return entry[1] if (entry := self._tags.get(id(array))) else None
 
     def birth(self, tag: int) -> Birth:
@@ -112,7 +112,7 @@ class Tracker:
         every = np.concatenate([tags[mask] for tags, mask in zip(held, chosen) if tags is not None])
         oldest, is_one = int(every.min()), every.min() == every.max()
         if any(mask is not None and (mask & (tags == LOST)).any() for mask, tags in zip(bad, found)):
-            # A NaN that goes away with the chosen elements came from them, though its payload was dropped.
+            # If a NaN disappears when the chosen elements are replaced, it came from them, even without its payload.
             for tags, without in zip(found, probe(op, operands, [None] * len(held), held)):
                 dropped = (tags == LOST) & (without == NONE)
                 for same in (each for each in held if each is not None and each.shape == tags.shape):
@@ -133,18 +133,22 @@ class Tracker:
         return found
 
     def _preferred(self, flat: Sequence[Any], held: Masks, every: np.ndarray) -> Iterator[tuple[Masks, float | None]]:
-        """Where several meet in an element, the operand elements to blame first, and the result that they explain."""
+        """Yields masks of operand elements in the order in which to blame them, when several reach one result element.
+
+        Each comes with the value that it can explain, or with None if it can explain any.
+        """
         if self._infinities:
-            # The maximum of -inf and inf owes nothing to the -inf, and a constant is the likeliest to be meant.
-            for shunned, value in product((CONSTANT, 0), (np.inf, -np.inf)):
+            # The maximum of -inf and inf does not come from the -inf. Constants are blamed last, as they are likely
+            # intended.
+            for excluded, value in product((CONSTANT, 0), (np.inf, -np.inf)):
                 pairs = zip(flat, held)
                 yield (
-                    [None if tags is None else (array == value) & (tags & shunned == 0) for array, tags in pairs],
+                    [None if tags is None else (array == value) & (tags & excluded == 0) for array, tags in pairs],
                     value,
                 )
             return
         limit = int(every.min())
-        for _ in range(_BIRTHS_RANKED + 1):
+        for _ in range(_MOST_BIRTHS_RANKED + 1):
             if not (later := every[every > limit]).size:
                 return
             yield [None if tags is None else tags <= limit for tags in held], None

@@ -1,4 +1,4 @@
-"""Follows one tagged element through a run, for the nodes that carry it."""
+"""Follows one tagged element through a run, and records the nodes that it passes through."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from hlo_viz.nans.tracking import Tracker
 from hlo_viz.ops import opcode
 
 Link = tuple[str, Within, "Link | None"]
-"""A node that held the element, where the run was, and the node that it had it from."""
+"""A node that held the element, the calls and loops around it at the time, and the link that it came from."""
 
 
 class Trail:
@@ -24,7 +24,7 @@ class Trail:
         self._held: dict[tuple[int, str], list[tuple[weakref.ref[np.ndarray], Link]]] = {}
         self._first: Link | None = None
         self.value: Any = None
-        """The element as it was born."""
+        """The element's value when it was created."""
 
     def watch(self, instr: Instr, value: Any, within: Within, device: int) -> None:
         held = []
@@ -49,7 +49,10 @@ class Trail:
         return path
 
     def _link(self, names: Iterable[str], array: np.ndarray, device: int) -> Link | None:
-        """Calls, tuples and parameters hand on the very array. Any other op makes a new one."""
+        """The link of the named node that holds this array, or else of the first one that holds the element.
+
+        Calls, tuples and parameters pass on the same array object, and any other op makes a new one.
+        """
         held = [each for name in names for each in self._held.get((device, name), ())]
         return next((link for same, link in held if same() is array), held[0][1] if held else None)
 

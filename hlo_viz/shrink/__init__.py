@@ -1,4 +1,4 @@
-"""From a verdict to a bug report: a smaller program with the same culprit, and a script that shows the fault."""
+"""Turns a verdict into a bug report: a smaller program with the same culprit, and a script that shows the fault."""
 
 from hlo_viz.shrink.fault import Fault
 from hlo_viz.shrink.script import script

@@ -36,7 +36,7 @@ Group = frozenset[Axis]
 """Axes that must lose the same number of elements. They differ in size around a pad, a slice or a window."""
 
 Ranges = Mapping[Group, range]
-"""What is to stay of the shortest axis of each group."""
+"""For each group, the range of its shortest axis to keep."""
 
 _AXIS_FOR_AXIS = frozenset({"copy", "pad", "reduce-window", "reverse", "slice", "sort"})
 """The ops, besides the elementwise ones, whose result has an axis for each axis of their operands."""
@@ -46,7 +46,7 @@ def groups(program: Program) -> list[Group]:
     """The groups that can shrink, longest first."""
     instrs = program.instrs.values()
     group_of = {axis: [axis] for instr in instrs for array in _results(program, instr) for axis in array}
-    for pair in (pair for instr in instrs for pair in _ties(program, instr)):
+    for pair in (pair for instr in instrs for pair in _linked_axes(program, instr)):
         smaller, larger = sorted((group_of[axis] for axis in pair), key=len)
         if smaller is not larger:
             larger += smaller
@@ -60,7 +60,7 @@ def length(group: Group) -> int:
 
 
 def axes_of(program: Program, ref: Ref) -> list[list[Axis]]:
-    """For each array of a value, its axes. One of dynamic size counts as empty, and so keeps its group as it is."""
+    """The axes of each array of a value. A dynamic axis has the size 0, which keeps its group from shrinking."""
     shapes = [leaf.shape or () if isinstance(leaf, Tensor) else () for leaf in leaves(program.type_of(ref))]
     return [[Axis(ref, n, i, size or 0) for i, size in enumerate(shape)] for n, shape in enumerate(shapes)]
 
@@ -118,7 +118,7 @@ def _is_well_typed(program: Program, instr: Instr) -> bool:
 
 
 def _with_sizes(instr: Instr) -> Instr:
-    """The attributes that repeat the result's shape, brought in line with it."""
+    """Updates the attributes that repeat the result's shape."""
     shape = [axis or 0 for axis in instr.type.shape or ()] if isinstance(instr.type, Tensor) else []
     if opcode(instr) == "dynamic-slice":
         return instr._replace(attrs={**instr.attrs, **attributes.SLICE_SIZES.written(instr.syntax, shape)})
@@ -132,7 +132,7 @@ def _results(program: Program, instr: Instr) -> list[list[Axis]]:
     return [array for n in range(len(instr.types)) for array in axes_of(program, Ref(instr.name, n))]
 
 
-def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
+def _linked_axes(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
     """Pairs of axes that this op needs to shrink together."""
     code, results = opcode(instr), _results(program, instr)
     operands = [array for ref in instr.operands for array in axes_of(program, ref)]
@@ -165,7 +165,7 @@ def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
         for result in results:
             yield from zip((axis for axis in operands[0] if axis.dimension not in reduced), result)
     elif code == "dot":
-        yield from _dot_ties(instr, operands[0], operands[1], results[0])
+        yield from _linked_axes_of_dot(instr, operands[0], operands[1], results[0])
     else:
         # With no rule for the op, axes of one size are taken to belong together.
         bodies = [program.bodies[name] for name in instr.bodies]
@@ -175,7 +175,9 @@ def _ties(program: Program, instr: Instr) -> Iterator[tuple[Axis, Axis]]:
         yield from ((first.setdefault(axis.size, axis), axis) for array in arrays for axis in array)
 
 
-def _dot_ties(dot: Instr, lhs: list[Axis], rhs: list[Axis], result: list[Axis]) -> Iterator[tuple[Axis, Axis]]:
+def _linked_axes_of_dot(
+    dot: Instr, lhs: list[Axis], rhs: list[Axis], result: list[Axis]
+) -> Iterator[tuple[Axis, Axis]]:
     left, right = attributes.dot_dimensions(dot, len(lhs), len(rhs))
     yield from ((lhs[a], rhs[b]) for a, b in zip(left.batch + left.contracting, right.batch + right.contracting))
     yield from zip([*(lhs[a] for a in left.batch + left.free), *(rhs[b] for b in right.free)], result)

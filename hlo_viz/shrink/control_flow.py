@@ -1,4 +1,4 @@
-"""Brings what a call, a branch or a loop computes into the entry, where it can be cut."""
+"""Inlines a call, a branch or a loop's body into the entry, where the shrinker can cut it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from hlo_viz import ops
+from hlo_viz.interpreter.machine import branch_index
 from hlo_viz.ir.edits import namer
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ops.definition import Trait
@@ -15,13 +16,13 @@ COPY = "__"
 """What follows an instruction's name in the name of a copy of it."""
 
 
-_DEEPEST = 64
+_MOST_CALL_DEPTH = 64
 _MOST_TURNS = 2000
 
 
 def inlined(specimen: Specimen) -> Specimen:
-    """The entry with no calls. Those in its loops and branches stay."""
-    for _ in range(_DEEPEST):
+    """Inlines the calls in the entry. Calls inside its loops and branches stay."""
+    for _ in range(_MOST_CALL_DEPTH):
         calls = [instr for instr in specimen.instrs if ops.has(instr, Trait.CALL) and instr.bodies]
         if not calls:
             break
@@ -33,13 +34,12 @@ def branch_taken(specimen: Specimen, conditional: Instr, evaluate: Evaluate) -> 
     """The conditional replaced by the branch that its input selects."""
     selector, *operands = conditional.operands
     specimen.fetch([selector], evaluate)
-    (value,), count = specimen.values[selector], len(conditional.bodies)
-    index = int(not value) if value.dtype == bool else int(value) if 0 <= value < count else count - 1
+    index = branch_index(conditional, specimen.values[selector][0])
     return inlined(_spliced(specimen, {conditional.name: (conditional.bodies[index], operands[index : index + 1])}))
 
 
 def turns(specimen: Specimen, loop: Instr, evaluate: Evaluate) -> Iterator[Specimen]:
-    """The loop's body as a program of its own, once for each turn, with the values that the turn starts from."""
+    """Yields the loop's body as a program of its own, once for each iteration, with that iteration's input."""
     program = specimen.program
     specimen.fetch([ref for ref in specimen.uses(loop) if ref.name not in specimen.literals], evaluate)
     specimen.fetch(loop.operands, evaluate)
@@ -97,7 +97,8 @@ def _copied(
         nested = (program.bodies[inner] for instr in each.instrs for inner in instr.bodies)
         originals += [region for region in nested if region.kind == "region"]
     names = {instr.name: instr.name for each in originals for instr in each.instrs}
-    if len(program.callers[name]) > 1:  # Otherwise the original goes, and its names are free.
+    # With only one caller, the original body is dropped, so its names can be reused.
+    if len(program.callers[name]) > 1:
         names = {old: fresh(old.partition(COPY)[0] + COPY + "copy") for old in names}
     regions = {region.name: f"{names[region.root]}.region" for region in originals[1:]}
     passed = dict(zip(map(Ref, body.params), operands))

@@ -1,4 +1,4 @@
-"""What a verdict blames, and how to try whether another program has the same fault."""
+"""The step that a verdict blames, and how to test whether another program has the same fault."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from hlo_viz import rewrite
 from hlo_viz.errors import HloVizError
 from hlo_viz.interpreter.precision import distance, magnitude
 from hlo_viz.ir.call import Flat, TracedCall
-from hlo_viz.ir.edits import prune
 from hlo_viz.ir.records import CODEGEN, Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor, Type
@@ -25,7 +24,7 @@ from hlo_viz.xla import execute
 from hlo_viz.xla.arguments import parameter_types, result_types
 from hlo_viz.xla.capture.pipeline import flags_of
 from hlo_viz.xla.job import DISABLED_PASSES
-from hlo_viz.xla.prepare.entry import without_checks
+from hlo_viz.xla.prepare.stages import reached
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +60,7 @@ class Fault:
 
     @property
     def compilation(self) -> Compilation | None:
-        """The run of XLA that has the fault, if that was here."""
+        """The compile that has the fault. None if the culprit is not XLA's, or if its dumps were made elsewhere."""
         record = self.verdict.record
         if record.failure and self.is_failure:
             return record.failure.compilation
@@ -69,22 +68,20 @@ class Fault:
 
     @property
     def starts(self) -> list[int]:
-        """The snapshots from which to redo the culprit, by position and the best first."""
+        """The positions of the snapshots from which the culprit can be run again, the best first."""
         steps = self.verdict.record.steps
         own = first = steps.index(self.step) if self.step else len(steps)
         while self.is_xlas and first and steps[first - 1].origin == "xla":
             first -= 1
-        # Another XLA's earlier passes may have prepared the fault, and ours may not.
+        # In a dump from another XLA, the fault may depend on earlier passes that behave differently in this one.
         return [first] if self.compilation else list(dict.fromkeys((first, own)))
 
     def specimen(self, position: int) -> Specimen:
-        """The program after so many steps, with the input that failed."""
+        """The program after `position` steps, with the input that failed."""
         record = self.verdict.record
-        program = (record.steps[position - 1].after if position else record.initial).program
-        if record.call and record.call.with_constants:
-            program = record.call.with_constants(program)
+        program = reached(record.snapshots[position].program, record.call.with_constants if record.call else None)
         arguments = _zeros(parameter_types(program)) if self.is_failure else self.verdict.arguments
-        return Specimen.of(without_checks(prune(program)), arguments)
+        return Specimen.of(program, arguments)
 
     def evaluate(self, specimen: Specimen) -> Sequence[np.ndarray]:
         """The outputs as written. Values do not matter to a compile, so for one that fails they are zeros."""
@@ -92,13 +89,13 @@ class Fault:
             return _zeros(result_types(specimen.program))
         return execute.run(specimen.program, specimen.arguments, call=self._call)
 
-    def redone(self, specimen: Specimen) -> TraceRecord | None:
-        """The specimen taken through the culprit's pass or compile; None if the culprit did nothing to it."""
+    def rerun(self, specimen: Specimen) -> TraceRecord | None:
+        """Takes the specimen through the culprit's pass or compile. Returns None if the culprit did nothing to it."""
         call = replace(self._call, arguments=specimen.arguments)
         whole = self.verdict.record
         record = TraceRecord(whole.name, Snapshot.of(specimen.program), call=call, source_lines=whole.source_lines)
         try:
-            record = self._redo(record)
+            record = self._rerun(record)
         except HloVizError as error:
             if not (self.is_failure and isinstance(error.trace, TraceRecord) and error.trace.failure):
                 raise
@@ -106,25 +103,25 @@ class Fault:
         acted = {CODEGEN, *(step.name for step in record.steps if step.after is not step.before)}
         return record if self.name in acted and not self.is_failure else None
 
-    def ends(self, record: TraceRecord, arguments: Flat) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """The outputs of a redone trace's first program, and of its last or its executable."""
+    def outputs_at_ends(self, record: TraceRecord, arguments: Flat) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """For a result of `rerun`, the outputs of its first program, and those of its executable or last program."""
         before = execute.run(record.initial.program, arguments, call=record.call)
         if compilation := record.steps[-1].compilation:
-            return before, execute.real(compilation, arguments, call=record.call)
+            return before, execute.run_executable(compilation, arguments, call=record.call)
         return before, execute.run(record.final.program, arguments, call=record.call)
 
-    def shown(self, record: TraceRecord, arguments: Flat, *, every: bool = False) -> Verdict | None:
-        """The verdict on a redone trace, if it has this fault. Without `every`, the fault must reach the end."""
-        if not (every or self.is_failure) and _are_identical(*self.ends(record, arguments)):
+    def verdict_on(self, record: TraceRecord, arguments: Flat, *, every: bool = False) -> Verdict | None:
+        """The verdict on a result of `rerun`, if it has this fault. Without `every`, only the two ends are compared."""
+        if not (every or self.is_failure) and _are_identical(*self.outputs_at_ends(record, arguments)):
             return None
         record = replace(record, call=replace(record.call or self._call, arguments=arguments))
         verdict = verify(record, tolerance=self.verdict.tolerance, every=every)
         is_alike = verdict.culprit and (verdict.culprit.name, verdict.outcome) == (self.name, self.verdict.outcome)
         return verdict if is_alike and _symptom(verdict) == _symptom(self.verdict) else None
 
-    def require_redo(self) -> None:
+    def require_rerun(self) -> None:
         """Raises if the culprit cannot be applied to another program."""
-        self._redo  # noqa: B018
+        self._rerun  # noqa: B018
 
     def not_reproduced(self, cause: HloVizError | None = None) -> HloVizError:
         if self.is_xlas and self.compilation is None:
@@ -146,7 +143,7 @@ class Fault:
         return TracedCall(platform=call.platform, callbacks=call.callbacks)
 
     @cached_property
-    def _redo(self) -> Callable[[TraceRecord], TraceRecord]:
+    def _rerun(self) -> Callable[[TraceRecord], TraceRecord]:
         step = self.step
         if step is None or self.is_xlas:
             disable, options = _settings(self.compilation)
@@ -186,7 +183,7 @@ def _settings(compilation: Compilation | None) -> tuple[tuple[str, ...], dict[st
 
 
 def gap(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> float:
-    """The largest difference in any output, as a share of that output's size. It ranks inputs, and judges none."""
+    """The largest difference in any output, relative to that output's magnitude. It is only used to rank inputs."""
     if list(map(Tensor.of, before)) != list(map(Tensor.of, after)):
         return np.inf
     gaps = [0.0 if _are_identical(before, after) else np.finfo(float).tiny]

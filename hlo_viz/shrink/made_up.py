@@ -1,4 +1,4 @@
-"""Looks for data that shows a fault and is not the user's: for the arguments, and for the module's own arrays."""
+"""Looks for made-up arguments and constants that still show a fault, so that a script holds none of the user's data."""
 
 from __future__ import annotations
 
@@ -33,19 +33,19 @@ _RECIPES = (
 )
 _EDGES = (0.0, -0.0, 1.0, -1.0, 100.0)
 _MOST_IN_POOL = 16
-# One draw of a large array holds every value of the pool. A few scalars need many draws to meet them.
+# One draw of a large array holds every value of the pool. A few scalars need many draws to cover them.
 _ELEMENTS_DRAWN = 256
 _MOST_SEEDS = 40
 _MOST_VERIFIED = 8
-# A draw whose results are this much closer than those of the real input shows only rounding.
-_WEAKEST = 1e-3
+# If a draw's difference is less than this fraction of the real input's, it is only rounding.
+_LEAST_RELATIVE_GAP = 1e-3
 _MOST_SPELLED_OUT = 6
 # A fault may show for only some values of a constant, and a constant of one element tries one value at a time.
 _SEEDS_FOR_ONE_ELEMENT = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Argument:
+class ScriptArgument:
     value: np.ndarray
     recipe: str = ""
     """The expression that makes it; empty for the user's own data."""
@@ -56,11 +56,11 @@ class Argument:
 
 
 @dataclass(frozen=True, eq=False)
-class Showing:
+class Reproduction:
     """A program and an input that have the fault."""
 
     verdict: Verdict
-    arguments: Sequence[Argument]
+    arguments: Sequence[ScriptArgument]
     has_own_constants: bool = False
 
     @property
@@ -68,13 +68,17 @@ class Showing:
         return not self.has_own_constants and all(argument.recipe for argument in self.arguments)
 
 
-def showing(fault: Fault, specimen: Specimen, progress: Progress | None) -> Showing | None:
-    """The fault with as little of the user's data as could be found; None if it does not reach the outputs."""
+def reproduction(fault: Fault, specimen: Specimen, progress: Progress | None) -> Reproduction | None:
+    """Reproduces the fault with as little of the user's data as possible. None if it does not reach the outputs."""
     sizes = [constant_value(instr).size for instr in specimen.program.instrs.values() if is_data(instr)]
     has_arrays, variants = bool(sizes), [specimen]
     if has_arrays:
         seeds = range(_SEEDS_FOR_ONE_ELEMENT if max(sizes) == 1 else 1)
-        variants = [_scrambled(_lifted(specimen)), *(_scrambled(specimen, seed) for seed in seeds), specimen]
+        variants = [
+            _scrambled(_arrays_as_arguments(specimen)),
+            *(_scrambled(specimen, seed) for seed in seeds),
+            specimen,
+        ]
     best = None
     for done, variant in enumerate(variants):
         if progress:
@@ -82,7 +86,7 @@ def showing(fault: Fault, specimen: Specimen, progress: Progress | None) -> Show
         if best and variant is specimen:
             break
         with suppress(HloVizError):
-            record = fault.redone(variant)
+            record = fault.rerun(variant)
             found = _with_arguments(fault, record, variant) if record else None
             best = best or (found and replace(found, has_own_constants=has_arrays and variant is specimen))
             if found and found.is_made_up and variant is not specimen:
@@ -90,22 +94,22 @@ def showing(fault: Fault, specimen: Specimen, progress: Progress | None) -> Show
     return best
 
 
-def _with_arguments(fault: Fault, record: TraceRecord, specimen: Specimen) -> Showing | None:
-    own = [Argument(value) for value in specimen.arguments]
+def _with_arguments(fault: Fault, record: TraceRecord, specimen: Specimen) -> Reproduction | None:
+    own = [ScriptArgument(value) for value in specimen.arguments]
 
-    def attempt(arguments: Sequence[Argument]) -> Showing | None:
+    def attempt(arguments: Sequence[ScriptArgument]) -> Reproduction | None:
         with suppress(HloVizError):
-            verdict = fault.shown(record, _flat(arguments))
+            verdict = fault.verdict_on(record, _flat(arguments))
             # Other data may meet another fault of the same pass.
             if verdict and (arguments is own or fault.verdict.source in (None, verdict.source)):
-                return Showing(verdict, arguments)
+                return Reproduction(verdict, arguments)
         return None
 
     if fault.is_failure:
         found = attempt(own)
         return found and replace(found, arguments=())
-    least = _WEAKEST * min(gap(*fault.ends(record, specimen.arguments)), 1)
-    draws = (draw for draw in _draws(specimen) if gap(*fault.ends(record, _flat(draw))) > least)
+    least = _LEAST_RELATIVE_GAP * min(gap(*fault.outputs_at_ends(record, specimen.arguments)), 1)
+    draws = (draw for draw in _draws(specimen) if gap(*fault.outputs_at_ends(record, _flat(draw))) > least)
     with suppress(HloVizError):  # Made-up data may keep a loop from ending.
         if found := next(filter(None, map(attempt, islice(draws, _MOST_VERIFIED))), None):
             return found
@@ -122,11 +126,11 @@ def _with_arguments(fault: Fault, record: TraceRecord, specimen: Specimen) -> Sh
     return found
 
 
-def _flat(arguments: Sequence[Argument]) -> Flat:
+def _flat(arguments: Sequence[ScriptArgument]) -> Flat:
     return Flat(argument.value for argument in arguments)
 
 
-def _draws(specimen: Specimen) -> Iterator[list[Argument]]:
+def _draws(specimen: Specimen) -> Iterator[list[ScriptArgument]]:
     like, pool = specimen.arguments, _pool(specimen.program)
     seeds = min(max(_ELEMENTS_DRAWN // max((array.size for array in like), default=1), 1), _MOST_SEEDS)
     for recipes in _RECIPES:
@@ -134,7 +138,7 @@ def _draws(specimen: Specimen) -> Iterator[list[Argument]]:
             yield [_drawn(array, recipes, pool, seed * len(like) + index) for index, array in enumerate(like)]
 
 
-def _drawn(like: np.ndarray, recipes: tuple[str, str], pool: str, seed: int) -> Argument:
+def _drawn(like: np.ndarray, recipes: tuple[str, str], pool: str, seed: int) -> ScriptArgument:
     kind = Tensor.of(like).kind
     call = "randint(0, 2, {shape})" if kind == "bool" else recipes[kind not in ("float", "complex")]
     # RandomState gives the same numbers in every version of numpy, which the newer generators do not promise.
@@ -143,19 +147,19 @@ def _drawn(like: np.ndarray, recipes: tuple[str, str], pool: str, seed: int) -> 
     recipe += f".astype({like.dtype.name!r})"
     with np.errstate(all="ignore"):
         # The script's own expression is evaluated, so that the two cannot drift apart. It holds only numbers.
-        return Argument(eval(recipe, {"np": np}), recipe)
+        return ScriptArgument(eval(recipe, {"np": np}), recipe)
 
 
 def _pool(program: Program) -> str:
-    """A program's behaviour turns at its own constants: x / 41 is exactly 1 at 41."""
+    """Source text for a list of edge cases and the program's own constants: `floor(x / 41)` jumps exactly at 41."""
     values = (constant_value(instr) for instr in program.instrs.values() if not is_data(instr))
     arrays = (v for v in values if isinstance(v, np.ndarray) and v.size and Tensor.of(v).kind == "float")
     own = dict.fromkeys(float(array.flat[0]) for array in arrays)
-    return quoting.number([*_EDGES, *(v for v in own if np.isfinite(v) and v not in _EDGES)][:_MOST_IN_POOL])
+    return quoting.literal([*_EDGES, *(v for v in own if np.isfinite(v) and v not in _EDGES)][:_MOST_IN_POOL])
 
 
-def _lifted(specimen: Specimen) -> Specimen:
-    """The entry's arrays as arguments."""
+def _arrays_as_arguments(specimen: Specimen) -> Specimen:
+    """Turns the entry's array constants into arguments."""
     arrays = {instr.name: constant_value(instr) for instr in specimen.instrs if is_data(instr)}
     instrs = [specimen.parameter(i.name, i.type, i.source) if i.name in arrays else i for i in specimen.instrs]
     values = specimen.values | {Ref(name): (array,) for name, array in arrays.items()}
@@ -163,7 +167,7 @@ def _lifted(specimen: Specimen) -> Specimen:
 
 
 def _scrambled(specimen: Specimen, seed: int = 0) -> Specimen:
-    """The module's arrays with made-up elements."""
+    """Replaces the elements of the module's array constants with made-up ones."""
 
     def rule(instr: Instr) -> list[Instr]:
         if not is_data(instr):

@@ -1,4 +1,4 @@
-"""Spells text and arrays as Python source, so that nothing in them can end a string or a comment."""
+"""Writes text and arrays as Python source, escaped so that nothing in them can end a string or a comment."""
 
 from __future__ import annotations
 
@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from hlo_viz.prose import number
 
 WIDTH = 100
 
@@ -32,7 +30,7 @@ def block(text: str) -> str:
 
 
 def dictionary(entries: Mapping[str, Any]) -> str:
-    """One entry a line. A long list of names is wrapped after its commas."""
+    """A dict display with one entry per line. A long list of names is wrapped after its commas."""
     lines = []
     for key, value in entries.items():
         parts = textwrap.wrap(value.replace(",", ", "), WIDTH - 12, break_on_hyphens=False) if _is_list(value) else []
@@ -40,12 +38,12 @@ def dictionary(entries: Mapping[str, Any]) -> str:
             wrapped = "".join(f"        {part.replace(', ', ',')!r}\n" for part in parts)
             lines.append(f"    {key!r}: (\n{wrapped}    ),\n")
         else:
-            lines.append(f"    {key!r}: {number(value) if isinstance(value, float) else repr(value)},\n")
+            lines.append(f"    {key!r}: {literal(value) if isinstance(value, float) else repr(value)},\n")
     return "{\n" + "".join(lines) + "}" if lines else "{}"
 
 
 def literal(value: Any) -> str:
-    """A number, or a nest of lists of them."""
+    """Source text for a number, or for nested lists of numbers."""
     return _NOT_FINITE.sub(r"np.\1", repr(value))
 
 
@@ -59,7 +57,7 @@ def array(value: np.ndarray) -> str:
             short = value.astype(str).astype(float) if dtype == "float32" else value
             items = np.where(short == short, short, np.nan).tolist() if value.dtype.kind == "f" else short.tolist()
             if np.array(items, dtype).tobytes() == value.tobytes():
-                return f"np.array({number(items)}, {dtype!r})"
+                return f"np.array({literal(items)}, {dtype!r})"
     packed = base64.encodebytes(zlib.compress(value.tobytes())).decode()
     return f'unpack({dtype!r}, {value.shape}, """\n{packed}""")'
 

@@ -21,8 +21,8 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.ops.attributes import call_target
 from hlo_viz.shrink import quoting, standalone
 from hlo_viz.shrink.fault import Fault
-from hlo_viz.shrink.made_up import Showing, showing
-from hlo_viz.shrink.standalone import Side
+from hlo_viz.shrink.made_up import Reproduction, reproduction
+from hlo_viz.shrink.standalone import ScriptModule
 from hlo_viz.xla.capture.pipeline import flags_of
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import platform_name
@@ -103,8 +103,8 @@ class _Elements:
 
 
 def script(fault: Fault, progress: Progress | None = None) -> str:
-    """The script's text. Its modules have been compiled and run here as it will, and showed the fault."""
-    fault.require_redo()
+    """The script's text. Its modules have been run here in the way that the script runs them, and showed the fault."""
+    fault.require_rerun()
     for start in fault.starts:
         specimen = fault.specimen(start)
         is_sharded = devices_of(specimen.program).count > 1
@@ -115,13 +115,13 @@ def script(fault: Fault, progress: Progress | None = None) -> str:
                 "the module has a Python callback, an infeed or an outfeed, which a script cannot hold. "
                 "Call .shrink() first, which may cut it away"
             ) from error
-        if found := showing(fault, specimen.on_one_device() if is_sharded else specimen, progress):
+        if found := reproduction(fault, specimen.on_one_device() if is_sharded else specimen, progress):
             return _written(Fault(found.verdict), found)
         if is_sharded:
             raise HloVizError(f"the fault in {fault.name} needs several devices, and a script runs on one")
     if fault.compilation and not fault.is_failure:
-        record = fault.redone(specimen)
-        if record and fault.shown(record, specimen.arguments, every=True):
+        record = fault.rerun(specimen)
+        if record and fault.verdict_on(record, specimen.arguments, every=True):
             raise HloVizError(
                 f"a later pass undoes what {fault.name} changed, so the executable gives the right result, "
                 "and a script has nothing to show"
@@ -129,39 +129,39 @@ def script(fault: Fault, progress: Progress | None = None) -> str:
     raise fault.not_reproduced()
 
 
-def _written(fault: Fault, found: Showing) -> str:
+def _written(fault: Fault, found: Reproduction) -> str:
     record, compilation = fault.verdict.record, fault.compilation
     backend = platform_name(record.call.platform if record.call else None)
     flags = flags_of(compilation) if compilation else ()
     options = {key: quoting.without_home(v) if isinstance(v, str) else v for key, v in flags}
     program = compilation.start.program if compilation else record.initial.program
     if fault.is_failure:
-        side = _failing(fault, list(standalone.as_compiled(program, backend, options)))
-        constants = {"MODULE": _module(side), "OPTIONS": quoting.dictionary(options)}
-        return _file(fault, found, side, constants, [_IN_A_CHILD])
+        module = _failing(fault, list(standalone.as_compiled(program, backend, options)))
+        constants = {"MODULE": _quoted(module), "OPTIONS": quoting.dictionary(options)}
+        return _file(fault, found, module, constants, [_IN_A_CHILD])
     arguments = Flat(argument.value for argument in found.arguments)
     if sum(argument.value.nbytes for argument in found.arguments if not argument.recipe) > _MOST_BYTES:
         raise HloVizError("only your own data shows the fault, and it is too large for a script. Call .shrink() first")
-    before, after = fault.ends(record, arguments)
-    elements = _telling_elements(fault, before, after)
-    reference = _giving(before, standalone.as_written(program, backend, arguments), arguments, elements, fault)
+    before, after = fault.outputs_at_ends(record, arguments)
+    elements = _elements_to_compare(fault, before, after)
+    reference = _first_matching(before, standalone.as_written(program, backend, arguments), arguments, elements, fault)
     if compilation:
-        sides = standalone.as_compiled(program, backend, options)
+        modules = standalone.as_compiled(program, backend, options)
     else:
-        sides = standalone.as_written(record.final.program, backend, arguments)
-    side = _giving(after, sides, arguments, elements, fault)
-    if elements and elements.agree(reference.run(arguments), side.run(arguments)):
+        modules = standalone.as_written(record.final.program, backend, arguments)
+    module = _first_matching(after, modules, arguments, elements, fault)
+    if elements and elements.agree(reference.run(arguments), module.run(arguments)):
         raise _does_not_stand_alone(fault)
     listed = "".join(f"    {argument.code},\n" for argument in found.arguments)
     if compilation:
         labels, expected, actual = ("as written", "as compiled"), "MODULE", "MODULE, OPTIONS"
-        constants = {"MODULE": _module(side)}
-        if reference.text != side.text:
+        constants = {"MODULE": _quoted(module)}
+        if reference.text != module.text:
             expected = "AS_WRITTEN"
-            constants["# The same module, in a form that XLA cannot rewrite.\nAS_WRITTEN"] = _module(reference)
+            constants["# The same module, in a form that XLA cannot rewrite.\nAS_WRITTEN"] = _quoted(reference)
     else:
         labels, expected, actual = ("before", "after"), "BEFORE", "AFTER, unoptimized"
-        constants = {"BEFORE": _module(reference), "AFTER": _module(side)}
+        constants = {"BEFORE": _quoted(reference), "AFTER": _quoted(module)}
     constants["ARGUMENTS"] = f"[\n{listed}]"
     constants |= {"OPTIONS": quoting.dictionary(options)} if compilation else {}
     constants["# With these, XLA runs each op as it is written.\nUNOPTIMIZED"] = quoting.dictionary(reference.options)
@@ -169,25 +169,29 @@ def _written(fault: Fault, found: Showing) -> str:
         "unoptimized = {name: value for name, value in UNOPTIMIZED.items() if has_option(name, value)}\n"
         f"expected, actual = run({expected}, unoptimized), run({actual})\n{_comparison(elements, labels)}"
     )
-    return _file(fault, found, side, constants, [_RUN, ending])
+    return _file(fault, found, module, constants, [_RUN, ending])
 
 
-def _failing(fault: Fault, sides: Sequence[Side]) -> Side:
-    for side in sides:
-        if (failure := side.failure()) and failure.name == fault.name:
-            return side
+def _failing(fault: Fault, modules: Sequence[ScriptModule]) -> ScriptModule:
+    for module in modules:
+        if (failure := module.failure()) and failure.name == fault.name:
+            return module
     raise _does_not_stand_alone(fault)
 
 
-def _giving(
-    wanted: Sequence[np.ndarray], sides: Iterable[Side], arguments: Flat, elements: _Elements | None, fault: Fault
-) -> Side:
-    """The first of the sides that computes what verification saw."""
+def _first_matching(
+    wanted: Sequence[np.ndarray],
+    modules: Iterable[ScriptModule],
+    arguments: Flat,
+    elements: _Elements | None,
+    fault: Fault,
+) -> ScriptModule:
+    """The first of the modules that computes what verification saw."""
     cause = None
-    for side in sides:
+    for module in modules:
         try:
-            if elements is None or elements.agree(wanted, side.run(arguments)):
-                return side
+            if elements is None or elements.agree(wanted, module.run(arguments)):
+                return module
         except HloVizError as error:
             cause = error
     raise _does_not_stand_alone(fault, cause)
@@ -198,10 +202,11 @@ def _does_not_stand_alone(fault: Fault, cause: HloVizError | None = None) -> Hlo
     return HloVizError(f"a script with only jax and numpy cannot show what {fault.name} did: {why}")
 
 
-def _telling_elements(fault: Fault, before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> _Elements | None:
-    """The elements that the verdict objects to and that differ most. None if the outputs' types differ instead.
+def _elements_to_compare(fault: Fault, before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> _Elements | None:
+    """The mismatched elements that differ most. None if it is the outputs' types that differ.
 
-    Half of an element's difference is far above its rounding, so a compiler that is fixed passes.
+    Each may be off by half of its difference. That is far more than rounding, so the script passes once the compiler is
+    fixed.
     """
     if list(map(Tensor.of, before)) != list(map(Tensor.of, after)):
         return None
@@ -237,32 +242,34 @@ def _comparison(elements: _Elements | None, labels: tuple[str, str]) -> str:
     )
 
 
-def _module(side: Side) -> str:
-    return quoting.block("\n" + side.text)
+def _quoted(module: ScriptModule) -> str:
+    return quoting.block("\n" + module.text)
 
 
-def _file(fault: Fault, found: Showing, side: Side, constants: dict[str, str], code: Sequence[str]) -> str:
+def _file(
+    fault: Fault, found: Reproduction, module: ScriptModule, constants: dict[str, str], code: Sequence[str]
+) -> str:
     flags = _xla_flags()
     unpacks = any(argument.code.startswith("unpack(") for argument in found.arguments)
     modules = {"base64": unpacks, "os": flags, "subprocess": fault.is_failure, "sys": True, "zlib": unpacks}
     imports = [] if fault.is_failure else ["import jax", "import numpy as np"]
     imports.append("from jax.extend.backend import get_backend, get_compile_options")
-    if any(call_target(instr).startswith("lapack_") for instr in side.program.instrs.values()):
+    if any(call_target(instr).startswith("lapack_") for instr in module.program.instrs.values()):
         imports.append("from jaxlib.cpu import _lapack\n\n_lapack.initialize()")
     parts = [
-        _docstring(fault, side, flags),
+        _docstring(fault, module, flags),
         _privacy_note(found),
         "\n".join(f"import {name}" for name, is_needed in modules.items() if is_needed),
         flags and f'os.environ["XLA_FLAGS"] = {flags + " "!r} + os.environ.get("XLA_FLAGS", "")',
         "\n".join(imports),
         f"\n{_UNPACK}\n" if unpacks else "",
         *(f"{name} = {value}" for name, value in constants.items()),
-        *(f"\n{each}" for each in (_COMPILE.format(platform=side.platform), *code)),
+        *(f"\n{each}" for each in (_COMPILE.format(platform=module.platform), *code)),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _docstring(fault: Fault, side: Side, flags: str) -> str:
+def _docstring(fault: Fault, module: ScriptModule, flags: str) -> str:
     stage = _STAGES.get(fault.name) or (f"XLA's pass {fault.name}" if fault.is_xlas else f"The rewrite {fault.name}")
     versions = ", ".join(f"{name} {version(name)}" for name in ("jax", "jaxlib", "numpy"))
     failure = fault.verdict.record.failure if fault.is_failure else None
@@ -276,18 +283,19 @@ def _docstring(fault: Fault, side: Side, flags: str) -> str:
         failure.message.partition("\n")[0] if failure else fault.verdict.sentence,
         f"This script exits with 1 while {outcome}.",
     ]
+    device = standalone.device_kind(module.platform)
     facts = (
         f"Versions:  {versions}, Python {host.python_version()}\n"
-        f"Backend:   {side.platform} ({standalone.device_kind(side.platform)}), on {host.system()} {host.machine()}\n"
+        f"Backend:   {module.platform} ({device}), on {host.system()} {host.machine()}\n"
         f"XLA_FLAGS: {flags or 'none'}\n"
     )
     wrapped = (textwrap.fill(quoting.without_home(each), quoting.WIDTH, break_on_hyphens=False) for each in paragraphs)
-    # Python reads an encoding from a comment in the first two lines, so these hold no # of the user's.
+    # Python reads an encoding from a comment in the first two lines, so the user's text must put no # there.
     headline, *others = wrapped
     return quoting.block("\n\n".join([headline.replace("#", ""), *others, facts]))
 
 
-def _privacy_note(found: Showing) -> str:
+def _privacy_note(found: Reproduction) -> str:
     own = [str(index) for index, argument in enumerate(found.arguments) if not argument.recipe]
     places = [f"ARGUMENTS at {', '.join(own)}"] * bool(own) + ["the module's constants"] * found.has_own_constants
     note = f"No made-up data showed the fault, so this file holds real data: {' and '.join(places)}."

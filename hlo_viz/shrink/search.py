@@ -34,15 +34,15 @@ class _OutOfCandidates(Exception):
 
 def shrink(fault: Fault, *, candidates: int = CANDIDATES, progress: Progress | None = None) -> Verdict:
     """The verdict on the smallest program found with the same culprit."""
-    fault.require_redo()
+    fault.require_rerun()
     for start in fault.starts:
-        search = _Search(fault, start, candidates, progress)
+        search = _Shrinker(fault, start, candidates, progress)
         if verdict := search.run():
             return verdict
     raise fault.not_reproduced(search.error)
 
 
-class _Search:
+class _Shrinker:
     def __init__(self, fault: Fault, start: int, candidates: int, progress: Progress | None) -> None:
         self.fault, self.candidates, self.progress = fault, candidates, progress
         self.specimen = fault.specimen(start)
@@ -74,16 +74,16 @@ class _Search:
 
     def _try_whole(self) -> None:
         try:
-            if record := self.fault.redone(self.specimen):
-                self.verdict = self.fault.shown(record, self.specimen.arguments)
+            if record := self.fault.rerun(self.specimen):
+                self.verdict = self.fault.verdict_on(record, self.specimen.arguments)
                 if self.verdict is None:  # A fault that a later pass undoes shows only if every step is run.
-                    self.verdict = self.fault.shown(record, self.specimen.arguments, every=True)
+                    self.verdict = self.fault.verdict_on(record, self.specimen.arguments, every=True)
                     self._every = True
         except HloVizError as error:
             self.error = error
 
     def _try(self, make: Callable[[], Specimen]) -> bool:
-        """Goes on from the specimen that `make` gives, if that has the fault."""
+        """Continues the search from the specimen that `make` gives, if that has the fault. Returns whether it does."""
         try:
             candidate = make()
             key = _fingerprint(candidate)
@@ -96,9 +96,9 @@ class _Search:
                 self.progress(len(self._seen), self.candidates, f"shrinking: {size:,} nodes so far")
             self._seen.add(key)
             if self.fault.is_failure and candidate.program.syntax == "mlir":
-                mlir.verify(candidate.program)  # A cut that is ill-typed fails too, through no fault of XLA's.
-            record = self.fault.redone(candidate)
-            verdict = record and self.fault.shown(record, candidate.arguments, every=self._every)
+                mlir.verify(candidate.program)  # An ill-typed candidate would fail too, but that is not XLA's fault.
+            record = self.fault.rerun(candidate)
+            verdict = record and self.fault.verdict_on(record, candidate.arguments, every=self._every)
         except HloVizError:
             return False
         if verdict:
@@ -106,18 +106,18 @@ class _Search:
         return verdict is not None
 
     def _keep_failing_output(self) -> None:
-        """Where no output is known to fail, or that one needs another beside it, halves of them go."""
+        """Keeps only the failing output. If there is none, or the fault needs others too, it drops half at a time."""
         mismatch = self.verdict.mismatch if self.verdict else None
         failing = self.specimen.output_at(mismatch.output) if mismatch else None
         if len(self.specimen.outputs) > 1 and failing:
-            self._try(partial(self.specimen.returning, [failing]))
+            self._try(partial(self.specimen.with_outputs, [failing]))
         while (half := len(outputs := self.specimen.outputs) // 2) and any(
-            self._try(partial(self.specimen.returning, part)) for part in (outputs[:half], outputs[half:])
+            self._try(partial(self.specimen.with_outputs, part)) for part in (outputs[:half], outputs[half:])
         ):
             pass
 
     def _cut_around_suspects(self) -> None:
-        """Goes as deep as the suspects lead: into their loops, and then to the ops near them in the branch that ran."""
+        """Repeatedly cuts down to the suspect ops: first to the body of their loop, and then to the ops near them."""
         while self._enter_loop(self._hint.suspects) or self._keep_near_suspects():
             self._keep_failing_output()
 
@@ -135,7 +135,7 @@ class _Search:
         return False
 
     def _open_control_flow(self) -> None:
-        """Every loop, branch and call that is left, whether or not it is a suspect."""
+        """Tries to inline every remaining loop, branch and call, whether or not it is a suspect."""
         if (flat := control_flow.inlined(self.specimen)) is not self.specimen:
             self._try(lambda: flat)
         branches = (instr for instr in self.specimen.instrs if opcode(instr) == "conditional")
@@ -147,18 +147,20 @@ class _Search:
         whole = control_flow.inlined(self.specimen)
         loops = (i for i in map(whole.program.instr, next(iter(among(whole)), ())) if opcode(i) == "while")
         turns = (turn for loop in loops for turn in self._worst_turns(whole, loop))
-        return any(self._try(partial(turn.returning, turn.outputs)) for turn in turns)
+        return any(self._try(partial(turn.with_outputs, turn.outputs)) for turn in turns)
 
     def _worst_turns(self, specimen: Specimen, loop: Instr) -> list[Specimen]:
-        """The turns on which the culprit changes the body's results most. The body is compiled once for them all."""
+        """The iterations in which the culprit changes the body's results most. The body is compiled only once."""
         with suppress(HloVizError):
             turns = control_flow.turns(specimen, loop, self.fault.evaluate)
             first = next(turns)
             if self.fault.is_failure:
                 return [first]
-            if record := self.fault.redone(first):
+            if record := self.fault.rerun(first):
                 every = chain([first], turns)
-                return nlargest(_TURNS_TRIED, every, key=lambda turn: gap(*self.fault.ends(record, turn.arguments)))
+                return nlargest(
+                    _TURNS_TRIED, every, key=lambda turn: gap(*self.fault.outputs_at_ends(record, turn.arguments))
+                )
         return []
 
     def _remove_ops(self) -> None:
@@ -178,13 +180,13 @@ class _Search:
         return partial(self.specimen.keeping, ops, self.fault.evaluate, literals=literals)
 
     def _shorten_axes(self) -> None:
-        """All axes at once to the failing element, or else one group at a time."""
+        """Tries to cut all axes down to the failing element at once, and otherwise shortens one group at a time."""
         groups, places = axes.groups(self.specimen.program), self._failing_element()
-        if len(groups) > 1 and self._narrow({group: _stretches(group, places)[0] for group in groups}):
+        if len(groups) > 1 and self._narrow({group: _candidate_ranges(group, places)[0] for group in groups}):
             return
         for member in [min(group) for group in groups]:
             while group := next((g for g in axes.groups(self.specimen.program) if _has(g, member)), None):
-                if not any(self._narrow({group: kept}) for kept in _stretches(group, self._failing_element())):
+                if not any(self._narrow({group: kept}) for kept in _candidate_ranges(group, self._failing_element())):
                     break
 
     def _narrow(self, ranges: axes.Ranges) -> bool:
@@ -203,7 +205,7 @@ class _Search:
         return {axis: int(place) for array in arrays for axis, place in zip(array, index)}
 
 
-def _stretches(group: axes.Group, places: dict[axes.Axis, int]) -> list[range]:
+def _candidate_ranges(group: axes.Group, places: dict[axes.Axis, int]) -> list[range]:
     """What to try keeping of a group's axes: one element, two, either half, and three quarters."""
     length = axes.length(group)
     place = next((min(place, length - 1) for axis, place in places.items() if axis in group), None)

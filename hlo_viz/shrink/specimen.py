@@ -1,4 +1,4 @@
-"""A program together with its input, and the cuts that make a smaller one of it."""
+"""A specimen is a test case: a program and its input. This module has the cuts that make a smaller one."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Specimen:
 
     @cached_property
     def literals(self) -> set[str]:
-        """Constants and their broadcasts. A compiler treats them unlike arguments, so they go with their users."""
+        """The names of constants and their broadcasts. A compiler treats them unlike arguments, so a cut keeps them."""
         found: set[str] = set()
         for instr in self.instrs:
             is_leaf = not instr.operands and not instr.bodies and opcode(instr) != "parameter"
@@ -88,11 +88,12 @@ class Specimen:
         flat = [ref for ref in self.outputs for _ in array_types(self.program.type_of(ref))]
         return flat[position] if position < len(flat) else None
 
-    def returning(self, outputs: Sequence[Ref]) -> Specimen:
+    def with_outputs(self, outputs: Sequence[Ref]) -> Specimen:
         return self.rebuilt(self.instrs, outputs)
 
     def keeping(self, names: Collection[str], evaluate: Evaluate, *, literals: Collection[str] = ()) -> Specimen:
-        """Only the named nodes. What they took from the others is an argument, and what they gave them an output.
+        """Keeps only the named nodes. Values that they read from others become arguments, and values that others read
+        from them become outputs.
 
         Literals stay as long as they are used, except those in `literals`.
         """
@@ -130,7 +131,7 @@ class Specimen:
         arrays = {ref: type_ for ref, type_ in every.items() if isinstance(type_, Tensor) and type_.kind != "opaque"}
         if sum(type_.size or 0 for type_ in arrays.values()) <= _FETCHED_AT_ONCE:
             wanted = [ref for ref in dict.fromkeys((*wanted, *arrays)) if ref not in self.values]
-        self.values.update(grouped(self.program, wanted, evaluate(self.returning(wanted))))
+        self.values.update(grouped(self.program, wanted, evaluate(self.with_outputs(wanted))))
 
     def parameter(self, name: str, type_: Type, source: Source | None = None) -> Instr:
         return ops.new_parameter(self.program.syntax, name, type_, 0)._replace(source=source)
@@ -138,7 +139,7 @@ class Specimen:
     def rebuilt(
         self, instrs: Sequence[Instr], outputs: Sequence[Ref], replaced: Mapping[Ref, Ref] | None = None
     ) -> Specimen:
-        """The entry made of those of `instrs` that `outputs` need, once each key of `replaced` stands for its value."""
+        """A specimen whose entry has those of `instrs` that `outputs` need. Uses are redirected as `replaced` says."""
         if not outputs:
             raise HloVizError("the program would have no outputs")
         program, main = self.program, self.program.main
@@ -184,6 +185,6 @@ def array_types(type_: Type) -> list[Type]:
 
 
 def grouped(program: Program, refs: Iterable[Ref], arrays: Iterable[np.ndarray]) -> dict[Ref, Value]:
-    """Flat arrays, handed out to the values that they make up."""
+    """Groups flat arrays by the values that they belong to."""
     remaining = iter(arrays)
     return {ref: tuple(np.asarray(next(remaining)) for _ in array_types(program.type_of(ref))) for ref in refs}

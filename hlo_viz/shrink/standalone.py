@@ -24,18 +24,15 @@ from hlo_viz.xla.capture.pipeline import failure_of
 from hlo_viz.xla.capture.tags import with_hidden_constants
 from hlo_viz.xla.dispatch import dispatch
 from hlo_viz.xla.job import Job
-from hlo_viz.xla.prepare import dynamic_shapes, refusals
-from hlo_viz.xla.prepare.barriers import with_barriers
-from hlo_viz.xla.prepare.scans import with_short_windows
-from hlo_viz.xla.prepare.sums import with_wide_sums
-from hlo_viz.xla.run import TIMEOUT, as_input, run_job
+from hlo_viz.xla.prepare import dynamic_shapes, stages
+from hlo_viz.xla.run import TIMEOUT, Prepared
 
 _ONE_DEVICE = ("mhlo.num_partitions", "mhlo.num_replicas")
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
-    """One of a script's compiles."""
+class ScriptModule:
+    """A module that a script compiles, with its flags."""
 
     program: Program
     platform: str | None
@@ -55,28 +52,25 @@ class Side:
 
     def run(self, arguments: Flat) -> list[np.ndarray]:
         if self.platform != "tpu" and any(map(call_target, self.program.instrs.values())):
-            worker.call(runtime.prepare, self.job)  # Like the script, the worker lacks the user's own custom calls.
-        return run_job(self.job, self.program, arguments, TracedCall(platform=self.platform), TIMEOUT)
+            worker.call(runtime.load, self.job)  # Like the script, the worker lacks the user's own custom calls.
+        prepared = Prepared(self.program, execute.bind(self.program, arguments), TracedCall(platform=self.platform))
+        return prepared.run(self.job, TIMEOUT)
 
 
-def as_compiled(program: Program, platform: str | None, options: Mapping[str, Any]) -> Iterator[Side]:
-    """Ways to hand XLA the program, the plainest first."""
-    yield Side(_plain(program), platform, options)
+def as_compiled(program: Program, platform: str | None, options: Mapping[str, Any]) -> Iterator[ScriptModule]:
+    """Modules that may reproduce the program's optimised compile, the simplest first."""
+    yield ScriptModule(_plain(program), platform, options)
     if program.syntax == "hlo":
-        yield Side(_plain(with_hidden_constants(program)), platform, options)
+        yield ScriptModule(_plain(with_hidden_constants(program)), platform, options)
 
 
-def as_written(program: Program, platform: str | None, arguments: Flat) -> Iterator[Side]:
-    """Ways to compute what the program says, the plainest first. Flags alone do not hold the export back."""
-    if program.syntax == "mlir" and (refusals.foreign_ops(program) or dynamic_shapes.needs_refining(program)):
-        compilation = execute.compile(trace_of(program), like=arguments).steps[-1].compilation
-        assert compilation is not None
-        program = compilation.start.program
-    program = _plain(program)
+def as_written(program: Program, platform: str | None, arguments: Flat) -> Iterator[ScriptModule]:
+    """Modules that may compute the program as written, the simplest first. Flags cannot stop the export's folding."""
+    program = _plain(execute.prepare(program, arguments).program if stages.needs_lowering(program) else program)
     options = dispatch(runtime.flags_of, Job("", "mlir", platform, strict=True))
-    yield Side(program, platform, options)
-    yield Side(with_barriers(program), platform, options)
-    yield Side(with_short_windows(with_wide_sums(with_barriers(program))), platform, options)
+    yield ScriptModule(program, platform, options)
+    for rewrite_sums in False, True:
+        yield ScriptModule(stages.as_written(program, rewrite_sums=rewrite_sums), platform, options)
 
 
 def device_kind(platform: str | None) -> str:
@@ -87,7 +81,7 @@ def _plain(program: Program) -> Program:
     """StableHLO with nothing in it but the computation: no source positions, scopes or names of results."""
     if any(isinstance(type_, Token) for type_ in (*parameter_types(program), *result_types(program))):
         raise HloVizError("the module takes or returns a token, which a script cannot pass")
-    program = as_input(program)
+    program = stages.as_input(stages.runnable(program))
     if program.syntax == "hlo":
         program = dynamic_shapes.with_open_parameters(program)
     program = expand(program, lambda instr: [instr._replace(source=None, scope="")])

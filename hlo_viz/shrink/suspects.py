@@ -21,7 +21,7 @@ class Hint:
 
     @staticmethod
     def of(verdict: Verdict, start: int) -> Hint:
-        """For the program after `start` steps."""
+        """The hint for the program after `start` steps."""
         record, index = verdict.record, verdict.culprit.step if verdict.culprit else None
         if index is None or verdict.mismatch is None:
             return Hint(source=verdict.source)
@@ -35,9 +35,9 @@ class Hint:
         return Hint(frozenset(_stem(name) for name in names if name), verdict.source)
 
     def suspects(self, specimen: Specimen) -> list[list[str]]:
-        """The entry's ops that are or hold the named nodes, and then those that come from the same line."""
-        by_name = _holding(specimen, lambda instr: _stem(instr.name) in self.names)
-        by_line = _holding(specimen, lambda instr: self.source is not None and instr.source == self.source)
+        """Lists of suspects: the entry's ops that are or contain the named nodes, and then those from the same line."""
+        by_name = _containing(specimen, lambda instr: _stem(instr.name) in self.names)
+        by_line = _containing(specimen, lambda instr: self.source is not None and instr.source == self.source)
         return [names for names in (by_name, by_line if by_line != by_name else []) if names]
 
 
@@ -59,7 +59,7 @@ def around(specimen: Specimen, names: Iterable[str], radius: int) -> set[str]:
     return (reached(sources) | reached(users)) & ops
 
 
-def _holding(specimen: Specimen, is_suspect: Callable[[Instr], bool]) -> list[str]:
+def _containing(specimen: Specimen, is_suspect: Callable[[Instr], bool]) -> list[str]:
     program = specimen.program
 
     def holds(instr: Instr) -> bool:

@@ -1,4 +1,4 @@
-"""Tells the constants that may hold the user's weights, even once a cut has left a single element of one."""
+"""Recognises the constants that may hold the user's weights, even after a cut has left only one element of them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from hlo_viz.ir.program import Instr
 from hlo_viz.ir.types import Tensor
 
 CUT_FROM_ARRAY = "cut_from_array"
-"""The scope of what is left of an array. A scope stays through inlining and saving, and changes no compile."""
+"""The scope that marks what is left of an array. A scope survives inlining and saving, and affects no compile."""
 
 # Shorter lists of integers are shapes, axes and indices.
 _MOST_INDICES = 16

@@ -33,7 +33,7 @@ class Cause:
 
 
 def cause_in_codegen(record: TraceRecord, mismatch: Mismatch) -> Cause:
-    """No snapshot holds the changed value, so all that can be named is what computes the output."""
+    """Names the op that computes the output. No snapshot has the changed value, so nothing more exact is known."""
     last = _producer(record.final.program, mismatch)
     source = source_of(record, last.name, len(record.steps))
     return Cause(f"changed the result, which every pass had kept, in or before {mention(last)}", source=source)
@@ -50,10 +50,10 @@ def cause_in_step(replays: Replays, index: int, mismatch: Mismatch) -> Cause:
 
 
 def find_amplifier(replays: Replays, positions: tuple[int, ...], mismatch: Mismatch) -> Amplifier | None:
-    """Looks in each of these snapshots in turn, since the rounding may be on either side."""
+    """Finds the op that amplified a rounding. It tries each position in turn, as that op may be on either side."""
     record = replays.record
     for at in positions:
-        snapshot = record.steps[at - 1].after if at else record.initial
+        snapshot = record.snapshots[at]
         with suppress(HloVizError):
             name = origins.amplifier(replays.model(snapshot, mismatch.trial), mismatch)
             if name is not None and name in snapshot.program.instrs:
@@ -71,7 +71,7 @@ def _producer(program: Program, mismatch: Mismatch) -> Instr:
 
 
 def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord, ...], mismatch: Mismatch) -> Cause:
-    """There is a module after each rewrite, so these are bisected as steps are."""
+    """Finds the rewrite at fault in a pass of patterns. Each rewrite has a snapshot, so they can be bisected."""
     step, bad = replays.record.steps[index], mismatch.rewrite or 0
     if len(recorded) > 1 and mismatch.rewrite is None:
         run = _runner(replays, step, mismatch)
@@ -89,19 +89,19 @@ def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord,
 
 
 def _runner(replays: Replays, step: StepRecord, mismatch: Mismatch) -> Callable[[Snapshot], Values]:
-    """The interpreter if it sees the step's difference, since it needs no compile, and otherwise XLA."""
+    """A function that runs snapshots. It uses the interpreter, which is faster, if that shows the difference."""
     with suppress(HloVizError):
         ends = (replays.interpreted(snapshot, mismatch) for snapshot in (step.before, step.after))
         if not replays.tolerance.exact and mismatch.shows_in(*ends):
             return lambda snapshot: replays.interpreted(snapshot, mismatch)
-    return lambda snapshot: dict(enumerate(replays.strict(snapshot).outputs[mismatch.trial]))
+    return lambda snapshot: dict(enumerate(replays.as_written(snapshot).outputs[mismatch.trial]))
 
 
 def _surviving(step: StepRecord, recorded: tuple[RewriteRecord, ...]) -> str | None:
-    """What the first of these rewrites put in, as the others left it."""
+    """The name, at the end of the step, of the node that the first of these rewrites put in."""
     first, *others = recorded
     replacement = next(iter(first.replaced.values()), None)
-    # A value that was there before is not what differs: its new users are.
+    # If the replacement existed before, its own value is unchanged, and the difference is in its new users.
     name = replacement if replacement in first.added else next(iter((*first.changed, *first.added)), replacement)
     for rewrite in others:
         if name in rewrite.removed:
@@ -110,6 +110,7 @@ def _surviving(step: StepRecord, recorded: tuple[RewriteRecord, ...]) -> str | N
 
 
 def _among_nodes(replays: Replays, index: int, mismatch: Mismatch) -> Cause:
+    """Finds the first node that differs across one of XLA's passes, and the rewrite that it belongs to."""
     record = replays.record
     step = record.steps[index]
     before, after = step.before.program, step.after.program

@@ -21,23 +21,24 @@ from hlo_viz.interpreter.precision import distance, is_inexact, magnitude, round
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops.indexing.pieces import same_bits
 from hlo_viz.verify.constants import unshared
-from hlo_viz.verify.noise import ROUNDINGS, Kind, Model
+from hlo_viz.verify.noise import ROUNDINGS, NoiseKind, NoiseModel
 
 Arrays = Mapping[int, np.ndarray]
-"""By the number of the output."""
+"""One array for each output, by the output's number."""
 
-AS_WRITTEN, ANY = Kind(), Kind(held="none")
-_STEADY = Kind(held="all", scale=ROUNDINGS, by_value=True)
-_WIDE = Kind(held="all", constants=frozenset())
+AS_WRITTEN, ANY = NoiseKind(), NoiseKind(held="none")
+_MAGNIFIED = NoiseKind(held="all", scale=ROUNDINGS, by_value=True)
+_WIDE = NoiseKind(held="all", constants=frozenset())
 # The noise is one side's distance from the exact value, and the two sides may err in opposite directions.
 SIDES = 2
-# What is only rounding in f32 is 2**29 times smaller in 64 bits, and what is not stays as large. This lies midway.
-_STAYS = 2.0**-15
+# A difference that comes from f32 rounding is 2**29 times smaller in 64 bits, and a real one is just as large. This
+# factor lies midway between the two.
+_SURVIVING_FRACTION = 2.0**-15
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """The user's own rule, which replaces ours."""
+    """The user's own tolerance. If any field is set, it is used in place of the measured noise."""
 
     exact: bool = False
     rtol: float | None = None
@@ -67,13 +68,13 @@ class Difference:
     allowance: float = 0.0
     """How far that element may move. It is negative if even its bits may not change."""
     is_mathematical: bool = False
-    """Whether it shows, and `allowance` holds, in runs without rounding."""
+    """Whether the difference also exists without rounding. If so, `allowance` applies to runs without rounding."""
 
 
 def compare(
     olds: Arrays,
     news: Arrays,
-    models: Callable[[], tuple[Model, Model]],
+    models: Callable[[], tuple[NoiseModel, NoiseModel]],
     tolerance: Tolerance,
     is_made_up: bool = False,
 ) -> dict[int, Difference]:
@@ -94,12 +95,12 @@ def compare(
     return dict(sorted(found.items()))
 
 
-def without_rounding(olds: Arrays, news: Arrays, before: Model, after: Model) -> dict[int, Difference]:
-    """For a rewrite that changes its own result: the outputs whose difference stays when nothing rounds."""
+def without_rounding(olds: Arrays, news: Arrays, before: NoiseModel, after: NoiseModel) -> dict[int, Difference]:
+    """The outputs that still differ when nothing rounds. It is for a rewrite that is known to change its own result."""
     found = {}
     for output, old in olds.items():
         gap, wide = distance(old, news[output]), distance(before.exact.outputs[output], after.exact.outputs[output])
-        allowed = _STAYS * np.nan_to_num(gap, posinf=0)
+        allowed = _SURVIVING_FRACTION * np.nan_to_num(gap, posinf=0)
         if difference := _difference("changed", (gap > 0) & (wide > allowed), wide, allowed, is_mathematical=True):
             found[output] = difference
     return found
@@ -108,20 +109,20 @@ def without_rounding(olds: Arrays, news: Arrays, before: Model, after: Model) ->
 def _by_rule(old: np.ndarray, new: np.ndarray, gap: np.ndarray, tolerance: Tolerance) -> Difference | None:
     if tolerance.exact:
         mask, allowed = ~same_bits(old, new), np.full(old.shape, -1.0)
-        return Difference("changed", mask, _clearest(mask, mask), -1.0) if mask.any() else None
+        return Difference("changed", mask, _worst_index(mask, mask), -1.0) if mask.any() else None
     allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * magnitude(old)
     return _difference("changed", gap > allowed, gap, allowed)
 
 
 def _last_digits(array: np.ndarray) -> np.ndarray:
-    """What a few roundings of the array's own elements amount to."""
+    """The error that a few roundings would cause in each element of the array."""
     if not is_inexact(array.dtype):
         return np.zeros(array.shape)
     return ROUNDINGS * roundoff(array.dtype) * magnitude(array) + underflow(array.dtype)
 
 
-def _clearest(mask: np.ndarray, excess: np.ndarray) -> tuple[int, ...]:
-    """The first element that is at least half as far out as any."""
+def _worst_index(mask: np.ndarray, excess: np.ndarray) -> tuple[int, ...]:
+    """The index of the first masked element whose excess is at least half of the largest."""
     excess = np.where(mask, excess, 0)
     return tuple(map(int, np.unravel_index(np.argmax(mask & (excess >= excess.max() / 2)), mask.shape)))
 
@@ -136,17 +137,19 @@ def _difference(
     if not mask.any():
         return None
     with np.errstate(all="ignore"):
-        index = _clearest(np.asarray(mask), np.nan_to_num(gap / allowed, nan=np.inf, posinf=np.inf))
+        index = _worst_index(np.asarray(mask), np.nan_to_num(gap / allowed, nan=np.inf, posinf=np.inf))
     return Difference(outcome, np.asarray(mask), index, float(np.asarray(allowed)[index]), is_mathematical)
 
 
 class _Judge:
+    """Classifies the elements that differ by the three questions in this module's docstring."""
+
     def __init__(self, olds: Arrays, news: Arrays, gaps: Arrays, is_made_up: bool) -> None:
         self.olds, self.news, self.gaps, self.is_made_up = olds, news, gaps, is_made_up
         self.floors = {output: np.maximum(_last_digits(olds[output]), _last_digits(news[output])) for output in gaps}
         self.found: dict[int, Difference] = {}
 
-    def differences(self, models: Callable[[], tuple[Model, Model]]) -> dict[int, Difference]:
+    def differences(self, models: Callable[[], tuple[NoiseModel, NoiseModel]]) -> dict[int, Difference]:
         gaps, floors = self.gaps, self.floors
         beyond = {output: mask for output, gap in gaps.items() if (mask := gap > floors[output]).any()}
         try:
@@ -160,7 +163,7 @@ class _Judge:
                 "Pass rtol= or atol= to judge them yourself"
             ) from error
         beyond = {output: mask & ~self._mask(output) for output, mask in beyond.items()}
-        # No noise makes another integer, or a NaN for a number, the same result.
+        # Noise cannot excuse a different integer, or a NaN in place of a number.
         finite = {output: mask & np.isfinite(gaps[output]) for output, mask in beyond.items()}
         unusual = _unexplained(finite, gaps, floors, AS_WRITTEN, [before])
         suspect: Arrays = {
@@ -175,11 +178,11 @@ class _Judge:
             if output not in self.found and beyond[output].any():
                 self._one_side_is_right(output, beyond[output], before, after)
         if not (self.found or self.is_made_up):
-            self._refuse_chaos(before)
+            self._refuse_ill_conditioned(before)
         return self.found
 
-    def _refuse_chaos(self, before: Model) -> None:
-        """Where even 64 bits leave most of an output in doubt, its noise would explain any fault at all."""
+    def _refuse_ill_conditioned(self, before: NoiseModel) -> None:
+        """Raises if most of an output is uncertain even in 64 bits, because such noise would explain any fault."""
         limits = {
             output: math.sqrt(roundoff(old.dtype)) * np.maximum(magnitude(old), magnitude(self.news[output]))
             for output, old in self.olds.items()
@@ -204,22 +207,23 @@ class _Judge:
         elif difference := _difference(outcome, np.array(mask), self.gaps[output], allowed):
             self.found[output] = difference
 
-    def _without_rounding(self, before: Model, after: Model) -> None:
-        """Only the constants that one side may have rounded can explain a difference here."""
+    def _without_rounding(self, before: NoiseModel, after: NoiseModel) -> None:
+        """Records the differences that remain without rounding. Only a constant that was rounded can excuse one."""
         olds, news = before.exact.outputs, after.exact.outputs
         gaps = {output: distance(olds[output], news[output]) for output in self.gaps}
         masks = {output: self.gaps[output] > 0 for output in gaps}
-        kind = Kind(constants=unshared(before.exact.constants, after.exact.constants))
+        kind = NoiseKind(constants=unshared(before.exact.constants, after.exact.constants))
         floors = {output: np.zeros(()) for output in gaps}
         for output, mask in self._defined(_unexplained(masks, gaps, floors, kind, [before, after]), before).items():
             allowed = _allowance(floors, kind, [before, after], output) + np.zeros(mask.shape)
             if difference := _difference("changed", np.array(mask), gaps[output], allowed, is_mathematical=True):
                 self.found[output] = difference
 
-    def _defined(self, masks: Arrays, before: Model) -> Arrays:
-        """A made-up input may lie outside the program's domain, as a negative variance does. Both sides then give NaNs.
+    def _defined(self, masks: Arrays, before: NoiseModel) -> Arrays:
+        """Removes from the masks the elements that have no defined value on a made-up input.
 
-        In such an output, an element that the program's own rounding can turn into one more NaN has no right value.
+        Such an input may lie outside the program's domain, as a negative variance does, and then both sides have NaNs
+        in an output. An element of that output is undefined if the program's own rounding can also turn it into a NaN.
         """
         sides = self.olds, self.news
         outside = [
@@ -229,10 +233,11 @@ class _Judge:
         defined = _unexplained({output: masks[output] for output in outside}, endless, self.floors, ANY, [before])
         return {**masks, **{output: defined.get(output, np.zeros(masks[output].shape, bool)) for output in outside}}
 
-    def _one_side_is_right(self, output: int, mask: np.ndarray, before: Model, after: Model) -> None:
-        """Noise explains the difference. Yet one side has every element right, and the other lost half its digits.
+    def _one_side_is_right(self, output: int, mask: np.ndarray, before: NoiseModel, after: NoiseModel) -> None:
+        """Reports an amplified rounding if one side is accurate in every element and the other lost half its digits.
 
-        That may be luck, unless the first side stays right when its roundings are magnified.
+        This applies even though noise explains the difference. The accurate side may only be lucky, so it must stay
+        accurate when its roundings are magnified.
         """
         gap, exact = self.gaps[output], before.exact.outputs[output]
         sizes = np.maximum(magnitude(self.olds[output]), magnitude(self.news[output]))
@@ -241,17 +246,17 @@ class _Judge:
         for model, array in (before, self.olds[output]), (after, self.news[output]):
             room = {output: ROUNDINGS * _last_digits(array)}
             if (distance(exact, array) <= room[output]).all() and (
-                lost := _unexplained({output: mask}, self.gaps, room, _STEADY, [model])
+                lost := _unexplained({output: mask}, self.gaps, room, _MAGNIFIED, [model])
             ):
                 return self._add(output, "rounding", lost[output], gap / 2)
 
 
-def _allowance(floors: Arrays, kind: Kind, models: Sequence[Model], output: int) -> np.ndarray:
+def _allowance(floors: Arrays, kind: NoiseKind, models: Sequence[NoiseModel], output: int) -> np.ndarray:
     return np.asarray(floors[output] + SIDES * sum(model.noise(kind, output) for model in models))
 
 
-def _unexplained(masks: Arrays, gaps: Arrays, floors: Arrays, kind: Kind, models: Sequence[Model]) -> Arrays:
-    """Takes samples of noise until it covers the gap of each masked element, and gives those that it never covers."""
+def _unexplained(masks: Arrays, gaps: Arrays, floors: Arrays, kind: NoiseKind, models: Sequence[NoiseModel]) -> Arrays:
+    """Samples noise until it covers the gap of each masked element, and returns the elements that it never covers."""
     while True:
         masks = {
             output: mask & (gaps[output] > _allowance(floors, kind, models, output)) for output, mask in masks.items()

@@ -17,7 +17,8 @@ from hlo_viz.ops.definition import Trait
 # Libraries promise their functions to within a few units in the last place, of f32 for the types narrower than that.
 _APPROXIMATED = 4
 _F32, _F16, _BF16 = (roundoff(NUMPY_DTYPES[name]) for name in ("f32", "f16", "bf16"))
-# What a product rounds its operands to, by a word in its algorithm or else by the platform. TF32 has f16's digits.
+# The precision to which a dot rounds its operands, by a word in its algorithm or else by the platform. TF32 has as many
+# digits as f16.
 _MULTIPLIED_AS = {"bf16": _BF16, "f16": _F16, "tf32": _F16, "tpu": _BF16, "gpu": _F16, "cuda": _F16}
 
 
@@ -26,7 +27,7 @@ class ErrorModel(NamedTuple):
 
     result: float = 0
     operands: float = 0
-    """A library routine gives the right result for operands that are this far off."""
+    """The op may return the exact result for operands that have this much error, as a library routine does."""
     accumulation: float = 0
     terms: float = 0
     """A sum has up to this many terms, and adds them in any order."""
@@ -37,7 +38,10 @@ class ErrorModel(NamedTuple):
 
 
 def error_model(op: Operation, operands: Sequence[Any]) -> ErrorModel:
-    """`operands` are any that the op has been given."""
+    """The error that the op may have.
+
+    Only the shapes, types and indices in `operands` matter, so any call's will do.
+    """
     given = roundoffs(leaf for ref in op.instr.operands for leaf in leaves(op.program.type_of(ref)))
     own = max((roundoff(dtype) for dtype in op.dtypes if is_inexact(dtype)), default=0)
     # An op that cannot be widened rounds its operands, even in a run that rounds nothing else.
@@ -81,7 +85,7 @@ def _multiplied_as(op: Operation) -> float:
 
 
 def _count_terms(op: Operation, operands: Sequence[Any]) -> float:
-    """A sum of ones counts its terms."""
+    """The largest number of terms in any element's sum. It is found by running the op on arrays of ones."""
     ones = (
         np.broadcast_to(np.ones((), each.dtype), each.shape) if each.dtype.kind in "fc" else each for each in operands
     )

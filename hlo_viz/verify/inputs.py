@@ -1,4 +1,4 @@
-"""The inputs to verify on: the user's, or else seeded random values and then the edges of each type."""
+"""The inputs to verify on: the user's, or else seeded random values followed by each type's edge cases."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats.hlotrace.call import LACKS_WEIGHTS
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.literals import constant_value, is_constant
 from hlo_viz.ir.program import Program
@@ -16,12 +17,6 @@ from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
 from hlo_viz.xla import execute
-from hlo_viz.xla.arguments import bind
-
-LACKS_WEIGHTS = (
-    "the trace was saved without the arrays that its function closed over. Give them as the first arguments, "
-    "or trace the function again, and save it with arguments=True"
-)
 
 _FINITE_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 100.0, -100.0)
 _NON_FINITE = (np.inf, -np.inf, np.nan)
@@ -29,13 +24,13 @@ _SMALL_INTEGERS = 8
 _DYNAMIC_SIZE = 3
 _MAX_CONSTANTS = 8
 _MAX_ELEMENTS = 1 << 28
-# One draw of a large array already holds every combination of edges. Scalars need many draws to meet them.
+# One draw of a large array already has every combination of edge cases. Scalars need many draws to cover them.
 _EDGE_ELEMENTS = 256
 _MAX_EDGE_DRAWS = 48
 
 
 def sample_arguments(record: TraceRecord) -> Flat:
-    """Those given to `trace`, or else seeded random ones."""
+    """The arguments that were given to `trace`, or else seeded random ones."""
     return trials(record, (), None)[0][0]
 
 
@@ -43,11 +38,11 @@ def trials(record: TraceRecord, args: Sequence[Any], kwargs: Mapping[str, Any] |
     """The inputs to try, and whether they are made up."""
     program = record.initial.program
     if args or kwargs:
-        return [bind(program, args, record.call, kwargs)], False
+        return [execute.bind(program, args, record.call, kwargs)], False
     if record.call and record.call.lacks_weights:
         raise HloVizError(LACKS_WEIGHTS)
     if record.call and record.call.arguments is not None:
-        return [bind(program, record.call.arguments, record.call)], False
+        return [execute.bind(program, record.call.arguments, record.call)], False
     signature = execute.signature(program)
     compilation = record.steps[-1].compilation if record.steps else None
     if compilation and not all(type_.is_static for type_ in signature):
@@ -94,7 +89,7 @@ def _shape(type_: Tensor, index: int) -> tuple[int, ...]:
 
 
 def _constants(program: Program) -> list[float]:
-    """A program's behaviour turns at its own constants: x / 41 is exactly 1 at 41."""
+    """The program's scalar constants, which make good inputs: `floor(x / 41)` jumps exactly at 41."""
     scalars = (
         constant_value(instr)
         for instr in program.instrs.values()
@@ -120,7 +115,7 @@ def _random(rng: np.random.Generator, type_: Tensor, shape: tuple[int, ...], *, 
 
 
 def _valid_anywhere(rng: np.random.Generator) -> Callable[[Tensor, tuple[int, ...]], np.ndarray]:
-    """An integer may be an index or a label, and JAX gives NaN for one that is out of range."""
+    """Draws integers as 0 or 1. They may be indices or labels, and JAX gives NaN for one that is out of range."""
 
     def draw(type_: Tensor, shape: tuple[int, ...]) -> np.ndarray:
         is_integer = type_.kind in ("signed", "unsigned")

@@ -13,7 +13,7 @@ from hlo_viz.interpreter import Interpreter
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.program import Program
 from hlo_viz.verify.comparison import Tolerance, compare
-from hlo_viz.verify.noise import Model
+from hlo_viz.verify.noise import NoiseModel
 from hlo_viz.xla import execute
 
 Values = Mapping[str, Sequence[np.ndarray]]
@@ -27,21 +27,21 @@ def differing_nodes(
     call: TracedCall | None,
     tolerance: Tolerance,
 ) -> dict[tuple[str, str], list[np.ndarray]]:
-    """For a node before and a node after with as many arrays, the elements of each array that are not the same.
+    """For each pair of a node before and a node after, a mask of the differing elements of each of their arrays.
 
-    Where rounding cannot be measured, every element that differs at all is counted.
+    Pairs with different numbers of arrays are left out. If rounding cannot be measured, every difference counts.
     """
     pairs = [(old, new) for old, new in pairs if len(values[0][old]) == len(values[1][new]) > 0]
     olds, news = (dict(enumerate(array for pair in pairs for array in values[side][pair[side]])) for side in (0, 1))
 
     def interpreter(side: int) -> Interpreter:
         names = [pair[side] for pair in pairs]
-        probed, owners, probed_call = execute.returning(programs[side], names, call)
+        probed, owners, probed_call = execute.probed(programs[side], names, call)
         outputs = [output for name in names for output, owner in enumerate(owners) if owner == name]
-        return Interpreter(probed, execute.bind(programs[side], arguments, call=call), probed_call, outputs=outputs)
+        return Interpreter(probed, execute.bind(programs[side], arguments, call), probed_call, outputs=outputs)
 
-    def models() -> tuple[Model, Model]:
-        return Model(partial(interpreter, 0)), Model(partial(interpreter, 1))
+    def models() -> tuple[NoiseModel, NoiseModel]:
+        return NoiseModel(partial(interpreter, 0)), NoiseModel(partial(interpreter, 1))
 
     try:
         found = compare(olds, news, models, tolerance)

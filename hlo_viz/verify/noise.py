@@ -1,7 +1,7 @@
-"""Measures how far rounding can move each element of a program's outputs, by running it with its roundings moved.
+"""Measures how far rounding can move each element of a program's outputs, by running it with perturbed roundings.
 
-This is Monte Carlo arithmetic. The noise follows the flow of data, so it has each element's own units, is zero for a
-mask, and owes nothing to the ops that an element does not depend on.
+This is Monte Carlo arithmetic. The noise follows the data flow, so it scales with each element, is zero for a mask, and
+is not affected by ops that the element does not depend on.
 """
 
 from __future__ import annotations
@@ -23,44 +23,43 @@ from hlo_viz.ir.program import Instr
 from hlo_viz.ir.types import Tensor, leaves
 from hlo_viz.ops.definition import Trait
 from hlo_viz.verify import constants
-from hlo_viz.verify.error_model import (
-    ErrorModel,
-    error_model,
-    roundoffs,
-)
+from hlo_viz.verify.error_model import ErrorModel, error_model, roundoffs
 
 ROUNDINGS = 4
-"""How many roundings each op is moved by. An op may turn into several, and the two sides' errors add up."""
+"""By how many roundings each result is perturbed. An op may be expanded into several, and both sides have errors."""
 SAMPLES = 32
-"""The most runs of one kind. The second half mirrors the first, so that a jump nearby is crossed in one direction."""
+"""The most runs for one kind of noise. The second half negates the first, so that one crosses any nearby jump."""
 
 _POOL = 1 << 16
 _F32, _F64 = np.dtype(np.float32), np.dtype(np.float64)
-# Where only constants count, the interpreter's own rounding gets ample room, which saves runs.
+# When only constants are perturbed, the interpreter's own rounding is overestimated by this factor, which saves runs.
 _WIDE_SCALE = 256
 
 
 @dataclass(frozen=True)
-class Kind:
-    """A way to move a program's roundings."""
+class NoiseKind:
+    """A way to perturb a program's roundings."""
 
     held: Literal["none", "certain", "all"] = "certain"
-    """Which decisions stay as they are without rounding. Any floor is certain, and a comparison of exact values."""
+    """Which decisions, meaning discontinuous ops, keep the result that they have without rounding.
+
+    The certain ones are those that round to a whole number, and comparisons of values that need no rounding.
+    """
     scale: float = 1
     by_value: bool = False
-    """Whether equal values are moved equally, as real rounding moves them."""
+    """Whether equal values are perturbed equally, as they are by real rounding."""
     constants: frozenset[Hashable] | None = None
-    """If given, no op rounds, and only these uses of constants are moved."""
+    """If this is given, no op rounds, and only these uses of constants are perturbed."""
 
 
-class Model:
+class NoiseModel:
     """One program on one input: its outputs without rounding, and their noise."""
 
     def __init__(self, interpreter: Callable[[], Interpreter], tick: Callable[[], None] = lambda: None) -> None:
         """`tick` is called before each run, and may raise to stop the work."""
         self._build, self._tick = interpreter, tick
         self._failure: HloVizError | None = None
-        self._noise: dict[tuple[Kind, int], tuple[int, np.ndarray]] = {}
+        self._noise: dict[tuple[NoiseKind, int], tuple[int, np.ndarray]] = {}
         self._errors: dict[str, ErrorModel] = {}
 
     @cached_property
@@ -86,27 +85,32 @@ class Model:
         )
 
     def run(self, evaluate: Evaluate, wanted: Collection[int] | None) -> dict[int, np.ndarray]:
-        """A run whose loops end even if its noise keeps them from converging."""
+        """Runs the program with a limit on each loop, since noise may keep a loop from converging."""
         turns = self.exact.turns
         self._tick()
         return self.interpreter.run(evaluate, wanted, lambda loop, turn: turn <= 2 * turns[loop.name] + SAMPLES)
 
-    def sample(self, kind: Kind, number: int) -> Evaluate:
-        """The first sample of the ops' own noise is their real rounding, which alone overflows and underflows."""
+    def sample(self, kind: NoiseKind, number: int) -> Evaluate:
+        """The evaluator for one sample. Sample 0 really rounds, since nothing else shows overflow and underflow."""
         if kind.constants is not None:
-            return constants.Moved(kind.constants, _Moved(self, Kind(), number), _Moved(self, kind, number))
-        moved = _Moved(self, kind, number)
+            return constants.ConstantNoise(
+                kind.constants, _RoundingNoise(self, NoiseKind(), number), _RoundingNoise(self, kind, number)
+            )
+        moved = _RoundingNoise(self, kind, number)
         return moved.rounded if number == 0 and kind.held != "all" else moved
 
-    def samples_taken(self, kind: Kind, output: int) -> int:
+    def samples_taken(self, kind: NoiseKind, output: int) -> int:
         return self._noise.get((kind, output), (0,))[0]
 
-    def noise(self, kind: Kind, output: int) -> np.ndarray | float:
-        """The most that each element has moved in the samples so far. Infinite where it changed in kind."""
+    def noise(self, kind: NoiseKind, output: int) -> np.ndarray | float:
+        """The most that each element has moved in the samples so far.
+
+        It is infinite for a new NaN or another integer.
+        """
         return self._noise.get((kind, output), (0, 0.0))[1]
 
-    def measure(self, kind: Kind, outputs: Collection[int]) -> bool:
-        """Takes another sample of these outputs, unless all of them have had their last."""
+    def measure(self, kind: NoiseKind, outputs: Collection[int]) -> bool:
+        """Takes another sample of these outputs. Returns False if they all have their full number of samples."""
         counts = {output: self.samples_taken(kind, output) for output in outputs}
         number = min(counts.values(), default=SAMPLES)
         if number == SAMPLES:
@@ -124,14 +128,14 @@ class Model:
 
 
 @dataclass(frozen=True)
-class _Kept:
+class _ExactResult:
     """What the run without rounding did at a decision, or at a function that is not defined everywhere."""
 
     result: np.ndarray
     operands: Sequence[np.ndarray] = ()
-    """Of a function."""
+    """The operands, if the op is a function that is not defined everywhere."""
     is_certain: np.ndarray | None = None
-    """Of a decision: where another result would be an amplified rounding, and not the program's own doubt."""
+    """For a decision, the elements in which any other result would count as an amplified rounding."""
 
 
 @dataclass
@@ -139,12 +143,12 @@ class _ExactRun:
     """The run without rounding, and what the noisy runs need to know of it."""
 
     interpreter: Interpreter
-    kept: dict[Hashable, _Kept] = field(default_factory=dict)
+    kept: dict[Hashable, _ExactResult] = field(default_factory=dict)
     turns: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        uses = constants.Counted(self._evaluate)
-        self.outputs = self.interpreter.run(uses, goes_on=self._count_turn)
+        uses = constants.UseCounter(self._evaluate)
+        self.outputs = self.interpreter.run(uses, may_continue=self._count_turn)
         self.constants = uses.counts
 
     def _count_turn(self, loop: Instr, turn: int) -> bool:
@@ -154,17 +158,17 @@ class _ExactRun:
     def _evaluate(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result = op(*operands)
         if op.has(Trait.PARTIAL) and result.dtype.kind == "f":
-            self.kept[op.instr.name, moment.place] = _Kept(result, operands)
-        elif _decides(op, operands) and op.has(Trait.ROUNDS_TO_WHOLE):
+            self.kept[op.instr.name, moment.place] = _ExactResult(result, operands)
+        elif _is_decision(op, operands) and op.has(Trait.ROUNDS_TO_WHOLE):
             whole = np.rint((operands[0] - result) / operands[1]) if op.code == "remainder" else result
-            self.kept[op.instr.name, moment.place] = _Kept(np.asarray(whole), is_certain=np.ones((), bool))
-        elif _decides(op, operands):
+            self.kept[op.instr.name, moment.place] = _ExactResult(np.asarray(whole), is_certain=np.ones((), bool))
+        elif _is_decision(op, operands):
             is_exact = np.asarray(math.prod(map(_fits, operands, _declared(op))), bool)
-            self.kept[op.instr.name, moment.place] = _Kept(result, is_certain=is_exact)
+            self.kept[op.instr.name, moment.place] = _ExactResult(result, is_certain=is_exact)
         return result
 
 
-def _decides(op: Operation, operands: Sequence[Any]) -> bool:
+def _is_decision(op: Operation, operands: Sequence[Any]) -> bool:
     if not op.has(Trait.DISCONTINUOUS) or operands[0].dtype.kind != "f":
         return False
     return op.code != "convert" or op.dtypes[0].kind in "biu"
@@ -175,19 +179,19 @@ def _declared(op: Operation) -> list[Dtype]:
 
 
 def _fits(array: np.ndarray, dtype: Dtype) -> np.ndarray:
-    """Where a value needs no rounding. Nothing wider shows that of an f64, so there it has to fit in an f32."""
+    """Which elements the type holds exactly. The interpreter cannot tell that for f64, so those must fit in an f32."""
     return np.asarray(narrowed(array, _F32 if dtype == _F64 else dtype) == array)
 
 
 def _without_wide_noise(array: np.ndarray) -> np.ndarray:
-    """A value that only the noise of 64 bits has moved off an f32 is put back, so that this noise makes no jumps."""
+    """Rounds values that are extremely close to an f32 back to it, so that 64-bit noise crosses no discontinuity."""
     nearest = widened(narrowed(array, _F32))
     return np.where(abs(nearest - array) <= _WIDE_SCALE**2 * roundoff(_F64) * abs(array), nearest, array)
 
 
 @cache
 def _pool() -> np.ndarray:
-    """Random numbers of size one half to one. Each op reads them from a place of its own."""
+    """Random numbers whose magnitudes are between 0.5 and 1. Each op reads them from its own offset."""
     rng = np.random.default_rng(0)
     return np.tile(rng.uniform(0.5, 1, _POOL) * rng.choice((-1, 1), _POOL), 2)
 
@@ -197,14 +201,14 @@ def _factors(size: float) -> np.ndarray:
     return 1 + size * _pool()
 
 
-class _Moved:
-    """Evaluates each op, and moves its result as far as its `ErrorModel` allows."""
+class _RoundingNoise:
+    """Evaluates each op, and perturbs its result as far as its `ErrorModel` allows."""
 
-    def __init__(self, model: Model, kind: Kind, number: int) -> None:
+    def __init__(self, model: NoiseModel, kind: NoiseKind, number: int) -> None:
         self.model, self.kind, self.kept = model, kind, model.exact.kept
         self.seed, self.sign = number % (SAMPLES // 2), -1 if number >= SAMPLES // 2 else 1
-        # NaNs spread and hide the noise of all that follows, so only every other sample does what may make them.
-        self.is_wild = kind.held == "none" and number % 2 == 1
+        # A NaN hides the noise of everything that depends on it, so only every other sample may create new ones.
+        self.may_make_nans = kind.held == "none" and number % 2 == 1
 
     def __call__(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         errors = self.model.errors_of(op, operands)
@@ -214,12 +218,13 @@ class _Moved:
         is_wide = self.kind.constants is not None and op.is_wide and (op.code,) not in self.kind.constants
         size = self.sign * ROUNDINGS * self.kind.scale
         # A compiler may regroup additions, or fuse one with a product, and their errors are then those of the terms.
-        is_regrouped = self.is_wild and op.code in constants.ADDITIVE
+        is_regrouped = self.may_make_nans and op.code in constants.ADDITIVE
         error = errors.result if is_regrouped else errors.operands
         if op.code == "bitcast-convert" and (op.code,) in (self.kind.constants or ()):
-            error = self.model.coarsest  # One side cuts bits off, which may stand for any rounding of the other's.
+            # One side truncates the bits, which may implement any rounding that the other side does.
+            error = self.model.coarsest
         elif op.code == "bitcast-convert" and error and _fits(operands[0], _declared(op)[0]).all():
-            error = 0  # The bits of an argument may be hashed.
+            error = 0  # The program may hash the bits of an exact value, so they must not change.
         if error and not is_wide:
             operands = [self.moved(each, size * error, (*key, i)) for i, each in enumerate(operands)]
         result = self._held(op, operands, moment)
@@ -232,12 +237,12 @@ class _Moved:
             )
         if not errors.result:
             return result
-        # Where only constants count, an approximation's error remains and the rounding to a narrow type does not.
+        # When only constants are perturbed, an approximation keeps its error, but rounding to a narrow type is dropped.
         unit = _WIDE_SCALE * roundoff(_F64) if is_wide else errors.result
         return op.each(result, lambda array, _: self.moved(array, size * unit, key))
 
     def rounded(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
-        """The op's real rounding, with the decisions held."""
+        """Really rounds the op's result, but keeps the decisions that this kind of noise holds fixed."""
         return (
             op.each(self._held(op, operands, moment), round_to)
             if op.has(Trait.DISCONTINUOUS)
@@ -245,7 +250,7 @@ class _Moved:
         )
 
     def _held(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
-        """The op's result, apart from what this kind of noise may not change."""
+        """The op's result, except that held decisions keep their exact results, and functions their domains."""
         is_kept = op.has(Trait.PARTIAL, Trait.DISCONTINUOUS)
         kept = self.kept.get((op.instr.name, moment.place)) if is_kept else None
         if kept is None:
@@ -263,20 +268,20 @@ class _Moved:
         result = op(*operands)
         return np.where(kept.is_certain, kept.result, result) if kept.is_certain.shape == result.shape else result
 
-    def _within_domain(self, op: Operation, operands: Sequence[Any], kept: _Kept) -> np.ndarray:
+    def _within_domain(self, op: Operation, operands: Sequence[Any], kept: _ExactResult) -> np.ndarray:
         x, *exponent = operands
         if exponent:  # A negative number has only whole powers.
             is_whole = (x < 0) & (kept.operands[1] == np.rint(kept.operands[1]))
             exponent = [np.where(is_whole, np.rint(exponent[0]), exponent[0])]
         result = op(x, *exponent)
-        if not self.is_wild:
+        if not self.may_make_nans:
             return np.where(np.isnan(result), kept.result, result)
-        # An operand whose noise exceeds it might be on either side of zero, wherever this sample fell.
+        # An operand that is smaller than its noise could have either sign, whichever sign this sample gave it.
         is_lost = abs(x - kept.operands[0]) > abs(kept.operands[0]) if op.has(Trait.FROM_ZERO) else False
         return np.where(is_lost, np.where(np.isnan(kept.result), op(abs(x), *exponent), np.nan), result)
 
     def moved(self, array: Any, size: float, key: tuple[int, ...]) -> Any:
-        """Each float moved by up to `size` times itself."""
+        """Perturbs each float by a relative error of up to `size`."""
         if isinstance(array, tuple) or array.dtype.kind not in "fc":
             return array
         if array.dtype.kind == "c":

@@ -1,7 +1,7 @@
-"""Finds the op at which a difference starts, and the op that amplifies it, by giving ops another run's values.
+"""Finds the op at which a difference starts, and the op that amplifies it, by substituting another run's values.
 
-An op is at fault if handing it its other value is what makes the output differ. That holds inside loops and calls too,
-and needs no threshold besides the comparison's own.
+An op is at fault if replacing its result with the other run's is what makes the output differ. This also works inside
+loops and calls, and needs no threshold besides the comparison's own.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from hlo_viz.interpreter.precision import distance, is_inexact, magnitude, round
 from hlo_viz.ir.types import flattened
 from hlo_viz.verify.comparison import ANY, SIDES
 from hlo_viz.verify.constants import unshared
-from hlo_viz.verify.noise import ROUNDINGS, SAMPLES, Kind, Model
+from hlo_viz.verify.noise import ROUNDINGS, SAMPLES, NoiseKind, NoiseModel
 from hlo_viz.verify.replays import Mismatch
 
 Event = tuple[str, int]
@@ -29,19 +29,19 @@ Event = tuple[str, int]
 Key = tuple[str, int, int]
 """An event and its device."""
 Edit = Callable[[Operation, Any, Any], Any]
-"""Given an op, its result and the other run's, it gives the result to go on with."""
+"""Takes an op, its result and the other run's result, and returns the value with which the run continues."""
 
 # The most elements that are kept of one run.
 _MAX_ELEMENTS = 1 << 27
 
 
 class _Recording:
-    """A run that keeps what each op gave."""
+    """A run that records the result of each op."""
 
-    def __init__(self, model: Model, evaluate: Evaluate, output: int | None = None) -> None:
+    def __init__(self, model: NoiseModel, evaluate: Evaluate, output: int | None = None) -> None:
         self.values: dict[Key, Any] = {}
         self.events: list[Event] = []
-        self._evaluate, self._room = evaluate, _MAX_ELEMENTS
+        self._evaluate, self._capacity = evaluate, _MAX_ELEMENTS
         self.outputs = model.run(self._keep, None if output is None else [output])
         self.counts = Counter(name for name, _ in self.events)
 
@@ -50,13 +50,15 @@ class _Recording:
         if not moment.device:
             self.events.append((op.instr.name, moment.count_before))
         size = sum(array.size for array in flattened(result) if array.flags.owndata)
-        if size <= self._room:
+        if size <= self._capacity:
             self.values[op.instr.name, *_time(moment)] = result
-            self._room -= size
+            self._capacity -= size
         return result
 
 
-def first_to_differ(before: Model, after: Model, counterparts: Mapping[str, str], mismatch: Mismatch) -> str | None:
+def first_to_differ(
+    before: NoiseModel, after: NoiseModel, counterparts: Mapping[str, str], mismatch: Mismatch
+) -> str | None:
     """The first op of `before` whose counterpart's value is enough to make the output differ."""
     output = mismatch.output
     for evaluate in mismatch.evaluate, _by_xla:
@@ -77,7 +79,7 @@ def first_to_differ(before: Model, after: Model, counterparts: Mapping[str, str]
 
 
 def changed_on_their_own(
-    before: Model, after: Model, counterparts: Mapping[str, str], bypassed: Mapping[str, str]
+    before: NoiseModel, after: NoiseModel, counterparts: Mapping[str, str], bypassed: Mapping[str, str]
 ) -> list[str]:
     """The ops of `before` whose counterparts, given the same operands and no rounding, give another result.
 
@@ -93,30 +95,30 @@ def changed_on_their_own(
         if (excess > 0).any():
             suspects[key] = own, excess
 
-    def excuse(model: Model, op: Operation, key: Key, noisy: np.ndarray) -> None:
+    def excuse(model: NoiseModel, op: Operation, key: Key, noisy: np.ndarray) -> None:
         if key in suspects:
             own, excess = suspects.pop(key)
             if (is_left := excess > SIDES * distance(own if model is after else old.values[key], noisy)).any():
                 suspects[key] = own, np.where(is_left, excess, 0)
 
-    after.run(_anchored(exactly, old, olds, suspect), None)
+    after.run(_with_recorded_results(exactly, old, olds, suspect), None)
     for key, value in old.values.items():
         taken = old.values.get((bypassed.get(key[0], ""), *key[1:]))
         if isinstance(taken, np.ndarray) and isinstance(value, np.ndarray) and taken.shape == value.shape:
             suspect(before.interpreter.operation(before.interpreter.program.instr(key[0])), key, taken)
-    kind = Kind(constants=unshared(before.exact.constants, after.exact.constants))
+    kind = NoiseKind(constants=unshared(before.exact.constants, after.exact.constants))
     for number, (model, names) in product(
         range(SAMPLES), [(after, olds), (before, {each: each for each in old.counts})]
     ):
         if suspects:
-            model.run(_anchored(model.sample(kind, number), old, names, partial(excuse, model)), None)
+            model.run(_with_recorded_results(model.sample(kind, number), old, names, partial(excuse, model)), None)
     return list(dict.fromkeys(name for name, _, _ in suspects))
 
 
-def _anchored(
+def _with_recorded_results(
     evaluate: Evaluate, other: _Recording, names: Mapping[str, str], see: Callable[[Operation, Key, np.ndarray], None]
 ) -> Evaluate:
-    """Shows each op's own result to `see`, and goes on with its counterpart's value."""
+    """Passes each op's own result to `see`, and then continues with its counterpart's recorded value."""
 
     def anchored(op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         result, key = evaluate(op, operands, moment), (names.get(op.instr.name, ""), *_time(moment))
@@ -129,8 +131,8 @@ def _anchored(
     return anchored
 
 
-def amplifier(model: Model, mismatch: Mismatch) -> str | None:
-    """The first op whose result is off by far more than a rounding, and has to be for the output to differ."""
+def amplifier(model: NoiseModel, mismatch: Mismatch) -> str | None:
+    """The first op whose error is far more than a rounding, and without whose error the output would not differ."""
     output, index = mismatch.output, mismatch.difference.index
     assert index is not None
     exact = _Recording(model, exactly, output)
@@ -148,14 +150,15 @@ def amplifier(model: Model, mismatch: Mismatch) -> str | None:
         value = element(evaluate)
         return bool(min(distance(value, old), distance(value, new)) < gap / ROUNDINGS**2)
 
-    def healed(op: Operation, result: Any, right: Any) -> Any:
+    def corrected(op: Operation, result: Any, right: Any) -> Any:
         if isinstance(result, tuple) or not is_inexact(op.dtypes[0]):
-            return result if op.code == "bitcast-convert" else right  # Bits are as near as the float is.
+            # The bits of a float are only as wrong as that float is.
+            return result if op.code == "bitcast-convert" else right
         unit = roundoff(op.dtypes[0])
         limit = max(min(math.sqrt(unit), share / ROUNDINGS), 2 * ROUNDINGS * unit)
         return np.where(distance(result, right) > limit * abs(right), right, result)
 
-    # The best sample takes the very jump that the real runs took.
+    # Prefer a sample that crosses the same discontinuity as the real runs did.
     samples, again = tee(filter(is_off, (model.sample(ANY, number) for number in range(SAMPLES))))
     noise = next(filter(is_alike, islice(samples, SAMPLES // ROUNDINGS)), None) or next(again, None)
     if noise is None or not exact.events:
@@ -169,9 +172,9 @@ def amplifier(model: Model, mismatch: Mismatch) -> str | None:
         early = set(events[: count + 1])
         return lambda op, *others: (noise if (op.instr.name, others[1].count_before) in early else exactly)(op, *others)
 
-    # Noise may also trip a later jump that the real difference only passed through, so it stops once it is enough.
+    # Noise in later ops may cross another discontinuity, so it is added only to as few of the first ops as suffice.
     enough = noisy_up_to(first(lambda count: is_off(noisy_up_to(count)), len(events)))
-    at = first(lambda count: not is_off(_edited(enough, events[: count + 1], exact, names, healed)), len(events))
+    at = first(lambda count: not is_off(_edited(enough, events[: count + 1], exact, names, corrected)), len(events))
     return events[at][0]
 
 
@@ -198,6 +201,6 @@ def _edited(
 
 
 def _replacement(op: Operation, result: Any, theirs: Any) -> Any:
-    """A pass may give a node another shape or kind of element, which its users make up for."""
+    """The other run's value, unless its shape or element type differs. A pass may change those and adapt the users."""
     mine, others = ([(array.shape, array.dtype) for array in flattened(each)] for each in (result, theirs))
     return theirs if mine == others and isinstance(result, tuple) == isinstance(theirs, tuple) else result

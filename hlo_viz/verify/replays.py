@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -19,15 +19,15 @@ from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
 from hlo_viz.verify.comparison import Difference, Tolerance, compare
-from hlo_viz.verify.noise import Model
+from hlo_viz.verify.noise import NoiseModel
 from hlo_viz.xla import execute
 from hlo_viz.xla.devices import devices_of
 
 Outputs = list[np.ndarray]
 Values = Mapping[int, np.ndarray]
 
-# A made-up infinity can keep a loop from ending, so later inputs get only this many seconds more than the first took.
-_PATIENCE = 2.0
+# A made-up infinity can make a loop endless, so each later input gets only this much more time than the first took.
+_EXTRA_SECONDS = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Results:
     snapshot: Snapshot
     """What was run, or what the executable was generated from."""
     outputs: Mapping[int, Outputs]
-    """For each input that is still being tried."""
+    """The outputs for each input that is still being tried, by the input's number."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +46,11 @@ class Mismatch:
     after: Outputs
     difference: Difference
     rewrite: int | None = None
-    """Which of a step's rewrites it is about, if the programs around one were compared."""
+    """The index of the rewrite within its step, if the programs around a single rewrite were compared."""
 
     @property
     def mask(self) -> np.ndarray:
-        """Which elements of that output differ. It is empty if the number of outputs does."""
+        """Which elements of that output differ. It is empty if the two sides have different numbers of outputs."""
         return self.difference.mask
 
     @property
@@ -85,14 +85,14 @@ class Replays:
         self._model = lru_cache(maxsize=4)(self._new_model)
 
     def reference(self, snapshot: Snapshot) -> Results:
-        """Runs the program that the others are held against. Made-up inputs that it cannot take are dropped."""
+        """Runs the program that the others are compared with. Made-up inputs that it fails on are dropped."""
         program, outputs = snapshot.program, {}
         limit, started = self.timeout, time.monotonic()
         for trial, arguments in self.trials.items():
             try:
                 outputs[trial] = self._run(program, arguments, limit)
                 if not trial:
-                    limit = min(limit, time.monotonic() - started + _PATIENCE)
+                    limit = min(limit, time.monotonic() - started + _EXTRA_SECONDS)
             except HloVizError as error:
                 if not trial:
                     raise
@@ -103,7 +103,10 @@ class Replays:
         return Results(snapshot, outputs)
 
     def is_repeatable(self, results: Results) -> bool:
-        """Whether a second run agrees with the first. A GPU may add in another order, which only rounds."""
+        """Whether a second run agrees with the first.
+
+        A difference in rounding is allowed, as a GPU may reorder sums.
+        """
         trial, arguments = next(iter(self.trials.items()))
         try:
             olds, news = results.outputs[trial], self._run(results.snapshot.program, arguments)
@@ -111,23 +114,24 @@ class Replays:
                 return True
             if self.tolerance.is_given:
                 return not self._mismatches(trial, results, Results(results.snapshot, {trial: news}))
-            model = self._stand_in(results.snapshot, trial)
+            model = self._interpretable_model(results.snapshot, trial)
             again = model.interpreter.run()
             return all(np.allclose(again[i], old, 1e-9, 0, equal_nan=True) for i, old in model.exact.outputs.items())
         except HloVizError:
             return False
 
-    def strict(self, snapshot: Snapshot) -> Results:
+    def as_written(self, snapshot: Snapshot) -> Results:
         program = snapshot.program
         return Results(snapshot, {trial: self._run(program, arguments) for trial, arguments in self.trials.items()})
 
-    def real(self) -> Results:
+    def executable(self) -> Results:
         compilation, call = self.record.steps[-1].compilation, self.record.call
         assert compilation is not None
-        run = lambda arguments: execute.real(compilation, arguments, call=call, timeout=self.timeout)  # noqa: E731
+        run = partial(execute.run_executable, compilation, call=call, timeout=self.timeout)
         return Results(self.record.final, {trial: run(arguments) for trial, arguments in self.trials.items()})
 
     def narrow(self, trial: int) -> None:
+        """Drops every input but this one."""
         self.trials = {trial: self.trials[trial]}
 
     def compare(self, before: Results, after: Results) -> Mismatch | None:
@@ -140,21 +144,21 @@ class Replays:
                 first = first or mismatch
         return first
 
-    def model(self, snapshot: Snapshot, trial: int) -> Model:
+    def model(self, snapshot: Snapshot, trial: int) -> NoiseModel:
         return self._model(snapshot, trial)
 
     def interpreted(self, snapshot: Snapshot, mismatch: Mismatch) -> Values:
         """The output that differs, as the interpreter computes it."""
         self.tick()
-        return self._stand_in(snapshot, mismatch.trial).interpreter.run(mismatch.evaluate, [mismatch.output])
+        return self._interpretable_model(snapshot, mismatch.trial).interpreter.run(mismatch.evaluate, [mismatch.output])
 
     def _mismatches(self, trial: int, before: Results, after: Results) -> list[Mismatch]:
         olds, news = before.outputs[trial], after.outputs[trial]
         if len(olds) != len(news):
             return [Mismatch(trial, min(len(olds), len(news)), olds, news, Difference("changed", np.ones(0, bool)))]
 
-        def models() -> tuple[Model, Model]:
-            return self._stand_in(before.snapshot, trial), self._stand_in(after.snapshot, trial)
+        def models() -> tuple[NoiseModel, NoiseModel]:
+            return self._interpretable_model(before.snapshot, trial), self._interpretable_model(after.snapshot, trial)
 
         found = compare(dict(enumerate(olds)), dict(enumerate(news)), models, self.tolerance, self.is_made_up)
         return [Mismatch(trial, output, olds, news, difference) for output, difference in found.items()]
@@ -162,12 +166,15 @@ class Replays:
     def _run(self, program: Program, arguments: Flat, timeout: float | None = None) -> Outputs:
         return execute.run(program, arguments, call=self.record.call, timeout=timeout or self.timeout)
 
-    def _new_model(self, snapshot: Snapshot, trial: int) -> Model:
+    def _new_model(self, snapshot: Snapshot, trial: int) -> NoiseModel:
         arguments, call = self.trials[trial], self.record.call
-        return Model(lambda: Interpreter(snapshot.program, arguments, call, self.timeout), lambda: self.tick())
+        return NoiseModel(lambda: Interpreter(snapshot.program, arguments, call, self.timeout), lambda: self.tick())
 
-    def _stand_in(self, snapshot: Snapshot, trial: int) -> Model:
-        """The interpreter runs a `shard_map` only once it is partitioned, so the first such snapshot stands in."""
+    def _interpretable_model(self, snapshot: Snapshot, trial: int) -> NoiseModel:
+        """The snapshot's noise model. If it has a `shard_map`, this is the model of the first partitioned snapshot.
+
+        The interpreter can run a `shard_map` only after partitioning.
+        """
         try:
             self.model(snapshot, trial).interpreter  # noqa: B018 (it raises if it cannot be built)
         except HloVizError:

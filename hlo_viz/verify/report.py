@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats.hlotrace.call import LACKS_WEIGHTS
 from hlo_viz.interpreter.precision import is_inexact, widened
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.records import CODEGEN, Progress, StepRecord, TraceRecord
@@ -16,13 +17,13 @@ from hlo_viz.verify import inputs, sentences
 from hlo_viz.verify.cause import Cause, cause_in_codegen, cause_in_step, find_amplifier
 from hlo_viz.verify.comparison import Tolerance
 from hlo_viz.verify.replays import Outputs, Replays
-from hlo_viz.verify.search import Found, Search
+from hlo_viz.verify.search import Found, StepSearch
 from hlo_viz.verify.verdict import Culprit, Mark, Unchecked, Verdict
 from hlo_viz.xla import execute
 
 # A trace of this many steps or fewer runs each of them.
 SHORT = 12
-_OURS = Tolerance()
+_DEFAULT_TOLERANCE = Tolerance()
 
 
 def verify(
@@ -30,14 +31,14 @@ def verify(
     args: Sequence[Any] = (),
     kwargs: Mapping[str, Any] | None = None,
     *,
-    tolerance: Tolerance = _OURS,
+    tolerance: Tolerance = _DEFAULT_TOLERANCE,
     every: bool = False,
     progress: Progress | None = None,
     timeout: float = execute.TIMEOUT,
 ) -> Verdict:
-    """Arguments that do not fit raise. A step that cannot run does not: the verdict lists it."""
+    """Verifies a trace. Arguments that do not fit raise an error. A step that cannot run is listed in the verdict."""
     if record.call and record.call.lacks_weights and not (args or kwargs):
-        return _nothing_ran(record, inputs.LACKS_WEIGHTS, Flat(), tolerance)
+        return _nothing_ran(record, LACKS_WEIGHTS, Flat(), tolerance)
     trials, made_up = inputs.trials(record, args, kwargs)
     if record.idle and record.final is record.initial:
         return _nothing_ran(record, sentences.rewrote_nothing(record.idle), trials[0], tolerance)
@@ -54,7 +55,7 @@ def verify(
         return replace(
             verdict, culprit=Culprit(failure.name, None), unchecked=(Unchecked(failure.name, failure.message),)
         )
-    search = Search(Replays(record, trials, tolerance, timeout, is_made_up=made_up), progress)
+    search = StepSearch(Replays(record, trials, tolerance, timeout, is_made_up=made_up), progress)
     search.run(every=every or len(record.steps) <= SHORT)
     marks: tuple[Mark, ...] = tuple(map(_mark_of, record.steps, search.marks))
     unchecked = tuple(Unchecked(search.names[index], reason) for index, reason in sorted(search.reasons.items()))
@@ -75,7 +76,7 @@ def _nothing_ran(record: TraceRecord, reason: str, arguments: Flat, tolerance: T
     return Verdict(record, "inconclusive", sentences.nothing_verified(reason), marks, (), arguments, tolerance)
 
 
-def _blamed(verdict: Verdict, search: Search, found: Found) -> Verdict:
+def _blamed(verdict: Verdict, search: StepSearch, found: Found) -> Verdict:
     record, (good, bad, mismatch) = verdict.record, found
     culprit = Culprit(search.names[bad - 1], bad - 1 if bad <= len(record.steps) else None)
     search.tell(f"looking inside {culprit.name}")
@@ -107,7 +108,7 @@ def _blamed(verdict: Verdict, search: Search, found: Found) -> Verdict:
     )
 
 
-def _agreed(verdict: Verdict, search: Search) -> Verdict:
+def _agreed(verdict: Verdict, search: StepSearch) -> Verdict:
     record, replays = verdict.record, search.replays
     results = list(search.baseline.outputs.values())
     spanned = record.steps[search.start : search.reached]
@@ -116,10 +117,10 @@ def _agreed(verdict: Verdict, search: Search) -> Verdict:
     )
     if not is_compared or set(search.marks) == {"unchecked"}:
         return replace(verdict, sentence=sentences.nothing_verified("" if verdict.unchecked else sentences.ONE_PROGRAM))
-    if reason := _shows_nothing(results):
+    if reason := _why_uninformative(results):
         return replace(verdict, sentence=sentences.nothing_verified(reason))
     hidden = min(sum(map(_count_not_finite, outputs)) for outputs in results)
-    run = sentences.Run(
+    run = sentences.Coverage(
         search.marks,
         search.has_executable,
         verdict.tolerance,
@@ -128,12 +129,12 @@ def _agreed(verdict: Verdict, search: Search) -> Verdict:
         hidden,
     )
     if record.idle:
-        return replace(verdict, sentence=sentences.but_for(record.idle, run))
+        return replace(verdict, sentence=sentences.partial_agreement(record.idle, run))
     return replace(verdict, outcome="inconclusive" if verdict.unchecked else "same", sentence=sentences.agreement(run))
 
 
-def _shows_nothing(results: Sequence[Outputs]) -> str:
-    """Why it proves nothing that two programs both give these outputs, for each input; or ""."""
+def _why_uninformative(results: Sequence[Outputs]) -> str:
+    """Why agreement on these outputs would prove nothing. It is empty if the agreement is meaningful."""
     outputs = {output: arrays for output, arrays in enumerate(zip(*results)) if any(array.size for array in arrays)}
     if not outputs:
         return sentences.NO_OUTPUTS

@@ -26,7 +26,7 @@ def faulty_rewrite(replays: Replays, step: StepRecord) -> Mismatch | None:
             suspects.setdefault(number, trial)
     for number, trial in list(suspects.items())[:_MAX_SUSPECTS]:
         snapshots = recorded[number].before, recorded[number].after
-        olds, news = (replays.strict(snapshot).outputs[trial] for snapshot in snapshots)
+        olds, news = (replays.as_written(snapshot).outputs[trial] for snapshot in snapshots)
         models = replays.model(snapshots[0], trial), replays.model(snapshots[1], trial)
         for output, difference in without_rounding(dict(enumerate(olds)), dict(enumerate(news)), *models).items():
             return Mismatch(trial, output, olds, news, difference, number)
@@ -34,12 +34,12 @@ def faulty_rewrite(replays: Replays, step: StepRecord) -> Mismatch | None:
 
 
 class _Lineage(NamedTuple):
-    """Each is by the name of a node of the step's `before`."""
+    """What a step's rewrites did to each node. Every key is the name of a node in the step's `before`."""
 
     counterparts: dict[str, str]
     """The node that has its value afterwards."""
     bypassed: dict[str, str]
-    """The other node of `before` that took over its users."""
+    """For a node that was replaced by an existing one, the name of that one in `before`."""
     involved: dict[str, list[int]]
     """The rewrites that it took part in."""
 
@@ -57,7 +57,7 @@ def _lineage(step: StepRecord, recorded: Sequence[RewriteRecord]) -> _Lineage:
                 origin[new] = first
             else:
                 bypassed[first] = origin.get(new, "")
-                # What took over may be an argument, which no op computes. Then only its new users show a difference.
+                # The replacement may be an argument, which no op computes. Then only its new users show a difference.
                 for user in rewrite.changed:
                     involved.setdefault(origin.get(user, ""), []).append(number)
     return _Lineage({old: new for new, old in origin.items()}, bypassed, involved)

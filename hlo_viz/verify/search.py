@@ -1,4 +1,4 @@
-"""Holds the first snapshot against the real executable, and finds the step at which they part.
+"""Compares the first snapshot with the real executable, and finds the step at which their results diverge.
 
 Positions count snapshots: 0 is the initial program, and the real executable comes after the last one.
 """
@@ -6,7 +6,7 @@ Positions count snapshots: 0 is the initial program, and the real executable com
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
@@ -20,8 +20,8 @@ from hlo_viz.xla import execute
 
 T = TypeVar("T")
 
-# If so many snapshots from the start cannot run, the reason is most likely in them all.
-_MAX_FALSE_STARTS = 8
+# If this many snapshots at the start cannot run, the later ones most likely fail for the same reason.
+_MAX_BASELINES_TRIED = 8
 
 
 class Found(NamedTuple):
@@ -31,18 +31,42 @@ class Found(NamedTuple):
     mismatch: Mismatch
 
 
-class Search:
+def bisect_positions(
+    good: int,
+    bad: int,
+    is_bad: Callable[[int], bool | None],
+    guesses: Sequence[int] = (),
+    expect: Callable[[int], None] = lambda tries: None,
+) -> tuple[int, int]:
+    """Narrows a good and a bad position until no position between them can be tested.
+
+    `is_bad` returns None for a position that it cannot test. The `guesses` are tried first. Before each try, `expect`
+    is told about how many tries remain.
+    """
+    candidates = list(range(good + 1, bad))
+    while candidates:
+        expect(len(candidates).bit_length())
+        position = next((each for each in guesses if each in candidates), candidates[len(candidates) // 2])
+        if (answer := is_bad(position)) is not None:
+            good, bad = (good, position) if answer else (position, bad)
+        candidates = [each for each in candidates if good < each < bad and each != position]
+    return good, bad
+
+
+class StepSearch:
+    """Runs as few of a trace's snapshots as it can, and marks each step with what the runs showed."""
+
     def __init__(self, replays: Replays, progress: Progress | None) -> None:
         self.replays, self.record, self.progress = replays, replays.record, progress
         steps = self.record.steps
-        self.snapshots = [self.record.initial, *(step.after for step in steps)]
+        self.snapshots = self.record.snapshots
         self.has_executable = execute.ends_compile(self.record)
         self.names = [step.name for step in steps] + [CODEGEN] * self.has_executable
         self.marks: list[Mark] = ["skipped"] * len(self.names)
         self.reasons: dict[int, str] = {}
         """Why a step is unchecked, by its index."""
         self.start = self.reached = 0
-        """The first and the last position that were held against each other."""
+        """The first and the last position that were compared."""
         self.baseline = Results(self.record.initial, {})
         self.found: Found | None = None
         self._done, self._expected, self._doing = 0, 2, ""
@@ -67,10 +91,16 @@ class Search:
         self._done, self._expected, self._doing = self._done + 1, max(self._expected, self._done + 1), doing
         self.replays.tick()
 
+    def _expect(self, tries: int) -> None:
+        self._expected = self._done + tries + 1
+
     def _find_baseline(self) -> bool:
-        """The first snapshot that runs. The steps up to it have nothing to be held against."""
+        """Finds the first snapshot that runs.
+
+        The steps before it are unchecked, as there is nothing to compare with.
+        """
         first_reason = ""
-        for position, snapshot in enumerate(self.snapshots[:_MAX_FALSE_STARTS]):
+        for position, snapshot in enumerate(self.snapshots[:_MAX_BASELINES_TRIED]):
             self._tell_position(position)
             try:
                 self.baseline = self.replays.reference(snapshot)
@@ -79,7 +109,7 @@ class Search:
             except HloVizError as error:
                 first_reason = first_reason or str(error)
                 if position < len(self.names):
-                    self._leave(position, f"the program before it cannot run: {error}")
+                    self._mark_unchecked(position, f"the program before it cannot run: {error}")
                 if isinstance(error, worker.TimedOut):
                     break
         self._give_up(f"the program before it cannot run: {first_reason}")
@@ -87,25 +117,27 @@ class Search:
 
     def _give_up(self, reason: str) -> None:
         for index in range(len(self.names)):
-            self._leave(index, reason)
+            self._mark_unchecked(index, reason)
 
-    def _leave(self, index: int, reason: str) -> None:
+    def _mark_unchecked(self, index: int, reason: str) -> None:
         self.marks[index], self.reasons[index] = "unchecked", reason
 
     def _tell_position(self, position: int) -> None:
         self.tell(f"running after {self.names[position - 1]}" if position else "running the initial program")
 
     def _attempt(self, position: int, work: Callable[[], T]) -> T | None:
-        """None if the work on that position fails, which leaves its step unchecked."""
+        """Returns `work()`. If that fails, it returns None and marks the step before the position as unchecked."""
         if position - 1 in self.reasons:
             return None
         if self._timed_out is not None and position > self._timed_out:
-            self._leave(position - 1, f"not tried, since the program after {self.names[self._timed_out - 1]} timed out")
+            self._mark_unchecked(
+                position - 1, f"not tried, since the program after {self.names[self._timed_out - 1]} timed out"
+            )
             return None
         try:
             return work()
         except HloVizError as error:
-            self._leave(position - 1, str(error))
+            self._mark_unchecked(position - 1, str(error))
             if isinstance(error, worker.TimedOut):
                 self._timed_out = position
             return None
@@ -114,7 +146,7 @@ class Search:
         def run() -> Results:
             self._tell_position(position)
             is_snapshot = position < len(self.snapshots)
-            return self.replays.strict(self.snapshots[position]) if is_snapshot else self.replays.real()
+            return self.replays.as_written(self.snapshots[position]) if is_snapshot else self.replays.executable()
 
         return self._attempt(position, run)
 
@@ -126,10 +158,10 @@ class Search:
         return Found(good, position, mismatch) if mismatch else None
 
     def _is_worse(self, found: Found) -> bool:
-        return self.found is None or (not self._is_settled and found.mismatch.difference.outcome == "changed")
+        return self.found is None or (not self._has_found_change and found.mismatch.difference.outcome == "changed")
 
     def _scan(self) -> None:
-        """Each step is held against the one before. Small changes may add up, so the two ends are compared as well."""
+        """Compares each step with the one before it. Small changes may add up, so the two ends are compared as well."""
         last, previous = self.start, self.baseline
         for position in range(self.start + 1, len(self.names) + 1):
             results = self._results(position)
@@ -139,16 +171,16 @@ class Search:
             self._mark(position, found)
             if found and self._is_worse(found):
                 self.found = found
-                if self._is_settled:
+                if self._has_found_change:
                     self.replays.narrow(found.mismatch.trial)
             last, previous = position, results
-        if last > self.start + 1 and not self._is_settled:
+        if last > self.start + 1 and not self._has_found_change:
             found = self._judge(self.start, self.baseline, last, previous)
             if found and self._is_worse(found):
                 self._bisect(found)
 
     def _compare_ends(self) -> None:
-        """The real executable is tried first. Where it cannot run, the last snapshot that can stands in."""
+        """Compares the baseline with the real executable or, if that cannot run, with the last snapshot that can."""
         candidates = list(range(self.start + 1, len(self.names) + 1))
         while candidates:
             is_end = self._timed_out is None and len(self.reasons) <= self.start + 1
@@ -163,14 +195,14 @@ class Search:
             candidates = [each for each in candidates if each > position]
 
     def _check_rewrites(self) -> None:
-        """Looks inside each pass of patterns, unless a change is known."""
+        """Checks each pass of patterns one rewrite at a time, unless a change has already been found."""
         if self.replays.tolerance.is_given:
             return
         for position, step in enumerate(self.record.steps[self.start :], self.start + 1):
-            if self._is_settled or step.origin != "patterns" or step.reference or not step.rewrites:
+            if self._has_found_change or step.origin != "patterns" or step.reference or not step.rewrites:
                 continue
             self.tell(f"checking the rewrites of {step.name}")
-            # What keeps the interpreter from running has already been reported, if the verdict rests on it.
+            # If the verdict depends on the interpreter and that cannot run, the reason has already been reported.
             with suppress(HloVizError):
                 if mismatch := faulty_rewrite(self.replays, step):
                     self.found = Found(position - 1, position, mismatch)
@@ -178,27 +210,19 @@ class Search:
                     self.reasons.pop(position - 1, None)
 
     @property
-    def _is_settled(self) -> bool:
+    def _has_found_change(self) -> bool:
         return self.found is not None and self.found.mismatch.difference.outcome == "changed"
 
     def _bisect(self, found: Found) -> None:
-        """Finds the first position at which the element that differs has moved by more than it may."""
+        """Finds the first position at which the differing element has moved by more than its allowance."""
         good, bad, mismatch = found
         self.replays.narrow(mismatch.trial)
         is_mathematical = mismatch.difference.is_mathematical
-        # What differs without rounding differs in a snapshot, and the interpreter is the one that sees it.
+        # A difference that exists without rounding cannot come from code generation, so only snapshots are searched.
         bad = min(bad, len(self.snapshots) - 1) if is_mathematical else bad
         shows = self._interpreted(mismatch) if is_mathematical else self._replayed(mismatch)
-        candidates = list(range(good + 1, bad))
-        guesses = [] if is_mathematical or not candidates else self._guess(good, bad, mismatch)
-        while candidates:
-            self._expected = self._done + len(candidates).bit_length() + 1
-            position = next((each for each in guesses if each in candidates), candidates[len(candidates) // 2])
-            candidates.remove(position)
-            is_bad = shows(position)
-            if is_bad is not None:
-                good, bad = (good, position) if is_bad else (position, bad)
-            candidates = [each for each in candidates if good < each < bad]
+        guesses = [] if is_mathematical or bad <= good + 1 else self._guess(good, bad, mismatch)
+        good, bad = bisect_positions(good, bad, shows, guesses, self._expect)
         self.found = Found(good, bad, mismatch)
         self._mark(bad, self.found)
 
@@ -221,7 +245,10 @@ class Search:
         return lambda position: self._attempt(position, lambda: shows(position))
 
     def _guess(self, good: int, bad: int, mismatch: Mismatch) -> list[int]:
-        """The positions around the step that the interpreter blames. It needs no compile, and XLA then confirms it."""
+        """The positions around the step that the interpreter blames.
+
+        This needs no compile, and XLA then confirms it.
+        """
         self.tell("looking for the step at fault")
         positions = range(good + 1, min(bad + 1, len(self.snapshots)))
         try:

@@ -24,7 +24,7 @@ _MAX_REASONS = 3
 
 
 @dataclass(frozen=True)
-class Run:
+class Coverage:
     """What was tried in a search that found no difference. `marks` has one for the executable too, if there is one."""
 
     marks: Sequence[Mark]
@@ -52,12 +52,12 @@ def _difference(mismatch: Mismatch) -> str:
         return f"{subject} went from {Tensor.of(old)} to {Tensor.of(new)}"
     index = mismatch.difference.index
     assert index is not None
-    first, second = _told_apart(old[index], new[index])
+    first, second = _distinct_texts(old[index], new[index])
     where = f" at {list(index)} ({mismatch.mask.sum():,} of {old.size:,} elements changed)" if old.size > 1 else ""
     return f"{subject} went from {first} to {second}{where}"
 
 
-def _told_apart(old: np.generic, new: np.generic) -> tuple[str, str]:
+def _distinct_texts(old: np.generic, new: np.generic) -> tuple[str, str]:
     """Both with as few digits as show the difference; their bits, for two NaNs."""
     gap, size = float(distance(old, new)), float(magnitude(np.asarray(old)))
     for digits in (4, 6, 9, 17):
@@ -97,7 +97,7 @@ def failing_input(arguments: Sequence[np.ndarray]) -> str:
     return f"The input was made up: ({', '.join(shown)})."
 
 
-def agreement(run: Run) -> str:
+def agreement(run: Coverage) -> str:
     how = "bit for bit" if run.tolerance.exact else f"to {_closeness(run.tolerance)}"
     on = f"on {counted(run.made_up, 'made-up input')}" if run.made_up else "on these arguments"
     end = "the executable" if run.has_executable else "the final program"
@@ -118,7 +118,7 @@ def agreement(run: Run) -> str:
     return " ".join(notes)
 
 
-def but_for(idle: Sequence[tuple[int, str]], run: Run) -> str:
+def partial_agreement(idle: Sequence[tuple[int, str]], run: Coverage) -> str:
     return f"Not fully verified: {rewrote_nothing(idle)}. {agreement(run)}"
 
 

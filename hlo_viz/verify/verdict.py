@@ -13,7 +13,7 @@ from hlo_viz.verify.replays import Mismatch
 
 Outcome = Literal["same", "rounding", "changed", "inconclusive"]
 Mark = Literal["same", "rounding", "differs", "unchecked", "reference", "skipped"]
-"""`skipped` is a step that was not run alone, because the snapshots further out on either side settled it."""
+"""A step is `skipped` if it was not run alone, because a comparison across a wider range of steps covered it."""
 
 
 class Culprit(NamedTuple):

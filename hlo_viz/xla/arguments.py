@@ -27,8 +27,13 @@ def result_types(program: Program) -> list[Type]:
     return [leaf for ref in program.main.outputs for leaf in leaves(program.type_of(ref))]
 
 
+def array_positions(types: Sequence[Type]) -> list[int]:
+    """The positions of the flat parameters or results that are not tokens."""
+    return [index for index, type_ in enumerate(types) if not isinstance(type_, Token)]
+
+
 def signature(program: Program, call: TracedCall | None = None) -> list[Tensor]:
-    """The type of each flat argument. A token takes none."""
+    """The type of each array that the module takes. Tokens are left out, since the caller does not pass them."""
     devices = devices_of(program)
     tilings = call.placement.inputs if call and call.placement else None
     types = []
@@ -47,7 +52,10 @@ def signature(program: Program, call: TracedCall | None = None) -> list[Tensor]:
 def bind(
     program: Program, args: Sequence[Any], call: TracedCall | None = None, kwargs: Mapping[str, Any] | None = None
 ) -> Flat:
-    """One checked numpy array for each of the module's flat parameters."""
+    """Checks the arguments, and returns one numpy array for each of the module's flat parameters.
+
+    For a traced function, `args` and `kwargs` are the function's own arguments, unless `args` is already `Flat`.
+    """
     types = signature(program, call)
     if not isinstance(args, Flat):
         if call and call.flatten:
@@ -70,7 +78,7 @@ def bind(
 
 
 def _is_flat_already(args: Sequence[Any], types: Sequence[Tensor], call: TracedCall) -> bool:
-    """A report gives its input flat, and that should run as it is."""
+    """Whether the arguments are exactly the module's flat arrays, as those in a verification report are."""
     given = [Tensor.of(arg) if isinstance(arg, np.ndarray) else None for arg in args]
     return given == list(types) and all(map(np.array_equal, args, call.closed_over))
 
@@ -96,7 +104,10 @@ def as_array(value: Any, expected: Tensor, label: str) -> np.ndarray:
 
 
 def convert(array: np.ndarray, expected: Tensor, label: str) -> np.ndarray:
-    """Rounding to a float type is no loss, as `0.1` is not exact in any. Overflow, truncation and wrapping are."""
+    """Converts to the expected type. Raises on overflow, truncation or wrapping.
+
+    Rounding to a float type is allowed, since a number such as `0.1` is exact in none of them.
+    """
     real = array.real if expected.kind != "complex" else array
     with np.errstate(all="ignore"):
         converted = real.astype(expected.numpy_dtype)
@@ -121,7 +132,7 @@ def _fits(shape: tuple[int, ...], expected: Tensor) -> bool:
 
 
 def _unpack_tuples(program: Program, args: Sequence[Any]) -> list[Any]:
-    """A tuple parameter takes its leaves one by one, or a Python tuple of its own structure."""
+    """Flattens the arguments of tuple parameters, which may be given leaf by leaf or as nested Python tuples."""
     types = _without_tokens([program.instr(name).type for name in program.main.params])
     if len(args) != len(types):
         return list(args)

@@ -20,7 +20,7 @@ class Devices:
     replicas: int = 1
     partitions: int = 1
     stage: Literal["shardy", "gspmd", "propagated", "partitioned"] = "shardy"
-    """How far sharding has got: annotated for either propagator, past that, or with the shapes of a single device."""
+    """How far sharding has progressed: annotated for Shardy or GSPMD, propagated, or partitioned to one device."""
 
     @property
     def count(self) -> int:
@@ -41,13 +41,13 @@ def devices_of(program: Program) -> Devices:
 
 
 def inherited_keys(program: Program) -> tuple[str, ...]:
-    """The attributes that an op of ours copies from the one whose value it passes on."""
-    # Inside a manual region, GSPMD wants to be told so of every op. Shardy would take the mark for GSPMD's.
+    """The attributes that an op that we insert must copy from the op whose value it passes on."""
+    # In a manual region, GSPMD needs a sharding on every op. Shardy would mistake such a sharding for one of GSPMD's.
     return () if devices_of(program).stage == "shardy" else ("sharding",)
 
 
 def without_stale_shardings(program: Program) -> Program:
-    """HLO without the shardings that are past use, or that repeat Shardy's and would be taken for GSPMD's."""
+    """Drops the shardings of a partitioned module, and those that duplicate Shardy's and would be read as GSPMD's."""
     devices = devices_of(program)
 
     def rule(instr: Instr) -> list[Instr]:
@@ -59,7 +59,7 @@ def without_stale_shardings(program: Program) -> Program:
 
 
 def _stage_of_hlo(program: Program) -> Literal["shardy", "gspmd", "propagated"]:
-    """Shardy crashes on its own output, and GSPMD on shardings that name a mesh."""
+    """Infers the stage from the annotations. It matters, as Shardy crashes on its own output and GSPMD on meshes."""
     instrs = program.instrs.values()
     if any("xla.sdy" in call_target(instr) + instr.attrs.get("frontend_attributes", "") for instr in instrs):
         return "shardy"
@@ -73,7 +73,7 @@ def _stage_of_hlo(program: Program) -> Literal["shardy", "gspmd", "propagated"]:
 
 
 def _is_partitioned(program: Program) -> bool:
-    if program.entry.endswith("_spmd"):  # The partitioner's mark. Its output may still carry shardings.
+    if program.entry.endswith("_spmd"):  # The partitioner adds this suffix, and may leave shardings behind.
         return True
     instrs = program.instrs.values()
     communicates = any(

@@ -1,4 +1,4 @@
-"""Decides whether a job goes to the worker, or needs something that only the user's process has."""
+"""Runs a job in the worker, or in the user's process if it needs something that only that process has."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ IN_PROCESS = "HLO_VIZ_IN_PROCESS"
 _PYTHON_IN_PARTITIONER = ("CustomSPMDPartitioning", "InspectSharding")
 
 _needs_users_process: set[int] = set()
-"""The hashes of jobs that the worker has already lacked something for."""
+"""The hashes of the jobs that failed in the worker because it lacked a custom call or a device."""
 
 
 def dispatch(
@@ -46,9 +46,9 @@ def dispatch(
 def dispatch_build(
     job: Job, dumps: Path, target: runtime.Target | None = None
 ) -> tuple[Placement | None, Callable[[], bytes]]:
-    """Calls `runtime.build`. The caller does not wait for the executable until it asks for it.
+    """Calls `runtime.build`. Returns the placement, and a function that waits for the serialized executable.
 
-    Callbacks are only numbers to the compiler, so a module that has some is built in the worker too.
+    The compiler sees a callback only as an index, so a module with callbacks is also built in the worker.
     """
 
     def in_worker() -> tuple[Placement | None, Callable[[], bytes]]:
@@ -57,7 +57,7 @@ def dispatch_build(
         def executable() -> bytes:
             try:
                 return later()
-            except worker.Aborted:  # It was stopped first, so a run compiles the job again.
+            except worker.Aborted:  # The worker was stopped before it answered, so a run will compile the job again.
                 return b""
 
         return placement, executable
@@ -75,11 +75,12 @@ def _where_possible(job: Job, in_worker: Callable[[], T], here: Callable[[], T],
     try:
         return in_worker()
     except runtime.NoHandler:
-        # The user may have registered it. XLA looks handlers up last, so it has been through the module with no abort.
+        # The user may have registered the handler in this process. XLA looks handlers up last, so it has already
+        # processed the whole module without aborting, and it is safe to compile here.
         if "jax" not in sys.modules:
             raise
     except runtime.NoDevices:
-        if not job.device_ids:  # Those of a traced function are known to be here.
+        if not job.device_ids:  # A traced function's devices are known to exist in this process.
             raise
     result = here()
     _needs_users_process.add(hash(job))
@@ -94,7 +95,7 @@ def start_worker() -> None:
 
 @cache
 def platform_name(platform: str | None) -> str:
-    """The backend's name, which for the default one is asked of the process that would compile."""
+    """The backend's name. For the default backend, it asks the process that would compile."""
     return platform or dispatch(runtime.platform_of, Job("", "hlo"))
 
 
@@ -111,7 +112,7 @@ def _calls_python_to_compile(job: Job) -> bool:
 
 @cache
 def _on_tpu(platform: str | None) -> bool:
-    """A TPU belongs to one process."""
+    """Whether the job is for a TPU. Only one process can open a TPU, so the worker cannot be used."""
     if platform is not None or importlib.util.find_spec("libtpu") is None:
         return platform == "tpu"
     import jax

@@ -1,8 +1,12 @@
-"""Runs or compiles any module: binds its arguments, fixes its shapes, lowers what is left, and hands it to XLA."""
+"""Runs or compiles any module. This is the entry point of the package.
+
+A run takes these steps: `prepare` lowers the program and binds its arguments, `Prepared.job` writes it out for XLA,
+`dispatch` chooses the process, and `runtime` compiles and executes the job there.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,36 +14,33 @@ import numpy as np
 
 from hlo_viz import rewrite
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.call import Flat, TracedCall
-from hlo_viz.ir.edits import prune
+from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
 from hlo_viz.tensorflow import lowering
-from hlo_viz.xla import arguments
 from hlo_viz.xla import run as xla
-from hlo_viz.xla.arguments import signature
+from hlo_viz.xla.arguments import bind, parameter_types, signature
 from hlo_viz.xla.capture import pipeline
 from hlo_viz.xla.capture.compilation import Captured
 from hlo_viz.xla.job import Job
-from hlo_viz.xla.prepare import dynamic_shapes, probe, refusals
-from hlo_viz.xla.prepare.entry import without_checks
-from hlo_viz.xla.recent import recent
-from hlo_viz.xla.run import TIMEOUT
+from hlo_viz.xla.prepare import probe, refusals, stages
+from hlo_viz.xla.run import TIMEOUT, Prepared
 
 __all__ = [
-    "TIMEOUT", "Flat", "bind", "compile", "ends_compile", "node_values", "real", "run", "run_optimized", "signature",
-    "time_optimized",
+    "TIMEOUT", "bind", "compile", "ends_compile", "node_values", "prepare", "probed", "run", "run_executable",
+    "run_optimized", "signature", "time_optimized",
 ]  # fmt: skip
 
 Kwargs = Mapping[str, Any] | None
 
 
-def bind(program: Program, args: Sequence[Any], *, call: TracedCall | None = None, kwargs: Kwargs = None) -> Flat:
-    """The module's flat arguments, checked. A traced function's `args` are its own, unless they are `Flat`."""
-    _runnable(program, call)  # That a module cannot run at all matters more than its arguments.
-    return arguments.bind(program, args, call, kwargs)
+def prepare(program: Program, args: Sequence[Any], call: TracedCall | None = None, kwargs: Kwargs = None) -> Prepared:
+    """Checks that the module can run, binds its arguments, and lowers it for their shapes."""
+    program = stages.runnable(program, call)
+    flat = bind(program, args, call, kwargs)
+    return Prepared(stages.lowered(program, flat, xla.run), flat, call or TracedCall())
 
 
 def run(
@@ -52,8 +53,8 @@ def run(
     timeout: float | None = TIMEOUT,
 ) -> list[np.ndarray]:
     """The flat results of the module as written, or with `optimize` as XLA would normally compile it."""
-    flat = bind(program, args, call=call, kwargs=kwargs)
-    return xla.run(_lowered(_runnable(program, call), flat), flat, optimize=optimize, call=call, timeout=timeout)
+    prepared = prepare(program, args, call, kwargs)
+    return prepared.run(prepared.job(optimize=optimize), timeout)
 
 
 def run_optimized(
@@ -65,12 +66,12 @@ def run_optimized(
     timeout: float | None = TIMEOUT,
 ) -> list[np.ndarray]:
     """The flat results of one of the trace's snapshots, compiled as the trace compiles it."""
-    return xla.run_job(*_optimized(record, snapshot, args, kwargs), timeout)
+    return Prepared.run(*_optimized(record, snapshot, args, kwargs), timeout)
 
 
 def time_optimized(record: TraceRecord, snapshot: Snapshot, args: Sequence[Any], *, kwargs: Kwargs = None) -> float:
-    """The seconds of such a run, without its compile or the transfer of its arguments."""
-    return xla.time_job(*_optimized(record, snapshot, args, kwargs))
+    """The seconds that `run_optimized` takes, without the compile or the transfer of the arguments."""
+    return Prepared.time(*_optimized(record, snapshot, args, kwargs))
 
 
 def node_values(
@@ -78,37 +79,33 @@ def node_values(
     args: Sequence[Any],
     names: Iterable[str],
     *,
+    optimize: bool = False,
     call: TracedCall | None = None,
     kwargs: Kwargs = None,
     timeout: float | None = TIMEOUT,
 ) -> dict[str, tuple[np.ndarray, ...]]:
-    """The flat values of the named nodes as written, from one compile. Nodes with no single value are left out.
+    """The flat values of the named nodes, from a single compile. Nodes with no single value are left out.
 
     In a partitioned module each array has a leading axis of devices.
     """
-    flat = bind(program, args, call=call, kwargs=kwargs)
-    probed, owners, call = returning(program, names, call)
+    flat = bind(stages.runnable(program, call), args, call, kwargs)
+    program, owners, call = probed(program, names, call)
     values: dict[str, tuple[np.ndarray, ...]] = {}
-    for name, value in zip(owners, run(probed, flat, call=call, timeout=timeout) if owners else []):
+    for name, value in zip(owners, run(program, flat, optimize=optimize, call=call, timeout=timeout) if owners else []):
         values[name] = (*values.get(name, ()), value)
     return values
 
 
-def returning(
+def probed(
     program: Program, names: Iterable[str], call: TracedCall | None
 ) -> tuple[Program, list[str], TracedCall | None]:
-    """A program that returns the named nodes, the node that each of its flat results belongs to, and its call."""
+    """Returns a program that outputs the named nodes, the node of each of its flat results, and the call to use."""
     if call and call.placement:
         call = replace(call, placement=replace(call.placement, outputs=None))
-    return *probe.returning(_runnable(program, call), names), call
+    return *probe.with_outputs(stages.runnable(program, call), names), call
 
 
-def lowered(program: Program, flat: Flat, call: TracedCall | None) -> Program:
-    """The HLO or StableHLO that a run on these arguments hands to XLA."""
-    return _lowered(_runnable(program, call), flat)
-
-
-def real(
+def run_executable(
     compilation: Compilation,
     args: Sequence[Any],
     *,
@@ -116,11 +113,9 @@ def real(
     kwargs: Kwargs = None,
     timeout: float | None = TIMEOUT,
 ) -> list[np.ndarray]:
-    """The flat results of the very executable that the compilation ended in."""
-    program = compilation.start.program
-    flat = bind(program, args, call=call, kwargs=kwargs)
-    call = call or TracedCall()
-    return xla.run_job(_executable(compilation, call), program, flat, call, timeout)
+    """The flat results of the executable that the compilation produced."""
+    program, call = stages.runnable(compilation.start.program, call), call or TracedCall()
+    return Prepared(program, bind(program, args, call, kwargs), call).run(_executable(compilation, call), timeout)
 
 
 def compile(
@@ -130,7 +125,7 @@ def compile(
     options: Mapping[str, Any] | None = None,
     like: Sequence[Any] | None = None,
 ) -> TraceRecord:
-    """The trace on through XLA's pipeline, started again if it ends inside it. `like` fixes dynamic shapes."""
+    """Extends the trace with XLA's passes, replacing any that it ends with. `like` gives sizes to dynamic shapes."""
     steps = list(record.steps)
     while steps and steps[-1].origin == "xla":
         steps.pop()
@@ -142,17 +137,19 @@ def compile(
 
 
 def ends_compile(record: TraceRecord) -> bool:
-    """Whether the trace's last snapshot is the one that XLA generated code from, here."""
+    """Whether the trace's last snapshot is the one that XLA generated code from."""
     compilation = record.steps[-1].compilation if record.steps else None
     if isinstance(compilation, Captured):
         return compilation.end() is record.final
     return compilation is not None and record.final.program.attrs.get("is_scheduled") == "true"
 
 
-def _optimized(
-    record: TraceRecord, snapshot: Snapshot, args: Sequence[Any], kwargs: Kwargs
-) -> tuple[Job, Program, Flat, TracedCall]:
-    """At either end of a compile the job is that compile's executable. Between them, it has that compile's flags."""
+def _optimized(record: TraceRecord, snapshot: Snapshot, args: Sequence[Any], kwargs: Kwargs) -> tuple[Prepared, Job]:
+    """A program and the job that runs it as the trace's compile would.
+
+    For the first or last snapshot of a compile, the job loads that compile's executable. Any other snapshot is compiled
+    with that compile's flags.
+    """
     program, call = snapshot.program, record.call or TracedCall()
     compilation, is_an_end = _compilation_around(record, snapshot)
     if compilation is None and snapshot in call.unrepeatable:
@@ -162,19 +159,19 @@ def _optimized(
         )
     if compilation and is_an_end:
         start = compilation.start.program
-        if not _has_dynamic_parameters(start) and signature(start, call) == signature(program, call):
-            return _executable(compilation, call), start, arguments.bind(program, args, call, kwargs), call
-    flat = bind(program, args, call=call, kwargs=kwargs)
-    program = _lowered(_runnable(program, call), flat)
-    return xla.optimized_job(program, call, pipeline.flags_of(compilation) if compilation else ()), program, flat, call
+        if not stages.has_dynamic_parameters(start) and signature(start, call) == signature(program, call):
+            job = _executable(compilation, call)
+            return Prepared(start, bind(program, args, call, kwargs), call), job
+    prepared = prepare(program, args, call, kwargs)
+    flags = pipeline.flags_of(compilation) if compilation else ()
+    return prepared, replace(prepared.job(optimize=True), options=flags)
 
 
 def _compilation_around(record: TraceRecord, snapshot: Snapshot) -> tuple[Compilation | None, bool]:
     """The compile that made the snapshot, or else the next one, and whether the snapshot is its first or last."""
-    snapshots = [record.initial, *(step.after for step in record.steps)]
-    if snapshot not in snapshots:
+    if snapshot not in record.snapshots:
         return None, False
-    position = snapshots.index(snapshot)
+    position = record.snapshots.index(snapshot)
     if position and (made_by := record.steps[position - 1].compilation):
         return made_by, ends_compile(replace(record, steps=record.steps[:position]))
     following = next((step.compilation for step in record.steps[position:] if step.compilation), None)
@@ -183,28 +180,30 @@ def _compilation_around(record: TraceRecord, snapshot: Snapshot) -> tuple[Compil
 
 def _executable(compilation: Compilation, call: TracedCall) -> Job:
     """The job that loads the compilation's executable, or compiles it again if that could not be kept."""
-    refusals.refuse_missing_host(_runnable(compilation.start.program, call), bool(call.callbacks))
+    refusals.refuse_missing_host(stages.runnable(compilation.start.program, call), bool(call.callbacks))
     compilation = pipeline.captured(compilation, call)
     job, executable = compilation.job(), compilation.executable()
     return replace(job, module=executable, form="executable") if executable else job
 
 
 def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> TraceRecord:
-    program = record.final.program
-    dynamic = [type_ for type_ in arguments.parameter_types(_runnable(program, record.call)) if _is_unbounded(type_)]
+    """Does what `stages.lowered` does, and records each part of it as a step."""
+    program, call = record.final.program, record.call
+    types = parameter_types(stages.runnable(program, call))
+    dynamic = [type_ for type_ in types if isinstance(type_, Tensor) and type_.max_shape is None]
     if dynamic and like is None:
         raise HloVizError(
             f"XLA compiles for fixed shapes, and {program.entry} takes {dynamic[0]}. "
             "Give arguments to take them from: .compile(like=[x, ...])"
         )
-    flat = None if like is None else bind(program, [like] if hasattr(like, "shape") else like, call=record.call)
-    if flat is not None and _has_dynamic_parameters(program):
-        record = _with_step(record, "specialize-arguments", _specialized(program, flat))
-    record = rewrite.apply(record, lowering.lowerings(_runnable(record.final.program, record.call)))
-    program = _runnable(record.final.program, record.call)
-    if program.syntax == "mlir" and (refusals.foreign_ops(program) or dynamic_shapes.needs_refining(program)):
+    flat = None if like is None else bind(program, [like] if hasattr(like, "shape") else like, call)
+    if flat is not None and stages.has_dynamic_parameters(program):
+        record = _with_step(record, "specialize-arguments", stages.specialized(program, flat))
+    record = rewrite.apply(record, lowering.lowerings(stages.runnable(record.final.program, call)))
+    program = stages.runnable(record.final.program, call)
+    if stages.needs_lowering(program):
         try:
-            record = _with_step(record, "refine-shapes", _lowered(program, flat))
+            record = _with_step(record, "refine-shapes", stages.lowered(program, flat, xla.run))
         except HloVizError as error:
             error.trace = record
             raise
@@ -214,41 +213,3 @@ def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> Tra
 def _with_step(record: TraceRecord, name: str, after: Program) -> TraceRecord:
     step = StepRecord(name, record.final, Snapshot.of(after), "mlir", reference=True)
     return replace(record, steps=(*record.steps, step))
-
-
-def _runnable(program: Program, call: TracedCall | None) -> Program:
-    """The part of the module that a run reaches, with every constant, if that can run."""
-    return _reachable(program, call.with_constants if call else None)
-
-
-# One program is run on one input after another, and `xla.run` knows it by identity.
-@recent(large=4)
-def _reachable(program: Program, with_constants: Callable[[Program], Program] | None) -> Program:
-    program = without_checks(prune(program))
-    program = with_constants(program) if with_constants else program
-    refusals.refuse_unknown_values(program)
-    return program
-
-
-def _lowered(program: Program, flat: Flat | None) -> Program:
-    """The program as HLO or StableHLO with no unbounded shape."""
-    is_specialized = flat is not None and _has_dynamic_parameters(program)
-    if flat is not None and is_specialized:
-        program = _specialized(program, flat)
-    elif program.syntax == "hlo":
-        return program
-    program = lowering.lower(program, flat, xla.run)
-    refusals.refuse_foreign_ops(program)
-    return dynamic_shapes.refine(program) if is_specialized or dynamic_shapes.needs_refining(program) else program
-
-
-def _specialized(program: Program, flat: Flat) -> Program:
-    return lowering.specialize(dynamic_shapes.with_open_parameters(program), flat)
-
-
-def _has_dynamic_parameters(program: Program) -> bool:
-    return any(isinstance(type_, Tensor) and not type_.is_static for type_ in arguments.parameter_types(program))
-
-
-def _is_unbounded(type_: object) -> bool:
-    return isinstance(type_, Tensor) and type_.max_shape is None

@@ -1,4 +1,4 @@
-"""One compile, as plain data that can cross to the worker."""
+"""One compile, as plain data that can be sent to the worker."""
 
 from __future__ import annotations
 
@@ -19,12 +19,13 @@ class Job:
     """None for the default backend."""
     devices: Devices = field(default_factory=Devices)
     strict: bool = False
+    """Whether to compile the module as written, with every optional pass turned off."""
     options: tuple[tuple[str, Any], ...] = ()
-    """XLA's flags."""
+    """XLA's flags, as pairs of a name and a value."""
     jax_options: bytes | None = field(default=None, repr=False)
-    """The serialized CompileOptions of a traced function. Ours are the defaults."""
+    """The serialized CompileOptions of a traced function. None stands for the default options."""
     device_ids: tuple[int, ...] = ()
-    """The devices of a traced function. We take the first ones."""
+    """The devices of a traced function. If this is empty, the backend's first devices are used."""
 
     def with_options(self, options: Mapping[str, Any], disable: tuple[str, ...] = ()) -> Job:
         """The job with more flags set and more passes turned off."""

@@ -1,4 +1,4 @@
-"""What XLA's log of its pipelines says: which passes there are, and which one was running when the log ends."""
+"""Reads XLA's verbose log for the passes that it has, and for the one that was running when the log ends."""
 
 from __future__ import annotations
 
@@ -7,6 +7,11 @@ import re
 from hlo_viz.ir.records import CODEGEN, EXPORT
 
 LEVELS = {"hlo_pass_pipeline": 1, "cpu_compiler": 1, "gpu_compiler": 1}
+"""For each of XLA's source files, the verbosity at which it logs the passes as they begin and end."""
+REWRITE_LEVELS = {
+    "hlo_pass_pipeline": 1, "hlo_computation": 10, "hlo_cse": 4, "hlo_constant_folding": 4, "instruction_fusion": 2,
+}  # fmt: skip
+"""The verbosities at which XLA logs the single rewrites inside its passes."""
 
 _PIPELINE = re.compile(r"\] Running HLO pass pipeline on module .*: (?P<pipeline>.+)")
 # Newer versions announce a pass that is turned off, and then say that they skip it.
@@ -17,7 +22,7 @@ _EVENT = re.compile("|".join((_PIPELINE.pattern, _PASS.pattern, _ENDED, _BACKEND
 
 
 def passes(log: str) -> frozenset[str]:
-    """Those that ran, and are not themselves pipelines."""
+    """The names of the passes that ran, without the pipelines that contain them."""
     return frozenset(_PASS.findall(log)) - pipelines(log)
 
 
@@ -26,9 +31,10 @@ def pipelines(log: str) -> frozenset[str]:
 
 
 def running(log: str) -> str:
-    """The pass in which a compile failed: the export if none had begun, and `codegen` if the backend had taken over.
+    """The pass in which a compile failed. It is the export before any pass began, and `codegen` after the last.
 
-    An abort leaves its pass unfinished. A pass that returns an error is logged as ended, and no other begins.
+    An abort leaves its pass unfinished in the log. A pass that returns an error is logged as ended, and no other
+    begins.
     """
     unfinished: list[str] = []
     latest, in_backend = EXPORT, False

@@ -17,7 +17,7 @@ _SMALL_TEXT = 2**15
 
 
 def recent(*, large: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
-    """Remembers a function's last results. Its first argument is the program or the job whose size counts."""
+    """An LRU cache that keeps only `large` results for large inputs. The first argument is a program or a job."""
 
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
         of_small, of_large = lru_cache(_MOST_SMALL)(function), lru_cache(large)(function)

@@ -1,16 +1,16 @@
-"""Which of XLA's passes and flags a run as written is compiled with, so that it shares no optimisation with XLA's."""
+"""The passes and flags that compile a module as written, so that the run shares no optimisation with a normal one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-# What the backend needs in order to run a module. Every other pass that it has is turned off, so a new one is too.
-# A backend with no row keeps the barriers until it schedules, so that they alone hold its optimisations back.
+# The passes that each backend needs in order to run a module. All others are turned off, including any new one.
+# On a backend that is not listed, only the barriers prevent optimisation. It keeps them until it schedules.
 _NEEDED = {
     "cpu": frozenset(
         {
-            # These take off annotations and bring the module to one device.
+            # These remove annotations, and partition the module.
             "async-collective-custom-call-rewriter", "async-collective-replacer", "control-dep-rewriter",
             "nullary-function-wrap-inliner", "sharding-propagation", "sharding-remover", "shardy-xla",
             "spmd-partitioning", "strip-memory-placement-annotations",
@@ -35,7 +35,7 @@ _NEEDED = {
         }
     )
 }  # fmt: skip
-_ONE_FOR_EACH_TYPE = "float-normalization"
+_PER_TYPE_PASS = "float-normalization"
 
 OPTIONS: Mapping[str, Any] = {
     "xla_allow_excess_precision": False,
@@ -53,7 +53,7 @@ LIBRARIES_OFF: Mapping[str, Any] = {
     "xla_cpu_use_onednn": False,
     "xla_cpu_use_xnnpack": False,
 }
-"""Passes and code generation both read these to hand ops to a library. A version of XLA may lack any of them."""
+"""The flags that let passes and code generation hand ops to a library. A version of XLA may lack any of them."""
 
 
 def has_list(platform: str) -> bool:
@@ -63,5 +63,5 @@ def has_list(platform: str) -> bool:
 
 def optional(passes: Iterable[str], platform: str) -> tuple[str, ...]:
     """Those of a backend's passes that it can run without."""
-    kinds = {name: _ONE_FOR_EACH_TYPE if name.startswith(_ONE_FOR_EACH_TYPE) else name for name in passes}
+    kinds = {name: _PER_TYPE_PASS if name.startswith(_PER_TYPE_PASS) else name for name in passes}
     return tuple(sorted(name for name, kind in kinds.items() if kind not in _NEEDED[platform]))

@@ -1,4 +1,7 @@
-"""Compiles and executes jobs on JAX's runtime. These functions run in the worker wherever they can."""
+"""Compiles and executes jobs on JAX's runtime. These functions run in the worker wherever they can.
+
+Those that `dispatch` calls take a job first and the host callbacks last, whether or not they use the callbacks.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +82,7 @@ def dump_flags(folder: Path, *, large_constants: bool = True) -> Mapping[str, An
     }
 
 
-def prepare(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
+def load(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
     """Compiles ahead of `execute`, so that a run's time limit does not count its compile."""
     _loaded(job, callbacks)
 
@@ -91,11 +94,11 @@ def execute(
     wanted: Sequence[int],
     callbacks: tuple[Any, ...] = (),
 ) -> list[np.ndarray]:
-    """The results at the `wanted` positions. With no placement, the executable's own says how arrays are spread."""
+    """The results at the `wanted` positions. If `placement` is None, the executable's own placement is used."""
     executable = _loaded(job, callbacks)
     placement = placement or placement_of(executable, job.devices.count)
     with xla_errors("run"):
-        results = _launch(executable, _put(executable, arrays, placement))
+        results = jaxlib_api.launch(executable, _put(executable, arrays, placement))
         shards = {index: [jaxlib_api.to_numpy(shard) for shard in results[index]] for index in wanted}
     if placement is None:
         return [only for (only,) in shards.values()]
@@ -116,27 +119,28 @@ def time_run(
     buffers: list[Any] = []
     with xla_errors("run"):
         while len(times) < _TIMED_RUNS.start or (sum(times) < _TIMED_SECONDS and len(times) < _TIMED_RUNS.stop):
-            if not buffers or any(buffer.is_deleted() for buffer in buffers):  # The last run took donated ones.
+            # The last run consumed the buffers that are donated.
+            if not buffers or any(buffer.is_deleted() for buffer in buffers):
                 buffers = jax.block_until_ready(_put(executable, arrays, placement))
             start = time.perf_counter()
-            jax.block_until_ready(_launch(executable, buffers))
+            jax.block_until_ready(jaxlib_api.launch(executable, buffers))
             times.append(time.perf_counter() - start)
     return min(times)
 
 
 def build(job: Job, dumps: Path, callbacks: tuple[Any, ...] = (), target: Target | None = None) -> Placement | None:
-    """Compiles afresh, for the sake of what the job dumps in `dumps`. `take_built` then gives the executable."""
-    for path in dumps.iterdir():  # The worker may have tried first.
+    """Compiles without any cache, so that XLA writes its dumps. `take_built` then returns the executable."""
+    for path in dumps.iterdir():  # An earlier attempt in the worker may have left files.
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     _built.executable = _compile_with_log(job, callbacks, target)
     return placement_of(_built.executable, job.devices.count)
 
 
 def take_built() -> bytes:
-    """The executable that this thread has just built, serialized. It is empty if there is none that can be."""
+    """The executable that this thread has just built, serialized. It is empty if there is none, or if that fails."""
     executable = vars(_built).pop("executable", None)
     with suppress(HloVizError), xla_errors("serialize"):
-        return executable.serialize() if executable else b""
+        return jaxlib_api.serialize_executable(executable) if executable else b""
     return b""
 
 
@@ -157,29 +161,23 @@ def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = (), ta
 
 
 def platform_of(job: Job, callbacks: tuple[Any, ...] = ()) -> str:
-    return _backend(job).platform
+    return jaxlib_api.platform_of(_backend(job))
 
 
 def device_kind(job: Job, callbacks: tuple[Any, ...] = ()) -> str:
-    return str(_backend(job).local_devices()[0].device_kind)
+    return str(jaxlib_api.devices_of(_backend(job))[0].device_kind)
 
 
 def flags_of(job: Job, callbacks: tuple[Any, ...] = ()) -> dict[str, Any]:
     """The flags that the job would be compiled with."""
-    backend = _backend(job)
-    flags = _options(job, backend, _devices(job, backend)).env_option_overrides
-    return {name: value for name, value in flags if name != "xla_enable_dumping"}
+    return {name: value for name, value in _flags(job, _backend(job)).items() if name != "xla_enable_dumping"}
 
 
 def placement_of(executable: Any, count: int) -> Placement | None:
-    """How an executable for `count` devices spreads its arrays. None for one device."""
+    """How an executable for `count` devices shards its parameters and results. None for one device."""
     if count == 1:
         return None
-    inputs, outputs = (
-        tuple(Tiling(jaxlib_api.tiles_of(sharding, count)) for sharding in shardings or ())
-        for shardings in (executable.get_parameter_shardings(), executable.get_output_shardings())
-    )
-    return Placement(inputs, outputs)
+    return Placement(*(tuple(map(Tiling, side)) for side in jaxlib_api.tiles_of(executable, count)))
 
 
 @contextmanager
@@ -190,14 +188,14 @@ def xla_errors(verb: str) -> Iterator[None]:
     except HloVizError:
         raise
     except Exception as error:
-        message = f"XLA could not {verb} the module: {_first_complaint(error)[:_LONGEST_MESSAGE]}"
+        message = f"XLA could not {verb} the module: {_first_error(error)[:_LONGEST_MESSAGE]}"
         if _NO_HANDLER.search(message):
             raise NoHandler(f"{message}. It is another backend's, or its library has not registered it here") from error
         raise HloVizError(message) from error
 
 
-def _first_complaint(error: Exception) -> str:
-    """MLIR follows each error with a printout of the op, which may be a whole function."""
+def _first_error(error: Exception) -> str:
+    """The first error in jaxlib's message, without the op that MLIR prints after it, which may be a whole function."""
     diagnostic = next(iter(getattr(error, "error_diagnostics", ())), None)
     if diagnostic is None:
         text = _CALLBACKS_STACK.sub("", str(error))
@@ -207,7 +205,11 @@ def _first_complaint(error: Exception) -> str:
 
 
 def _compile_with_log(job: Job, callbacks: tuple[Any, ...], target: Target | None = None) -> Any:
-    """An error gets XLA's log of its passes. The worker's own log is read from outside, since an abort ends it."""
+    """Compiles, and attaches XLA's log of its passes to any error.
+
+    A worker logs to standard error, which its parent reads even after an abort. The user's process compiles a second
+    time to get the log.
+    """
     if worker.is_worker:
         return _compile(job, callbacks, jaxlib_api.verbose_logging(pass_log.LEVELS))
     try:
@@ -224,7 +226,7 @@ def _compile(
     logging: AbstractContextManager[None] | None = None,
     target: Target | None = None,
 ) -> Any:
-    """`logging` is entered around this job alone, and not around the small compiles that find its settings."""
+    """Compiles or loads a job. `logging` covers only that, and not the small compiles that find the job's flags."""
     from jaxlib.mlir import ir
 
     backend = target.backend if target else _backend(job)
@@ -251,11 +253,11 @@ def _backend(job: Job) -> Any:
     try:
         return backend.get_backend(job.platform)
     except Exception as error:
-        raise NoDevices(f"XLA could not find devices for the module: {_first_complaint(error)}") from error
+        raise NoDevices(f"XLA could not find devices for the module: {_first_error(error)}") from error
 
 
 def _devices(job: Job, backend: Any) -> list[Any]:
-    available = backend.local_devices()
+    available = jaxlib_api.devices_of(backend)
     count = job.devices.count
     by_id = {device.id: device for device in available}
     if count > len(available) or not by_id.keys() >= set(job.device_ids):
@@ -267,53 +269,50 @@ def _devices(job: Job, backend: Any) -> list[Any]:
 
 
 def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
-    from jax.extend.backend import get_compile_options
+    if job.jax_options is not None:
+        options = jaxlib_api.parse_options(job.jax_options)
+    else:
+        ids = np.reshape([device.id for device in devices], (job.devices.replicas, job.devices.partitions))
+        options = jaxlib_api.default_options(backend, ids, use_shardy=job.devices.stage == "shardy")
+    jaxlib_api.set_flags(options, _flags(job, backend))
+    return options
 
+
+def _flags(job: Job, backend: Any) -> dict[str, Any]:
     if job.strict:
         job = job.with_options(*_strict_settings(backend, job.devices))
-    job = job.with_options({}, _ALREADY_DONE.get(job.devices.stage, ()))
     is_captured = "xla_dump_to" in dict(job.options)
-    job = job.with_options(
-        jaxlib_api.known_flags(backend, _PLAIN_DUMPS) if is_captured else {"xla_enable_dumping": False}
-    )
-    if job.jax_options is not None:
-        options = jaxlib_api.parse_compile_options(job.jax_options)
-    else:
-        grid = (job.devices.replicas, job.devices.partitions)
-        options = get_compile_options(*grid, np.reshape([device.id for device in devices], grid), backend=backend)
-        options.executable_build_options.use_shardy_partitioner = job.devices.stage == "shardy"
-    # The user's XLA_FLAGS may name a dump folder, and our replays would write over the very files that they look at.
-    options.executable_build_options.debug_options.xla_dump_to = ""
-    options.env_option_overrides = list(job.options)
-    return options
+    dumping = jaxlib_api.known_flags(backend, _PLAIN_DUMPS) if is_captured else {"xla_enable_dumping": False}
+    return dict(job.with_options({}, _ALREADY_DONE.get(job.devices.stage, ())).with_options(dumping).options)
 
 
 @cache
 def _strict_settings(backend: Any, devices: Devices) -> tuple[Mapping[str, Any], tuple[str, ...]]:
     """The flags of a run as written, and the passes to turn off: all that this XLA logs and does not need.
 
-    `xla_enable_hlo_passes_only` will not do, because it runs all of a nested pipeline or none of it.
+    `xla_enable_hlo_passes_only` cannot be used, because it runs either all of a nested pipeline or none of it.
     """
-    if not reference.has_list(backend.platform):
+    platform = jaxlib_api.platform_of(backend)
+    if not reference.has_list(platform):
         return reference.OPTIONS, ()
     flags = {**reference.OPTIONS, **jaxlib_api.known_flags(backend, reference.LIBRARIES_OFF)}
     # Our list replaces any in the user's XLA_FLAGS, so the passes named there must be found too.
-    probe = Job(SMALLEST_MODULE, "hlo", backend.platform, devices).with_options({**flags, DISABLED_PASSES: "none"})
+    probe = Job(SMALLEST_MODULE, "hlo", platform, devices).with_options({**flags, DISABLED_PASSES: "none"})
     passes = pass_log.passes(log(probe, pass_log.LEVELS))
     if not passes:
         raise HloVizError("this version of XLA logs no passes, so its optimisations cannot be turned off for a run")
-    return flags, reference.optional(passes, backend.platform)
+    return flags, reference.optional(passes, platform)
 
 
 def _put(executable: Any, arrays: Sequence[np.ndarray], placement: Placement | None) -> list[Any]:
     import jax
 
-    devices = executable.local_devices()
-    # The copies keep a donation from writing to the caller's memory, which the CPU's buffers may share.
+    devices = jaxlib_api.devices_of(executable)
+    # A CPU buffer may share memory with its array, so each array is copied in case its buffer is donated.
     with jax.enable_x64(True):
         if placement is None:
             return [jax.device_put(np.array(array), devices[0]) for array in arrays]
-        # XLA takes each device's buffer as it comes, so any sharding over these devices will carry them.
+        # XLA only reads each device's buffer, so any sharding over these devices will do.
         carrier = jax.NamedSharding(jax.sharding.Mesh(devices, "device"), jax.P())
         buffers = []
         for index, array in enumerate(arrays):
@@ -321,13 +320,6 @@ def _put(executable: Any, arrays: Sequence[np.ndarray], placement: Placement | N
             placed = [jax.device_put(np.array(shard), device) for shard, device in zip(shards, devices)]
             buffers.append(jax.make_array_from_single_device_arrays(placed[0].shape, carrier, placed))
         return buffers
-
-
-def _launch(executable: Any, buffers: Sequence[Any]) -> list[list[Any]]:
-    results = executable.execute_sharded(buffers, with_tokens=True)
-    shards = results.disassemble_into_single_device_arrays()
-    results.consume_token().block_until_ready()  # A callback may have no result to wait for.
-    return shards
 
 
 @contextmanager

@@ -67,7 +67,7 @@ def test_known_changes_of_result_are_blamed_on_the_right_step(function, args, wr
     assert (verdict.ok, verdict.unchecked) == (not is_changed, ())
     if is_changed:
         assert verdict.culprit.name == culprit
-        assert f"output[0] went from {written:.4g} to {compiled:.4g}" in verdict.sentence
+        assert f"output[0] went from {written:.4g} to {compiled:.4g}".replace("e+", "e") in verdict.sentence
         assert verdict.source.file == __file__
         assert (verdict.rewrite is None) == (verdict.node is None) == (culprit == "codegen")
 
@@ -181,7 +181,7 @@ def test_an_error_in_a_small_element_is_not_hidden_by_large_ones():
     scaled = ["c = f32[3] constant({{1, 1, {}}})", "ROOT r = f32[3] multiply(x, c)"]
     record = dump(*(hlo_text(scaled[0].format(factor), scaled[1]) for factor in (1, 1.01)))
     verdict = verify(record, (f32([1e10, 1e10, 1e-6]),))
-    assert "went from 1e-06 to 1.01e-06 at [2] (1 of 3 elements changed)" in verdict.sentence
+    assert "went from 1e-6 to 1.01e-6 at [2] (1 of 3 elements changed)" in verdict.sentence
 
 
 @pytest.mark.parametrize(

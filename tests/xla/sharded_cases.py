@@ -45,7 +45,7 @@ def test_every_snapshot_takes_and_gives_whole_arrays(record):
 
 
 def test_the_real_and_the_optimised_executable_agree(record):
-    np.testing.assert_equal(execute.real(record.steps[0].compilation, [X, W], call=record.call), EXPECTED)
+    np.testing.assert_equal(execute.run_executable(record.steps[0].compilation, [X, W], call=record.call), EXPECTED)
     np.testing.assert_equal(execute.run(record.initial.program, [X, W], call=record.call, optimize=True), EXPECTED)
 
 
@@ -61,7 +61,7 @@ def test_a_loaded_sharded_module_compiles_and_still_takes_whole_arrays(record, i
     syntax = (mlir, hlo)[index]
     compiled = execute.compile(trace_of(syntax.read(syntax.write(program))))
     np.testing.assert_equal(execute.run(compiled.final.program, [X, W], call=compiled.call), EXPECTED)
-    np.testing.assert_equal(execute.real(compiled.steps[0].compilation, [X, W], call=compiled.call), EXPECTED)
+    np.testing.assert_equal(execute.run_executable(compiled.steps[0].compilation, [X, W], call=compiled.call), EXPECTED)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_partitioning_rule_in_python_is_called_in_this_process():
     sharded = jax.device_put(X, NamedSharding(MESH, PartitionSpec("a")))
     for function, expected in ((inspected, X + 1), (double, 2 * X)):
         record = trace(function, sharded)
-        np.testing.assert_equal(execute.real(record.steps[0].compilation, [X], call=record.call), [expected])
+        np.testing.assert_equal(execute.run_executable(record.steps[0].compilation, [X], call=record.call), [expected])
     assert seen
 
 

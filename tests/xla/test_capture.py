@@ -16,6 +16,7 @@ from jaxlib.cpu import _lapack
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
+from hlo_viz.ir.call import Flat
 from hlo_viz.ir.literals import is_elided
 from hlo_viz.xla import execute
 from hlo_viz.xla.capture.compilation import build, trace
@@ -70,7 +71,7 @@ def test_the_ends_of_a_trace_and_its_executable_compute_the_function(name):
     record, expected = trace(FUNCTIONS[name], X), FUNCTIONS[name](jnp.asarray(X))
     assert_close(execute.run(record.initial.program, [X], call=record.call), expected)
     assert_close(run(record, X), expected)
-    assert_close(execute.real(record.steps[0].compilation, [X], call=record.call), expected)
+    assert_close(execute.run_executable(record.steps[0].compilation, [X], call=record.call), expected)
 
 
 def test_weights_that_are_closed_over_stay_out_of_the_dumps_and_still_run():
@@ -87,7 +88,7 @@ def test_weights_that_are_closed_over_stay_out_of_the_dumps_and_still_run():
 def test_flat_arguments_cannot_replace_what_the_function_closes_over():
     table = np.arange(1000, dtype=np.float32)
     record = trace(lambda x: x + table, jax.ShapeDtypeStruct(table.shape, table.dtype))
-    ones = execute.Flat(np.ones(type_.shape, type_.numpy_dtype) for type_ in execute.signature(record.final.program))
+    ones = Flat(np.ones(type_.shape, type_.numpy_dtype) for type_ in execute.signature(record.final.program))
     assert_close(execute.run(record.final.program, ones, call=record.call), table + 1)
 
 
@@ -111,12 +112,12 @@ def test_a_custom_call_that_the_user_registered_runs_in_their_process():
     expected = np.float32([[4, 1], [0.5, 2.5]])
     assert_close(run(record, MATRIX), expected)
     for each in (record, execute.compile(record, disable=["cse"])):
-        assert_close(execute.real(each.steps[0].compilation, [MATRIX], call=each.call), expected)
+        assert_close(execute.run_executable(each.steps[0].compilation, [MATRIX], call=each.call), expected)
 
 
 def test_a_function_with_a_callback_compiles_again():
     record = execute.compile(trace(FUNCTIONS["callback"], X), disable=["fusion"])
-    assert_close(execute.real(record.steps[0].compilation, [X], call=record.call), np.cbrt(2 * X))
+    assert_close(execute.run_executable(record.steps[0].compilation, [X], call=record.call), np.cbrt(2 * X))
 
 
 def test_an_ordered_effect_needs_no_token_from_the_caller():
@@ -209,7 +210,7 @@ def test_donated_arguments_stay_valid():
     step = jax.jit(lambda x: x + 1, donate_argnums=0)
     record = trace(step, x)
     for argument in (x, host):
-        assert_close(execute.real(record.steps[0].compilation, [argument], call=record.call), X + 1)
+        assert_close(execute.run_executable(record.steps[0].compilation, [argument], call=record.call), X + 1)
         assert_close(execute.run(record.initial.program, [argument], call=record.call, optimize=True), X + 1)
         np.testing.assert_array_equal(argument, X)
     assert execute.time_optimized(record, record.initial, [x]) > 0
@@ -317,7 +318,7 @@ def test_what_cannot_be_traced_says_why(function, message):
 def test_the_dumps_go_when_the_trace_goes(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     record = trace(quarter, X)
-    execute.real(record.steps[0].compilation, [X], call=record.call)
+    execute.run_executable(record.steps[0].compilation, [X], call=record.call)
     last = record.final
     del record
     gc.collect()

@@ -13,7 +13,7 @@ from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import Compilation, trace_of
 from hlo_viz.xla import execute
 from hlo_viz.xla.capture.compilation import trace
-from hlo_viz.xla.capture.rewrite_log import pass_log
+from hlo_viz.xla.capture.pipeline import rewrite_log
 
 HAND_WRITTEN = """HloModule by_hand
 plus {
@@ -42,7 +42,7 @@ def names(record):
 
 
 def real(record, *args):
-    return execute.real(record.steps[-1].compilation, args, call=record.call)
+    return execute.run_executable(record.steps[-1].compilation, args, call=record.call)
 
 
 @pytest.fixture(scope="module")
@@ -83,9 +83,9 @@ def test_a_compiled_module_runs_and_compiles_again(by_hand):
 
 
 def test_the_log_speaks_of_the_names_in_the_steps(by_hand, traced, capfd):
-    assert re.search(r"transformed %same = .* to %x = ", pass_log(by_hand.steps[0].compilation))
+    assert re.search(r"transformed %same = .* to %x = ", rewrite_log(by_hand.steps[0].compilation))
     divide = next(name for name, instr in traced.steps[0].after.program.instrs.items() if instr.op == "divide")
-    log = pass_log(traced.steps[0].compilation, traced.call)
+    log = rewrite_log(traced.steps[0].compilation, traced.call)
     assert log.index("HLO pass algsimp") < log.index(f"transformed %{divide} = ")
     assert capfd.readouterr() == ("", "")
 
@@ -112,7 +112,7 @@ def test_options_reach_xla(traced):
 
 def test_a_compilation_from_a_file_is_run_again(traced):
     compilation = Compilation(traced.initial, "cpu", disable=("algsimp",))
-    assert execute.real(compilation, [41.0]) == [1]
+    assert execute.run_executable(compilation, [41.0]) == [1]
 
 
 def test_loaded_stablehlo_compiles(traced):

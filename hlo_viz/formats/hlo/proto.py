@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.hlo import through_xla
 
 _VARINT, _FIXED_64, _BYTES, _FIXED_32 = 0, 1, 2, 5
 _FIXED_SIZES = {_FIXED_64: 8, _FIXED_32: 4}
@@ -12,7 +12,10 @@ _MOST_WRAPPERS = 2
 
 
 def find_module(data: bytes) -> bytes | None:
-    """Each wrapper holds the next in its first field, where the module itself holds its name."""
+    """The serialized HloModuleProto in the data, or None.
+
+    Each wrapper has the message that it wraps in field 1. The module itself has its name there.
+    """
     message = memoryview(data)
     for _ in range(_MOST_WRAPPERS + 1):
         fields = _byte_fields(message)
@@ -30,7 +33,7 @@ def to_text(data: bytes) -> str:
     if module is None:
         raise HloVizError("this is not a whole serialized HLO module; dump it again with --xla_dump_hlo_as_text")
     try:
-        return through_xla.print_proto(module)
+        return worker.call(jaxlib_api.print_hlo_proto, module)
     except HloVizError as error:
         raise HloVizError(
             f"the installed XLA cannot read this serialized module: {error}\n"
@@ -39,7 +42,7 @@ def to_text(data: bytes) -> str:
 
 
 def _byte_fields(message: memoryview) -> dict[int, memoryview]:
-    """The length-delimited fields by number; none if this is not a protocol buffer."""
+    """The length-delimited fields by their numbers. The result is empty if the data is not a protocol buffer."""
     fields, position = {}, 0
     while position < len(message):
         tag, position = _varint(message, position)
@@ -57,7 +60,7 @@ def _byte_fields(message: memoryview) -> dict[int, memoryview]:
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:
-    """A number and where it ends, which is past the message if it does not end."""
+    """Reads a varint, and returns it with the position after it. That is past the message if the varint is cut off."""
     value = 0
     for index, byte in enumerate(message[position : position + 10]):
         value |= (byte & 0x7F) << (7 * index)

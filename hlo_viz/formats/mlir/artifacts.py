@@ -1,8 +1,9 @@
-"""MLIR bytecode, StableHLO's portable artifacts, and what `jax.export` serializes."""
+"""Reads MLIR bytecode, StableHLO's portable artifacts, and serialized `jax.export.Exported` objects."""
 
 from __future__ import annotations
 
 import re
+import struct
 
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
@@ -14,6 +15,8 @@ from hlo_viz.ir.snapshot import Snapshot
 
 _MAGIC = b"ML\xefR"
 _PORTABLE = re.compile(re.escape(_MAGIC) + rb".StableHLO_v([\d.]+)", re.DOTALL)
+_MODULE_FIELD = 13
+"""The number of `mlir_module_serialized` in JAX's `Exported` table. A flatbuffer's schema never renumbers a field."""
 
 
 def is_bytecode(data: bytes) -> bool:
@@ -39,22 +42,36 @@ def load_bytes(data: bytes, entry: str | None = None) -> TraceRecord:
 
 
 def _module_in(data: bytes) -> bytes | None:
-    """Reading an export's module out of its flatbuffer needs none of the exporter's pytree types registered."""
+    """The data itself if it is bytecode, the function's module if it is a serialized export, and otherwise None."""
     if data.startswith(_MAGIC):
         return data
-    if data[4:8] == b"TFL3" or int.from_bytes(data[:4], "little") > 1024:
-        return None
-    # A flatbuffer is filled from its end, and the function is written before its VJPs.
-    module, end = None, 4
-    for found in _PORTABLE.finditer(data):
-        if found.start() >= end:
-            end = found.start() + int.from_bytes(data[found.start() - 4 : found.start()], "little")
-            module = data[found.start() : end]
-    return module
+    module = _root_field(data, _MODULE_FIELD)
+    return module if module.startswith(_MAGIC) else None
+
+
+def _root_field(flatbuffer: bytes, field: int) -> bytes:
+    """A vector of bytes in a flatbuffer's root table. It is empty if the data has no such field.
+
+    `jax.export.deserialize` needs the optional flatbuffers package, and the exporter's pytree types to be registered.
+    """
+
+    def number(format_: str, position: int) -> int:
+        return int(struct.unpack_from(format_, flatbuffer, position)[0])
+
+    try:
+        table = number("<I", 0)
+        vtable = table - number("<i", table)
+        slot = 4 + 2 * field
+        if vtable < 0 or slot >= number("<H", vtable) or not (offset := number("<H", vtable + slot)):
+            return b""
+        vector = table + offset + number("<I", table + offset)
+        return flatbuffer[vector + 4 : vector + 4 + number("<I", vector)]
+    except struct.error:
+        return b""
 
 
 def _print_bytecode(bytecode: bytes) -> str:
-    """In the worker."""
+    """The generic text of some bytecode. jaxlib may crash on damaged data, so this runs in the worker."""
     from jaxlib.mlir import ir
     from jaxlib.mlir.dialects import stablehlo
 

@@ -1,4 +1,4 @@
-"""What jaxlib does for us: it hands over JAX's modules, and verifies, reprints and runs passes in the worker."""
+"""Uses jaxlib's own MLIR: reads JAX's modules, and verifies, reprints and runs passes in the worker."""
 
 from __future__ import annotations
 
@@ -19,11 +19,17 @@ from hlo_viz.ir.types import Tensor
 
 _TAG = re.compile(rf"fused<({STRING})>")
 _OWN_LINE = re.compile(r'loc\("-":(\d+):')
-_WHERE = re.compile(r"^\[at (.*?)\] ")
+
+
+class _Diagnostic(HloVizError):
+    """An error that MLIR reported."""
+
+    node = ""
+    """The name of the instruction that it is about, if that is known."""
 
 
 def from_module(module: Any) -> Program:
-    """A module of jaxlib's, with instructions named for their ops and placed at the user's own lines."""
+    """Converts a jaxlib module. Each instruction is named after its op, and located at the user's own source line."""
     return read_printed(print_generic(module))[0]
 
 
@@ -34,22 +40,22 @@ def print_generic(module: Any) -> str:
 
 def verify(program: Program) -> None:
     """Raises if MLIR's verifier rejects the program."""
-    _ask(program, "")
+    _run_in_worker(program, "")
 
 
 def reprint(program: Program) -> Program:
-    """The same program with everything as jaxlib's generic form has it, so that no op is verbatim."""
-    return _as_successor(program, *read_printed(_ask(program, "")[0], program.entry))
+    """The program as jaxlib prints it in generic form, so that no op is left as unparsed text."""
+    return _as_successor(program, *read_printed(_run_in_worker(program, "")[0], program.entry))
 
 
 def run_passes(program: Program, pipeline: str) -> Program:
-    """jaxlib's passes, such as `canonicalize,cse`. If they change nothing, the result is `program` itself."""
+    """Runs a pipeline of jaxlib's passes, such as `canonicalize,cse`. Returns `program` itself if nothing changes."""
     # A private entry would be dead code to symbol-dce and inline.
     visible = replace(program.main, attrs={k: v for k, v in program.main.attrs.items() if k != "sym_visibility"})
-    start, end = _ask(replace(program, bodies={**program.bodies, program.entry: visible}), pipeline)
+    start, end = _run_in_worker(replace(program, bodies={**program.bodies, program.entry: visible}), pipeline)
     if start == end:
         return program
-    # MLIR respells attributes and fills in defaults, so only its own two printings can be compared.
+    # MLIR normalises attributes and fills in defaults, so its output is compared with its own print of the input.
     before = _as_successor(program, *read_printed(start, program.entry))
     after = _as_successor(before, *read_printed(end, program.entry))
 
@@ -75,20 +81,18 @@ def run_passes(program: Program, pipeline: str) -> Program:
 
 
 def _as_successor(before: Program, after: Program, tags: dict[str, str]) -> Program:
+    """`after`, with each instruction named as its counterpart in `before` is."""
     pairs = pair_by_structure(before, after, pair_by_tags(before, after, tags), loosely=False)
     return carry_over(before, after, pairs, MlirNames(before.instrs))
 
 
-def _ask(program: Program, pipeline: str) -> tuple[str, str]:
+def _run_in_worker(program: Program, pipeline: str) -> tuple[str, str]:
     try:
         return worker.call(_run, write_generic(program), pipeline)
     except worker.Aborted as error:
         raise HloVizError(f"MLIR crashed on this module{pipeline and f' in {pipeline}'}: {error}") from None
-    except HloVizError as error:
-        where = _WHERE.match(str(error))
-        if not where:
-            raise
-        message, instr = str(error)[where.end() :], program.instrs.get(where[1])
+    except _Diagnostic as error:
+        message, instr = str(error), program.instrs.get(error.node)
         if instr:
             message += f", at %{instr.name}" + (f" ({describe(instr.source)})" if instr.source else "")
             types = [*instr.types, *map(program.type_of, instr.operands)]
@@ -98,7 +102,7 @@ def _ask(program: Program, pipeline: str) -> tuple[str, str]:
 
 
 def _run(text: str, pipeline: str) -> tuple[str, str]:
-    """In the worker: the module's generic text before and after the pipeline."""
+    """Runs in the worker. Returns the module's generic text before and after the pipeline."""
     from jaxlib.mlir import ir
 
     with jaxlib_api.mlir_context() as context:
@@ -112,8 +116,9 @@ def _run(text: str, pipeline: str) -> tuple[str, str]:
                 _pass_manager(name).run(module.operation)
         except ir.MLIRError as error:
             first = next(iter(error.error_diagnostics), None)
-            where, cause = (_culprit(str(first.location), text), first.message) if first else ("", error.message)
-            raise HloVizError(f"[at {where}] {doing}: {cause[:600]}") from None
+            diagnostic = _Diagnostic(f"{doing}: {(first or error).message[:600]}")
+            diagnostic.node = _node_at(str(first.location), text) if first else ""
+            raise diagnostic from None
         return start, print_generic(module) if pipeline else start
 
 
@@ -121,7 +126,7 @@ def _pass_manager(name: str) -> Any:
     from jaxlib.mlir import passmanager
 
     causes = []
-    # Nothing says beforehand whether a pass is one for modules or for functions.
+    # MLIR cannot be asked whether a pass runs on modules or on functions, so both are tried.
     for nest in ("builtin.module({})", "builtin.module(func.func({}))"):
         try:
             return passmanager.PassManager.parse(name if name.startswith("builtin.module(") else nest.format(name))
@@ -133,8 +138,8 @@ def _pass_manager(name: str) -> Any:
     )
 
 
-def _culprit(location: str, text: str) -> str:
-    """The name of the instruction at a diagnostic's location. The parser gives a line of `text` instead."""
+def _node_at(location: str, text: str) -> str:
+    """The name of the instruction at a diagnostic's location. For a parse error, the location is a line of `text`."""
     if own := _OWN_LINE.match(location):
         location = "".join(text.split("\n")[int(own[1]) - 1 :][:1])
     tag = _TAG.search(location)

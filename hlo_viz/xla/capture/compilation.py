@@ -1,4 +1,4 @@
-"""Compiles with XLA's dumps turned on, and makes steps of them."""
+"""Traces a JAX function: compiles it with XLA's dumps turned on, and makes a step of each dump."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Captured(Compilation):
 
     job: Callable[[], Job] = field(repr=False)
     executable: Callable[[], bytes] = field(repr=False)
-    """Serialized; empty if the compile failed or the executable cannot leave its process."""
+    """Returns the serialized executable. It is empty if the compile failed or the executable cannot be serialized."""
     end: Callable[[], Snapshot | None] = field(repr=False)
     """The last snapshot; None if the compile failed."""
     restore_names: Callable[[str], str] = field(default=str, repr=False)
@@ -42,7 +42,7 @@ class Captured(Compilation):
 
 @dataclass(frozen=True)
 class Built:
-    """What a compile left besides its dumps."""
+    """The results of a compile, other than its dumps."""
 
     placement: Placement | None = None
     executable: Callable[[], bytes] = bytes
@@ -51,13 +51,13 @@ class Built:
 
 def trace(function: Any, /, *args: Any, **kwargs: Any) -> TraceRecord:
     """JAX's StableHLO for the function, then its export to HLO and each of XLA's passes that changed it."""
-    return trace_and_prepare(function, args, kwargs, lambda step: None)
+    return trace_reading_ahead(function, args, kwargs, lambda step: None)
 
 
-def trace_and_prepare(
-    function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], prepare: Callable[[StepRecord], object]
+def trace_reading_ahead(
+    function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any], on_export: Callable[[StepRecord], object]
 ) -> TraceRecord:
-    """As `trace`. XLA's passes use one core, so `prepare` is given the first step while they run."""
+    """Like `trace`, but calls `on_export` with the first step while XLA's passes, which use one core, still run."""
     from hlo_viz.xla.capture.function import Signature, lower
 
     start_worker()
@@ -67,8 +67,8 @@ def trace_and_prepare(
     signature = Signature(traced, lowering)
     is_abstract = not (args or kwargs) and bool(traced.args or traced.kwargs)
     arguments = None if is_abstract else signature.remember(args, kwargs)
-    platform = lowering.backend.platform
-    job = _job_of(lowering)
+    platform = jaxlib_api.platform_of(lowering.backend)
+    job = _job_of(lowering, platform)
     target = None if jaxlib_api.is_ordinary(lowering.backend) else runtime.Target(lowering.backend, lowering.devices)
     folder = DumpFolder()
     is_heavy = constants.has_large_constants(lowering.module)
@@ -82,7 +82,7 @@ def trace_and_prepare(
     )
     done = Event()
     with ThreadPoolExecutor(1) as meanwhile:
-        ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, compilation, prepare, done)
+        ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, compilation, on_export, done)
         try:
             built = build(job, folder, large_constants=not is_heavy, target=target)
         finally:
@@ -103,13 +103,13 @@ def trace_and_prepare(
     )
     notes = (*traced.notes, constants.NOTE) if is_heavy else traced.notes
     name = lowering.module.operation.attributes["sym_name"].value
-    return extended(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, built.error)
+    return append_steps_or_raise(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, built.error)
 
 
 def _read_ahead(
-    folder: DumpFolder, compilation: Captured, prepare: Callable[[StepRecord], object], done: Event
+    folder: DumpFolder, compilation: Captured, on_export: Callable[[StepRecord], object], done: Event
 ) -> tuple[object, tuple[StepRecord, ...]]:
-    """The folder's stamp and steps, each read as soon as XLA has written it."""
+    """Reads the steps while XLA is still compiling. Returns them with the folder's stamp when they were read."""
 
     def wait_for(is_written: Callable[[], bool]) -> bool:
         while not is_written() and not done.wait(_POLL_SECONDS):
@@ -121,7 +121,7 @@ def _read_ahead(
         return None, ()
     stamp, exported = folder.stamp, folder.exported()
     export = StepRecord(EXPORT, compilation.start, exported, "xla", compilation=compilation)
-    prepare(export)
+    on_export(export)
     if not wait_for(lambda: folder.has_last) and not folder.has_last:
         return None, ()
     _, *passes = folder.steps(compilation.start)
@@ -129,7 +129,7 @@ def _read_ahead(
 
 
 def build(job: Job, folder: DumpFolder, *, large_constants: bool = True, target: runtime.Target | None = None) -> Built:
-    """Compiles with dumps into the folder. XLA's failure is part of the result; unwritten dumps are an error."""
+    """Compiles with dumps into the folder. A failure of XLA's is returned, but a failure to write the dumps raises."""
     job = job.with_options(runtime.dump_flags(folder.path, large_constants=large_constants))
     try:
         built = Built(*dispatch_build(job, folder.path, target))
@@ -144,10 +144,10 @@ def failure_from(error: HloVizError, compilation: Compilation) -> Failure:
     return Failure(pass_log.running(error.log), str(error), compilation)
 
 
-def extended(
+def append_steps_or_raise(
     record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, error: HloVizError | None
 ) -> TraceRecord:
-    """The record with a compilation's steps. If that failed, raises the error with the record in it."""
+    """Appends a compilation's steps to the record. If it failed, raises its error with that record as `trace`."""
     steps = tuple(step if step.compilation else replace(step, compilation=compilation) for step in steps)
     failure = failure_from(error, compilation) if error else None
     record = replace(record, steps=record.steps + steps, backend=compilation.backend, failure=failure)
@@ -164,16 +164,16 @@ def extended(
     return record
 
 
-def _job_of(lowering: jaxlib_api.Lowering) -> Job:
-    """JAX's own module and options, so that XLA names and rewrites everything as it did the first time."""
+def _job_of(lowering: jaxlib_api.Lowering, platform: str) -> Job:
+    """A job with JAX's own module and options, so that XLA names and rewrites everything as it would for JAX."""
     bytecode = io.BytesIO()
     lowering.module.operation.write_bytecode(bytecode)
     return Job(
         bytecode.getvalue(),
         "mlir",
-        lowering.backend.platform,
+        platform,
         Devices(partitions=len(lowering.devices)),
         options=tuple(lowering.overrides.items()),
-        jax_options=lowering.options.SerializeAsString(),
+        jax_options=lowering.options,
         device_ids=tuple(device.id for device in lowering.devices),
     )

@@ -29,7 +29,7 @@ class Unwritten(HloVizError):
 
 
 class DumpFolder:
-    """It goes when the last snapshot in it does."""
+    """A temporary folder of dumps. It is deleted when no snapshot refers to it any more."""
 
     def __init__(self) -> None:
         try:
@@ -46,7 +46,7 @@ class DumpFolder:
 
     @property
     def stamp(self) -> object:
-        """It changes when a second attempt at the compile writes the dumps anew."""
+        """A value that changes when a second attempt at the compile rewrites the dumps."""
         first = self.first
         return first and (first, first.stat().st_mtime_ns)
 
@@ -60,7 +60,10 @@ class DumpFolder:
         return any(map(_is_whole, self.path.glob("*after_optimizations.txt")))
 
     def check(self, *, finished: bool) -> None:
-        """XLA carries on when it cannot write a file, and what is left would pass for a shorter trace."""
+        """Raises if a dump is missing or cut short.
+
+        XLA ignores a failed write, so the trace would only look shorter.
+        """
         for snapshots in modules_in(self.path).values():
             for number, file in enumerate(snapshots, -1):
                 if not (file.is_last or file.number == number):

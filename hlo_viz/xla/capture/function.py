@@ -18,7 +18,7 @@ from hlo_viz.ir.call import Flat
 from hlo_viz.ir.types import Tensor
 from hlo_viz.xla.arguments import as_array, convert
 
-# Which of Python's numbers to make static, tried in this order, and what the user is then told.
+# The types of Python's numbers to make static, in the order in which they are tried, each with a note for the user.
 _FIXED_NUMBERS = (
     ((), ()),
     ((int, bool), ("The function needs the values of its int and bool arguments, so they are static.",)),
@@ -42,7 +42,7 @@ class Traced:
     args: tuple[Any, ...]
     kwargs: Mapping[str, Any]
     names: tuple[str, ...] = ()
-    """Of the positional parameters, where known."""
+    """The names of the positional parameters, if they are known."""
     notes: tuple[str, ...] = ()
 
 
@@ -52,7 +52,7 @@ def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Tr
     if isinstance(function, jax.stages.Traced):
         function = function.lower()
     if isinstance(function, jax.stages.Lowered):
-        return Traced(function, *function.args_info)
+        return Traced(function, *jaxlib_api.argument_infos(function))
     if isinstance(function, jax.stages.Compiled):
         raise HloVizError("a Compiled has been through XLA already: pass the function, or what .lower() gave")
     if not callable(function):
@@ -75,7 +75,10 @@ def _name_of(function: Any) -> str:
 
 
 def _is_equinox(function: Any) -> bool:
-    """Whether it is what Equinox's `filter_jit` or its `lower` gave. Those wrap JAX's own, and are not of its types."""
+    """Whether this comes from Equinox's `filter_jit` or its `lower`.
+
+    These wrap JAX's types and do not subclass them.
+    """
     return type(function).__module__.startswith("equinox.") and (
         hasattr(function, "lower") or hasattr(function, "lowered")
     )
@@ -90,7 +93,7 @@ def _lower_jitted(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any
 
 
 def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
-    """Whatever is no array is static. So are Python's numbers, if the function needs their values."""
+    """Lowers a function that is not jitted. Anything but an array is static, as are numbers whose values it needs."""
 
     # JAX hashes what it jits, and a model that holds its weights may have no hash.
     @functools.wraps(function, updated=())
@@ -108,7 +111,8 @@ def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Ma
         lowered = jax.jit(with_statics).lower(*marked, **by_name)
         return Traced(lowered, marked, by_name, _positional_names(function), notes)
 
-    if _is_equinox(function):  # It traces arrays alone, and the program should be the one that a call would run.
+    # Equinox traces only arrays, and the program should be the one that a real call would run.
+    if _is_equinox(function):
         return attempt((int, bool, float, complex), ())
     given = {type(leaf) for leaf in jax.tree.leaves((args, kwargs))}
     choices = [(fixed, notes) for fixed, notes in _FIXED_NUMBERS if not fixed or given & set(fixed)]
@@ -140,7 +144,7 @@ def _positional_names(function: Any) -> tuple[str, ...]:
 class _Parameter:
     structure: Any
     leaves: tuple[tuple[str, Any], ...]
-    """A label and either a `_Static` or JAX's ArgInfo."""
+    """For each leaf, its label in error messages and either a `_Static` or JAX's ArgInfo."""
 
     @property
     def is_static(self) -> bool:
@@ -153,7 +157,7 @@ class Signature:
     def __init__(self, traced: Traced, lowering: jaxlib_api.Lowering) -> None:
         self._names = traced.names
         self._constants, self._kept, self._references = lowering.constants, lowering.kept, lowering.references
-        infos = iter(jax.tree.leaves(traced.lowered.args_info))
+        infos = iter(jax.tree.leaves(jaxlib_api.argument_infos(traced.lowered)))
         self._parameters: dict[str, _Parameter] = {}
         for name, value in self._by_name(traced.args, traced.kwargs).items():
             found, structure = jax.tree.flatten_with_path(value, is_leaf=_is_static)
@@ -168,18 +172,18 @@ class Signature:
         return Flat(_to_numpy(value, info, label) for label, info, value in self._used(args, kwargs))
 
     def remember(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Flat | None:
-        """The arguments, safe from what the caller may do to them later. None if some are only shapes."""
+        """The flat arguments, copied if the caller could change them later. None if some are only shapes."""
         used = self._used(args, kwargs)
         if any(isinstance(value, jax.ShapeDtypeStruct | jax.core.Tracer) for _, _, value in used):
             return None
-        return Flat(_lasting(value, info, label) for label, info, value in used)
+        return Flat(_safe_to_keep(value, info, label) for label, info, value in used)
 
     def closed_over(self) -> tuple[Any, ...]:
         used = [constant for index, constant in enumerate(self._constants) if index in self._kept]
-        return tuple(_lasting(constant, constant, "a constant") for constant in used)
+        return tuple(_safe_to_keep(constant, constant, "a constant") for constant in used)
 
     def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """In the order in which JAX flattens them."""
+        """The arguments by name, in the order in which JAX flattens them."""
         named = {self._names[i] if i < len(self._names) else str(i): arg for i, arg in enumerate(args)}
         if twice := named.keys() & kwargs.keys():
             raise HloVizError(f"argument {min(twice)} is given both by position and by name")
@@ -207,7 +211,7 @@ class Signature:
 
 def _match(name: str, parameter: _Parameter, value: Any) -> list[tuple[str, Any, Any]]:
     try:
-        values = parameter.structure.flatten_up_to(value)
+        values = jaxlib_api.leaves_up_to(parameter.structure, value)
     except ValueError as error:
         raise HloVizError(f"argument {name} does not have the structure that it was traced with: {error}") from error
     arrays = []
@@ -219,9 +223,9 @@ def _match(name: str, parameter: _Parameter, value: Any) -> list[tuple[str, Any,
     return arrays
 
 
-def _lasting(value: Any, info: Any, label: str) -> Any:
-    """JAX's own arrays never change, so they stay on their device unless the function would take them as a donation."""
-    if isinstance(value, jax.Array) and not _is_key(value) and not getattr(info, "donated", False):
+def _safe_to_keep(value: Any, info: Any, label: str) -> Any:
+    """The value in a form that nothing can change later. A JAX array is kept on its device, unless it is donated."""
+    if isinstance(value, jax.Array) and not _is_key(value) and not jaxlib_api.is_donated(info):
         return value
     return _to_numpy(value, info, label).copy()
 

@@ -1,4 +1,4 @@
-"""Fetches the constants that a trace left out of its dumps, where a function's weights would have filled the disk."""
+"""Fetches the large constants that a trace left out of its dumps so that they would not fill the disk."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def has_large_constants(module: Any) -> bool:
 
 
 class LeftOutConstants:
-    """Puts them back in a snapshot. XLA names everything alike when it runs the same job again."""
+    """Puts the constants back in a snapshot. It compiles the job again, and XLA gives them the same names as before."""
 
     def __init__(self, job: Callable[[], Job]) -> None:
         self._job = job

@@ -16,19 +16,20 @@ from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.records import Compilation, Failure, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import pass_log, runtime
-from hlo_viz.xla.capture.compilation import Captured, build, extended, failure_from
+from hlo_viz.xla.capture.compilation import Captured, append_steps_or_raise, build, failure_from
 from hlo_viz.xla.capture.dump_folder import DumpFolder, Unwritten
 from hlo_viz.xla.capture.tags import UNWRAPPING, Tags, with_hidden_constants
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import dispatch, platform_name
 from hlo_viz.xla.job import Job
-from hlo_viz.xla.run import as_input, job_of
+from hlo_viz.xla.prepare import stages
+from hlo_viz.xla.run import job_of
 
 _run_again: WeakKeyDictionary[Compilation, Captured] = WeakKeyDictionary()
 
 
 def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mapping[str, Any]) -> TraceRecord:
-    """The record with XLA's passes over its last snapshot, which has nothing left to lower."""
+    """Appends XLA's passes over the record's last snapshot, which must have nothing left to lower."""
     call = record.call or TracedCall()
     start = record.final
     job, names = _job(start, call)
@@ -57,7 +58,7 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     )
     if built.placement and not job.devices.partitioned:
         record = replace(record, call=replace(call, placement=built.placement))
-    return extended(record, steps, compilation, built.error)
+    return append_steps_or_raise(record, steps, compilation, built.error)
 
 
 def failure_of(
@@ -85,7 +86,7 @@ def failure_of(
 
 
 def captured(compilation: Compilation, call: TracedCall | None) -> Captured:
-    """The compilation with its job and executable. One that was read from a file is run again for them, once."""
+    """The compilation with its job and executable. One that was read from a file is repeated, once, to get them."""
     if isinstance(compilation, Captured):
         return compilation
     if compilation not in _run_again:
@@ -97,16 +98,22 @@ def captured(compilation: Compilation, call: TracedCall | None) -> Captured:
 
 
 def flags_of(compilation: Compilation) -> tuple[tuple[str, Any], ...]:
-    """XLA's flags in that compile, the passes that it turned off among them."""
+    """XLA's flags in that compile, including the one that lists the passes that it turned off."""
     if isinstance(compilation, Captured):
         return compilation.job().options
     return Job("", "hlo").with_options(compilation.options, compilation.disable).options
 
 
+def rewrite_log(compilation: Compilation, call: TracedCall | None = None) -> str:
+    """Compiles the module again, and returns XLA's log of each rewrite. The log uses the names that the steps have."""
+    compilation = captured(compilation, call)
+    return compilation.restore_names(dispatch(runtime.log, compilation.job(), pass_log.REWRITE_LEVELS))
+
+
 def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Tags | None]:
     if isinstance(call.origin, Captured) and call.origin.start is start:
         return call.origin.job(), None
-    program = as_input(call.with_constants(start.program) if call.with_constants else start.program)
+    program = stages.as_input(stages.runnable(start.program, call))
     if program.syntax == "mlir":
         options = call.origin.options if call.origin and call.origin.start is start else {}
         return job_of(program, call.platform).with_options(options), None
@@ -116,7 +123,7 @@ def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Tags | None]:
 
 
 def _with_unwrapping_in_export(steps: tuple[StepRecord, ...]) -> tuple[StepRecord, ...]:
-    """The wrappers around the constants are ours, so no snapshot with them is shown."""
+    """Merges the steps that unwrap the constants into the export, so that no snapshot shows our wrappers."""
     last = max((index for index, step in enumerate(steps) if UNWRAPPING in step.pipeline), default=0)
     return (replace(steps[0], after=steps[last].after), *steps[last + 1 :]) if steps else ()
 
@@ -130,7 +137,7 @@ def _check_options(options: Mapping[str, Any]) -> None:
 
 
 def _check_pass_names(disable: tuple[str, ...], job: Job, call: TracedCall) -> None:
-    """XLA ignores a name that it does not know, and a misspelt pass would seem to make no difference."""
+    """Raises for an unknown pass. XLA would ignore it, so a misspelt pass would seem to make no difference."""
     if not disable or set(disable) <= _usual_passes(call.platform):
         return
     try:

@@ -1,7 +1,7 @@
-"""Carries loaded HLO unchanged into XLA's pipeline, which jaxlib lets us enter only by way of StableHLO.
+"""Keeps loaded HLO unchanged on its way into XLA's pipeline, which jaxlib can enter only through StableHLO.
 
-That round trip folds constants and names each instruction after its `op_name`. So the constants go in hidden, each
-instruction goes in tagged, and the dumps get the module's own names back.
+That round trip folds constants, and renames each instruction after its `op_name`. So each constant is wrapped and each
+instruction is tagged beforehand, and the original names are restored in the dumps afterwards.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor
 
 UNWRAPPING = "sharding-removal"
-"""The pipeline that takes the constants' wrappers off, ahead of every optimisation."""
+"""The pipeline that removes the constants' wrappers. It runs before every optimisation."""
 
 _TAG = re.compile(r"hvtag(\d+)x")
 _TAGGED_SCOPE = re.compile(r'op_name="((?:[^"\\]|\\.)*)"')
@@ -28,7 +28,7 @@ _WRAPPER = {"custom_call_target": '"Sharding"', "sharding": "{replicated}"}
 
 
 def with_hidden_constants(program: Program) -> Program:
-    """Each constant behind an annotation that means nothing on one device, and that the export cannot see through."""
+    """Wraps each constant in a sharding annotation. It does nothing on one device, but the export cannot fold it."""
     fresh = namer(program)
 
     def rule(instr: Instr) -> list[Instr]:
@@ -41,7 +41,7 @@ def with_hidden_constants(program: Program) -> Program:
 
 
 class Tags:
-    """The two-way naming of one compile."""
+    """Tags the instructions of one compile, and translates XLA's names for them back to the original ones."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -87,7 +87,7 @@ class Tags:
 
     def _name(self, name: str) -> str:
         if name not in self._restored:
-            # XLA never saw the module's own names, so it may have coined one of them again.
+            # XLA never saw the original names, so a name that it made up may collide with one of them.
             self._restored[name] = self._supply.fresh(_TAG.sub(lambda tag: self._instrs[int(tag[1])].name, name))
         return self._restored[name]
 
@@ -97,7 +97,7 @@ def _untagged_scope(match: re.Match[str]) -> str:
 
 
 def _untagged_pairs(body: Body, original: Body) -> list[tuple[str, str]]:
-    """The export writes a region's parameters and its root tuple anew."""
+    """Pairs up two bodies' parameters and roots. The export creates these anew, so they have no tags."""
     pairs = [*zip(body.params, original.params), (body.root, original.root)]
     return [
         (new, old)

@@ -18,7 +18,7 @@ _OPAQUE = frozenset({"custom-call", "opt-barrier"})
 
 
 def with_barriers(program: Program) -> Program:
-    """The program with each value hidden from its users."""
+    """The program with a barrier between each value and its users."""
     fresh = namer(program)
     combiners = _combiners(program)
     inherited = inherited_keys(program)

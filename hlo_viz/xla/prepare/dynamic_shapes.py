@@ -1,4 +1,4 @@
-"""Carries the arguments' shapes through a program with dynamic ones. XLA compiles only static or bounded shapes."""
+"""Propagates the arguments' shapes through a dynamic program. XLA compiles only static or bounded shapes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def needs_refining(program: Program) -> bool:
 
 
 def refine(program: Program) -> Program:
-    """An MLIR program whose arguments are static, with each shape that follows from them made static too."""
+    """Makes static every shape that follows from the shapes of the parameters, which must be static already."""
     program = _with_matching_calls(as_main(program))
     refined, tags = read_printed(worker.call(_refine, mlir.write_generic(program)), "main")
     refined = carry_over(program, refined, pair_by_tags(program, refined, tags), MlirNames(program.instrs))
@@ -44,7 +44,7 @@ def refine(program: Program) -> Program:
 
 
 def with_open_parameters(program: Program) -> Program:
-    """The program in MLIR, which has the pass that refines, with flat parameters that are free of their bounds."""
+    """The program with flat parameters that have no bounds. HLO is converted to MLIR, where shapes can be refined."""
     if program.syntax == "hlo":
         program = mlir.read(worker.call(_import_hlo, hlo.write_for_xla(logical(program))), entry="main")
     main = flat_entry(program)
@@ -62,7 +62,7 @@ def _is_unbounded(instr: Instr) -> bool:
 
 
 def _with_matching_calls(program: Program) -> Program:
-    """StableHLO's ops accept an operand that is more refined than they declare. `func.call` does not."""
+    """Casts each call's operands to the callee's types. Unlike StableHLO's ops, `func.call` needs an exact match."""
     fresh = namer(program)
 
     def rule(instr: Instr) -> list[Instr]:

@@ -53,7 +53,7 @@ def flat_entry(program: Program) -> Body:
 
 
 def _from_leaves(name: str, type_: Type, fresh: Callable[[str], str]) -> list[Instr]:
-    """Arguments for the type's leaves, and the tuples that make `name` of them."""
+    """An argument for each leaf of the type, and the tuple ops that assemble them into the value `name`."""
     if not isinstance(type_, Tuple):
         return [Instr("mlir", name, "argument", (), (type_,))]
     parts = [fresh(f"{name}_{index}") for index in range(len(type_.elements))]
@@ -62,7 +62,7 @@ def _from_leaves(name: str, type_: Type, fresh: Callable[[str], str]) -> list[In
 
 
 def _to_leaves(ref: Ref, type_: Type, fresh: Callable[[str], str], instrs: list[Instr]) -> list[Ref]:
-    """The value's leaves. What takes it apart is added to `instrs`."""
+    """The leaves of a value. The ops that extract them are appended to `instrs`."""
     if not isinstance(type_, Tuple):
         return [ref]
     found = []

@@ -10,6 +10,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.edits import expand, namer, without
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type, without_layout
+from hlo_viz.ops.attributes import PERMUTATION
 from hlo_viz.xla.prepare.replica_groups import with_listed_groups
 
 _MODULE_ATTRS = ("num_partitions", "replica_count", "frontend_attributes")
@@ -18,7 +19,7 @@ _CALL_ATTRS = ("sharding",)
 
 
 def logical(program: Program) -> Program:
-    """The same computation, in ops whose meaning rests on nothing but their operands' values."""
+    """The same computation, in ops whose results depend only on their operands' values."""
     fresh = namer(program)
 
     def rule(instr: Instr) -> list[Instr]:
@@ -30,13 +31,13 @@ def logical(program: Program) -> Program:
             instr = _synchronous(instr, program)
         if instr.op == "fusion":
             instr = _as_call(instr)
-        return [_bare(instr)]
+        return [_without_physical_details(instr)]
 
     attrs = {key: text for key, text in program.attrs.items() if key in _MODULE_ATTRS}
     return replace(expand(program, rule), attrs=attrs)
 
 
-def _bare(instr: Instr) -> Instr:
+def _without_physical_details(instr: Instr) -> Instr:
     attrs = without(instr.attrs, _PHYSICAL_ATTRS)
     if "replica_groups" in attrs:
         attrs = with_listed_groups(attrs)
@@ -54,7 +55,7 @@ def _as_call(instr: Instr) -> Instr:
 
 
 def _synchronous(done: Instr, program: Program) -> Instr:
-    """The op that a start and its done stand for, in the done's place."""
+    """The synchronous op that replaces an asynchronous start and its done. It takes the name of the done."""
     start = program.instr(done.operands[0].name)
     while start.op.endswith("-update"):
         start = program.instr(start.operands[0].name)
@@ -69,10 +70,10 @@ def _synchronous(done: Instr, program: Program) -> Instr:
 
 
 def _bitcast(instr: Instr, source: Type, fresh: Callable[[str], str]) -> list[Instr]:
-    """Into memory order by the operand's layout, and out of it by the result's."""
+    """Expands a bitcast: a transpose into the operand's memory order, a reshape, and a transpose to the result's."""
     target = instr.type
     if not (isinstance(source, Tensor) and isinstance(target, Tensor)) or source == target:
-        return [_bare(instr._replace(op="copy"))]
+        return [_without_physical_details(instr._replace(op="copy"))]
     if "T(" in source.layout + target.layout or source.max_shape is None or target.max_shape is None:
         raise HloVizError(
             f"{instr.name} reinterprets {source}{source.layout} as {target}{target.layout}, which rests on how a "
@@ -89,9 +90,7 @@ def _bitcast(instr: Instr, source: Type, fresh: Callable[[str], str]) -> list[In
 
     def transpose(dtype: str, shape: tuple[int, ...], order: list[int]) -> None:
         if order != sorted(order):
-            emit(
-                "transpose", dtype, tuple(shape[axis] for axis in order), dimensions=f"{{{','.join(map(str, order))}}}"
-            )
+            emit("transpose", dtype, tuple(shape[axis] for axis in order), **PERMUTATION.written("hlo", order))
 
     transpose(source.dtype, source.max_shape, _major_to_minor(source))
     if source.dtype != target.dtype:
@@ -104,7 +103,7 @@ def _bitcast(instr: Instr, source: Type, fresh: Callable[[str], str]) -> list[In
 
 
 def _reinterpret(source: Tensor, target: Tensor, emit: Callable[..., None]) -> None:
-    """The same bits as other elements. Where their widths differ, the narrow ones take a last axis of their own."""
+    """Emits a `bitcast-convert`. If the element widths differ, the narrower type needs an extra last axis."""
     have, want = (math.prod(type_.max_shape or ()) for type_ in (source, target))
     common = min(have, want)
     before, after = ((common,) if count == common else (common, count // common) for count in (have, want))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from hlo_viz import ops
-from hlo_viz.ir.edits import namer, prune, without
+from hlo_viz.ir.edits import namer, without
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Token, Tuple, Type, leaves
 from hlo_viz.ops import opcode
@@ -16,16 +16,15 @@ from hlo_viz.xla.devices import devices_of
 
 _DONATION = ("tf.aliasing_output", "jax.buffer_donor")
 
-# A node's name, and one of its results as the body at hand can refer to it.
+# A node's name, a reference to one of its results that is valid in the current body, and that result's type.
 _Probe = tuple[str, Ref, Type]
 
 
-def returning(program: Program, names: Iterable[str]) -> tuple[Program, list[str]]:
+def with_outputs(program: Program, names: Iterable[str]) -> tuple[Program, list[str]]:
     """The new program, and the node that each of its flat results belongs to.
 
     Nodes with no single value are left out: those in a loop, a branch, a reducer, or a function with several callers.
     """
-    program = prune(program)
     fresh = namer(program)
     once = _bodies_run_once(program)
     probes: dict[str, list[_Probe]] = {body: [] for body in once}
@@ -48,7 +47,7 @@ def returning(program: Program, names: Iterable[str]) -> tuple[Program, list[str
 
 
 def _bodies_run_once(program: Program) -> list[str]:
-    """Callers first."""
+    """The bodies that run exactly once in a run, with each caller before its callees."""
     is_global = not devices_of(program).partitioned
     order = [program.entry]
     for name in order:
@@ -73,7 +72,7 @@ def _has_value(instr: Instr) -> bool:
 
 
 def _widened_call(call: Instr, inner: list[_Probe], outer: list[_Probe], fresh: Callable[[str], str]) -> list[Instr]:
-    """A call whose callee now also returns `inner`. Those values are added to `outer`."""
+    """Rewrites a call whose callee now also returns `inner`, and appends those values to `outer`."""
     types = (*call.types, *(type_ for _, _, type_ in inner))
     attrs = without(call.attrs, ("sharding", "sdy.sharding", "res_attrs"))
     if call.op == "func.call":
@@ -89,7 +88,7 @@ def _widened_call(call: Instr, inner: list[_Probe], outer: list[_Probe], fresh: 
 
 
 def _with_results(body: Body, probes: list[_Probe], is_entry: bool, fresh: Callable[[str], str]) -> Body:
-    """The body returning the probes: after its own results, unless it is the entry."""
+    """Makes the body return the probes. The entry returns only them, and any other body appends them to its results."""
     refs = (*(() if is_entry else body.outputs), *(ref for _, ref, _ in probes))
     if body.kind == "computation":
         types = tuple(body.by_name[ref.name].type for ref in refs)

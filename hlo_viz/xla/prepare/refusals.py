@@ -1,4 +1,4 @@
-"""What cannot run, said before XLA invents values for it, aborts or waits for ever."""
+"""Rejects modules that cannot run, before XLA makes up values for them, aborts or waits for ever."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _ELIDED_FIX = {
 
 
 def refuse_unknown_values(program: Program) -> None:
-    """Holds for any dialect: no lowering can make up for these."""
+    """Raises if the module is cut short, lacks the elements of a constant, or is quantized. No lowering fixes these."""
     if hlo.CUT_SHORT in program.attrs:
         raise HloVizError(
             f"the text is cut short at line {program.attrs[hlo.CUT_SHORT]}, so the module can be viewed and cannot run"
@@ -54,6 +54,7 @@ def refuse_foreign_ops(program: Program) -> None:
 
 
 def refuse_missing_host(program: Program, has_callbacks: bool) -> None:
+    """Raises if the module needs something from the host: an infeed, an outfeed, or a callback that was not kept."""
     for instr in program.instrs.values():
         if opcode(instr) in ("infeed", "outfeed"):
             raise HloVizError(f"{_place(instr)} is an {opcode(instr)}, and would wait for a host that is not there")

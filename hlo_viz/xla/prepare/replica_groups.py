@@ -1,4 +1,4 @@
-"""Spells out replica groups that are written as axes of a mesh. On the way through StableHLO those lose their order."""
+"""Expands replica groups that are written as axes of a mesh, since converting those to StableHLO loses their order."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def with_listed_groups(attrs: Mapping[str, str]) -> Mapping[str, str]:
     if match is None:
         return attrs
     sizes = {name: int(size) for name, size in _MESH_AXIS.findall(match["mesh"])}
-    # An axis, or the part `:(before)size` of one, is a span of the factors of its size.
+    # A whole axis, or a sub-axis written `:(before)size`, is held as the range of factors that it covers.
     spans = [
         (name, int(before or 1), int(before or 1) * int(size or sizes[name]))
         for name, before, size in _GROUP_AXIS.findall(match["axes"].replace(", ", ","))
@@ -45,7 +45,7 @@ def with_listed_groups(attrs: Mapping[str, str]) -> Mapping[str, str]:
 
 
 def _device_ids(text: str | None, count: int) -> np.ndarray:
-    """A list, or a transposed iota such as `[4,2]T(1,0)`."""
+    """Parses device ids, which are written as a list or as a transposed iota such as `[4,2]T(1,0)`."""
     if not text:
         return np.arange(count)
     shape, order = ([int(number) for number in re.findall(r"\d+", part)] for part in text.partition("T")[::2])

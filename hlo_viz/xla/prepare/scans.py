@@ -1,4 +1,4 @@
-"""Splits a long cumulative reduction into steps that each double its reach, in place of XLA's own rewriting of it.
+"""Splits a long cumulative reduction into a logarithmic number of steps, in place of XLA's own pass that does so.
 
 As one window, the cumulative sum of n elements takes n² additions. In these steps it takes n log n.
 """
@@ -14,13 +14,13 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import attributes, opcode
 
 _MOST_TERMS = 2**22
-"""Up to here, the one window runs in less time than the steps take to compile."""
+"""Up to this many additions, the single window runs in less time than the steps take to compile."""
 
 _SHORTEST = 32
 
 
 def with_short_windows(program: Program) -> Program:
-    """The same values for any associative combiner whose initial value is its identity, which XLA also assumes."""
+    """Splits each long cumulative window. Like XLA, it assumes an associative combiner that starts at its identity."""
     fresh = namer(program)
 
     def rule(instr: Instr) -> list[Instr]:

@@ -21,7 +21,7 @@ _SHORT_DOT = 256
 
 
 def with_wide_sums(program: Program) -> Program:
-    """The program with each such op between converts, so that its result is rounded once."""
+    """Converts the operands of each sum or long dot to 64 bits and its result back, so that it is rounded once."""
     fresh = namer(program)
     syntax = program.syntax
     inherited = inherited_keys(program)
@@ -69,7 +69,7 @@ def with_wide_sums(program: Program) -> Program:
 
 
 def _accumulates(instr: Instr, program: Program) -> bool:
-    """A dot that names its algorithm has said how to round."""
+    """Whether the op is a narrow float sum or a long dot. A dot that names its algorithm keeps its own rounding."""
     op = opcode(instr)
     is_dot = op == "dot" and "algorithm" not in instr.attrs
     if not (is_dot or op in ("reduce", "reduce-window")) or len(tensors := _tensors(instr, program)) != 3:
@@ -92,7 +92,7 @@ def _tensors(instr: Instr, program: Program) -> list[Tensor]:
 
 
 def _only_adds(combiner: Body) -> bool:
-    """XLA's float normalization leaves converts around the add."""
+    """Whether the combiner only adds its parameters. The converts that XLA's float normalization adds are ignored."""
 
     def source(ref: Ref) -> Instr | None:
         instr = combiner.by_name.get(ref.name)

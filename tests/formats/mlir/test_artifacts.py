@@ -36,6 +36,21 @@ def test_bytecode_cut_short_is_an_error(exported):
         mlir.load_bytes(exported.mlir_module_serialized[:60])
 
 
+def test_a_damaged_export_is_read_or_refused_and_never_raises_another_error(exported):
+    data = bytes(exported.serialize())
+    start = data.index(exported.mlir_module_serialized)
+    assert not any(mlir.is_bytecode(data[:end]) for end in range(start))
+    for position in range(start):
+        assert mlir.is_bytecode(data[:position] + b"\xff" + data[position + 1 :]) in (True, False)
+    with pytest.raises(HloVizError, match="cut short"):
+        mlir.load_bytes(data[: start + 60])
+
+
+def test_a_file_that_only_contains_a_module_is_not_an_export(exported):
+    module = exported.mlir_module_serialized
+    assert not mlir.is_bytecode(bytes(16) + len(module).to_bytes(4, "little") + module)
+
+
 def test_other_data_is_not_bytecode():
     assert not mlir.is_bytecode(b"module {}")
     with pytest.raises(HloVizError, match="neither MLIR bytecode"):
