@@ -11,8 +11,7 @@ from hlo_viz import ops
 from hlo_viz.changes.history import position
 from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.program import Program
-from hlo_viz.nans.finding import Operand, OriginRecord
-from hlo_viz.nans.tracking import index_of
+from hlo_viz.nans.finding import Operand, OriginRecord, index_of
 from hlo_viz.ops.definition import Trait
 from hlo_viz.xla import execute
 from hlo_viz.xla.devices import devices_of

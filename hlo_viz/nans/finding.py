@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +20,10 @@ _JAX_SCOPE = re.compile(r"|main|while|body|cond|branch_\d+_fun|closed_call|check
 Index = tuple[int, ...]
 Within = tuple[tuple[Instr, int], ...]
 """The calls, branches and loops around a node, outermost first. Each comes with 0, the branch or the iteration."""
+
+
+def index_of(flat: Any, shape: Sequence[int]) -> Index:
+    return tuple(map(int, np.unravel_index(flat, tuple(shape))))
 
 
 def turns_of(within: Within) -> tuple[int, ...]:

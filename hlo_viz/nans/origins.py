@@ -14,12 +14,10 @@ from hlo_viz.formats.user_frame import is_library
 from hlo_viz.interpreter import Interpreter, Moment, Operation, narrowed, rounded
 from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.types import Tensor, flattened, leaves
-from hlo_viz.nans.finding import Index, NodeValue, Operand, OriginRecord, Within
-from hlo_viz.nans.probes import LOST, NONE, is_float, probe
-from hlo_viz.nans.products import products_at_fault
+from hlo_viz.nans.finding import Index, NodeValue, Operand, OriginRecord, Within, index_of
+from hlo_viz.nans.probes import LOST, NONE, is_float, probe, products_at_fault
 from hlo_viz.nans.sums import WithXlaSums, combines_by
-from hlo_viz.nans.tracking import CONSTANT, Birth, Tracker, index_of, is_elementwise
-from hlo_viz.nans.trail import Trail
+from hlo_viz.nans.tracking import CONSTANT, Birth, Tracker, Trail, is_elementwise
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.xla.devices import devices_of

@@ -18,10 +18,9 @@ from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import CODEGEN, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.nans.codegen import origin_in_code
-from hlo_viz.nans.finding import Finding, OriginRecord
+from hlo_viz.nans.finding import Finding, OriginRecord, index_of
 from hlo_viz.nans.origins import Tracer, by_xla
 from hlo_viz.nans.sums import WithXlaSums
-from hlo_viz.nans.tracking import index_of
 from hlo_viz.verify import sample_arguments
 from hlo_viz.verify.search import bisect_positions
 from hlo_viz.xla import execute

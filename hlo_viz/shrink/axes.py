@@ -20,8 +20,7 @@ from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Tuple, Type, leaves
 from hlo_viz.ops import attributes, opcode, type_inference
 from hlo_viz.ops.definition import Trait
-from hlo_viz.shrink.specimen import Specimen
-from hlo_viz.shrink.weights import CUT_FROM_ARRAY, is_data
+from hlo_viz.shrink.specimen import CUT_FROM_ARRAY, Specimen, is_data
 
 
 class Axis(NamedTuple):

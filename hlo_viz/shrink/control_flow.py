@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from hlo_viz import ops
+from hlo_viz.evaluator.assembly import regions_of
 from hlo_viz.interpreter.machine import branch_index
 from hlo_viz.ir.edits import namer
 from hlo_viz.ir.program import Body, Instr, Program, Ref
@@ -92,10 +93,7 @@ def _copied(
 ) -> tuple[list[Instr], dict[str, Body], list[Ref]]:
     """A body's instructions applied to `operands`, the regions that they own, and its results."""
     body = program.bodies[name]
-    originals = [body]
-    for each in originals:
-        nested = (program.bodies[inner] for instr in each.instrs for inner in instr.bodies)
-        originals += [region for region in nested if region.kind == "region"]
+    originals = [body, *(region for instr in body.instrs for region in regions_of(program, instr))]
     names = {instr.name: instr.name for each in originals for instr in each.instrs}
     # With only one caller, the original body is dropped, so its names can be reused.
     if len(program.callers[name]) > 1:

@@ -19,8 +19,7 @@ from hlo_viz.ir.records import Progress, TraceRecord
 from hlo_viz.ir.types import Tensor
 from hlo_viz.shrink import quoting
 from hlo_viz.shrink.fault import Fault, gap
-from hlo_viz.shrink.specimen import Specimen
-from hlo_viz.shrink.weights import is_data
+from hlo_viz.shrink.specimen import Specimen, is_data
 from hlo_viz.verify import Verdict
 
 # Each recipe is a call on a seeded generator, for floats and for integers. `pool` is what `_pool` gives.

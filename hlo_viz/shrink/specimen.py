@@ -12,6 +12,7 @@ from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat
 from hlo_viz.ir.edits import expand, namer, prune, with_main, without
+from hlo_viz.ir.literals import constant_value
 from hlo_viz.ir.program import Instr, Program, Ref, Source
 from hlo_viz.ir.types import Tensor, Token, Tuple, Type, leaves
 from hlo_viz.ops import attributes, opcode
@@ -188,3 +189,26 @@ def grouped(program: Program, refs: Iterable[Ref], arrays: Iterable[np.ndarray])
     """Groups flat arrays by the values that they belong to."""
     remaining = iter(arrays)
     return {ref: tuple(np.asarray(next(remaining)) for _ in array_types(program.type_of(ref))) for ref in refs}
+
+
+CUT_FROM_ARRAY = "cut_from_array"
+"""The scope that marks what is left of an array. A scope survives inlining and saving, and affects no compile."""
+
+# Shorter lists of integers are shapes, axes and indices.
+_MOST_INDICES = 16
+
+
+def is_data(instr: Instr) -> bool:
+    """Whether this is a constant that has several different elements, or was cut from one that had.
+
+    Such a constant may hold the user's weights, even after a cut has left only one element of them.
+    """
+    value = constant_value(instr)
+    if not isinstance(value, np.ndarray):
+        return False
+    if instr.scope == CUT_FROM_ARRAY:
+        return True
+    if not any(value.strides):
+        return False
+    least = 1 if Tensor.of(value).kind in ("float", "complex") else _MOST_INDICES
+    return value.size > least and value.tobytes() != value.flat[:1].tobytes() * value.size

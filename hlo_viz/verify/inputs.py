@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -72,7 +73,7 @@ def generated(program: Program, signature: Sequence[Tensor]) -> list[Flat]:
     repeats = min(max(_EDGE_ELEMENTS // largest, 1), _MAX_EDGE_DRAWS)
     draws[3:3] = draws[2:3] * (repeats // 4)
     if any(type_.kind in ("signed", "unsigned") for type_ in signature):
-        draws.insert(1, _valid_anywhere(rng))
+        draws.insert(1, partial(_valid_anywhere, rng))
     draws += [lambda type_, shape: _edges(rng, type_, shape, (*edges, *_NON_FINITE), wide=not has_loop)] * repeats
     with np.errstate(all="ignore"):
         made = [
@@ -114,14 +115,10 @@ def _random(rng: np.random.Generator, type_: Tensor, shape: tuple[int, ...], *, 
     return rng.integers(max(int(limits.min), -reach) if signed else 0, min(int(limits.max), reach) + 1, shape)
 
 
-def _valid_anywhere(rng: np.random.Generator) -> Callable[[Tensor, tuple[int, ...]], np.ndarray]:
+def _valid_anywhere(rng: np.random.Generator, type_: Tensor, shape: tuple[int, ...]) -> np.ndarray:
     """Draws integers as 0 or 1. They may be indices or labels, and JAX gives NaN for one that is out of range."""
-
-    def draw(type_: Tensor, shape: tuple[int, ...]) -> np.ndarray:
-        is_integer = type_.kind in ("signed", "unsigned")
-        return rng.integers(0, 2, shape) if is_integer else _random(rng, type_, shape, signed=False, wide=False)
-
-    return draw
+    is_integer = type_.kind in ("signed", "unsigned")
+    return rng.integers(0, 2, shape) if is_integer else _random(rng, type_, shape, signed=False, wide=False)
 
 
 def _edges(

@@ -82,7 +82,7 @@ class Replays:
         """How many made-up inputs the first program could not run."""
         self.tick: Callable[[], None] = lambda: None
         """Called before each of the interpreter's runs."""
-        self._model = lru_cache(maxsize=4)(self._new_model)
+        self.model = lru_cache(maxsize=4)(self._new_model)
 
     def reference(self, snapshot: Snapshot) -> Results:
         """Runs the program that the others are compared with. Made-up inputs that it fails on are dropped."""
@@ -143,9 +143,6 @@ class Replays:
                     return mismatch
                 first = first or mismatch
         return first
-
-    def model(self, snapshot: Snapshot, trial: int) -> NoiseModel:
-        return self._model(snapshot, trial)
 
     def interpreted(self, snapshot: Snapshot, mismatch: Mismatch) -> Values:
         """The output that differs, as the interpreter computes it."""
