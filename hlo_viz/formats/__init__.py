@@ -1,1 +1,1 @@
-"""One format a file or folder, to and from the IR."""
+"""Reads and writes each input format, to and from the IR. The table of formats is in the module `load`."""

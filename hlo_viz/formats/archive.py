@@ -1,4 +1,4 @@
-"""Unpacks a zip or tar into a temporary folder, which nothing in it can escape or fill."""
+"""Unpacks a zip or tar into a temporary folder. No member can be written outside it, and the total size is limited."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats import limits
 from hlo_viz.formats.files import Contents, printable
 
-# Most of a GPU dump's bytes, and of no use here.
+# These files are most of a GPU dump's bytes, and hlo_viz does not read them.
 _GENERATED_CODE = (".ll", ".o", ".ptx", ".cubin", ".hsaco", ".s")
 _LONGEST_NAME = 255
 
 
 class Unpacked:
-    """A temporary folder that goes when this object does."""
+    """A temporary folder that is deleted when this object is freed."""
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
@@ -74,7 +74,7 @@ def unpack_tar(contents: Contents, folder: Path) -> None:
 
 
 def _target(folder: Path, name: str, size: int) -> Path | None:
-    """Where a member goes; None for one that is not needed. Only regular files are written, so no link can lead out."""
+    """The path for a member, or None if it is not needed. Only regular files are written, so links cannot escape."""
     path = PureWindowsPath(name)  # It takes either slash, and knows drives.
     parts = path.parts[1:] if path.anchor else path.parts
     if ".." in parts:

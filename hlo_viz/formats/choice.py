@@ -41,7 +41,7 @@ def open_one(
 
 
 def resolve(wanted: str, names: Collection[str], earlier: Collection[str] = ()) -> str:
-    """A whole name, or the only one of which `wanted` is a part between dots: `jit_f` for `module_0010.jit_f`."""
+    """Finds the name that is `wanted`, or that has it as a part between dots: `jit_f` finds `module_0010.jit_f`."""
     if wanted in names:
         return wanted
     parts = _dotted(wanted)

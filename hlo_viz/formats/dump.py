@@ -17,6 +17,7 @@ from hlo_viz.formats.hlo import proto
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.prose import listed
 
 HOW_TO_DUMP = "XLA_FLAGS='--xla_dump_to=FOLDER --xla_dump_hlo_pass_re=.*'"
 
@@ -32,9 +33,10 @@ _MODULE_NUMBER = re.compile(r".*?module_\d+\.", re.ASCII)
 def steps_of_dump(
     folder: str | Path, module: str | None = None, *, keep_alive: object = None, cache: hlo.Cache | None = None
 ) -> TraceRecord:
-    """The passes that changed `module`, by default the largest. The snapshots hold on to `keep_alive`.
+    """Makes a trace of the passes that changed `module`, which by default is the largest one.
 
-    A snapshot that was read earlier is of the same history only if it was read with this `cache`.
+    The snapshots keep `keep_alive` alive. They share their unchanged instructions with earlier snapshots only if those
+    were read with the same `cache`.
     """
     with files.blaming(str(folder)):
         modules = modules_in(Path(folder).absolute())
@@ -56,11 +58,12 @@ def open_dump(
     return choice.open_one(sizes, module, open_module, earlier=earlier)
 
 
-def _trace(name: str, run: runs.Run, keep_alive: object, cache: hlo.Cache) -> TraceRecord:
+def _trace(name: str, run: runs.DumpRun, keep_alive: object, cache: hlo.Cache) -> TraceRecord:
     snapshots = [file for file in run.snapshots if file.size]
     if not snapshots:
         raise HloVizError("its files are empty; the disk may have filled up during the dump")
-    # What a file lacks would look like the work of one pass, undone by the next. The first shows how whole ones end.
+    # A truncated file would look like a pass that removed ops, followed by one that restored them, so such files are
+    # dropped. This is done only if the first file ends as a complete one should.
     if not _is_cut_short(snapshots[0]):
         snapshots[1:-1] = [file for file in snapshots[1:-1] if not _is_cut_short(file)]
     pass_filter = _pass_filter(run.options)
@@ -101,7 +104,7 @@ def _text(path: Path) -> str:
 
 
 def _differ(first: DumpFile, second: DumpFile) -> bool:
-    """Most snapshots are told apart by their size, unread."""
+    """Whether two snapshots differ. Most can be told apart by their sizes, without being read."""
     if _is_proto(first.path) or _is_proto(second.path):
         # A proto also holds what is no part of the program, such as ids and the buffer assignment.
         return not filecmp.cmp(first.path, second.path, shallow=False) and _text(first.path) != _text(second.path)
@@ -127,7 +130,7 @@ def _one_for_each_pass(snapshots: Sequence[DumpFile], *, is_complete: bool) -> l
 
 
 def _end_of_pass_around(snapshots: Sequence[DumpFile], start: int) -> int | None:
-    """The first snapshot after a pipeline's start that is of an outer pipeline, if it follows a real pass."""
+    """If a pass ran the pipeline that begins at `start`, returns the index of the snapshot after that pass."""
     inner = set()
     for index in range(start, len(snapshots)):
         file = snapshots[index]
@@ -149,7 +152,7 @@ def _pass_of(file: DumpFile) -> str:
 
 
 def _step_name(previous: DumpFile, file: DumpFile, *, is_alone: bool) -> str:
-    """A change is put down to a pass only where no other can have made it."""
+    """Names a step after a pass only if no other pass can have made the change."""
     if file.is_last and previous.number < 0:
         return ALL_PASSES
     if file.after and file.after != PIPELINE_START and (is_alone or previous.before == _pass_of(file)):
@@ -168,7 +171,10 @@ def _is_gap(previous: DumpFile, file: DumpFile) -> bool:
 
 
 def _pipelines(snapshots: Sequence[DumpFile]) -> dict[int, tuple[str, ...]]:
-    """The pipelines around each snapshot. Only when a pipeline ends is it dumped as a pass of the one around it."""
+    """The pipelines that enclose each snapshot.
+
+    XLA names a pipeline's parent only at its end, so this reads backwards.
+    """
     paths: dict[int, tuple[str, ...]] = {}
     around: dict[str, tuple[str, ...]] = {}
     for file in reversed(snapshots):
@@ -191,7 +197,7 @@ def _pass_filter(options: str) -> str:
 def _notes(snapshots: Sequence[DumpFile], gaps: set[int], pass_filter: str, *, is_mixed: bool) -> tuple[str, ...]:
     last = snapshots[-1]
     has_passes = any(file.after for file in snapshots)
-    numbers = ", ".join(f"{number:04}" for number in sorted(gaps)[:5]) + (", …" if len(gaps) > 5 else "")
+    numbers = listed((f"{number:04}" for number in sorted(gaps)), 5)
     remarks = [
         (
             not (has_passes or is_mixed),

@@ -12,7 +12,7 @@ from hlo_viz.formats.files import files_under, printable
 
 PIPELINE_START = "pipeline-start"
 LONG_PAUSE = 60
-"""More seconds than pass between two files of one snapshot, or of one copy of a folder."""
+"""Two files of one snapshot, or of one copy of a folder, are always written fewer seconds apart than this."""
 
 _NAME = re.compile(
     r"(?P<prefix>.*?)(?P<module>module_\d+(?:\..+)?)\."

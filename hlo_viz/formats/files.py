@@ -19,7 +19,7 @@ from typing import IO, Any
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import limits
 
-_GLANCE = 2**14
+_HEAD_BYTES = 2**14
 _CHUNK = 2**22
 _COMPRESSIONS: dict[bytes, tuple[Callable[[IO[bytes]], Any], int]] = {
     b"\x1f\x8b": (gzip.open, limits.MAX_EXPANSION),
@@ -42,7 +42,7 @@ class Contents:
             if magic.startswith(prefix):
                 self._stream, self._is_compressed = open_(stream), True
                 self._allowed = limits.allowed_expansion(self._packed, ratio)
-        self.head: bytes = self._stream.read(_GLANCE)
+        self.head: bytes = self._stream.read(_HEAD_BYTES)
         self._stream.seek(0)
         self._consumed = 0
 
@@ -73,18 +73,23 @@ def read_to_the_end(read: Callable[[int], bytes]) -> bytes:
 
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
-    """Puts a file's name in front of whatever goes wrong in reading it."""
-    prefix = f"{printable(name)}: " if name else ""
+    """Turns any failure in reading a file into an HloVizError whose message starts with the file's name."""
     try:
         yield
     except HloVizError as error:
-        if str(error).startswith((f"{name}, ", prefix)):
+        if name in ("", error._file):
             raise
-        raise HloVizError(f"{prefix}{error}", trace=error.trace) from None
+        raise _in_file(name, error, error._record) from None
     except _DAMAGE as error:
-        raise HloVizError(f"{prefix}the file is damaged or cut short ({error}); copy it again") from None
+        raise _in_file(name, f"the file is damaged or cut short ({error}); copy it again") from None
     except OSError as error:
-        raise HloVizError(f"{prefix}cannot be read: {error}") from None
+        raise _in_file(name, f"cannot be read: {error}") from None
+
+
+def _in_file(name: str, cause: object, record: object = None) -> HloVizError:
+    error = HloVizError(f"{printable(name)}: {cause}" if name else str(cause), record=record)
+    error._file = name
+    return error
 
 
 def read_bytes(path: Path) -> bytes:
@@ -100,12 +105,12 @@ def read_head(path: Path) -> bytes:
 def read_last_line(path: Path) -> bytes:
     """The end of the last line that is not blank."""
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _GLANCE))
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _HEAD_BYTES))
         return file.read().rstrip().rpartition(b"\n")[2]
 
 
 def holds(path: Path, part: bytes) -> bool:
-    """Searches a file that is not empty, from its end."""
+    """Whether a file contains some bytes. The file must not be empty, and it is searched from its end."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.rfind(part) >= 0
 

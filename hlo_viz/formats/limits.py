@@ -1,29 +1,29 @@
-"""The limits on input, each well above real models, and the refusals past them."""
+"""The limits on the size of an input, each well above what real models need, and the errors for exceeding them."""
 
 from __future__ import annotations
 
 from hlo_viz.errors import HloVizError
 
 MAX_FILE_BYTES = 2**31
-"""One file or text. It is also the most that a protocol buffer or a flatbuffer can hold."""
+"""The largest file or text. It is also the most that a protocol buffer or a flatbuffer can hold."""
 
 MAX_NESTING = 64
-"""Tuples in tuples, and regions in regions."""
+"""How deeply tuples, regions or the folders of an archive may nest."""
 
 MAX_BRACKETS = 40
-"""Brackets in brackets within one HLO instruction."""
+"""How deeply brackets may nest in one HLO instruction."""
 
 MAX_FILES = 500_000
-"""Files in a folder or an archive."""
+"""The most files in a folder or an archive."""
 
 MAX_EXPANDED_BYTES = 2**35
-"""What an archive or a saved trace may expand to."""
+"""The most bytes that an archive or a saved trace may expand to."""
 
 MAX_EXPANSION = 200
 """How many times its own size an archive may expand to, once that is over `FREE_EXPANSION_BYTES`."""
 
 MAX_XZ_EXPANSION = 3000
-"""The same for xz, whose window spans whole snapshots, which are nearly alike."""
+"""The ratio for xz, which is higher because its window spans several snapshots, and those are nearly identical."""
 
 FREE_EXPANSION_BYTES = 2**28
 

@@ -1,15 +1,15 @@
-"""Opens whatever a user brings, told apart by its content."""
+"""Opens any input. Its format is recognised by its content, from the table `FORMATS`."""
 
 from __future__ import annotations
 
 import io
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import archive, choice, dump, dump_names, files, hlo, hlotrace, limits, mlir, paste, tflite
@@ -19,10 +19,50 @@ from hlo_viz.ir.records import TraceRecord
 
 Loadable = str | bytes | os.PathLike[str]
 
-_WHAT_OPENS = (
-    "hlo_viz opens HLO, StableHLO and other MLIR, .tflite and .hlotrace files, and dump folders or archives of them. "
-    f"To make a dump, run the program with {dump.HOW_TO_DUMP}"
+
+@dataclass(frozen=True)
+class InputFormat:
+    """One row of the table of formats. A file's content is a str if the format is text, and bytes otherwise."""
+
+    name: str
+    """What messages call it."""
+    recognizes: Callable[[Any], object]
+    """Says whether a file's content is in this format."""
+    load: Callable[..., TraceRecord]
+    """Reads the content. Its second argument is the entry to open, or None for the default one."""
+    entries: Callable[[Any], list[str]] | None = None
+    """Lists the entries, if that can be done without loading one."""
+    is_text: bool = False
+    takes_file: bool = False
+    """Whether `load` takes the file's name as `file=`, for its source positions."""
+    recognizes_start: Callable[[Any], object] | None = None
+    """Stands in for `recognizes` when a folder is searched, which reads only the start of each file."""
+    suffix: str = ""
+    """If the start of a file is not enough to recognise it, a folder is searched for names that end with this."""
+
+    def matches_file(self, path: Path, start: str | bytes) -> object:
+        return path.name.endswith(self.suffix) if self.suffix else (self.recognizes_start or self.recognizes)(start)
+
+
+def _load_saved(data: bytes, entry: str | None) -> TraceRecord:
+    record = hlotrace.read(data)
+    return choice.open_one({record.name: len(data)}, entry, lambda _: record)
+
+
+def _load_proto(data: bytes, entry: str | None) -> TraceRecord:
+    return hlo.load(proto.to_text(data), entry)
+
+
+FORMATS = (
+    InputFormat("HLO text", hlo.is_hlo, hlo.load, hlo.entries, is_text=True, recognizes_start=hlo.starts_as_hlo),
+    InputFormat("StableHLO and other MLIR text", mlir.is_mlir, mlir.load, mlir.entries, is_text=True, takes_file=True),
+    InputFormat(".hlotrace files", hlotrace.is_hlotrace, _load_saved),
+    InputFormat(".tflite files", tflite.is_tflite, tflite.load),
+    InputFormat("MLIR bytecode", mlir.is_bytecode, mlir.load_bytes),
+    InputFormat("HLO protos", proto.find_module, _load_proto, suffix=".hlo.pb"),
 )
+"""The binary formats are tried in this order, and then the text formats."""
+
 _ONE_LINE_OF_IR = re.compile(r"HloModule\s|[{}]|\s=\s|\A\s*\Z")
 _LONGEST_PATH = 4096
 # Files that may quote IR, and are not to be taken for it.
@@ -31,12 +71,13 @@ _ABOUT_IR = (".cc", ".cpp", ".h", ".html", ".ipynb", ".ll", ".md", ".py", ".td")
 
 @dataclass(frozen=True)
 class _Input:
-    entries: Callable[[], list[str]]
     open: Callable[[str | None], TraceRecord]
+    entries: Callable[[], Iterable[str]] | None = None
+    """It is None if the entries are known only once the input has been opened."""
 
 
 def load(source: Loadable, *, entry: str | None = None) -> TraceRecord:
-    """A path, or a file's text or bytes, as a trace. `entry` picks one of its modules or functions."""
+    """Reads a path, or a file's text or bytes, as a trace. `entry` picks one of its modules or functions."""
     if not isinstance(entry, str | None):
         raise HloVizError(f"entry= takes one of the names that `entries` lists, not {entry!r:.60}")
     name = _name_of(source)
@@ -50,7 +91,8 @@ def load(source: Loadable, *, entry: str | None = None) -> TraceRecord:
 def entries(source: Loadable) -> list[str]:
     """The names that `load` takes as `entry`, each once."""
     with files.blaming(_name_of(source)):
-        return _input(source).entries()
+        found = _input(source)
+        return list(found.entries() if found.entries else found.open(None).entries)
 
 
 def _name_of(source: Loadable) -> str:
@@ -86,7 +128,7 @@ def _of_path(path: Path) -> _Input:
     if not path.exists():
         raise HloVizError("there is no such file or folder")
     if not (path.is_file() or path.is_fifo()):
-        raise HloVizError(f"this is neither a file nor a folder. {_WHAT_OPENS}")
+        raise _unknown_format("this is neither a file nor a folder")
     with path.open("rb") as file:
         return _of_stream(file if file.seekable() else io.BytesIO(files.read_to_the_end(file.read)), str(path))
 
@@ -112,9 +154,9 @@ def _of_archive(unpack: Callable[[Path], None]) -> _Input:
 
 def _of_folder(folder: Path, keep_alive: object = None) -> _Input:
     if modules := dump_names.modules_in(folder):
-        return _Input(lambda: list(modules), partial(dump.open_dump, modules, keep_alive=keep_alive))
+        return _Input(partial(dump.open_dump, modules, keep_alive=keep_alive), modules.keys)
     if mlir.is_tree(folder):
-        return _read_for_entries(partial(_open_tree, folder, keep_alive))
+        return _Input(partial(_open_tree, folder, keep_alive))
     paths = {
         files.printable(Path(file.path).relative_to(folder).as_posix()): Path(file.path)
         for file in sorted(files.files_under(folder), key=lambda file: file.path)
@@ -123,18 +165,15 @@ def _of_folder(folder: Path, keep_alive: object = None) -> _Input:
     if not paths:
         raise HloVizError(f"there are no dumps in it. To make them, run the program with {dump.HOW_TO_DUMP}")
     if len(paths) == 1:
-        return _of_file_in_folder(*paths.popitem())
+        name, path = paths.popitem()
+        return _of_bytes(files.read_bytes(path), name)
     sizes = {name: path.stat().st_size for name, path in paths.items()}
 
     def open_file(name: str, keep_alive: object = keep_alive) -> TraceRecord:
         with files.blaming(name):
-            return _of_file_in_folder(name, paths[name]).open(None)
+            return _of_bytes(files.read_bytes(paths[name]), name).open(None)
 
-    return _Input(lambda: list(paths), partial(choice.open_one, sizes, open_=open_file))
-
-
-def _of_file_in_folder(name: str, path: Path) -> _Input:
-    return _of_bytes(files.read_bytes(path), name)
+    return _Input(partial(choice.open_one, sizes, open_=open_file), paths.keys)
 
 
 def _open_tree(folder: Path, keep_alive: object, entry: str | None) -> TraceRecord:
@@ -147,47 +186,43 @@ def _holds_ir(path: Path) -> bool:
             head = files.read_head(path)
     except HloVizError:
         return False
-    if hlotrace.is_hlotrace(head) or tflite.is_tflite(head) or mlir.is_bytecode(head) or path.name.endswith(".hlo.pb"):
-        return True
     text = files.decode(head)
-    return "\0" not in text and path.suffix not in _ABOUT_IR and (hlo.starts_as_hlo(text) or mlir.is_mlir(text))
+    may_be_text = "\0" not in text and path.suffix not in _ABOUT_IR
+    rows = (row for row in FORMATS if may_be_text or not row.is_text)
+    return any(row.matches_file(path, text if row.is_text else head) for row in rows)
+
+
+def _format_of(content: str | bytes) -> InputFormat | None:
+    return next((row for row in FORMATS if row.is_text == isinstance(content, str) and row.recognizes(content)), None)
+
+
+def _of_format(row: InputFormat, content: str | bytes, file: str) -> _Input:
+    open_ = partial(row.load, content, file=file) if row.takes_file else partial(row.load, content)
+    return _Input(open_, partial(row.entries, content) if row.entries else None)
 
 
 def _of_bytes(data: bytes, file: str) -> _Input:
-    if hlotrace.is_hlotrace(data):
-        return _read_for_entries(partial(_open_saved, data))
-    if tflite.is_tflite(data):
-        return _read_for_entries(partial(tflite.load, data))
-    if mlir.is_bytecode(data):
-        return _read_for_entries(partial(mlir.load_bytes, data))
-    if proto.find_module(data):
-        return _of_text(proto.to_text(data), file)
+    if row := _format_of(data):
+        return _of_format(row, data, file)
     if b"\0" in data[:4096]:
-        raise HloVizError(f"this is a binary file of no known kind, or text that is not UTF-8. {_WHAT_OPENS}")
+        raise _unknown_format("this is a binary file of no known kind, or text that is not UTF-8")
     return _of_text(files.decode(data), file)
 
 
 def _of_text(pasted: str, file: str) -> _Input:
-    text = paste.cleaned(pasted, lambda block: hlo.is_hlo(block) or mlir.is_mlir(block))
-    if hlo.is_hlo(text):
-        return _Input(partial(hlo.entries, text), partial(hlo.load, text))
-    if mlir.is_mlir(text):
-        return _Input(partial(mlir.entries, text), partial(mlir.load, text, file=file))
+    text = paste.cleaned(pasted, lambda block: _format_of(block) is not None)
+    if row := _format_of(text):
+        return _of_format(row, text, file)
     start = hlo.skip(text, 0)
     if start == len(text):
-        raise HloVizError(f"the input is empty, or holds only comments. {_WHAT_OPENS}")
-    line, words = (
-        text.count("\n", 0, start) + 1,
-        files.printable(text[start : start + 60].partition("\n")[0].expandtabs(1)),
+        raise _unknown_format("the input is empty, or holds only comments")
+    line = text.count("\n", 0, start) + 1
+    words = files.printable(text[start : start + 60].partition("\n")[0].expandtabs(1))
+    raise _unknown_format(f"line {line}: `{words}` begins neither HLO nor MLIR")
+
+
+def _unknown_format(cause: str) -> HloVizError:
+    return HloVizError(
+        f"{cause}. hlo_viz opens {', '.join(row.name for row in FORMATS)}, and dump folders or archives of them. "
+        f"To make a dump, run the program with {dump.HOW_TO_DUMP}"
     )
-    raise HloVizError(f"line {line}: `{words}` begins neither HLO nor MLIR. {_WHAT_OPENS}")
-
-
-def _read_for_entries(open_: Callable[[str | None], TraceRecord]) -> _Input:
-    """An input whose entries are known only once it is read."""
-    return _Input(lambda: list(open_(None).entries), open_)
-
-
-def _open_saved(data: bytes, entry: str | None) -> TraceRecord:
-    record = hlotrace.read(data)
-    return choice.open_one({record.name: len(data)}, entry, lambda _: record)

@@ -24,7 +24,7 @@ _INDENTED = re.compile(r"\n*+[ \t]")
 
 
 def cleaned(text: str, is_ir: Callable[[str], bool]) -> str:
-    """Without a byte-order mark, CRs, colours, Markdown, a logger's prefixes, common indentation or a diff's marks."""
+    """Strips a byte-order mark, CRs, colours, Markdown, a logger's prefixes, common indentation and a diff's marks."""
     text = with_plain_newlines(text.removeprefix("\ufeff"))
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
@@ -38,7 +38,7 @@ def cleaned(text: str, is_ir: Callable[[str], bool]) -> str:
 
 
 def _after_the_diff(text: str) -> str:
-    """IR that was copied from a patch or a code review, as the patch leaves it."""
+    """If the IR was copied from a patch or a code review, returns it as it is after the patch."""
     is_marked = "\n+" in text or "\n-" in text
     return _DIFF_MARKUP.sub("", text) if is_marked and _DIFF_SIGN.search(text) else text
 

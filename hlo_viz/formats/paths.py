@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path, PureWindowsPath
 
 from hlo_viz.ir.syntax import hlo_attributes, mlir_lexis
 
 _PROJECT_MARKS = (".git", ".hg", "pyproject.toml", "setup.py")
 _PACKAGE = Path(__file__).parents[1]
-# What tells a library's frames, and a notebook's cells, from the user's files.
-_TELLING_ENDS = (
+# These endings are kept, because they show that a file is a library's or a notebook cell, and not the user's.
+_KEPT_SUFFIXES = (
     re.compile(r".*/((?:site|dist)-packages/.*)", re.DOTALL),
     re.compile(r".*/(lib/python3[^/]*/.*|jax/_src/.*|ipykernel_\d+/\d+\.py)", re.DOTALL),
 )
@@ -29,14 +29,20 @@ class Paths:
     def __init__(self) -> None:
         self._home = Path(os.path.expanduser("~"))
         self._project_of = cache(self._find_project)
-        here = Path.cwd()
-        self._project = self._project_of(here) or (None if self._is_shared(here) else here)
         self._names: dict[str, str] = {}
         self._taken: set[str] = set()
+
+    @cached_property
+    def _project(self) -> Path | None:
+        here = Path.cwd()
+        return self._project_of(here) or (None if self._is_shared(here) else here)
+
+    @cached_property
+    def _folders(self) -> re.Pattern[str]:
         homes = [*_spellings(self._home), *_spellings(self._home.resolve()), _ANYONES_HOME]
         projects = _spellings(self._project) if self._project else ["(?!)"]
         # What follows a word or a bracket is part of something else, as `/root` is in the scope `jit(f)/root/sqrt`.
-        self._folders = re.compile(
+        return re.compile(
             rf"(?=/|[A-Za-z]:\\)(?<![\w.)\]~<])"
             rf"(?:(?P<project>{'|'.join(projects)})(?P<inside>[/\\]+)?|{'|'.join(homes)})(?(inside)|(?![\w.-]))"
         )
@@ -64,7 +70,7 @@ class Paths:
         return text
 
     def prose(self, text: str) -> str:
-        """Any text, with the project's folder left out and `~` for a home folder."""
+        """Removes the project's folder from any text, and writes `~` for a home folder."""
         if "/" not in text and "\\" not in text:
             return text
         return self._folders.sub(lambda match: "" if match["inside"] else "." if match["project"] else "~", text)
@@ -79,7 +85,7 @@ class Paths:
         spelled = PureWindowsPath(path)  # It takes either slash, and knows drives.
         if not spelled.root and ".." not in spelled.parts:
             return self.prose(path)
-        for pattern in _TELLING_ENDS:
+        for pattern in _KEPT_SUFFIXES:
             if end := pattern.fullmatch(spelled.as_posix()):
                 return end[1]
         # On Windows, looking at a path with two slashes calls on another machine.

@@ -19,7 +19,7 @@ from hlo_viz.prose import counted
 
 _NUMBER = re.compile(r"module_(\d+)", re.ASCII)
 _RESTART = 0.25
-"""Fewer seconds than it takes a program to start and reach XLA."""
+"""A program always takes more seconds than this to start and reach XLA."""
 _TOO_ORDERLY_FOR_CHANCE = 4
 
 _MIXED = (
@@ -28,19 +28,16 @@ _MIXED = (
 )
 
 
-class Run(NamedTuple):
+class DumpRun(NamedTuple):
     snapshots: Sequence[DumpFile]
     options: str
     """The text of its `.debug_options`, which older versions of XLA do not write."""
     notes: tuple[str, ...] = ()
-
-    @property
-    def is_mixed(self) -> bool:
-        """Whether its passes could not be told from those of other runs."""
-        return _MIXED in self.notes
+    is_mixed: bool = False
+    """Whether its passes could not be told from those of other runs."""
 
 
-def latest_run(dumped: Sequence[DumpFile]) -> Run:
+def latest_run(dumped: Sequence[DumpFile]) -> DumpRun:
     """The snapshots of one module that belong together."""
     latest, earlier = _split(dumped)
     path = _options_path(latest[0])
@@ -49,32 +46,32 @@ def latest_run(dumped: Sequence[DumpFile]) -> Run:
     lost_its_passes = "xla_dump_hlo_pass_re" in options and latest[-1].is_last and not _has_passes(latest)
     is_split = bool(earlier) and _is_one_run(latest) and not lost_its_passes
     if is_split and (
-        _stands_out(earlier, latest) if _has_rivals(dumped) else _is_another_run(earlier, latest, options)
+        _is_clearly_a_run(earlier, latest) if _repeats_a_number(dumped) else _is_another_run(earlier, latest, options)
     ):
         note = (
             "Several runs dumped this module into the folder. This is the latest, without the "
             f"{counted(len(earlier), 'snapshot')} left from earlier ones."
         )
         is_current = bool(options) and path.stat().st_mtime >= latest[0].time
-        return Run(latest, options if is_current else "", (note,))
-    if _has_rivals(dumped):
+        return DumpRun(latest, options if is_current else "", (note,))
+    if _repeats_a_number(dumped):
         ends = {file.number: file for file in dumped if not file.after}
-        return Run(list(ends.values()) or latest[:1], "", (_MIXED,))
-    return Run(dumped, options)
+        return DumpRun(list(ends.values()) or latest[:1], "", (_MIXED,), is_mixed=True)
+    return DumpRun(dumped, options)
 
 
 def earlier_modules(modules: Mapping[str, Sequence[DumpFile]]) -> set[str]:
     """The modules that the latest run into their folder did not dump."""
-    folders: dict[Path, list[_Module]] = {}
+    folders: dict[Path, list[_DumpedModule]] = {}
     for name, dumped in modules.items():
         latest, _ = _split(dumped)
         number = int(_NUMBER.findall(latest[0].path.name)[0])
-        module = _Module(latest[0].time, number, name, latest[-1].time, _is_one_run(latest))
+        module = _DumpedModule(latest[0].time, number, name, latest[-1].time, _is_one_run(latest))
         folders.setdefault(latest[0].path.parent, []).append(module)
     return {module.name for folder in folders.values() for module in _before_the_last_restart(sorted(folder))}
 
 
-class _Module(NamedTuple):
+class _DumpedModule(NamedTuple):
     start: float
     number: int
     name: str
@@ -82,7 +79,7 @@ class _Module(NamedTuple):
     is_in_order: bool
 
 
-def _before_the_last_restart(modules: Sequence[_Module]) -> Sequence[_Module]:
+def _before_the_last_restart(modules: Sequence[_DumpedModule]) -> Sequence[_DumpedModule]:
     restarts = [index for index, (one, other) in enumerate(pairwise(modules), 1) if other.number <= one.number]
     if not restarts or not all(module.is_in_order for module in modules):
         return ()
@@ -100,7 +97,7 @@ def _split(dumped: Sequence[DumpFile]) -> tuple[list[DumpFile], list[DumpFile]]:
     return [file for file in dumped if file.time >= start], [file for file in dumped if file.time < start]
 
 
-def _has_rivals(dumped: Sequence[DumpFile]) -> bool:
+def _repeats_a_number(dumped: Sequence[DumpFile]) -> bool:
     return any(one.number == other.number for one, other in pairwise(dumped))
 
 
@@ -112,7 +109,7 @@ def _is_one_run(dumped: Sequence[DumpFile]) -> bool:
     return all(one.number < other.number and one.time <= other.time for one, other in pairwise(dumped))
 
 
-def _stands_out(earlier: Sequence[DumpFile], latest: Sequence[DumpFile]) -> bool:
+def _is_clearly_a_run(earlier: Sequence[DumpFile], latest: Sequence[DumpFile]) -> bool:
     """Whether the newest files are a run's, and not those that a copy happened to write last."""
     numbers = [file.number for file in latest if file.after]
     pause = latest[0].time - max(file.time for file in earlier)
@@ -120,7 +117,7 @@ def _stands_out(earlier: Sequence[DumpFile], latest: Sequence[DumpFile]) -> bool
 
 
 def _is_another_run(earlier: Sequence[DumpFile], latest: Sequence[DumpFile], options: str) -> bool:
-    """Where no two files share a number, the latest run stopped early, or dumped no passes."""
+    """Whether files that share no number come from two runs, the latest of which stopped early or had no passes."""
     if not _is_one_run(earlier) or any(earlier[0].number < file.number and not file.is_last for file in latest):
         return False
     pause = latest[0].time - earlier[-1].time

@@ -22,9 +22,9 @@ class Choice(NamedTuple):
 
 
 def called_from(outer: Choice, frame: Source) -> Choice:
-    """The choice for a stack, given that for the stack without its innermost frame.
+    """Chooses the frame for a stack, given the choice for the same stack without its innermost frame.
 
-    The line that called `hv.trace` says nothing of a model that is all in a library, so the library's line wins.
+    If the model is all in a library, the library's line is chosen, since the line that called `hv.trace` says nothing.
     """
     if _is_ours(frame.file):
         return Choice(outer.source)

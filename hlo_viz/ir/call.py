@@ -1,4 +1,4 @@
-"""How a function's arguments reach its modules, and how they are spread over devices."""
+"""Describes how a function's arguments reach its modules, and how they are spread over devices."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Tiling:
 
     def join(self, shards: Sequence[np.ndarray]) -> np.ndarray:
         whole = np.empty(self.whole_shape(shards[0].shape), shards[0].dtype)
-        # Where devices hold the same tile, the first one's counts, as in JAX.
+        # If several devices hold the same tile, the first device's copy is used, as in JAX.
         for tile, shard in reversed(list(zip(self.tiles, shards))):
             whole[_window(tile, shard.shape)] = shard
         return whole
@@ -62,12 +62,12 @@ class Placement:
 
 @dataclass(frozen=True, eq=False)
 class TracedCall:
-    """What running a trace's modules needs beyond their text."""
+    """Everything that is needed to run a trace's modules, besides their text."""
 
     flatten: Callable[[Sequence[Any], Mapping[str, Any]], Flat] | None = None
-    """From the function's own positional and keyword arguments. None for a loaded module, which takes flat ones."""
+    """Flattens the function's positional and keyword arguments. It is None for a loaded module."""
     arguments: Flat | None = None
-    """Those given to `trace`, unless some were only shapes."""
+    """The arguments that were given to `trace`. It is None if some of them were only shapes."""
     origin: Compilation | None = None
     """The function's first compile, which has JAX's own module and options.
 
@@ -77,11 +77,11 @@ class TracedCall:
     callbacks: tuple[Any, ...] = ()
     """The Python functions that the modules call, by index."""
     placement: Placement | None = None
-    """What the partitioner chose, if there are several devices. Partitioned modules no longer say."""
+    """The tilings that the partitioner chose, if there are several devices. A partitioned module omits them."""
     with_constants: Callable[[Program], Program] | None = None
     """Puts back the large constants that were left out of the first compile's dumps."""
     closed_over: tuple[Any, ...] = ()
-    """The arrays that newer versions of JAX pass as the first flat arguments. They are no input, so they never vary."""
+    """The closed-over arrays, which newer versions of JAX pass as the first flat arguments. They never vary."""
     lacks_weights: bool = False
     """Whether the function closed over arrays that a saved trace did not keep."""
     unrepeatable: Mapping[Snapshot, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Holds Python's cycle collector off while programs are built and indexed."""
+"""Pauses Python's cycle collector while programs are built and indexed."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from hlo_viz.ir.program import Instr, Syntax
 from hlo_viz.ir.syntax import hlo_attributes, mlir_attributes
 
 CODECS: dict[Syntax, ModuleType] = {"hlo": hlo_attributes, "mlir": mlir_attributes}
-"""For each syntax, its `decode`, `encode`, `decode_literal`, `encode_literal` and `is_elided`."""
+"""For each syntax, the module with its `decode`, `encode`, `decode_literal`, `encode_literal` and `is_elided`."""
 
 
 def attribute(instr: Instr, key: str, default: Any = None) -> Any:

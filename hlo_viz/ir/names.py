@@ -6,7 +6,7 @@ from collections.abc import Container
 
 
 class NameSupply:
-    """Each name that it gives is in none of the `taken` collections, and it never gives a name twice."""
+    """Gives out names that are in none of the `taken` collections. It never gives the same name twice."""
 
     def __init__(self, *taken: Container[str], separator: str = ".") -> None:
         self._given: set[str] = set()

@@ -43,16 +43,16 @@ class Ref(NamedTuple):
 
 
 class Instr(NamedTuple):
-    """One operation. It knows nothing of its surroundings, so snapshots share it for as long as it is unchanged.
+    """One operation. It has no pointer to its body or its users, so snapshots share it while it is unchanged.
 
-    HLO's instructions have exactly one result. MLIR's block arguments are instructions with the op `argument`, and
-    its terminators are instructions with no results.
+    An HLO instruction has exactly one result. MLIR's block arguments are instructions with the op `argument`, and its
+    terminators are instructions with no results.
     """
 
     syntax: Syntax
     """The language that its op and its attributes are written in."""
     name: str
-    """Unique in the program, with no %. It is the instruction's identity from one snapshot to the next."""
+    """It is unique in the program, has no %, and identifies the instruction from one snapshot to the next."""
     op: str
     """As written: `add`, `stablehlo.add`, `tf.LeakyRelu`."""
     operands: tuple[Ref, ...]
@@ -66,7 +66,7 @@ class Instr(NamedTuple):
     scope: str = ""
     """The framework's name for it: `jit(f)/layer3/attn/dot_general`."""
     metadata: str = ""
-    """What else the format needs to write it back, such as HLO's `metadata={…}`. It never affects meaning."""
+    """Other text that is needed to write it back, such as HLO's `metadata={…}`. It never affects the meaning."""
 
     @property
     def dialect(self) -> str:
@@ -154,7 +154,7 @@ class Program:
 
     @cached_property
     def users(self) -> Mapping[str, tuple[str, ...]]:
-        """The instructions that use each one, once a use. One with no users is absent."""
+        """The users of each instruction, listed once for each use. An instruction with no users is absent."""
         merged: dict[str, tuple[str, ...]] = {}
         for body in self.bodies.values():
             # Only a region shares values with another body.
@@ -178,7 +178,7 @@ class Program:
         return self.bodies[self.entry]
 
     def users_of(self, name: str) -> tuple[str, ...]:
-        """As `users`, without indexing every body where none can use another's values."""
+        """The users of one instruction. In HLO only its own body is indexed, since no other can use its values."""
         return (self.bodies[self.body_of[name]] if self.syntax == "hlo" else self).users.get(name, ())
 
     def instr(self, name: str) -> Instr:

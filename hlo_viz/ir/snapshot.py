@@ -1,4 +1,4 @@
-"""A program that is built when someone looks at it, and forgotten when nobody has for a while."""
+"""Programs that are built on demand, and freed when they have not been used for a while."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from collections.abc import Callable
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Program
 
-# Keeps the programs around the step being looked at alive. Their indexes, not their instructions, are the cost.
+# This keeps the most recently built programs alive. Most of their memory is indexes, not instructions.
 _recent: deque[Program] = deque(maxlen=8)
 
 
 class Snapshot:
-    """`build` must give an equal program each time. Whatever it holds, such as a temporary folder, lives as long."""
+    """A program that is built on demand.
+
+    `build` must return an equal program each time. Whatever it refers to, such as a temporary folder, lives as long as
+    the snapshot does.
+    """
 
     __slots__ = ("__weakref__", "_build", "_built")
 

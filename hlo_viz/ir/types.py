@@ -134,6 +134,10 @@ def element_name(dtype: Any) -> str:
     return name
 
 
+def is_quantized_type(type_: Type) -> bool:
+    return isinstance(type_, Tensor) and type_.dtype.startswith("!quant")
+
+
 def without_layout(type_: Type) -> Type:
     if isinstance(type_, Tuple):
         return Tuple(tuple(map(without_layout, type_.elements)))
@@ -146,7 +150,7 @@ def flattened(value: Any) -> list[Any]:
 
 
 def nested(type_: Type, values: Iterator[Any]) -> Any:
-    """The next of the flat `values`, put into the tuples of a type."""
+    """Takes values from an iterator, and nests them in tuples as `type_` is nested."""
     return tuple(nested(element, values) for element in type_.elements) if isinstance(type_, Tuple) else next(values)
 
 

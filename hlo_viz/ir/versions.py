@@ -1,4 +1,4 @@
-"""Every version of a program during one pass, in the space of its edits. Passes record it and saved traces hold it."""
+"""Every version of a program during one pass, stored as edits. Passes record these, and saved traces hold them."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from bisect import bisect_right
 from dataclasses import replace
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
+from hlo_viz.ir.edits import control_predecessors, with_control_predecessors
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 
-_CONTROL = "control-predecessors"
 _origins: WeakKeyDictionary[Program, tuple[Versions, int]] = WeakKeyDictionary()
 
 
@@ -20,14 +20,14 @@ def origin_of(program: Program) -> tuple[Versions, int] | None:
 class Versions:
     """Version n is the program after n rewrites.
 
-    Nothing is ever unlinked or overwritten: an instruction is stamped with the versions at which it came and went, and
-    a replaced value leaves a forwarding address.
+    Nothing is ever unlinked or overwritten. Each instruction records the versions at which it was added and removed,
+    and each replaced value records what replaced it and when.
     """
 
     def __init__(self, program: Program) -> None:
         self.start = program
         self.instrs = dict(program.instrs)
-        """Each instruction that ever was, with the operands that it was made with."""
+        """Every instruction of any version, with the operands that it was created with."""
         self.body_of = dict(program.body_of)
         self.bodies = dict(program.bodies)
         self.born: dict[str, int] = {}
@@ -36,7 +36,7 @@ class Versions:
         self.body_died: dict[str, int] = {}
         self.forwards: dict[Ref, list[tuple[int, Ref]]] = {}
         self.next: dict[str, str] = {}
-        """In the bodies that were edited, the instruction after each, whether or not they ever existed together."""
+        """In each edited body, a linked list of the instructions of all versions, in program order."""
         self.edits: dict[str, list[int]] = {}
         """The versions at which each body changed."""
         self._latest: dict[str, Instr] = {}
@@ -111,12 +111,6 @@ class Versions:
         return body
 
     def _without_lost_edges(self, instr: Instr, version: int) -> Instr:
-        """HLO's control edges name instructions in an attribute, where a removed one would dangle."""
-        if _CONTROL not in instr.attrs:
-            return instr
-        edges = [edge.strip() for edge in instr.attrs[_CONTROL].strip("{}").split(",")]
-        kept = [edge for edge in edges if self._exists(edge.lstrip("%"), version)]
-        if kept == edges:
-            return instr
-        attrs = {key: text for key, text in instr.attrs.items() if key != _CONTROL}
-        return instr._replace(attrs=attrs | ({_CONTROL: f"{{{', '.join(kept)}}}"} if kept else {}))
+        """Drops the control edges that come from instructions which have been removed."""
+        kept = [name for name in control_predecessors(instr) if self._exists(name, version)]
+        return with_control_predecessors(instr, kept)

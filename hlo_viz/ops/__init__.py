@@ -1,6 +1,7 @@
 """The table of ops: each op's spellings, traits, typing rule and attributes, whichever dialect it is written in.
 
-The rows are in the modules `xla` and `tensorflow`. An op that has none can still be read, drawn and run.
+To add an op, add a row to the module `xla` or `tensorflow`, and a function to `type_rules` if no existing rule fits. An
+op that has no row can still be read, drawn and run.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ _ANNOTATIONS = frozenset({"Sharding", "xla.sdy.FuncResultSharding", "LayoutConst
 
 
 class _Rows(dict[str, Op]):
-    """The rows by their names in one syntax. A name that has none is given a blank one."""
+    """The rows by their names in one syntax. A name that has no row gets one with no traits and no rules."""
 
     def __missing__(self, name: str) -> Op:
         dialect, _, word = name.partition(".")
@@ -73,9 +74,9 @@ def has_effects(instr: Instr) -> bool:
 
 
 def labels(instr: Instr) -> dict[str, str]:
-    """The attributes that the op's card may show, in order, each with the text that goes before its value."""
+    """The attributes that the op's card in a picture may show, in order, each with the text before its value."""
     own = {each.key(instr.syntax): each.label for each in of(instr).attributes if each.label is not None}
-    return {**own, **LABELS, **own}
+    return own | {key: label for key, label in LABELS.items() if key not in own}
 
 
 def describe(instr: Instr) -> str:
@@ -84,7 +85,7 @@ def describe(instr: Instr) -> str:
 
 
 def new(syntax: Syntax, name: str, code: str, operands: tuple[Ref, ...], type_: Type, attrs: Any = NO_ATTRS) -> Instr:
-    """An instruction with one result, spelled as the syntax spells the opcode."""
+    """Makes an instruction with one result. `code` is an opcode, which is spelled as the syntax spells it."""
     return Instr(syntax, name, code if syntax == "hlo" else BY_OPCODE[code].spellings[0], operands, (type_,), attrs)
 
 
@@ -93,7 +94,7 @@ def new_parameter(syntax: Syntax, name: str, type_: Type, number: int) -> Instr:
 
 
 def new_element(syntax: Syntax, name: str, whole: Ref, type_: Type, index: int) -> Instr:
-    """A get-tuple-element."""
+    """Makes a get-tuple-element."""
     text = str(index) if syntax == "hlo" else f"{index} : i32"
     return new(syntax, name, "get-tuple-element", (whole,), type_, {"index": text})
 

@@ -23,7 +23,7 @@ class Attribute:
     name: str
     """Its name in MLIR."""
     hlo_name: str = ""
-    """Its name in HLO, if that is another."""
+    """Its name in HLO, if that is different."""
     _: KW_ONLY
     label: str | None = None
     """What a card writes before its value. It is None if cards do not show the attribute."""
@@ -32,7 +32,7 @@ class Attribute:
     optional: bool = False
     """Whether that syntax may leave it out."""
     kind: str = "verbatim"
-    """How that syntax spells its value. A kind that the reader of forms does not list is the name of an enum."""
+    """How that syntax spells its value. Any kind that the MLIR reader does not list is the name of an enum."""
 
     def key(self, syntax: Syntax) -> str:
         return self.hlo_name or self.name if syntax == "hlo" else self.name
@@ -51,13 +51,13 @@ class Integers(Attribute):
     kind: str = "integers"
 
     def of(self, instr: Instr) -> list[int]:
-        """An attribute that is absent is an empty list."""
+        """Reads the integers. An attribute that is absent reads as an empty list."""
         return integers(instr, self.key(instr.syntax))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Integer(Attribute):
-    """HLO writes some of these as a list of one."""
+    """An attribute that holds one integer. HLO writes some of these as a list of one."""
 
     kind: str = "integer"
 
@@ -166,7 +166,7 @@ def slices(instr: Instr) -> list[slice]:
 
 
 def with_slices(instr: Instr, kept: list[slice]) -> Instr:
-    """The slice with other limits."""
+    """Returns a copy of a slice op with other limits."""
     if instr.syntax == "hlo":
         return instr._replace(attrs={**instr.attrs, **SLICE[0].written("hlo", kept)})
     return instr._replace(attrs={**instr.attrs, **SLICE[1].written("mlir", [each.stop for each in kept])})
@@ -181,7 +181,7 @@ def padding(instr: Instr) -> list[tuple[int, ...]]:
 
 
 def window(instr: Instr, rank: int) -> list[WindowDimension]:
-    """MLIR does not write the sizes of a convolution's window, which are those of its kernel. They read as 1."""
+    """Reads each dimension of a window. MLIR omits a convolution's sizes, which are its kernel's, so they read as 1."""
     if instr.syntax == "hlo":
         written = dict(re.findall(r"(\w+)=([^\s}]+)", instr.attrs.get("window", "")))
         numbers = {key: [int(word) for word in re.findall(r"-?\d+", text)] for key, text in written.items()}

@@ -1,4 +1,4 @@
-"""What a row of the table of ops can say."""
+"""The fields of a row in the table of ops, and the traits that an op can have."""
 
 from __future__ import annotations
 
@@ -102,6 +102,8 @@ class Op:
     """The builder's keywords that may follow the operands without their names, as they do in `jax.lax`."""
     operand_count: int = 1
     """How many arguments of the builder come before the positional keywords."""
+    shape_is_operand: bool = False
+    """Whether the builder turns `shape=` into a second, constant operand."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The attributes that the builder adds if a pattern leaves them out."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,19 +10,27 @@ from hlo_viz.ops import xla
 from hlo_viz.ops.definition import Op, TypeRule
 from hlo_viz.ops.definition import Trait as T
 from hlo_viz.ops.type_rules import tensorflow as rules
+from hlo_viz.ops.type_rules import xla as shared
+from hlo_viz.ops.type_rules.xla import ANY, FLOAT, INEXACT, INTEGER, NUMBER, of_kinds, same_type
 
 ROWS: list[Op] = []
 
 
 def ops(tf: str, tfl: str, rule: TypeRule | None, *traits: T, doc: str = "", like: str = "", **fields: Any) -> None:
-    """Adds a row for each name in `tf` and in `tfl`. `like` is an op of XLA's whose description fits them."""
+    """Adds a row for each name in `tf` and in `tfl`. `like` names an XLA op whose description they share."""
     doc = doc or next((row.doc for row in xla.ROWS if row.opcode == like), "")
     for name in (*(f"tf.{each}" for each in tf.split()), *(f"tfl.{each}" for each in tfl.split())):
         defaults = fields.get("defaults", {}) if name.startswith("tfl.") else {}
         ROWS.append(Op(name, (name,), doc, frozenset(traits), rule, **{**fields, "defaults": defaults}))
 
 
-unary = partial(ops, rule=rules.unary)
+def binary(tf: str, tfl: str, *traits: T, kinds: Sequence[str] = NUMBER, **fields: Any) -> None:
+    """Adds elementwise ops whose two operands broadcast by numpy's rule."""
+    ops(tf, tfl, of_kinds(kinds, shared.broadcasting), T.BROADCASTING, *traits, **fields)
+
+
+unary = partial(ops, rule=same_type(1, NUMBER))
+of_floats = partial(ops, rule=same_type(1, INEXACT))
 _NO_ACTIVATION = {"fused_activation_function": "NONE"}
 _WINDOW = _NO_ACTIVATION | {"padding": "VALID", "stride_h": 1, "stride_w": 1}
 _CONVOLUTION = _WINDOW | {"dilation_h_factor": 1, "dilation_w_factor": 1}
@@ -30,44 +39,48 @@ _RANDOM = "Draws class indices at random, with probabilities given by logits."
 
 # fmt: off
 # An op with no description here takes that of XLA's op of the same name.
-unary("Abs Ceil Elu Erf Expm1 Floor Log Log1p LogicalNot LogSoftmax OnesLike Reciprocal Round Rsqrt Selu Sign Snapshot "
-      "Softplus Softsign Sqrt Square StopGradient Tan Tanh ZerosLike",
-      "abs ceil elu floor gelu hard_swish log log_softmax logical_not relu_0_to_1 relu_n1_to_1 round rsqrt sign sqrt "
-      "square tanh zeros_like")
-unary("Cos", "cos", like="cosine")
-unary("Sin", "sin", like="sine")
-unary("Exp", "exp", like="exponential")
+ops("OnesLike Snapshot StopGradient ZerosLike", "zeros_like", rules.unary)
+unary("Reciprocal Sign Square", "sign square")
+unary("Abs Round", "abs relu_0_to_1 relu_n1_to_1 round", rule=same_type(1, (*FLOAT, *INTEGER)))
+unary("LogicalNot", "logical_not", rule=same_type(1, ["bool"]))
+unary("Ceil Floor Softsign", "ceil floor", rule=same_type(1, FLOAT))
+of_floats("Elu Erf Expm1 Log Log1p LogSoftmax Rsqrt Selu Softplus Sqrt Tan Tanh",
+          "elu gelu hard_swish log log_softmax rsqrt sqrt tanh")
+of_floats("Cos", "cos", like="cosine")
+of_floats("Sin", "sin", like="sine")
+of_floats("Exp", "exp", like="exponential")
 unary("Neg", "neg", like="negate")
-unary("Sigmoid", "logistic", like="logistic")
-unary("Identity", "", doc="Its operand, unchanged.")
+of_floats("Sigmoid", "logistic", like="logistic")
+ops("Identity", "", rules.unary, doc="Its operand, unchanged.")
 unary("Relu", "relu", doc="max(x, 0), element by element.")
 unary("Relu6", "relu6", doc="Keeps each element between 0 and 6.")
-unary("LeakyRelu", "leaky_relu", doc="x where x > 0, and alpha * x elsewhere.")
-unary("Softmax", "softmax", doc="Turns scores into probabilities that add up to 1 along the last axis.",
-      defaults={"beta": 1.0})
-unary("", "l2_normalization", defaults=_NO_ACTIVATION)
-ops("Cast", "cast", rules.cast, like="convert")
+of_floats("LeakyRelu", "leaky_relu", doc="x where x > 0, and alpha * x elsewhere.")
+of_floats("Softmax", "softmax", doc="Turns scores into probabilities that add up to 1 along the last axis.",
+          defaults={"beta": 1.0})
+of_floats("", "l2_normalization", defaults=_NO_ACTIVATION)
+ops("Cast", "cast", shared.convert, like="convert")
 
-ops("Add AddV2", "add", rules.arithmetic, T.BROADCASTING, T.COMMUTATIVE, like="add", defaults=_NO_ACTIVATION)
-ops("Mul", "mul", rules.arithmetic, T.BROADCASTING, T.COMMUTATIVE, like="multiply", defaults=_NO_ACTIVATION)
-ops("Sub", "sub", rules.arithmetic, T.BROADCASTING, like="subtract", defaults=_NO_ACTIVATION)
-ops("Div RealDiv", "div", rules.arithmetic, T.BROADCASTING, like="divide", defaults=_NO_ACTIVATION)
-ops("Pow", "pow", rules.arithmetic, T.BROADCASTING, like="power")
-ops("SquaredDifference", "squared_difference", rules.arithmetic, T.BROADCASTING, doc="(x - y)², element by element.")
-ops("LeakyReluGrad", "", rules.arithmetic, T.BROADCASTING,
-    doc="The incoming gradient where the feature was above 0, and alpha times it elsewhere.")
-ops("Atan2 FloorDiv FloorMod LogicalAnd LogicalOr Maximum Minimum ReluGrad",
-    "atan2 floor_div floor_mod logical_and logical_or maximum minimum prelu", rules.arithmetic, T.BROADCASTING)
+binary("Add AddV2", "add", T.COMMUTATIVE, kinds=ANY, like="add", defaults=_NO_ACTIVATION)
+binary("Mul", "mul", T.COMMUTATIVE, kinds=ANY, like="multiply", defaults=_NO_ACTIVATION)
+binary("Sub", "sub", like="subtract", defaults=_NO_ACTIVATION)
+binary("Div RealDiv", "div", like="divide", defaults=_NO_ACTIVATION)
+binary("Pow", "pow", like="power")
+binary("SquaredDifference", "squared_difference", doc="(x - y)², element by element.")
+binary("LeakyReluGrad", "", doc="The incoming gradient where the feature was above 0, and alpha times it elsewhere.")
+binary("FloorDiv FloorMod ReluGrad", "floor_div floor_mod prelu")
+binary("Maximum Minimum", "maximum minimum", kinds=ANY)
+binary("Atan2", "atan2", kinds=INEXACT)
+binary("LogicalAnd LogicalOr", "logical_and logical_or", kinds=["bool"])
 ops("Equal Greater GreaterEqual Less LessEqual NotEqual", "equal greater greater_equal less less_equal not_equal",
-    rules.comparison, T.BROADCASTING)
-ops("SelectV2", "select_v2", rules.broadcast_select, T.BROADCASTING)
+    shared.broadcast_compare, T.BROADCASTING)
+ops("SelectV2", "select_v2", shared.broadcast_select, T.BROADCASTING)
 ops("Select", "select", rules.select)
 ops("AddN", "add_n", rules.add_n)
 ops("BiasAdd", "", rules.bias_add, doc="Adds a vector along the channel dimension.")
 
 ops("Shape", "shape", rules.shape, like="shape.shape_of")
-ops("Reshape", "reshape", rules.reshape, T.TAKES_SHAPE)
-ops("BroadcastTo", "broadcast_to", rules.broadcast_to, T.TAKES_SHAPE)
+ops("Reshape", "reshape", rules.reshape, T.TAKES_SHAPE, shape_is_operand=True)
+ops("BroadcastTo", "broadcast_to", rules.broadcast_to, T.TAKES_SHAPE, shape_is_operand=True)
 ops("ExpandDims", "expand_dims", rules.expand_dims, doc="Inserts a dimension of size 1.")
 ops("Squeeze", "squeeze", rules.squeeze)
 ops("Transpose", "transpose", rules.transpose)
@@ -86,7 +99,8 @@ ops("", "gather", rules.gather)
 ops("Sum", "sum", rules.reduction, doc="Adds up the elements along some axes.", defaults=_DROP_DIMENSIONS)
 ops("Mean", "mean", rules.reduction, doc="Averages the elements along some axes.", defaults=_DROP_DIMENSIONS)
 ops("Max", "reduce_max", rules.reduction, doc="The largest element along some axes.", defaults=_DROP_DIMENSIONS)
-ops("All Any Min Prod", "reduce_all reduce_any reduce_min reduce_prod", rules.reduction, defaults=_DROP_DIMENSIONS)
+ops("All Any", "reduce_all reduce_any", of_kinds(["bool"], rules.reduction), defaults=_DROP_DIMENSIONS)
+ops("Min Prod", "reduce_min reduce_prod", rules.reduction, defaults=_DROP_DIMENSIONS)
 ops("ArgMax", "arg_max", rules.arg_reduction, doc="The index of the largest element along an axis.")
 ops("ArgMin", "arg_min", rules.arg_reduction, doc="The index of the smallest element along an axis.")
 ops("MatMul", "", partial(rules.matmul, ("transpose_a", "transpose_b")), like="dot")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from hlo_viz import ops
-from hlo_viz.errors import IllTyped
+from hlo_viz.errors import IllTyped, InvalidRewrite
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.types import Tensor, Type, leaves, without_layout
 from hlo_viz.ops import opcode
-from hlo_viz.ops.definition import Op
+from hlo_viz.ops.definition import Op, Trait
 from hlo_viz.ops.type_rules.checks import Unranked, asked, meet, require
 
 Signature = tuple[Sequence[Type], Sequence[Type]]
@@ -22,7 +22,7 @@ def has_rule(op: Op) -> bool:
 
 
 def result_types(op: Node, bodies: Sequence[Signature] = ()) -> tuple[Type, ...]:
-    """The types of an op being built. Those that it has so far are what the pattern asked for, and may be partial."""
+    """Infers the result types of an op. Any types that it already has may be partial, and must agree with them."""
     try:
         inferred = _inferred(op, bodies)
         wanted = op.instr.types or inferred
@@ -30,8 +30,23 @@ def result_types(op: Node, bodies: Sequence[Signature] = ()) -> tuple[Type, ...]
         types = tuple(map(_as_asked, wanted, inferred))
         require(all(type_.dtype for type_ in types if isinstance(type_, Tensor)), "pass its element type as dtype=")
     except IllTyped as error:
-        raise IllTyped(f"{op.op}({', '.join(str(operand.type) for operand in op.operands)}): {error}") from None
+        raise InvalidRewrite(f"{op.op}({', '.join(str(operand.type) for operand in op.operands)}): {error}") from None
     return types
+
+
+def is_proved_well_typed(op: Node, bodies: Sequence[Signature]) -> bool:
+    """Checks an existing op against its typing rule, and raises IllTyped if it fails.
+
+    The result is False if the rule proves nothing: there is none, or it had to pass over sizes that are unknown.
+    """
+    if not has_rule(ops.of(op)):
+        return False
+    try:
+        result_types(op, bodies)
+    except (AttributeError, LookupError, TypeError, ValueError):  # An attribute is not of the type that it expects.
+        return False
+    types = (*_inferred(op, bodies), *op.instr.types, *(operand.type for operand in op.operands))
+    return all(leaf.is_static for type_ in types for leaf in leaves(type_) if isinstance(leaf, Tensor))
 
 
 def _inferred(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
@@ -49,13 +64,13 @@ def _inferred(op: Node, bodies: Sequence[Signature]) -> Sequence[Type]:
     except Unranked:
         return [Tensor(dtype, None)] * max(len(op.instr.types), 1)
     types = list(result) if isinstance(result, Sequence) else [result]
-    if opcode(op) in ("reduce", "reduce-window"):
+    if ops.has(op, Trait.REDUCTION):
         _check_reducer(types, bodies)
     return types
 
 
 def _advice(op: Node) -> str:
-    """Each dialect has its own word for one op: `tf.Mul`, `tfl.mul`, `stablehlo.multiply`."""
+    """Suggests the op that was meant. Each dialect has its own name: `tf.Mul`, `tfl.mul`, `stablehlo.multiply`."""
     dialect, _, word = op.op.lower().rpartition(".")
     listed_under = "" if dialect in ("stablehlo", "mhlo") else dialect
     typed = [row for row in ops.BY_OPCODE.values() if row.type_rule and row.opcode.rpartition(".")[0] == listed_under]

@@ -9,7 +9,6 @@ from hlo_viz.ir.dialects import CONSTANT_OPS
 from hlo_viz.ops import attributes as a
 from hlo_viz.ops.definition import Form, Op, TypeRule
 from hlo_viz.ops.definition import Trait as T
-from hlo_viz.ops.type_rules import contractions
 from hlo_viz.ops.type_rules import xla as rules
 from hlo_viz.ops.type_rules.xla import ANY, BITS, FLOAT, INEXACT, INTEGER, NUMBER, same_type
 
@@ -233,22 +232,22 @@ op("tensor.cast", "Its operand, with a type that says more or less about its sha
 
 # Reductions and linear algebra
 op("reduce", "Folds some dimensions away by combining their elements with its body, as a sum or a maximum does.",
-   T.REDUCTION, T.OVERFLOWS, rule=contractions.reduce, attributes=(a.DIMENSIONS,))
+   T.REDUCTION, T.OVERFLOWS, rule=rules.reduce, attributes=(a.DIMENSIONS,))
 op("reduce-window", "Combines the elements in each position of a sliding window, as pooling does.",
-   T.REDUCTION, T.OVERFLOWS, rule=contractions.reduce_window)
+   T.REDUCTION, T.OVERFLOWS, rule=rules.reduce_window)
 op("scatter", "Combines updates into an array at given indices, as x.at[indices].add(updates) does.",
    T.REDUCTION, T.OVERFLOWS, dimension_numbers="scatter")
 op("select-and-scatter", "The gradient of max pooling: sends each window's value to the element that was chosen.",
    body_keys=("select", "scatter"), body_roles=("select", "scatter"))
 variant(
     op("dot", "A matrix product, in general form: it multiplies, and sums over the contracting dimensions.",
-       T.CONTRACTION,
-       T.OVERFLOWS, rule=contractions.dot, mlir="stablehlo.dot_general mhlo.dot_general", dimension_numbers="dot"),
+       T.CONTRACTION, T.OVERFLOWS,
+       rule=rules.dot, mlir="stablehlo.dot_general mhlo.dot_general", dimension_numbers="dot"),
     "stablehlo.dot mhlo.dot", "function", a.PRECISION,
 )
 op("convolution", "Slides a kernel over its input and takes a dot product at each position.",
    T.CONTRACTION, T.OVERFLOWS,
-   rule=contractions.convolution, dimension_numbers="conv", defaults={"batch_group_count": 1, "feature_group_count": 1})
+   rule=rules.convolution, dimension_numbers="conv", defaults={"batch_group_count": 1, "feature_group_count": 1})
 op("ragged-dot", _RAGGED, mlir="")
 op("chlo.ragged_dot", _RAGGED)
 op("einsum", "A sum of products of two arrays, in the notation of numpy.einsum.",
@@ -315,7 +314,7 @@ op("collective-broadcast", "Sends one device's array to the others.", T.ACROSS_D
 op("collective-permute", "Sends each device's array to one other device.", T.ACROSS_DEVICES, T.EXACT, **_COLLECTIVE)
 op("partition-id", "The number of the partition that is running.", T.ACROSS_DEVICES, **_DEVICE)
 op("replica-id", "The number of the replica that is running.", **_DEVICE)
-# A sharding that nothing uses still steers the shardings around it.
+# Shardy's ops count as having effects, because a sharding that nothing uses still affects the shardings around it.
 op("sdy.sharding_constraint", "Its operand, unchanged, with a demand on how that is split among devices.",
    T.IDENTITY, T.EFFECTS)
 op("sdy.reshard", "Its operand, split among devices in another way.", T.IDENTITY, T.EFFECTS)

@@ -1,4 +1,4 @@
-"""The built-in passes, as objects that take options."""
+"""The built-in passes. Each function makes a `Pass` to give to `Trace.apply`, and some take options."""
 
 from hlo_viz.passes.folding import constant_folding
 from hlo_viz.rewrite.dead_code import dce
@@ -6,3 +6,7 @@ from hlo_viz.tensorflow.device import tfl_device_transform
 from hlo_viz.tensorflow.legalize import legalize_tf, legalize_tfl
 
 __all__ = ["constant_folding", "dce", "legalize_tf", "legalize_tfl", "tfl_device_transform"]
+
+
+def __dir__() -> list[str]:
+    return __all__

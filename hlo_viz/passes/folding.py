@@ -7,14 +7,26 @@ from hlo_viz.evaluator.assembly import Operand, Term
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import StepRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.passes.folding_plan import Plan, plan
-from hlo_viz.rewrite import Builder, Decline, Pass, Pattern, pattern, run_patterns
+from hlo_viz.passes.folding_plan import FoldingPlan, plan
+from hlo_viz.rewrite import Builder, Decline, Pass, Pattern, built_in, pattern, run_patterns
 
 NAME = "constant-folding"
 
 
 def constant_folding(*, max_elements: int = 45_000_000) -> Pass:
-    """Replaces each op on constants by its value. One whose result or operands exceed `max_elements` stays."""
+    """Makes the pass that replaces each op whose operands are constants by its value, as XLA's own pass does.
+
+    Args:
+      max_elements: An op stays as it is if its result, or its operands together, have more elements than this.
+
+    Returns:
+      The `Pass` named `constant-folding`, to give to `Trace.apply`.
+
+    Example:
+      >>> t = hv.load(hv.examples.text("folding")).apply(hv.passes.constant_folding())
+      >>> [node.op for node in t.final.nodes]
+      ['parameter', 'constant', 'multiply']
+    """
     if not isinstance(max_elements, int) or max_elements < 0:
         raise HloVizError(f"max_elements must be a whole number of elements, such as 1000; got {max_elements!r}")
 
@@ -24,7 +36,7 @@ def constant_folding(*, max_elements: int = 45_000_000) -> Pass:
     return Pass(NAME, run)
 
 
-def _patterns(folds: Plan) -> list[Pattern]:
+def _patterns(folds: FoldingPlan) -> tuple[Pattern, ...]:
     @pattern()
     def fold_constants(op: Node, b: Builder) -> list[Node] | Decline | None:
         """op(constants) -> constant. The operands are known while compiling, so XLA computes the result now."""
@@ -41,7 +53,7 @@ def _patterns(folds: Plan) -> list[Pattern]:
             return None
         return [_constant(b, value) for value in folds.values.pop(op.name)]
 
-    return [sink_constant_argument, fold_constants]
+    return built_in(sink_constant_argument, fold_constants)
 
 
 def _constant(b: Builder, value: Operand) -> Node:

@@ -14,13 +14,13 @@ from hlo_viz.evaluator.assembly import Operand, Term, captures
 from hlo_viz.evaluator.batch import Batch
 from hlo_viz.evaluator.obstacles import Obstacles, run_time_only
 from hlo_viz.ir import literals
+from hlo_viz.ir.edits import control_predecessors
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type, flattened, leaves, nested
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 
-_CONTROL = "control-predecessors"
 # The ops that XLA could evaluate and chooses not to fold.
 _LEFT_ALONE = {
     **dict.fromkeys(("iota", "dynamic-iota"), "is an iota: counting at run time is cheaper than storing the numbers"),
@@ -33,20 +33,21 @@ _LEFT_ALONE = {
 
 
 @dataclass
-class Plan:
+class FoldingPlan:
     values: dict[str, tuple[Operand, ...]] = field(default_factory=dict)
     """The results of each op that folds, and of each parameter that is always passed one constant."""
     refusals: dict[str, str] = field(default_factory=dict)
 
 
-def plan(program: Program, max_elements: int) -> Plan:
+def plan(program: Program, max_elements: int) -> FoldingPlan:
     planner = _Planner(program, max_elements)
-    # What XLA refuses, and which arguments turn out equal, changes the plan. Evaluations carry over to the next draft.
+    # The plan depends on what XLA refuses, and on which arguments turn out to be equal. So it is made again until every
+    # value is known. Each attempt reuses the evaluations of the earlier ones.
     while True:
-        draft = planner.draft()
-        terms = flattened(list(draft.values.values()))
+        attempt = planner.attempt()
+        terms = flattened(list(attempt.values.values()))
         if not (pending := [term for term in terms if term.value is None]):
-            return draft
+            return attempt
         planner.batch.run(pending)
 
 
@@ -55,14 +56,13 @@ class _Planner:
         self.program = program
         self.max_elements = max_elements
         self.batch = Batch(program)
-        self.obstacles = Obstacles(program, self._objection)
-        edges = (instr.attrs.get(_CONTROL, "").strip("{}") for instr in program.instrs.values())
-        self.ordered = {name.strip(" %") for names in edges if names for name in names.split(",")}
+        self.obstacles = Obstacles(program, self._why_left_alone)
+        self.ordered = {name for instr in program.instrs.values() for name in control_predecessors(instr)}
         self.literals: dict[str, Operand | None] = {}
-        self.plan = Plan()
+        self.plan = FoldingPlan()
 
-    def draft(self) -> Plan:
-        self.plan = Plan()
+    def attempt(self) -> FoldingPlan:
+        self.plan = FoldingPlan()
         gone: set[str] = set()
         for body in _callers_first(self.program):
             callers = [self.program.instr(name) for name in self.program.callers.get(body.name, ())]
@@ -83,7 +83,7 @@ class _Planner:
         refs = [*instr.operands, *captured]
         if obstacle := self.obstacles.of(instr):
             self.plan.refusals[instr.name] = f"it {obstacle}"
-        elif refs and not any(map(self._hints_at_a_constant, refs)):
+        elif refs and not any(map(self._looks_constant, refs)):
             return
         elif refusal := self._refusal(instr, body, refs):
             self.plan.refusals[instr.name] = refusal
@@ -96,13 +96,13 @@ class _Planner:
                 remaining = iter(terms)
                 self.plan.values[instr.name] = tuple(nested(type_, remaining) for type_ in instr.types)
 
-    def _objection(self, instr: Instr) -> str:
+    def _why_left_alone(self, instr: Instr) -> str:
         code = opcode(instr)
         if ops.has(instr, Trait.REPEATS):
             return "is a broadcast: spelling its elements out would only make the program larger"
         if reason := _LEFT_ALONE.get(code) or run_time_only(instr):
             return reason
-        if instr.attrs.get(_CONTROL, "").strip("{}") or instr.name in self.ordered:
+        if control_predecessors(instr) or instr.name in self.ordered:
             return "has a control dependency, which a constant could not honour"
         if code in ("bitcast", "bitcast-convert"):
             widths = {_bits(self.program.type_of(instr.operands[0])), _bits(instr.type)}
@@ -153,7 +153,7 @@ class _Planner:
             self.plan.values.update({name: (term,) for name, term in constants.items() if name in self.program.users})
 
     def _parts(self, ref: Ref) -> Iterator[Ref]:
-        """The value, or if it is a tuple made on the spot, what it is made of."""
+        """Yields the value, or its elements if it comes from a tuple op."""
         stack = [ref]
         while stack:
             ref = stack.pop()
@@ -163,7 +163,7 @@ class _Planner:
             else:
                 yield ref
 
-    def _hints_at_a_constant(self, ref: Ref) -> bool:
+    def _looks_constant(self, ref: Ref) -> bool:
         """Whether a reader might expect this operand to let its user fold."""
         return any(
             part.name in self.plan.values or is_constant(self.program.instr(part.name)) or self._is_generated(part)

@@ -6,25 +6,16 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from hlo_viz import passes
 from hlo_viz.errors import HloVizError
-from hlo_viz.passes.folding import constant_folding
 from hlo_viz.rewrite import Pass, Pattern, mlir_pass, pattern_pass
-from hlo_viz.rewrite.dead_code import dce
-from hlo_viz.tensorflow.device import tfl_device_transform
-from hlo_viz.tensorflow.legalize import legalize_tf, legalize_tfl
 
-BUILT_IN: Mapping[str, Callable[[], Pass]] = {
-    "legalize-tf": legalize_tf,
-    "tfl-device-transform": tfl_device_transform,
-    "legalize-tfl": legalize_tfl,
-    "constant-folding": constant_folding,
-    "dce": dce,
-}
+BUILT_IN: Mapping[str, Callable[[], Pass]] = {name.replace("_", "-"): getattr(passes, name) for name in passes.__all__}
 _NEAR_MISS = 0.8
 
 
 def resolve(what: object) -> Pass:
-    """A name that is not of a built-in pass is taken for one of jaxlib's MLIR passes."""
+    """Returns the pass that `what` stands for. An unknown name is taken to be one of jaxlib's MLIR passes."""
     if isinstance(what, Pass):
         return what
     if isinstance(what, str):

@@ -1,4 +1,4 @@
-"""What a pattern builds new ops with. Nothing reaches the program until the pattern has returned."""
+"""The builder, with which a pattern makes new ops. Nothing reaches the program until the pattern has returned."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hlo_viz import ops
-from hlo_viz.errors import IllTyped
+from hlo_viz.errors import InvalidRewrite
 from hlo_viz.ir import dialects, literals
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Body, Instr, Ref
@@ -22,6 +22,9 @@ from hlo_viz.ops.type_inference import has_rule, result_types
 from hlo_viz.rewrite import spelling
 from hlo_viz.rewrite.graph import WorkingGraph
 from hlo_viz.rewrite.verifier import verify_op
+
+_METHODS = ("clone", "constant", "constant_like", "op", "region", "uses")
+"""The methods that users' patterns may call. The others are for the driver and for built-in patterns."""
 
 
 class DialectBuilder:
@@ -46,8 +49,30 @@ class DialectBuilder:
         return self._builder.op(op, operands, **options)
 
 
+def _dialect(name: str, doc: str) -> Any:
+    return property(lambda builder: DialectBuilder(builder, name), doc=doc)
+
+
 class Builder:
-    """New nodes take the matched op's place, and inherit its source position and scope."""
+    """Builds new ops inside a pattern, which is given one as its second argument.
+
+    Each op is a method of its dialect. `b.hlo` builds in an HLO module, and `b.stablehlo`, `b.chlo`, `b.mhlo`, `b.tf`
+    and `b.tfl` build in an MLIR module. These methods take operands, and then attributes as keywords, as `op` does.
+    New nodes take the matched op's place, and inherit its source position and scope.
+
+    Args:
+      graph: The module that is being rewritten. Only hlo_viz constructs builders.
+      matched: The name of the op that the pattern matched.
+      trusted: Whether to skip jaxlib's verifier, as built-in patterns do.
+
+    Example:
+      >>> @hv.pattern("negate")
+      ... def rewrite(op, b):
+      ...     return b.hlo.subtract(0, op.operands[0])
+      >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+      >>> [node.op for node in t.final.nodes]
+      ['parameter', 'constant', 'broadcast', 'subtract']
+    """
 
     def __init__(self, graph: WorkingGraph, matched: str, *, trusted: bool = False) -> None:
         self.graph = graph
@@ -58,12 +83,15 @@ class Builder:
         self._trusted = trusted
         self._syntax = graph.syntax
 
-    hlo = property(lambda self: DialectBuilder(self, "hlo"))
-    stablehlo = property(lambda self: DialectBuilder(self, "stablehlo"))
-    mhlo = property(lambda self: DialectBuilder(self, "mhlo"))
-    chlo = property(lambda self: DialectBuilder(self, "chlo"))
-    tf = property(lambda self: DialectBuilder(self, "tf"))
-    tfl = property(lambda self: DialectBuilder(self, "tfl"))
+    hlo = _dialect("hlo", "Builds HLO's ops, as in `b.hlo.add(x, y)`. They belong only in an HLO module.")
+    stablehlo = _dialect("stablehlo", "Builds StableHLO's ops, as in `b.stablehlo.add(x, y)`.")
+    mhlo = _dialect("mhlo", "Builds the ops of MHLO, from which StableHLO grew, as in `b.mhlo.add(x, y)`.")
+    chlo = _dialect("chlo", "Builds the ops of CHLO, which expand into StableHLO's, as in `b.chlo.erf(x)`.")
+    tf = _dialect("tf", "Builds TensorFlow's ops, as in `b.tf.AddV2(x, y)`.")
+    tfl = _dialect("tfl", "Builds LiteRT's ops, as in `b.tfl.add(x, y)`.")
+
+    def __dir__(self) -> list[str]:
+        return [*_METHODS, *(name for name in dialects.DIALECTS if hasattr(Builder, name))]
 
     @property
     def instrs(self) -> list[Instr]:
@@ -74,7 +102,22 @@ class Builder:
         return self.built[name] if name in self.built else self.graph.instr(name)
 
     def uses(self, node: Node) -> int:
-        """How many ops use a node, counting those built so far."""
+        """Counts the ops that use a node, including those that this builder has built so far.
+
+        Args:
+          node: Any node of the module.
+
+        Returns:
+          The number of ops. One that uses the node twice counts once.
+
+        Example:
+          >>> @hv.pattern("negate")
+          ... def rewrite(op, b):
+          ...     return hv.Decline(f"users of x: {b.uses(op.operands[0])}")
+          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+          >>> t[0].declined[0].reason
+          'users of x: 1'
+        """
         new = sum(any(ref.name == node.name for ref in instr.operands) for instr in self.built.values())
         return new + (0 if node.name in self.built else len(self.graph.users(node.name)))
 
@@ -87,16 +130,49 @@ class Builder:
         type: Type | None = None,
         op: str | None = None,
     ) -> Node:
-        """A constant. An array keeps its own element type; Python's numbers are f32 or s32 unless `dtype` says.
+        """Builds a constant.
 
-        The value is repeated to fill `shape`, or the shape of `type`.
+        Args:
+          value: A number, a nested list or an array.
+          dtype: The element type, such as `"f32"` or `np.int8`. By default an array keeps its own, and Python's numbers
+            become f32 or s32.
+          shape: A shape to broadcast the value to.
+          type: A whole type, such as `op.type`, in place of `dtype` and `shape`.
+          op: The op that holds the constant, such as `"tf.Const"`. It defaults to HLO's or StableHLO's.
+
+        Returns:
+          The new node.
+
+        Example:
+          >>> @hv.pattern("negate")
+          ... def rewrite(op, b):
+          ...     return b.constant([3.0, 4.0])
+          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+          >>> t.final.nodes[-1].constant.tolist()
+          [3.0, 4.0]
         """
         array = spelling.filled(value, *spelling.asked_types(type, shape, dtype))
         constant = ops.new(self._syntax, "", "constant", (), Tensor.of(array))
         return self._append(literals.with_value(constant._replace(op=op or constant.op), array))
 
     def constant_like(self, like: Node, value: Any) -> Node:
-        """One number, repeated to the shape and element type of another node."""
+        """Builds an array that has one number in every element, even if its shape is known only at run time.
+
+        Args:
+          like: The node whose shape and element type the array takes.
+          value: The number.
+
+        Returns:
+          The new node.
+
+        Example:
+          >>> @hv.pattern("negate")
+          ... def rewrite(op, b):
+          ...     return b.constant_like(op.operands[0], 7)
+          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+          >>> t.final.nodes[-1].op, str(t.final.nodes[-1].type)
+          ('broadcast', 'f32[2]')
+        """
         return self._filled(like, value, "hlo" if self._syntax == "hlo" else "stablehlo")
 
     def op(
@@ -113,15 +189,34 @@ class Builder:
         bodies: Sequence[str] = (),
         **keywords: Any,
     ) -> Any:
-        """Any op: a node, or a tuple of nodes if it has several results.
+        """Builds any op, by its name. The result type is inferred if hlo_viz has a typing rule for the op.
 
-        Operands are nodes, lists of nodes, or numbers and arrays to make constants of. Attributes are Python values.
-        The result type is inferred; `type`, `shape` or `dtype` says what inference cannot know. `body` builds a
-        reducer from its scalar arguments, and `bodies` names regions from `region`, or functions to call.
+        Args:
+          name: The op as it is written, such as `"add"` in HLO or `"stablehlo.add"`.
+          operands: Nodes, lists of nodes, or numbers and arrays to make constants of.
+          types: The result types of an op that has several results.
+          attrs: Attributes whose names cannot be keywords, as Python values.
+          type: The result type, if it cannot be inferred.
+          shape: The result's shape, if it cannot be inferred.
+          dtype: The result's element type, if it cannot be inferred.
+          body: For a reduction, a function that builds the reducer from its scalar arguments.
+          bodies: The names of regions that `region` built, or of the functions to call.
+          **keywords: The op's attributes, as Python values.
+
+        Returns:
+          The new node, or a tuple of nodes if the op has several results.
+
+        Example:
+          >>> @hv.pattern("negate")
+          ... def rewrite(op, b):
+          ...     return b.op("reverse", op.operands, dimensions=[0])
+          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+          >>> t.final.nodes[-1].attr("dimensions")
+          [0]
         """
         self._check_syntax(name)
         row = ops.named(name, self._syntax)
-        if shape is not None and row.has(Trait.TAKES_SHAPE) and name.startswith("tf") and len(operands) == 1:
+        if shape is not None and row.shape_is_operand and len(operands) == 1:
             operands = (*operands, [-1 if size is None else size for size in shape])
         nodes = self._operands(name, operands)
         if body is not None:
@@ -129,15 +224,33 @@ class Builder:
             bodies = (self.region(scalars * 2, body),)
         written = spelling.attributes(name, self._syntax, nodes, {**(attrs or {}), **keywords})
         asked = spelling.asked_types(types if type is None else type, shape, dtype)
-        draft = Instr(self._syntax, "", name, tuple(node.ref for node in nodes), asked, written, tuple(bodies))
-        instr = draft._replace(types=result_types(Node(self, draft), [self._signature(name) for name in bodies]))
+        untyped = Instr(self._syntax, "", name, tuple(node.ref for node in nodes), asked, written, tuple(bodies))
+        instr = untyped._replace(types=result_types(Node(self, untyped), [self.signature(name) for name in bodies]))
         if not self._trusted and not has_rule(row):
             verify_op(Node(self, instr))
         node = self._append(instr)
         return node if len(instr.types) == 1 else node.results
 
     def clone(self, op: Node, operands: Sequence[Any] | None = None, **options: Any) -> Any:
-        """An op like another, with other operands or attributes."""
+        """Builds a copy of an op, with other operands or attributes.
+
+        Args:
+          op: The node to copy.
+          operands: The operands of the copy. They default to those of `op`.
+          **options: Attributes to replace, or any keyword of `Builder.op`.
+
+        Returns:
+          The new node, or a tuple of nodes if the op has several results.
+
+        Example:
+          >>> @hv.pattern("add")
+          ... def rewrite(op, b):
+          ...     x, y = op.operands
+          ...     return b.clone(op, [y, x]) if x.name > y.name else None
+          >>> t = hv.load("y = f32[] add(f32[] z, f32[] a)").apply(rewrite)
+          >>> [operand.name for operand in t.final.nodes[-1].operands]
+          ['a', 'z']
+        """
         if opcode(op) == "constant":
             return self._append(op.instr._replace(metadata=""))
         if not has_rule(ops.of(op)) and not options.keys() & {"type", "types"}:
@@ -147,11 +260,28 @@ class Builder:
         return self.op(op.op, operands, attrs=attrs, bodies=op.instr.bodies, **options)
 
     def region(self, types: Sequence[Type], build: Callable[..., Any]) -> str:
-        """A region or HLO computation that takes these types, and returns what `build` makes of its arguments."""
+        """Builds the body of an op: a region in MLIR, or a computation in HLO.
+
+        Args:
+          types: The type of each argument of the body.
+          build: A function that is given a node for each argument, and returns the body's result or a list of results.
+
+        Returns:
+          The name of the body, to pass in `bodies=[...]`.
+
+        Example:
+          >>> @hv.pattern("negate")
+          ... def rewrite(op, b):
+          ...     body = b.region([op.type], lambda x: b.hlo.multiply(x, -1))
+          ...     return b.hlo.call(op.operands, bodies=[body])
+          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+          >>> sorted({node.op for node in t.final.nodes})
+          ['broadcast', 'call', 'constant', 'multiply', 'parameter']
+        """
         try:
             inspect.signature(build).bind(*types)
         except TypeError:
-            raise IllTyped(f"the body must take {len(types)} arguments: {', '.join(map(str, types))}") from None
+            raise InvalidRewrite(f"the body must take {len(types)} arguments: {', '.join(map(str, types))}") from None
         hlo = self._syntax == "hlo"
         self._open.append({})
         params = [self._append(ops.new_parameter(self._syntax, "", type_, n)) for n, type_ in enumerate(types)]
@@ -169,11 +299,11 @@ class Builder:
         return self.bodies[-1].name
 
     def adopt(self, node: Node) -> Node:
-        """The node, once it is known to be one that new ops may use."""
+        """Checks that new ops may use a node, and returns it as a node of this builder."""
         if not isinstance(node, Node):
-            raise IllTyped(f"expected a node, but got {node!r:.60}")
+            raise InvalidRewrite(f"expected a node, but got {node!r:.60}")
         if len(node.instr.types) != 1 and node.result is None:
-            raise IllTyped(f"{node.name} has {len(node.instr.types)} results; choose one from its .results")
+            raise InvalidRewrite(f"{node.name} has {len(node.instr.types)} results; choose one from its .results")
         scopes = self._open[-1:] if self._syntax == "hlo" else self._open
         if node.name in self.built and node.graph is self:
             visible = any(node.name in scope for scope in scopes)
@@ -182,11 +312,13 @@ class Builder:
         else:
             visible = node.graph is self or self.graph.is_visible(node.name, at=self.matched.name)
         if not visible:
-            raise IllTyped(f"{node.name} is not in scope here: it is of another body or module, or is computed later")
+            raise InvalidRewrite(
+                f"{node.name} is not in scope here: it is of another body or module, or is computed later"
+            )
         return Node(self, self.built.get(node.name, node.instr), node.result)
 
     def retype(self, node: Node, type_: Type) -> Node:
-        """Gives a node that was just built a type that says the same in other words."""
+        """Gives a node that was just built a compatible type, such as one with a layout or with more static sizes."""
         types = list(self.built[node.name].types)
         types[node.result or 0] = type_
         self.built[node.name] = self.built[node.name]._replace(types=tuple(types))
@@ -202,9 +334,9 @@ class Builder:
     def _check_syntax(self, name: str) -> None:
         """Every name in MLIR starts with its dialect, and no name in HLO does."""
         if self._syntax == "hlo" and "." in name:
-            raise IllTyped(f"{name} does not belong in this module, which is HLO: build with b.hlo")
+            raise InvalidRewrite(f"{name} does not belong in this module, which is HLO: build with b.hlo")
         if self._syntax == "mlir" and "." not in name and name != "argument":
-            raise IllTyped(
+            raise InvalidRewrite(
                 f"{name} does not belong in this module, which is MLIR: build with b.stablehlo, b.tfl or b.tf"
             )
 
@@ -243,12 +375,12 @@ class Builder:
         scalar = self.constant(value, type_.dtype)
         return self.hlo.broadcast(scalar, dimensions=[], type=replace(type_, layout="")) if type_.shape else scalar
 
-    def _signature(self, name: str) -> tuple[list[Type], list[Type]]:
+    def signature(self, name: str) -> tuple[list[Type], list[Type]]:
         """The types that a body takes and returns."""
         journal = self.graph.journal
         body = next((body for body in self.bodies if body.name == name), None)
         if body is None and name not in journal.bodies:
-            raise IllTyped(f"there is no function, computation or region named {name}")
+            raise InvalidRewrite(f"there is no function, computation or region named {name}")
         root = body.root if body else journal.root(name, journal.version)
         body = body or journal.bodies[name]
         outputs = [Ref(root)] if body.kind == "computation" else self.instr(root).operands if root else ()
@@ -260,7 +392,7 @@ class Builder:
 
 
 def _constant_op(dialect: str) -> str | None:
-    """None stands for the module's usual constant, which CHLO's ops also take."""
+    """The op that holds a dialect's constants. None means HLO's or StableHLO's, which CHLO's ops also take."""
     return None if dialect == "chlo" else next(iter(dialects.lookup(dialect).constants), None)
 
 
@@ -270,5 +402,5 @@ def _has_node(items: Sequence[Any]) -> bool:
 
 def _tensor(node: Node) -> Tensor:
     if not isinstance(node.type, Tensor):
-        raise IllTyped(f"{node.name} has type {node.type}, where an array is needed")
+        raise InvalidRewrite(f"{node.name} has type {node.type}, where an array is needed")
     return node.type

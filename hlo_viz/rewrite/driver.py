@@ -8,19 +8,21 @@ from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from functools import cache, partial
 
-from hlo_viz.errors import HloVizError, IllTyped
+from hlo_viz.errors import HloVizError, IllTyped, InvalidRewrite
+from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import DeclineRecord, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
+from hlo_viz.ops.type_inference import is_proved_well_typed
 from hlo_viz.rewrite.builder import Builder
 from hlo_viz.rewrite.graph import WorkingGraph
 from hlo_viz.rewrite.patterns import Decline, Pattern
 from hlo_viz.rewrite.replacement import Replacement, replacement
 from hlo_viz.rewrite.watchdog import Overdue, Watchdog
 
-# A rewrite may work on the result of an earlier one, as when a transpose sinks through a whole program. A chain of them
-# that is this much longer than the program, or this many in all, is going nowhere.
+# A rewrite may work on the result of an earlier one, as when a transpose sinks through a whole program. A pass is taken
+# to be endless if such a chain outgrows the program by this much, or if it makes this many rewrites in all.
 _SPARE_GENERATIONS = 10_000
 _SPARE_REWRITES = 50_000
 _REWRITES_PER_NODE = 20
@@ -29,7 +31,7 @@ _REWRITES_PER_NODE = 20
 def run_patterns(name: str, before: Snapshot, patterns: Sequence[Pattern], *, reference: bool = False) -> StepRecord:
     """Offers each op, in program order, to the first of `patterns` that will rewrite it, until none will.
 
-    An error's `trace` holds the step up to the failure.
+    An error carries the record of the step up to the failure.
     """
     with closing(Watchdog()) as watchdog, no_cycle_collection():
         return _Driver(name, before, patterns, reference, watchdog).run()
@@ -43,6 +45,7 @@ class _Driver:
         self._before = self._now = before
         self._reference = reference
         self._watchdog = watchdog
+        self._paths = Paths()
         self._patterns_for = cache(lambda op: [pattern for pattern in patterns if pattern.matches(op)])
         self._graph = WorkingGraph(before.program)
         self._size = len(self._graph.journal.instrs)
@@ -81,12 +84,13 @@ class _Driver:
             return ()
         op = graph.journal.instrs[name].op
         patterns = self._patterns_for(op)
-        if graph.is_parameter(name):  # It stays whatever happens, so only a pattern that asks for it by name sees it.
+        if graph.is_parameter(name):  # A parameter is never removed, so a pattern must ask for it by name.
             patterns = [pattern for pattern in patterns if op in pattern.ops and graph.is_used(name)]
         for pattern in patterns:
             outcome = self._try(pattern, name)
             if isinstance(outcome, Decline):
-                self._declined.append(DeclineRecord(pattern.name, name, outcome.reason))
+                # Pictures wrap a reason, and an export cannot find a path that is split over lines.
+                self._declined.append(DeclineRecord(pattern.name, name, self._paths.prose(outcome.reason)))
             elif outcome is not None:
                 return self._commit(pattern, name, outcome)
         return ()
@@ -102,21 +106,43 @@ class _Driver:
             return replacement(builder, outcome)
         except Decline as decline:
             return decline
-        except IllTyped as error:
-            if pattern.is_built_in:  # These build well-typed IR from well-typed IR, so the fault is the input's.
-                return Decline(f"its operands, attributes and result type do not fit together: {error}")
-            raise self._failure(pattern, name, "built ill-typed IR", f"{error}{_line(pattern, error)}") from error
         except Overdue as error:
             advice = "Look for an endless loop, or give @hv.pattern a longer timeout="
             detail = f"it was interrupted after {pattern.timeout:g} s{_line(pattern, error)}. {advice}"
             raise self._failure(pattern, name, "never stops", detail) from None
         except Exception as error:
-            detail = f"{error}{_line(pattern, error)}"
             if pattern.is_built_in:
-                detail += ". Check that the op has all its operands and attributes"
-            elif isinstance(error, AttributeError) and error.obj is builder:
+                return self._diagnose(pattern, builder, error)
+            detail = f"{error}{_line(pattern, error)}"
+            if isinstance(error, AttributeError) and error.obj is builder:
                 detail += f". Ops are built through their dialect, as in b.{op.dialect}.NAME"
-            raise self._failure(pattern, name, f"raised {type(error).__name__}", detail) from error
+            raise self._failure(pattern, name, _what_happened(error), detail) from error
+
+    def _diagnose(self, pattern: Pattern, builder: Builder, error: Exception) -> Decline:
+        """Works out whether a built-in pattern failed because of the op that it matched, or through its own fault.
+
+        An op that is ill-typed is declined. Every other failure raises.
+        """
+        op = Node(builder, builder.matched)
+        # These come from the pattern's own checks of the op, and from reading the op's attributes.
+        malformed = error if isinstance(error, HloVizError) and not isinstance(error, InvalidRewrite) else None
+        try:
+            is_ours = not malformed and is_proved_well_typed(op, [builder.signature(name) for name in op.instr.bodies])
+        except HloVizError as rejection:
+            is_ours, malformed = False, rejection
+        if malformed:
+            if isinstance(error, IllTyped):
+                return Decline(f"its operands, attributes and result type do not fit together: {malformed}")
+            detail = f"{malformed}. Check that the op has all its operands and attributes"
+            raise self._failure(pattern, op.name, "found a malformed op", detail) from error
+        if is_ours:
+            verdict = "The op is well typed, so this is a fault in hlo_viz's own pattern, not in the module"
+        else:
+            verdict = "hlo_viz cannot check this op in full, so either the op is malformed or the pattern is at fault"
+            if isinstance(error, IllTyped):
+                return Decline(f"its replacement would be ill-typed: {error}. {verdict}")
+        detail = f"{error}{_line(pattern, error)}. {verdict}"
+        raise self._failure(pattern, op.name, _what_happened(error), detail) from error
 
     def _commit(self, pattern: Pattern, name: str, new: Replacement) -> Sequence[str]:
         generation = self._generations.get(name, 0) + 1
@@ -133,7 +159,7 @@ class _Driver:
         edit = self._graph.replace(name, new.values, new.instrs, new.bodies)
         after = Snapshot(partial(journal.program, journal.version))
         survives = journal.is_live(name)
-        heir = next((value.name for value in new.values if journal.is_live(value.name)), None)
+        successor = next((value.name for value in new.values if journal.is_live(value.name)), None)
         self._rewrites.append(
             RewriteRecord(
                 pattern.name,
@@ -142,7 +168,7 @@ class _Driver:
                 edit.removed,
                 edit.added,
                 edit.changed,
-                replaced={name: heir} if heir and not survives else {},
+                replaced={name: successor} if successor and not survives else {},
                 doc=pattern.doc,
                 code=pattern.code,
             )
@@ -155,12 +181,16 @@ class _Driver:
     def _failure(self, pattern: Pattern, name: str, what: str, detail: str) -> HloVizError:
         instr = self._graph.instr(name)
         where = f"{instr.op}, {instr.source}" if instr.source else instr.op
-        trace = TraceRecord(self._graph.journal.start.name, self._before, (self._step(),))
-        return HloVizError(f"pattern {pattern.name} {what} on node {name} ({where}): {detail}", trace=trace)
+        record = TraceRecord(self._graph.journal.start.name, self._before, (self._step(),))
+        return HloVizError(f"pattern {pattern.name} {what} on node {name} ({where}): {detail}", record=record)
+
+
+def _what_happened(error: Exception) -> str:
+    return "built ill-typed IR" if isinstance(error, IllTyped) else f"raised {type(error).__name__}"
 
 
 def _line(pattern: Pattern, error: BaseException) -> str:
-    """The line of the pattern that was running, if it still was."""
+    """Quotes the line of the pattern that raised the error. It is empty if the pattern had already returned."""
     code = getattr(inspect.unwrap(pattern.function), "__code__", None)
     frames = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code is code]
     texts = [summary.line for summary in traceback.StackSummary.extract(iter(frames)) if summary.line]

@@ -1,14 +1,66 @@
-"""The program while a pass is rewriting it: who uses what now, and the one edit that a rewrite may make."""
+"""The program while a pass is rewriting it: a journal of its edits, and an index of the current users of each value."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from hlo_viz import ops
 from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Instr, Program, Ref
-from hlo_viz.rewrite.journal import Journal
+from hlo_viz.ir.versions import Versions
+
+
+class Journal(Versions):
+    """Records edits at the current `version`. A rewrite takes time only for the ops that it builds."""
+
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.version = 0
+
+    def is_live(self, name: str) -> bool:
+        return name in self.instrs and name not in self.died
+
+    def insert(self, instrs: Sequence[Instr], *, after: str) -> None:
+        body = self.body_of[after]
+        self.touch(body)
+        for instr in instrs:
+            self._admit(instr, body)
+            if after in self.next:
+                self.next[instr.name] = self.next[after]
+            self.next[after] = instr.name
+            after = instr.name
+
+    def remove(self, name: str) -> None:
+        self.touch(self.body_of[name])
+        self.died[name] = self.version
+
+    def add_body(self, body: Body) -> None:
+        self.bodies[body.name] = body
+        self.body_born[body.name] = self.version
+        for instr in body.instrs:
+            self._admit(instr, body.name)
+
+    def remove_body(self, name: str) -> None:
+        self.body_died[name] = self.version
+
+    def forward(self, old: Ref, new: Ref) -> None:
+        """Makes the existing instructions that use `old` use `new`, from this version on."""
+        self.forwards.setdefault(old, []).append((self.version, new))
+
+    def touch(self, body: str) -> None:
+        """Notes that a body differs from what it was at the version before."""
+        if body not in self.edits:
+            self.edits[body] = []
+            self.next.update(pairwise(instr.name for instr in self.bodies[body].instrs))
+        if self.edits[body][-1:] != [self.version]:
+            self.edits[body].append(self.version)
+
+    def _admit(self, instr: Instr, body: str) -> None:
+        self.instrs[instr.name] = instr
+        self.body_of[instr.name] = body
+        self.born[instr.name] = self.version
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +122,7 @@ class WorkingGraph:
         )
 
     def is_visible(self, name: str, *, at: str) -> bool:
-        """Whether one instruction is computed before another, in its body or around its region."""
+        """Whether `name` is computed before `at`, in the same body or in one that encloses it."""
         if not self.journal.is_live(name):
             return False
         while (body := self.journal.body_of[at]) != self.journal.body_of[name]:
@@ -96,13 +148,13 @@ class WorkingGraph:
         return order
 
     def replace(self, name: str, values: Sequence[Ref], instrs: Sequence[Instr], bodies: Sequence[Body]) -> Edit:
-        """Puts `instrs` after an op and hands its users `values`. What that leaves dead goes too."""
+        """Inserts `instrs` after an op, redirects its users to `values`, and removes whatever that leaves unused."""
         journal = self.journal
         journal.version += 1
         changed: dict[str, None] = {}
         moves = {Ref(name, result): value for result, value in enumerate(values) if value != Ref(name, result)}
         for old, users in [(old, self._users.pop(old, {})) for old in moves]:
-            self._hand_over(users, old, moves[old])
+            self._redirect_users(users, old, moves[old])
             changed |= users
         is_argument = journal.instrs[name].op == "argument"
         journal.insert(instrs, after=journal.bodies[journal.body_of[name]].params[-1] if is_argument else name)
@@ -130,7 +182,7 @@ class WorkingGraph:
         for body in instr.bodies:
             self._callers.setdefault(body, {})[instr.name] = None
 
-    def _hand_over(self, users: dict[str, None], old: Ref, new: Ref) -> None:
+    def _redirect_users(self, users: dict[str, None], old: Ref, new: Ref) -> None:
         self.journal.forward(old, new)
         self._users.setdefault(new, {}).update(users)
         for user in users:
@@ -141,9 +193,9 @@ class WorkingGraph:
 
     def _remove(self, name: str) -> list[str]:
         """Removes an op, the bodies that only it called, and the operands that only they used."""
-        removed, doomed = [], [name]
-        while doomed:
-            instr = self.instr(doomed.pop())
+        removed, pending = [], [name]
+        while pending:
+            instr = self.instr(pending.pop())
             if not self.journal.is_live(instr.name):
                 continue
             self.journal.remove(instr.name)
@@ -152,11 +204,11 @@ class WorkingGraph:
                 del self._callers[body][instr.name]
                 if not self._callers[body] and self.journal.bodies[body].kind != "function":
                     self.journal.remove_body(body)
-                    doomed.extend(self.body(body))
+                    pending.extend(self.body(body))
             for ref in dict.fromkeys(instr.operands):
                 del self._users[ref][instr.name]
                 if self.is_dead(ref.name):
-                    doomed.append(ref.name)
+                    pending.append(ref.name)
         return removed
 
     def _is_pure(self, name: str) -> bool:

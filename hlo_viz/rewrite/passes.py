@@ -1,4 +1,4 @@
-"""A pass is a name and a way to make a step. Applying passes makes a longer trace."""
+"""Makes passes from patterns or from MLIR pipelines, and applies passes to a trace."""
 
 from __future__ import annotations
 
@@ -18,10 +18,28 @@ from hlo_viz.rewrite.patterns import Pattern
 
 @dataclass(frozen=True)
 class Pass:
+    """A transformation of a module, which `Trace.apply` records as one step. The functions of `hv.passes` make them.
+
+    Args:
+      name: The name of the pass, and of the step that it makes.
+      run: For hlo_viz's own use: the function that applies the pass to one snapshot.
+      patterns: The patterns that the pass is made of. It is empty unless they are a fixed list.
+
+    Example:
+      >>> folding = hv.passes.constant_folding()
+      >>> folding
+      Pass(name='constant-folding')
+      >>> hv.load(hv.examples.text("folding")).apply(folding)[0].name
+      'constant-folding'
+    """
+
     name: str
     run: Callable[[Snapshot], StepRecord] = field(repr=False)
     patterns: tuple[Pattern, ...] = field(default=(), repr=False)
-    """What it is made of, where that is a fixed list of patterns."""
+    """The patterns that it is made of, if they are a fixed list."""
+
+    def __dir__(self) -> list[str]:
+        return ["name", "patterns"]
 
 
 def pattern_pass(name: str, patterns: Sequence[Pattern], *, reference: bool = False) -> Pass:
@@ -46,13 +64,13 @@ def mlir_pass(pipeline: str) -> Pass:
 
 
 def apply(record: TraceRecord, passes: Iterable[Pass]) -> TraceRecord:
-    """The trace with a step for each pass that changed the program, or that says why it did not."""
+    """Extends a trace by a step for each pass that changed the program, or that said why it did not."""
     for pass_ in passes:
-        record = replace(record, notes=(*record.notes, *_never_offered(pass_, record.final)))
+        record = replace(record, notes=(*record.notes, *_note_if_no_op_matches(pass_, record.final)))
         try:
             step = replace(pass_.run(record.final), again=pass_.run)
         except HloVizError as error:
-            error.trace = _extended(record, error.trace.steps if isinstance(error.trace, TraceRecord) else ())
+            error._record = _extended(record, error._record.steps if error._record else ())
             raise
         if step.after is step.before and _is_users(pass_):
             record = replace(record, idle=(*record.idle, (len(record.steps), pass_.name)))
@@ -64,8 +82,8 @@ def _is_users(pass_: Pass) -> bool:
     return bool(pass_.patterns) and not any(pattern.is_built_in for pattern in pass_.patterns)
 
 
-def _never_offered(pass_: Pass, before: Snapshot) -> list[str]:
-    """A misspelt op name makes a pattern do nothing, which looks just like a pattern that found nothing to do."""
+def _note_if_no_op_matches(pass_: Pass, before: Snapshot) -> list[str]:
+    """Notes a pattern that matches no op, since a misspelt op name would otherwise go unnoticed."""
     if not _is_users(pass_):
         return []
     ops = sorted({instr.op for instr in before.program.instrs.values()})
@@ -78,8 +96,8 @@ def _never_offered(pass_: Pass, before: Snapshot) -> list[str]:
 
 
 def _extended(record: TraceRecord, steps: Iterable[StepRecord]) -> TraceRecord:
-    telling = (step for step in steps if step.after is not step.before or step.declined)
-    return replace(record, steps=(*record.steps, *telling), failure=None)
+    kept = (step for step in steps if step.after is not step.before or step.declined)
+    return replace(record, steps=(*record.steps, *kept), failure=None)
 
 
 def _same(a: Program, b: Program) -> bool:

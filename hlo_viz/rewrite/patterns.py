@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, overload
@@ -16,7 +16,19 @@ from hlo_viz.rewrite.builder import Builder
 
 
 class Decline(Exception):
-    """Why a pattern leaves an op alone. Return it from the pattern, or raise it from a function that it calls."""
+    """Says why a pattern leaves an op alone. Return it from the pattern, or raise it from a function that it calls.
+
+    Args:
+      reason: A sentence, which the viewer shows on the node and `Step.declined` lists.
+
+    Example:
+      >>> @hv.pattern("multiply")
+      ... def by_constant(op, b):
+      ...     if op.operands[1].constant is None:
+      ...         return hv.Decline("the factor is not a constant")
+      >>> hv.load(hv.examples.text("folding")).apply(by_constant)[0].declined[0].reason
+      'the factor is not a constant'
+    """
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
@@ -33,6 +45,8 @@ class Pattern:
     ops: tuple[str, ...]
     name: str
     timeout: float
+    is_built_in: bool = False
+    """Whether it is one of hlo_viz's own, which run with no time limit and without jaxlib's verifier."""
 
     def __call__(self, op: Node, b: Builder) -> Outcome:
         return self.function(op, b)
@@ -41,16 +55,12 @@ class Pattern:
         return not self.ops or any(fnmatchcase(op, wanted) for wanted in self.ops)
 
     @cached_property
-    def is_built_in(self) -> bool:
-        return (getattr(self.function, "__module__", None) or "").startswith("hlo_viz.")
-
-    @cached_property
     def doc(self) -> str:
         return inspect.getdoc(self.function) or ""
 
     @cached_property
     def code(self) -> str:
-        """The source, or nothing for a function that Python kept none of, such as one made by `exec`."""
+        """The function's source. It is empty if Python kept none, as for a function made by `exec`."""
         try:
             return textwrap.dedent(inspect.getsource(self.function))
         except (OSError, TypeError):
@@ -65,10 +75,28 @@ def pattern(function: Function, /) -> Pattern: ...
 @overload
 def pattern(*ops: str, name: str | None = None, timeout: float = 10) -> Callable[[Function], Pattern]: ...
 def pattern(*ops: Any, name: str | None = None, timeout: float = 10) -> Any:
-    """Makes a pattern of `def f(op, b)`, to be offered the ops named: `tf.*` is a dialect, and none is all.
+    """Turns a function `f(op, b)` into a pattern, which `Trace.apply` runs until it rewrites nothing more.
 
-    The function returns the node that replaces `op` (a list of them for several results), `Decline("why")`, or None
-    to pass without a word. One call of it may take `timeout` seconds.
+    The function is given the matched `Node` and a `Builder`. It returns the node that replaces `op`, or a list of nodes
+    if `op` has several results. To leave `op` alone, it returns `Decline("why")`, or None to give no reason. To erase
+    an op that nothing uses, it returns `()`. The viewer shows the function's docstring and source beside each rewrite.
+
+    Args:
+      *ops: The ops to match, as they are written: `"add"` in HLO, or `"stablehlo.add"`. `"tf.*"` matches a whole
+        dialect. If none are given, every op matches, except for terminators and parameters.
+      name: The name of the pattern and of its step. It defaults to the function's name.
+      timeout: How many seconds one call of the function may take.
+
+    Returns:
+      A decorator that makes the pattern. Plain `@hv.pattern`, with no parentheses, works too.
+
+    Example:
+      >>> @hv.pattern("negate")
+      ... def as_product(op, b):
+      ...     return b.hlo.multiply(op.operands[0], -1)
+      >>> t = hv.load("y = f32[] negate(f32[] x)").apply(as_product)
+      >>> [node.op for node in t.final.nodes]
+      ['parameter', 'constant', 'multiply']
     """
     if len(ops) == 1 and callable(ops[0]):
         return pattern(name=name, timeout=timeout)(ops[0])
@@ -79,3 +107,8 @@ def pattern(*ops: Any, name: str | None = None, timeout: float = 10) -> Any:
         return Pattern(function, ops, name or str(getattr(function, "__name__", "pattern")), timeout)
 
     return decorate
+
+
+def built_in(*patterns: Pattern) -> tuple[Pattern, ...]:
+    """Marks patterns as hlo_viz's own."""
+    return tuple(replace(each, is_built_in=True) for each in patterns)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
-from hlo_viz.errors import IllTyped
+from hlo_viz.errors import IllTyped, InvalidRewrite
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Body, Instr, Ref
@@ -22,18 +22,18 @@ class Replacement:
 
 
 def replacement(b: Builder, outcome: object) -> Replacement | None:
-    """None if the outcome would change nothing."""
+    """Checks what a pattern returned, and packs it for the driver. Returns None if it would change nothing."""
     op = Node(b, b.matched)
     nodes = outcome.results if isinstance(outcome, Node) and outcome.result is None else outcome
     nodes = [nodes] if isinstance(nodes, Node) else nodes
     if not isinstance(nodes, list | tuple) or not all(isinstance(node, Node) for node in nodes):
-        raise IllTyped(
+        raise InvalidRewrite(
             f"it returned {outcome!r:.60}. Return a node, a list of nodes, Decline(...) or None; "
             "b.constant(...) makes a node of a number or an array"
         )
     used = b.graph.is_used(op.name)
     if len(nodes) != len(op.results) and (nodes or used):
-        raise IllTyped(f"it returned {len(nodes)} values for an op with {len(op.results)} results")
+        raise InvalidRewrite(f"it returned {len(nodes)} values for an op with {len(op.results)} results")
     if nodes and [node.ref for node in nodes] == [result.ref for result in op.results]:
         return None
     values = tuple(_fitted(b, b.adopt(node), result.type).ref for node, result in zip(nodes, op.results))
@@ -46,11 +46,11 @@ def replacement(b: Builder, outcome: object) -> Replacement | None:
 
 
 def _fitted(b: Builder, node: Node, wanted: Type) -> Node:
-    """The node, with all that the old result's type knew; or a cast of it, where users need that very type."""
+    """Gives the node the layout and static sizes of the old result, or casts it if users need exactly the old type."""
     try:
         both = meet(wanted, node.type)
     except IllTyped:
-        raise IllTyped(f"the replacement has type {node.type}, but the op's result has type {wanted}") from None
+        raise InvalidRewrite(f"the replacement has type {node.type}, but the op's result has type {wanted}") from None
     is_new = node.name in b.built
     if b.graph.syntax == "hlo":
         if is_new and not b.uses(node):
@@ -75,4 +75,4 @@ def _check_regions(b: Builder, keeps_op: bool) -> None:
     for body, count in owners.items():
         is_old_region = body in journal.bodies and journal.bodies[body].kind == "region"
         if is_old_region and (count > 1 or keeps_op or body not in b.matched.bodies):
-            raise IllTyped(f"the region {body} would belong to two ops; build another with b.region(...)")
+            raise InvalidRewrite(f"the region {body} would belong to two ops; build another with b.region(...)")

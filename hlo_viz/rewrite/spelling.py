@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hlo_viz import ops
-from hlo_viz.errors import IllTyped
+from hlo_viz.errors import InvalidRewrite
 from hlo_viz.ir.dialects import dialect_of
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Syntax
@@ -36,27 +36,27 @@ def takes_elements(row: Op, dialect: str) -> bool:
 
 
 def follows_operand(row: Op, value: Any, operand: Tensor) -> bool:
-    """Whether an array among an op's operands takes another's element type. A condition neither gives nor takes."""
+    """Whether an array operand is converted to another operand's element type. Booleans are never involved."""
     is_arithmetic = row.has(Trait.ELEMENTWISE, Trait.BROADCASTING)
     return is_arithmetic and operand.kind not in ("bool", "opaque") and np.asarray(value).dtype.kind != "b"
 
 
 def filled(value: Any, type_: Type = _ANY_TYPE) -> np.ndarray:
-    """The value as an array of a type, as far as that is given."""
+    """Converts a value to an array, with the element type and the shape of `type_` if those are given."""
     if not isinstance(type_, Tensor) or (type_.shape is not None and type_.max_shape is None):
-        raise IllTyped(f"a constant cannot have the type {type_}; b.constant_like(x, value) takes any shape")
+        raise InvalidRewrite(f"a constant cannot have the type {type_}; b.constant_like(x, value) takes any shape")
     elements = array(value, type_.dtype or None)
     try:
         return elements if type_.max_shape is None else np.broadcast_to(elements, type_.max_shape)
     except ValueError:
-        raise IllTyped(f"{Tensor.of(elements)} does not fill the shape {list(type_.max_shape or ())}") from None
+        raise InvalidRewrite(f"{Tensor.of(elements)} does not fill the shape {list(type_.max_shape or ())}") from None
 
 
 def array(value: Any, dtype: Any = None) -> np.ndarray:
     given = np.asarray(value)
     is_numpy = hasattr(value, "dtype")
     if given.dtype.kind in "OSU":
-        raise IllTyped(f"{value!r:.60} is neither a node nor numbers; pass attributes by keyword")
+        raise InvalidRewrite(f"{value!r:.60} is neither a node nor numbers; pass attributes by keyword")
     if dtype is None and is_numpy:
         return given
     if dtype is None:
@@ -65,24 +65,24 @@ def array(value: Any, dtype: Any = None) -> np.ndarray:
     with np.errstate(all="ignore"):
         cast = given.astype(wanted, copy=False)
     if wanted.kind in "biu" and not np.array_equal(cast, given):
-        raise IllTyped(f"{value!r:.60} does not fit the element type {_element(dtype)}")
+        raise InvalidRewrite(f"{value!r:.60} does not fit the element type {_element(dtype)}")
     return cast
 
 
 def asked_types(
     types: Type | Sequence[Type] | None, shape: Sequence[int | None] | None, dtype: Any
 ) -> tuple[Type, ...]:
-    """What the pattern said of the result. An element type that it did not give is empty."""
+    """The result types that the pattern gave. An element type that it did not give is empty."""
     if types is not None:
         listed = tuple(types) if isinstance(types, list | tuple) else (types,)
         if not all(isinstance(type_, Type) for type_ in listed):
-            raise IllTyped(f"{types!r:.60} is not a type; pass a node's .type, or shape= and dtype=")
+            raise InvalidRewrite(f"{types!r:.60} is not a type; pass a node's .type, or shape= and dtype=")
         return listed  # type: ignore[return-value]
     if shape is None and dtype is None:
         return ()
     sizes = None if shape is None else tuple(None if size in (None, -1) else int(size or 0) for size in shape)
     if any(size is not None and size < 0 for size in sizes or ()):
-        raise IllTyped(f"the shape {list(shape or ())} has a negative size")
+        raise InvalidRewrite(f"the shape {list(shape or ())} has a negative size")
     return (Tensor("" if dtype is None else _element(dtype), sizes),)
 
 
@@ -112,7 +112,9 @@ def _element(dtype: Any) -> str:
     try:
         return element_name(dtype)
     except (TypeError, ValueError):
-        raise IllTyped(f'{dtype!r:.60} is not an element type, such as "f32"; a whole type goes in type=') from None
+        raise InvalidRewrite(
+            f'{dtype!r:.60} is not an element type, such as "f32"; a whole type goes in type='
+        ) from None
 
 
 def _spell(row: Op, dialect: str, key: str, value: Any) -> str:

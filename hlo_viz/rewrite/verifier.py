@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hlo_viz.errors import HloVizError, IllTyped
+from hlo_viz.errors import HloVizError, InvalidRewrite
 from hlo_viz.formats import mlir
 from hlo_viz.ir import dialects
 from hlo_viz.ir.dialects import Support
@@ -26,4 +26,4 @@ def verify_op(op: Node) -> None:
     try:
         mlir.verify(Program("op", "mlir", {"main": main}, "main"))
     except HloVizError as error:
-        raise IllTyped(f"{op.op}: {error}") from None
+        raise InvalidRewrite(f"{op.op}: {error}") from None

@@ -12,11 +12,11 @@ _POLL_SECONDS = 0.05
 
 
 class Overdue(BaseException):
-    """Not an Exception, so that the pattern's own `except Exception` cannot swallow it."""
+    """Raised in a pattern that ran out of time. It is not an Exception, so `except Exception` cannot swallow it."""
 
 
 class Watchdog:
-    """One thread watches a whole pass: a signal reaches only the main thread, and tracing would slow every line."""
+    """Watches a whole pass from one thread. A signal would reach only the main thread, and tracing is too slow."""
 
     def __init__(self) -> None:
         self._watched = ctypes.c_ulong(threading.get_ident())

@@ -7,9 +7,10 @@ from dataclasses import replace
 from itertools import count
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.ir.edits import renamed, rewired, with_regions
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 
-# shape.assuming runs its region as a call would, once shapes pass a check that refining them makes anyway.
+# shape.assuming runs its region as a call would, after a check of shapes that refinement makes anyway.
 _CALLS = frozenset({"func.call", "shape.assuming", "tf.LegacyCall", "tf.PartitionedCall", "tf.StatefulPartitionedCall"})
 _DEEPEST = 64
 _MOST_INSTRUCTIONS = 1_000_000
@@ -45,38 +46,13 @@ def _inline_once(program: Program, copies: Iterator[int]) -> Program:
         results.update((Ref(name), results.get(ref, ref)) for name, ref in zip(function.params, instr.operands))
         results.update((Ref(instr.name, index), results.get(ref, ref)) for index, ref in enumerate(function.outputs))
     bodies[program.entry] = replace(program.main, instrs=tuple(instrs))
-
-    def rewired(body: Body) -> Body:
-        instrs = (each._replace(operands=tuple(results.get(ref, ref) for ref in each.operands)) for each in body.instrs)
-        return replace(body, instrs=tuple(instrs))
-
     reached = replace(program, bodies=bodies).reachable(program.entry)
-    return replace(program, bodies={name: rewired(bodies[name]) for name in reached})
+    return replace(program, bodies={name: rewired(bodies[name], results) for name in reached})
 
 
 def _copy(program: Program, function: str, suffix: str) -> list[Body]:
-    """A body and then its regions, with a suffix on every name that they define."""
-    originals = [program.bodies[function]]
-    for body in originals:
-        nested = (program.bodies[name] for instr in body.instrs for name in instr.bodies)
-        originals.extend(region for region in nested if region.kind == "region")
-
-    own = {instr.name for body in originals for instr in body.instrs}
-
-    def renamed(instr: Instr) -> Instr:
-        return instr._replace(
-            name=instr.name + suffix,
-            operands=tuple(Ref(ref.name + suffix * (ref.name in own), ref.result) for ref in instr.operands),
-            bodies=tuple(name + suffix * (program.bodies[name].kind == "region") for name in instr.bodies),
-        )
-
-    return [
-        replace(
-            body,
-            name=body.name + suffix,
-            instrs=tuple(map(renamed, body.instrs)),
-            params=tuple(name + suffix for name in body.params),
-            root=body.root + suffix,
-        )
-        for body in originals
-    ]
+    """Copies a body and its regions, with a suffix on every name that they define."""
+    originals = with_regions(program.bodies, program.bodies[function])
+    names = {name: name + suffix for body in originals for name in body.by_name}
+    regions = {body.name: body.name + suffix for body in originals if body.kind == "region"}
+    return [renamed(body, names, regions) for body in originals]

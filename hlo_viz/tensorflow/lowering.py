@@ -1,4 +1,4 @@
-"""Takes any tf or tfl program the rest of the way to StableHLO, so that it can run."""
+"""Lowers whatever tf and tfl ops a program still has to StableHLO, so that it can run."""
 
 from __future__ import annotations
 
@@ -15,12 +15,13 @@ from hlo_viz.ir.records import StepRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
-from hlo_viz.rewrite import Builder, Pass, Pattern, pattern, run_patterns
+from hlo_viz.rewrite import Builder, Pass, Pattern, built_in, pattern, run_patterns
 from hlo_viz.rewrite.dead_code import dce
 from hlo_viz.tensorflow import refinement
 from hlo_viz.tensorflow.inlining import inline_calls
 from hlo_viz.tensorflow.legalize import NO_LOWERING, legalize_tf, legalize_tfl
 from hlo_viz.tensorflow.preconditions import is_quantized
+from hlo_viz.tensorflow.refinement import has_unknown_size
 from hlo_viz.tensorflow.shape_values import is_shape_like, known
 
 Run = Callable[[Program, Sequence[np.ndarray]], list[np.ndarray]]
@@ -41,7 +42,7 @@ def specialize(program: Program, args: Sequence[np.ndarray]) -> Program:
     shapes = {name: np.shape(arg) for name, arg in zip(open_params, args)}
 
     def fixed(instr: Instr) -> Instr:
-        if instr.name not in shapes or not _is_open(instr) or not isinstance(instr.type, Tensor):
+        if instr.name not in shapes or not has_unknown_size(instr) or not isinstance(instr.type, Tensor):
             return instr
         return instr._replace(types=(replace(instr.type, shape=shapes[instr.name]),))
 
@@ -50,39 +51,40 @@ def specialize(program: Program, args: Sequence[np.ndarray]) -> Program:
 
 
 def lower(program: Program, args: Sequence[np.ndarray] | None, run: Run) -> Program:
-    """The entry and what it calls, with no tf or tfl op and no unranked type left.
+    """Returns the entry and the functions that it calls, with no tf or tfl op and no unranked type left.
 
-    Given arguments, the result holds for their shapes, and for the values of those that shapes depend on.
-    `run` computes those values.
+    If `args` are given, the result is valid only for their shapes, and for the values of those that shapes depend on.
+    `run` computes such values.
     """
-    if not (any(map(_is_beyond_jaxlib, program.instrs.values())) or (args and _has_shapes_from_values(program))):
+    if not (any(map(_needs_lowering, program.instrs.values())) or (args and _has_shapes_from_values(program))):
         return program
     program = prune(program)
     _refuse_quantized(program)
     patterns = [*(each for make in _LOWERINGS.values() for each in make().patterns), *refinement.PATTERNS]
-    if any(map(_is_open, program.instrs.values())):
+    if any(map(has_unknown_size, program.instrs.values())):
         program = inline_calls(program)
     program = dce().run(Snapshot.of(program if args is None else specialize(program, args))).after.program
     step = run_patterns("lower", Snapshot.of(program), patterns)
-    while args is not None and (wanted := _deciding_values(step)):
+    while args is not None and (wanted := _blocking_values(step)):
         values = dict(zip(wanted, run(_returning(step.after.program, wanted), args)))
-        step = run_patterns("lower", step.after, [_substitution(values), *patterns])
-    _refuse_leftovers(step)
+        step = run_patterns("lower", step.after, [*built_in(_substitution(values)), *patterns])
+    _refuse_unlowered(step)
     return step.after.program
 
 
-def _is_foreign(instr: Instr) -> bool:
+def _is_tf(instr: Instr) -> bool:
     return instr.dialect in _LOWERINGS
 
 
-def _is_beyond_jaxlib(instr: Instr) -> bool:
-    """jaxlib has no tf or tfl, cannot refine through the shape dialect, and rejects unranked types.
+def _needs_lowering(instr: Instr) -> bool:
+    """Whether jaxlib cannot take this op as it is.
 
-    It also folds a dynamic constant_like into an invalid constant.
+    jaxlib has no tf or tfl, cannot refine shapes through the shape dialect, and rejects unranked types. It also folds a
+    dynamic constant_like into an invalid constant.
     """
     is_unranked = any(isinstance(type_, Tensor) and type_.shape is None for type_ in instr.types)
-    is_dynamic_fill = instr.op == "chlo.constant_like" and _is_open(instr)
-    return _is_foreign(instr) or instr.dialect == "shape" or is_unranked or is_dynamic_fill
+    is_dynamic_fill = instr.op == "chlo.constant_like" and has_unknown_size(instr)
+    return _is_tf(instr) or instr.dialect == "shape" or is_unranked or is_dynamic_fill
 
 
 def _has_shapes_from_values(program: Program) -> bool:
@@ -91,19 +93,15 @@ def _has_shapes_from_values(program: Program) -> bool:
     for instr in program.main.instrs:
         if instr.op != "argument" and not any(ref.name in computed for ref in instr.operands):
             continue
-        if _is_open(instr) and any(each.matches(instr.op) for each in refinement.FIXERS):
+        if has_unknown_size(instr) and any(each.matches(instr.op) for each in refinement.FIXERS):
             return True
         if is_shape_like(Node(program, instr)) and opcode(instr) != "get-dimension-size":
             computed.add(instr.name)
     return False
 
 
-def _is_open(instr: Instr) -> bool:
-    return any(isinstance(type_, Tensor) and not type_.is_static and not type_.bounds for type_ in instr.types)
-
-
-def _deciding_values(step: StepRecord) -> list[Ref]:
-    """The computed axes and sizes that stand between the entry's next ops and a lowering with static shapes."""
+def _blocking_values(step: StepRecord) -> list[Ref]:
+    """The axes and sizes that can be computed now, and that patterns declined for want of."""
     program = step.after.program
     blocked = {refusal.node for refusal in step.declined if refusal.name != NO_LOWERING}
     runnable: set[str] = set()
@@ -114,7 +112,7 @@ def _deciding_values(step: StepRecord) -> list[Ref]:
         if instr.name in blocked:
             operands = filter(is_shape_like, Node(program, instr).operands)
             wanted.update((operand.ref, None) for operand in operands if None in (known(operand) or ()))
-        elif not _is_open(instr) and not _is_foreign(instr):
+        elif not has_unknown_size(instr) and not _is_tf(instr):
             runnable.add(instr.name)
     return list(wanted)
 
@@ -149,16 +147,16 @@ def _substitution(values: Mapping[Ref, np.ndarray]) -> Pattern:
 
 def _refuse_quantized(program: Program) -> None:
     for instr in program.instrs.values():
-        if instr.op != "argument" and _is_foreign(instr) and is_quantized(Node(program, instr)):
+        if instr.op != "argument" and _is_tf(instr) and is_quantized(Node(program, instr)):
             raise HloVizError(
                 f"this model is quantized (node {instr.name}, a {instr.op}), so it can be viewed but not run. "
                 "Run the float model that it was made from, or run this one in LiteRT"
             )
 
 
-def _refuse_leftovers(step: StepRecord) -> None:
+def _refuse_unlowered(step: StepRecord) -> None:
     reasons = {refusal.node: refusal for refusal in step.declined}
-    left = [instr for instr in step.after.program.instrs.values() if instr.name in reasons and _is_foreign(instr)]
+    left = [instr for instr in step.after.program.instrs.values() if instr.name in reasons and _is_tf(instr)]
     if missing := [instr for instr in left if reasons[instr.name].name == NO_LOWERING]:
         ops = ", ".join(dict.fromkeys(instr.op for instr in missing))
         raise HloVizError(

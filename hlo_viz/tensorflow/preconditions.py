@@ -1,4 +1,4 @@
-"""What built-in patterns ask of an operand. Each gives the answer, or declines with a reason fit for a student."""
+"""What built-in patterns need to know of an operand. Each function returns the answer, or raises a Decline."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Pushes static shapes forward through StableHLO, MHLO and CHLO, in step with the lowering of the ops around them."""
+"""Propagates static shapes through StableHLO, MHLO and CHLO, while the tf and tfl ops around them are being lowered.
+
+`xla.prepare.dynamic_shapes` refines shapes too, with jaxlib's own pass. That pass cannot parse tf or tfl ops and
+rejects unranked types, while a tf op often cannot be lowered until its operands have shapes. So these patterns run to
+one fixed point with the lowerings, and jaxlib's pass then refines whatever is left.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +13,19 @@ import numpy as np
 
 from hlo_viz import ops
 from hlo_viz.ir.node import Node
+from hlo_viz.ir.program import Instr
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import attributes
 from hlo_viz.ops.type_inference import has_rule
 from hlo_viz.ops.type_rules.checks import needed
-from hlo_viz.rewrite import Builder, pattern
+from hlo_viz.rewrite import Builder, built_in, pattern
 from hlo_viz.tensorflow.emit import movement
 from hlo_viz.tensorflow.preconditions import constant_ints, static_shape, tensor
+
+
+def has_unknown_size(instr: Instr) -> bool:
+    """Whether some result has a size that is neither static nor bounded."""
+    return any(isinstance(type_, Tensor) and not type_.is_static and not type_.bounds for type_ in instr.types)
 
 
 def _target(op: Node) -> list[int]:
@@ -33,7 +44,7 @@ def fix_broadcast(op: Node, b: Builder) -> Node:
 
 @pattern("*hlo.dynamic_iota")
 def fix_iota(op: Node, b: Builder) -> Node:
-    return movement.iota(b, _target(op), op.attr("iota_dimension"), tensor(op).dtype)
+    return movement.iota(b, _target(op), needed(op, attributes.IOTA_DIMENSION), tensor(op).dtype)
 
 
 @pattern("*hlo.real_dynamic_slice")
@@ -55,14 +66,13 @@ def fix_shape_arithmetic(op: Node, b: Builder) -> Node | None:
 @pattern("stablehlo.*", "mhlo.*", "chlo.*")
 def infer_again(op: Node, b: Builder) -> Any:
     types = op.instr.types
-    is_open = any(isinstance(type_, Tensor) and not type_.is_static and not type_.bounds for type_ in types)
     # A cast that only keeps a signature as it was would be put back as soon as it was refined.
     is_cast = op.op == "stablehlo.convert" and tensor(op).dtype == tensor(op.operands[0]).dtype
-    if not is_open or not has_rule(ops.of(op)) or (is_cast and b.graph.crosses_signature(op.name)):
+    if not (has_unknown_size(op.instr) and has_rule(ops.of(op))) or (is_cast and b.graph.crosses_signature(op.name)):
         return None
     built = b.clone(op, types=types)
     return built if (built if isinstance(built, Node) else built[0]).instr.types != types else None
 
 
 FIXERS = (fix_reshape, fix_broadcast, fix_iota, fix_slice)
-PATTERNS = (*FIXERS, fix_shape_arithmetic, infer_again)
+PATTERNS = built_in(*FIXERS, fix_shape_arithmetic, infer_again)

@@ -1,4 +1,9 @@
-"""Reads the small integer tensors that stand for shapes and axes, as far as constants and static sizes fix them."""
+"""Reads the small integer tensors that stand for shapes and axes, as far as constants and static sizes determine them.
+
+The package `values` also tracks partly known integers, but it analyses a finished program and runs XLA. A pattern needs
+its answer in the middle of a pass, when XLA cannot yet run the module. So this walks back from one operand, and uses
+only numpy.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +18,7 @@ from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Ref
 from hlo_viz.ir.types import Opaque, Tensor
 from hlo_viz.ops import attributes, opcode
-from hlo_viz.ops.type_rules.checks import Shape, broadcast_shapes, product
+from hlo_viz.ops.type_rules.checks import Shape, broadcast_shapes, needed, product
 
 _SCALARS = tuple(map(Opaque, ("index", "i32", "i64", "!shape.shape", "!shape.size")))
 _MOST_ELEMENTS = 1024
@@ -29,12 +34,12 @@ def is_shape_like(node: Node) -> bool:
 
 
 def known(node: Node) -> list[int | None] | None:
-    """The elements, flat, with None for each that is unknown; or None if this is no small integer tensor."""
+    """Returns the flattened elements, with None for each unknown one. It is None unless the node `is_shape_like`."""
     return _elements(node, {}, _DEEPEST).reshape(-1).tolist() if is_shape_like(node) else None
 
 
 def _elements(node: Node, seen: dict[Ref, np.ndarray], depth: int) -> np.ndarray:
-    """An array of Python's ints and None, on which numpy's own data movement works."""
+    """Returns an object array of ints and None, so that numpy can reshape, slice and concatenate it."""
     if node.ref not in seen:
         rule, result = _RULES.get(opcode(node)), None
         if opcode(node) in _SIZE_READERS:
@@ -62,14 +67,6 @@ def _shape(op: Node) -> tuple[int, ...]:
     return (op.type.max_shape if isinstance(op.type, Tensor) else None) or ()
 
 
-def _slice(op: Node, x: np.ndarray) -> Any:
-    return x[
-        tuple(
-            map(slice, *(attributes.integers(op.instr, key) for key in ("start_indices", "limit_indices", "strides")))
-        )
-    ]
-
-
 def _convert(op: Node, x: np.ndarray) -> Any:
     source, target = (type_.numpy_dtype for type_ in (op.operands[0].type, op.type) if isinstance(type_, Tensor))
     return _elementwise(lambda value: np.array(value).astype(source).astype(target).item(), op, x)
@@ -95,19 +92,19 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "subtract": operator.sub,
 }
 _SIZE_READERS: dict[str, Callable[[Node, Shape | None], Any]] = {
-    "get-dimension-size": lambda op, sizes: _at(sizes, op.attr("dimension")),
+    "get-dimension-size": lambda op, sizes: _at(sizes, attributes.DIMENSION.of(op.instr)),
     "shape.shape_of": lambda op, sizes: sizes,
     "tensor.dim": lambda op, sizes: _at(sizes, op.operands[1].constant),
 }
 _RULES: dict[str, Callable[..., Any]] = {
     **{op: partial(_elementwise, function) for op, function in _ARITHMETIC.items()},
     "broadcast": lambda op, x: x.reshape(-1)[0] if x.size == 1 else None,
-    "compare": lambda op, *xs: _elementwise(getattr(operator, op.attr("comparison_direction").lower()), op, *xs),
-    "concatenate": lambda op, *xs: np.concatenate(xs, op.attr("dimension")),
+    "compare": lambda op, *xs: _elementwise(getattr(operator, needed(op, attributes.DIRECTION).lower()), op, *xs),
+    "concatenate": lambda op, *xs: np.concatenate(xs, attributes.DIMENSION.of(op.instr)),
     "constant": lambda op: op.constant,
     "convert": _convert,
     "reshape": lambda op, x: x.reshape(_shape(op)),
-    "slice": _slice,
+    "slice": lambda op, x: x[tuple(attributes.slices(op.instr))],
     # TensorFlow's own lowering works out shapes in these dialects.
     **{f"arith.{op[:3]}i": partial(_elementwise, _ARITHMETIC[op]) for op in ("add", "multiply", "subtract")},
     **dict.fromkeys(("arith.index_cast", "shape.to_extent_tensor", "tensor.cast"), lambda op, x: x),

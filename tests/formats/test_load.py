@@ -16,6 +16,7 @@ from jaxlib import _hlo
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import limits
+from hlo_viz.formats import load as loading
 from hlo_viz.formats.load import entries, load
 from hlo_viz.formats.text import write
 from hlo_viz.ir.literals import constant_value
@@ -252,3 +253,23 @@ def test_public_dump_folders_open(corpus):
         assert record.initial.program.instrs
         assert len(record.entries) == sum(path.is_file() for path in folder.rglob("*"))
     assert "cut short: it ends at line 2000" in load(corpus / "hlo_dumps/maxtext_tpu_truncated").notes[0]
+
+
+def test_a_new_row_in_the_table_of_formats_is_opened_found_in_folders_and_named_in_errors(tmp_path, monkeypatch):
+    def load_reversed(data, entry):
+        return load(data[:0:-1].decode(), entry=entry)
+
+    row = loading.InputFormat("reversed text", lambda data: data.startswith(b"\x07"), load_reversed)
+    monkeypatch.setattr(loading, "FORMATS", (*loading.FORMATS, row))
+    (tmp_path / "module").write_bytes(b"\x07" + b"ENTRY e { ROOT one = f32[] constant(1) }"[::-1])
+    assert list(load(tmp_path).final.program.instrs) == ["one"]
+    assert entries(tmp_path / "module") == ["e"]
+    with pytest.raises(HloVizError, match=r"hlo_viz opens HLO text, .* reversed text, and dump folders"):
+        load(b"\0\1")
+
+
+def test_words_in_the_users_text_do_not_decide_whether_it_is_cut_short():
+    text = "func.func @main(%x: tensor<f32>) {\n%a = stablehlo.abs %x : tensor<f32>\n%b = stablehlo.abs %NAME\n\nreturn"
+    for name in ("missing", "closing"):
+        with pytest.raises(HloVizError, match=f"line 3: %{name} is not defined"):
+            load(text.replace("NAME", name))

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hlo_viz as hv
+from hlo_viz.rewrite import built_in
 
 MLIR = """
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
@@ -259,3 +260,56 @@ def test_a_replacement_with_another_layout_is_copied_and_control_edges_do_not_da
 def test_the_decorator_refuses_what_is_not_an_ops_name():
     with pytest.raises(hv.HloVizError, match="names of ops"):
         hv.pattern(["tfl.add"])
+
+
+def truncates(op, b):
+    return b.stablehlo.slice(op.operands[0], start_indices=[0], limit_indices=[2])
+
+
+def crashes(op, b):
+    return op.operands[2]
+
+
+@pytest.mark.parametrize(("function", "what"), [(truncates, "built ill-typed IR"), (crashes, "raised IndexError")])
+def test_a_built_in_pattern_that_fails_on_a_well_typed_op_takes_the_blame(function, what):
+    with pytest.raises(hv.HloVizError, match=f"{what} on node quarter .* hlo_viz's own pattern, not in the module"):
+        hv.load(MLIR).apply(built_in(hv.pattern("stablehlo.divide")(function)))
+
+
+def test_neither_side_is_blamed_for_an_op_that_has_no_typing_rule():
+    trace = hv.load('%y = "mine.op"(%x) : (tensor<4xf32>) -> tensor<4xf32>\n')
+    either = "either the op is malformed or the pattern is at fault"
+    assert either in trace.apply(built_in(hv.pattern("mine.op")(truncates)))[0].declined[0].reason
+    with pytest.raises(hv.HloVizError, match=either):
+        trace.apply(built_in(hv.pattern("mine.op")(crashes)))
+
+
+def test_a_pattern_is_not_taken_for_built_in_because_of_its_modules_name(monkeypatch):
+    monkeypatch.setattr(truncates, "__module__", "hlo_viz.mine")
+    with pytest.raises(hv.HloVizError, match="built ill-typed IR") as caught:
+        hv.load(MLIR).apply(hv.pattern("stablehlo.divide")(truncates))
+    assert "own pattern" not in str(caught.value)
+
+
+def test_a_reason_that_a_picture_wraps_does_not_name_the_home_folder():
+    @hv.pattern("stablehlo.add")
+    def looks_for_a_table(op, b):
+        return hv.Decline(f"there is no table in /home/{'someone' * 12}/tables")
+
+    step = hv.load(MLIR).apply(looks_for_a_table)[0]
+    assert step.declined[0].reason == "there is no table in ~/tables"
+    assert "someone" not in step.to_svg()
+
+
+def test_tab_completion_offers_only_documented_names():
+    offered = {}
+
+    @hv.pattern("stablehlo.add")
+    def look(op, b):
+        offered.update(node=dir(op), builder=dir(b))
+
+    trace = hv.load(MLIR).apply(look)
+    node = "attr attrs constant dialect name op operands results scope source type"
+    assert " ".join(offered["node"]) == " ".join(dir(trace.final.node("sum"))) == node
+    assert " ".join(offered["builder"]) == "chlo clone constant constant_like hlo mhlo op region stablehlo tf tfl uses"
+    assert dir(hv.passes) == ["constant_folding", "dce", "legalize_tf", "legalize_tfl", "tfl_device_transform"]

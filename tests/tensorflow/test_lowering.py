@@ -1,5 +1,7 @@
 """Running what is only partly lowered: calls, control flow, mixed dialects, and what cannot run."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -141,3 +143,22 @@ def test_a_built_in_pattern_that_meets_a_malformed_op_says_what_to_check():
     trace = hv.load('%y = "tfl.slice"(%x) : (tensor<2xf32>) -> tensor<2xf32>\n')
     with pytest.raises(hv.HloVizError, match=r"node y .*Check that the op has all its operands"):
         trace.apply("legalize-tfl")
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ('"tf.AddV2"(%x, %y) : (tensor<2xf32>, tensor<3xf32>) -> tensor<2xf32>', "do not broadcast"),
+        ('"tf.Exp"(%x) : (tensor<2xi32>) -> tensor<2xi32>', "does not take elements of type s32"),
+        ('"tf.Relu"(%x) : (tensor<2xf32>) -> tensor<3xf32>', r"its result is f32\[2\], not f32\[3\]"),
+        ('"tfl.leaky_relu"(%x) : (tensor<2xf32>) -> tensor<2xf32>', "needs the attribute alpha="),
+    ],
+)
+def test_an_ill_typed_op_is_declined_with_what_is_wrong_with_it(line, reason):
+    (step,) = hv.load(f"%r = {line}\n").apply("legalize-tf", "legalize-tfl").steps
+    assert re.search(f"do not fit together: .*{reason}", step.declined[0].reason)
+
+
+def test_rounding_integers_leaves_them_as_they_are():
+    trace = hv.load('%y = "tf.Round"(%x) : (tensor<2xi32>) -> tensor<2xi32>\n').apply("legalize-tf")
+    assert [node.op for node in trace.final.nodes] == ["argument", "func.return"]

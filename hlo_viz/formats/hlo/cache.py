@@ -1,4 +1,4 @@
-"""What one module's snapshots share, so that reading the next costs little more than what changed."""
+"""Caches what the snapshots of one module share, so that reading the next one parses only what changed."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from weakref import WeakValueDictionary
 from hlo_viz.formats.hlo.instruction import Instructions
 from hlo_viz.ir.program import Body, Source
 
-# Forgetting costs only time and sharing. This keeps a walk through a dump of any length to about a gigabyte.
+# Dropping the cache only makes reading slower. This limit keeps its memory to about a gigabyte, for a dump of any
+# length.
 _MAX_INSTRUCTIONS = 1_000_000
 _MAX_NUMBERINGS = 4
 
@@ -33,7 +34,7 @@ class Cache:
         self._numberings: list[Seen] = []
 
     def under(self, frames: Mapping[int, Source]) -> Seen:
-        """Equal lines mean the same only while their stack frames do. Passes mostly add frames, but may renumber."""
+        """Finds the cache for these stack frames. A pass may renumber frames, which changes what equal lines mean."""
         kept = [seen for seen in self._numberings if len(seen.instructions) < _MAX_INSTRUCTIONS]
         found = next((seen for seen in kept if _agree(seen.instructions.frames, frames)), None) or Seen()
         found.instructions.frames.update(frames)

@@ -9,7 +9,7 @@ from hlo_viz import ops
 from hlo_viz.formats.hlo.grammar import Shorthand
 from hlo_viz.ir.program import Instr
 
-NAMES = re.compile(r"[\w.-]+")
+_NAMES = re.compile(r"[\w.-]+")
 
 # In the order of Instr.bodies.
 _KEYS = (
@@ -22,13 +22,13 @@ _ON_PREDICATE = ("true_computation", "false_computation")
 
 
 def take_callees(op: str, attrs: dict[str, str]) -> tuple[str, ...]:
-    """Takes the called computations out of `attrs`. Attributes that the op alone would not bring back stay in too."""
+    """Returns the computations that `attrs` name. Their attributes are removed if the writer can restore them."""
     if _KEY_SET.isdisjoint(attrs):
         return ()
     keys = tuple(key for key in _KEYS if key in attrs)
     if any("=" in attrs[key] for key in keys):
         raise Shorthand("a computation is written inside the instruction that calls it; give it a name of its own")
-    callees = tuple(name for key in keys for name in NAMES.findall(attrs[key]))
+    callees = tuple(name for key in keys for name in _NAMES.findall(attrs[key]))
     if callees and (keys == ops.named(op, "hlo").body_keys or (op == "conditional" and keys == _ON_PREDICATE)):
         for key in keys:
             del attrs[key]

@@ -21,7 +21,7 @@ _FIELD = re.compile(rf"\b(\w++)\s*+=\s*({STRING}|\d{{1,18}})", re.DOTALL)
 
 @lru_cache(maxsize=8)
 def read_tables(text: str) -> Mapping[int, Source]:
-    """For each stack frame, the innermost place on its stack that is the user's own, or else its own place."""
+    """Maps each stack frame to the innermost position on its stack that is in the user's code, or else to its own."""
     tables: dict[str, dict[int, str]] = {title: {} for title in _TITLE.split("|")}
     rows: dict[int, str] = {}
     for title, number, row in _ROW.findall(text):
@@ -36,7 +36,7 @@ def read_tables(text: str) -> Mapping[int, Source]:
         if fields.get("file_name_id") in files
     }
     frames = _fields(tables["StackFrames"])
-    # Some versions of XLA print each parent's number plus one. The first frame has no parent, which gives that away.
+    # Some versions of XLA print each parent's number plus one. The first frame has no parent, so it reveals the offset.
     excess = frames.get(1, {}).get("parent_frame_id", 0)
     choices: dict[int, Choice] = {}
     for number, fields in frames.items():

@@ -22,11 +22,11 @@ _FRAGMENT = re.compile(
 _TITLE = re.compile(rf"^[ \t]*+(?:(ENTRY)\s|%?({NAME})\s*+(?:(?>\(.*->).*)?\{{[ \t]*+$)", re.MULTILINE)
 _ENTRY_NAME = re.compile(rf"ENTRY\s++%?({NAME})")
 _MORE_HLO = re.compile(r"[{}][ \t]*+$|\][^\s\]]*+ [a-z][\w-]*\(", re.MULTILINE)
-_GLANCE = 2**20
+_HEAD_CHARACTERS = 2**20
 
 
 @dataclass(frozen=True)
-class _Piece:
+class _ModuleText:
     text: str
     first_line: int
 
@@ -37,52 +37,52 @@ def is_hlo(text: str) -> bool:
 
 def starts_as_hlo(text: str) -> bool:
     start = skip(text, 0)
-    return bool(HEADER.match(text, start) or _FRAGMENT.match(text, start, start + _GLANCE))
+    return bool(HEADER.match(text, start) or _FRAGMENT.match(text, start, start + _HEAD_CHARACTERS))
 
 
 def entries(text: str) -> list[str]:
-    return list(_pieces(text))
+    return list(_split(text))
 
 
 def load(text: str, entry: str | None = None) -> TraceRecord:
     """The module that `entry` names, by default the largest, as a trace with no steps."""
-    pieces = _pieces(text)
+    modules = _split(text)
     return choice.open_one(
-        {name: len(piece.text) for name, piece in pieces.items()}, entry, lambda name: _open(pieces[name])
+        {name: len(module.text) for name, module in modules.items()}, entry, lambda name: _open(modules[name])
     )
 
 
-def _open(piece: _Piece) -> TraceRecord:
-    end = _end_of_module(piece.text)
-    program, notes = read_with_notes(piece.text[:end], first_line=piece.first_line)
-    if skip(piece.text, end) < len(piece.text):
-        line = piece.first_line + piece.text.count("\n", 0, end)
+def _open(module: _ModuleText) -> TraceRecord:
+    end = _end_of_module(module.text)
+    program, notes = read_with_notes(module.text[:end], first_line=module.first_line)
+    if skip(module.text, end) < len(module.text):
+        line = module.first_line + module.text.count("\n", 0, end)
         notes.append(f"The module ends at line {line}. The text after it is not HLO, and was passed over.")
     return TraceRecord(program.name, Snapshot.of(program), notes=tuple(notes))
 
 
 def _end_of_module(text: str) -> int:
-    """In a log, other lines follow the entry's closing brace."""
+    """Finds where the module ends. In a log, other lines follow the entry's closing brace."""
     brace = text.rfind("\n}\n")
     if brace < 0 or _MORE_HLO.search(text, brace + 2) or text.find("\nENTRY", 0, brace) < 0:
         return len(text)
     return brace + 2
 
 
-def _pieces(text: str) -> dict[str, _Piece]:
+def _split(text: str) -> dict[str, _ModuleText]:
     """Each module by its name."""
     headers = sorted({0, *_starts(HEADER, text), len(text)})
     cuts = sorted({*headers, *(cut for start, end in pairwise(headers) for cut in _separators(text, start, end))})
-    pieces, line = [], 1
+    modules, line = [], 1
     for start, end in pairwise(cuts):
-        pieces.append(_Piece(text[start:end], line))
+        modules.append(_ModuleText(text[start:end], line))
         line += text.count("\n", start, end)
-    pieces = [piece for piece in pieces if starts_as_hlo(piece.text)] or [_Piece(text, 1)]
-    return dict(zip(choice.numbered([_name(piece.text) for piece in pieces]), pieces))
+    modules = [module for module in modules if starts_as_hlo(module.text)] or [_ModuleText(text, 1)]
+    return dict(zip(choice.numbered([_name(module.text) for module in modules]), modules))
 
 
 def _separators(text: str, start: int, end: int) -> list[int]:
-    """`// -----` is a mere comment, unless the computations around it could not be in one module."""
+    """Finds the `// -----` lines that separate modules. They do so only if two computations would otherwise clash."""
     span = text[start:end]
     cuts = _starts(_SEPARATOR, span)
     titles = [entry or name for entry, name in _TITLE.findall(span)] if cuts else []

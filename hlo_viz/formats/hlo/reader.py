@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.hlo import computation, fragment, frames, through_xla
+from hlo_viz.formats.hlo import computation, frames, through_xla
 from hlo_viz.formats.hlo.cache import Cache
-from hlo_viz.formats.hlo.computation import Draft, skip
+from hlo_viz.formats.hlo.computation import ParsedBody, skip
 from hlo_viz.formats.hlo.grammar import HEADER, Malformed, Shorthand, read_attributes
-from hlo_viz.formats.hlo.renaming import with_unique_names
 from hlo_viz.formats.hlo.writer import CUT_SHORT
+from hlo_viz.ir.edits import renamed
+from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Program
 from hlo_viz.prose import listed
 
@@ -30,19 +32,19 @@ def read(text: str, *, cache: Cache | None = None) -> Program:
 
 def read_with_notes(text: str, *, cache: Cache | None = None, first_line: int = 1) -> tuple[Program, list[str]]:
     """The program, and what the user should know of it. `first_line` is where `text` starts in its file."""
-    reader = _Reader(text, cache or Cache(), first_line)
+    reader = _ModuleReader(text, cache or Cache(), first_line)
     try:
         return reader.read(), reader.notes
     except Shorthand as error:
         try:
-            return _Reader(through_xla.reprint(text), cache or Cache(), first_line).read(), []
+            return _ModuleReader(through_xla.reprint(text), cache or Cache(), first_line).read(), []
         except HloVizError as refusal:
             raise HloVizError(f"{reader.located(error)}\nXLA cannot read it either: {refusal!s:.500}") from None
     except Malformed as error:
         raise HloVizError(reader.located(error)) from None
 
 
-class _Reader:
+class _ModuleReader:
     def __init__(self, text: str, cache: Cache, first_line: int) -> None:
         self.text = text
         self.cache = cache
@@ -77,7 +79,7 @@ class _Reader:
             self.notes.append(self._cut_short_note(attrs[CUT_SHORT]))
         elif header and not self.entry and not _MAIN.fullmatch(entry):
             self.notes.append(f"No computation is marked ENTRY, so the last one, `{entry}`, is taken for it.")
-        return with_unique_names(Program(header[1] if header else entry, "hlo", self.bodies, entry, attrs, preamble))
+        return _with_unique_names(Program(header[1] if header else entry, "hlo", self.bodies, entry, attrs, preamble))
 
     def located(self, error: Malformed) -> str:
         position = error.position or 0
@@ -102,39 +104,39 @@ class _Reader:
         key = (len(whole), hash(whole))
         body = self.seen.bodies.get(key)
         if body is None:
-            draft = computation.read_printed(whole[: brace - start], self.seen.instructions)
-            if draft is None:
+            parsed = computation.read_printed(whole[: brace - start], self.seen.instructions)
+            if parsed is None:
                 return None
             try:
-                body = computation.checked(draft, attrs)
+                body = computation.checked(parsed, attrs)
             except Malformed:
-                return None  # The free-form reader meets the same fault, and knows its line.
+                return None  # The free-form reader will find the same error, and knows its line.
             self.seen.callees[key] = _callees(body)
             self.seen.bodies[key] = body
         self._add(body, start, self.seen.callees[key])
         return end
 
     def _read_free_form(self, start: int) -> int:
-        draft = computation.read_free_form(self.text, start, self.seen.instructions)
-        if draft is None or draft.end is None:
+        parsed = computation.read_free_form(self.text, start, self.seen.instructions)
+        if parsed is None or parsed.end is None:
             self.is_cut_short = True
-            if draft and draft.instrs:
-                body = computation.checked(draft, {}, is_whole=False)
+            if parsed and parsed.instrs:
+                body = computation.checked(parsed, {}, is_whole=False)
                 self._add(body, start, _callees(body))
             return len(self.text)
-        attrs, end = read_attributes(self.text, draft.end)
-        body = computation.checked(draft, attrs)
+        attrs, end = read_attributes(self.text, parsed.end)
+        body = computation.checked(parsed, attrs)
         self._add(body, start, _callees(body))
         return end
 
     def _read_loose_instructions(self, start: int) -> None:
         text = f"{self.text}\n}}"
-        draft = computation.read_instructions(text, Draft(_FRAGMENT, start), start, self.seen.instructions)
-        if draft.end is not None and skip(text, draft.end) < len(text) - 1:
-            raise Malformed("this `}` closes a computation whose first line is missing", draft.end - 1)
-        if missing := fragment.add_missing_operands(draft, text):
+        parsed = computation.read_instructions(text, ParsedBody(_FRAGMENT, start), start, self.seen.instructions)
+        if parsed.end is not None and skip(text, parsed.end) < len(text) - 1:
+            raise Malformed("this `}` closes a computation whose first line is missing", parsed.end - 1)
+        if missing := computation.add_missing_operands(parsed, text):
             self.notes.append(f"The fragment does not define {_listed(missing)}, shown as parameters.")
-        body = computation.checked(draft, {}, is_whole=False)
+        body = computation.checked(parsed, {}, is_whole=False)
         self._add(body, start, _callees(body))
 
     def _add(self, body: Body, start: int, callees: Sequence[str]) -> None:
@@ -168,7 +170,7 @@ class _Reader:
             message = f"computations call each other in a cycle ({cycle}); HLO has no recursion, so use `while`"
             raise Malformed(message, self._call_site(caller, callee)) from None
         for caller in {caller for caller, _ in missing}:
-            self.bodies[caller] = fragment.without_missing_callees(self.bodies[caller], starts)
+            self.bodies[caller] = computation.without_missing_callees(self.bodies[caller], starts)
         if missing:
             self.notes.append(f"The text calls {_listed([callee for _, callee in missing])}, which it does not hold.")
 
@@ -177,9 +179,10 @@ class _Reader:
         return call.start(1) if call else self.starts[caller]
 
     def _is_helper(self, last: str, module: str, attrs: Mapping[str, str], preamble: str) -> bool:
-        """Whether the last computation of a module with no ENTRY is not meant as its entry.
+        """Whether a module with no ENTRY was cut off before its entry, so that its last computation is only a helper.
 
-        People leave the word out, and XLA then takes the last computation. In what XLA prints, it is always there.
+        People often leave the word out, and XLA then takes the last computation as the entry. XLA itself always prints
+        it.
         """
         layout = attrs.get("entry_computation_layout", "")
         if layout and not _has_signature(self.bodies[last], layout):
@@ -198,6 +201,25 @@ class _Reader:
 
     def _line(self, position: int) -> int:
         return self.first_line + self.text.count("\n", 0, position)
+
+
+def _with_unique_names(program: Program) -> Program:
+    """Makes the names of instructions unique in the module. HLO asks only that they be unique in their computation.
+
+    The entry's instructions keep their names, and so does the first instruction with any other name. The rest gain a
+    number.
+    """
+    if len(program.instrs) == sum(len(body.instrs) for body in program.bodies.values()):
+        return program
+    claimed: set[str] = set()
+    supply = NameSupply(program.instrs)
+    bodies = dict(program.bodies)
+    for body in sorted(bodies.values(), key=lambda body: body.name != program.entry):
+        new_names = {name: supply.numbered(name) for name in body.by_name if name in claimed}
+        claimed.update(body.by_name)
+        if new_names:
+            bodies[body.name] = renamed(body, new_names)
+    return replace(program, bodies=bodies)
 
 
 def _callees(body: Body) -> tuple[str, ...]:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import lru_cache
 
 from hlo_viz.formats.hlo import calls, frames, shapes
-from hlo_viz.formats.hlo.renaming import CONTROL
+from hlo_viz.ir.edits import CONTROL, control_predecessors, expand
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.syntax.hlo_attributes import with_signed_zeros
 from hlo_viz.ir.types import Tensor, leaves
@@ -27,17 +26,13 @@ def write(program: Program) -> str:
         parts.append(program.preamble)
     parts += [_write_body(body, is_entry=body.name == program.entry) for body in _callees_first(program)]
     text = "\n\n".join(parts)
-    # With its last brace, a part of a module would pass for the whole.
+    # A truncated module is written without its last brace, so that it does not look complete.
     return text[: text.rindex("\n}") + 1] if CUT_SHORT in program.attrs else f"{text}\n"
 
 
 def write_for_xla(program: Program) -> str:
     """The text to compile. It differs from `write`'s only where XLA would misread its own printing."""
-    bodies = {
-        name: replace(body, instrs=tuple(_exact(instr) if instr.op == "constant" else instr for instr in body.instrs))
-        for name, body in program.bodies.items()
-    }
-    return write(replace(program, bodies=bodies))
+    return write(expand(program, lambda instr: [_exact(instr) if instr.op == "constant" else instr]))
 
 
 def write_instr(instr: Instr, body: Body) -> str:
@@ -51,7 +46,7 @@ def write_instr(instr: Instr, body: Body) -> str:
         attrs.update(calls.callee_attrs(instr, on_predicate=_branches_on_predicate(instr, body)))
     if CONTROL in attrs:
         # A rewrite that removes an instruction does not edit those that were merely ordered after it.
-        remaining = [f"%{name}" for name in calls.NAMES.findall(attrs[CONTROL]) if name in body.by_name]
+        remaining = [f"%{name}" for name in control_predecessors(instr) if name in body.by_name]
         attrs[CONTROL] = f"{{{', '.join(remaining)}}}"
     if metadata := frames.write_metadata(instr):
         attrs["metadata"] = metadata
@@ -85,7 +80,7 @@ def _branches_on_predicate(instr: Instr, body: Body) -> bool:
 
 
 def _callees_first(program: Program) -> Iterator[Body]:
-    """XLA wants a computation before its callers. Where they are so already, their order is kept."""
+    """Orders computations before their callers, as XLA requires. An order that is already valid is kept."""
     reached: set[str] = set()
     stack = [(body, False) for body in reversed(list(program.bodies.values()))]
     while stack:

@@ -1,4 +1,4 @@
-"""Writes ops in their custom forms, wherever the form can say all that the op holds."""
+"""Writes an op in its custom form, if that form can express all of the op's attributes."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from hlo_viz.ops.attributes import Attribute
 from hlo_viz.ops.definition import Op
 
 
-class Page(Protocol):
-    """The text being written around an op."""
+class OpPrinter(Protocol):
+    """What the writer of a custom form needs from the writer of the whole module."""
 
     program: Program
 
@@ -38,19 +38,19 @@ class _DoesNotFit(Exception):
 
 
 @dataclass(frozen=True)
-class _Op:
-    page: Page
+class _CustomOp:
+    printer: OpPrinter
     instr: Instr
     attrs: dict[str, str]
-    """Those that the form has not yet said."""
+    """The attributes that have not been written yet."""
 
     @property
     def operands(self) -> str:
-        return ", ".join(map(self.page.value, self.instr.operands))
+        return ", ".join(map(self.printer.value, self.instr.operands))
 
     @property
     def operand_types(self) -> list[str]:
-        return [write_type(self.page.program.type_of(ref)) for ref in self.instr.operands]
+        return [write_type(self.printer.program.type_of(ref)) for ref in self.instr.operands]
 
     @property
     def result_type(self) -> str:
@@ -59,7 +59,7 @@ class _Op:
         return write_type(self.instr.types[0])
 
     def take(self, key: str, pattern: str) -> str:
-        """The first group of `pattern` in an attribute, which must match."""
+        """Removes an attribute, which must match `pattern`, and returns the first group of the match."""
         match = re.fullmatch(pattern, self.attrs.pop(key, ""), re.DOTALL)
         if not match:
             raise _DoesNotFit
@@ -74,7 +74,7 @@ class _Op:
         return [f"{clause.keyword} = {self.spell(clause)}" for clause in present]
 
     def end(self, types: str = "") -> str:
-        return f"{self.dictionary()} : {types or self.page.signature(self.instr)}"
+        return f"{self.dictionary()} : {types or self.printer.signature(self.instr)}"
 
     def dictionary(self) -> str:
         return f" {{{write_entries(self.attrs)}}}" if self.attrs else ""
@@ -90,10 +90,10 @@ _SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
 }
 
 
-def write_custom(page: Page, instr: Instr, attrs: dict[str, str]) -> str | None:
+def write_custom(printer: OpPrinter, instr: Instr, attrs: dict[str, str]) -> str | None:
     """The op's text from its name to its type; None if it needs the generic form."""
-    op = _Op(page, instr, attrs)
-    has_regions = any(page.program.bodies[name].kind == "region" for name in instr.bodies)
+    op = _CustomOp(printer, instr, attrs)
+    has_regions = any(printer.program.bodies[name].kind == "region" for name in instr.bodies)
     try:
         if (row := regular_form(instr.op)) and not has_regions:
             return instr.op + _write_form(op, row)
@@ -104,7 +104,7 @@ def write_custom(page: Page, instr: Instr, attrs: dict[str, str]) -> str | None:
     return None
 
 
-def _write_form(op: _Op, row: Op) -> str:
+def _write_form(op: _CustomOp, row: Op) -> str:
     types = op.operand_types
     if row.form == "operands":
         if op.attrs or op.instr.types:
@@ -120,25 +120,25 @@ def _write_form(op: _Op, row: Op) -> str:
     return text + op.end(op.result_type if is_one_type else "")
 
 
-def _constant(op: _Op) -> str:
+def _constant(op: _CustomOp) -> str:
     value = op.attrs.pop("value", "")
     if op.instr.operands or not value.endswith(f" : {op.result_type}"):
         raise _DoesNotFit
     return f"{op.dictionary()} {value}"
 
 
-def _compare(op: _Op) -> str:
+def _compare(op: _CustomOp) -> str:
     direction = op.spell(attributes.DIRECTION)
     kind = f", {op.spell(attributes.COMPARE_TYPE)}" if "compare_type" in op.attrs else ""
     return f" {direction}, {op.operands}{kind}{op.end()}"
 
 
-def _select(op: _Op) -> str:
+def _select(op: _CustomOp) -> str:
     types = op.operand_types
     return f" {op.operands}" + op.end(f"{types[0]}, {types[1]}" if types[1:] == [op.result_type] * 2 else "")
 
 
-def _slice(op: _Op) -> str:
+def _slice(op: _CustomOp) -> str:
     bounds = [decode(op.spell(each)) for each in attributes.SLICE]
     if len(set(map(len, bounds))) != 1:
         raise _DoesNotFit
@@ -146,7 +146,7 @@ def _slice(op: _Op) -> str:
     return f" {op.operands} [{', '.join(ranges)}]{op.end()}"
 
 
-def _dot_general(op: _Op) -> str:
+def _dot_general(op: _CustomOp) -> str:
     numbers = decode(op.take("dot_dimension_numbers", r"(#stablehlo\.dot<.*>)"))
     if not isinstance(numbers, dict):
         raise _DoesNotFit
@@ -161,40 +161,41 @@ def _dot_general(op: _Op) -> str:
     return f" {', '.join(parts)}{op.end()}"
 
 
-def _convolution(op: _Op) -> str:
+def _convolution(op: _CustomOp) -> str:
     labels = op.take("dimension_numbers", r"#stablehlo\.conv<(\[.*\])>")
     window = ", ".join(op.clauses(attributes.CONVOLUTION_WINDOW, all_optional=True))
     return f"({op.operands}) dim_numbers = {labels}, window = {{{window}}}{op.end()}"
 
 
-def _reduce(op: _Op) -> str:
-    page, operands = op.page, op.instr.operands
-    count, params = len(operands) // 2, page.program.bodies[op.instr.bodies[0]].params
+def _reduce(op: _CustomOp) -> str:
+    printer, operands = op.printer, op.instr.operands
+    count, params = len(operands) // 2, printer.program.bodies[op.instr.bodies[0]].params
     if len(op.instr.bodies) != 1 or not count or not len(params) == len(operands) == 2 * count:
         raise _DoesNotFit
-    inputs = ", ".join(f"({page.value(x)} init: {page.value(init)})" for x, init in zip(operands, operands[count:]))
+    values = list(map(printer.value, operands))
+    inputs = ", ".join(f"({x} init: {init})" for x, init in zip(values, values[count:]))
     dimensions = op.spell(attributes.DIMENSIONS)
-    pairs = " ".join(f"({page.argument(a)}, {page.argument(b)})" for a, b in zip(params, params[count:]))
-    reducer = f"{page.new_line()} reducer{pairs} {page.region(op.instr.bodies[0], True)}"
+    pairs = " ".join(f"({printer.argument(a)}, {printer.argument(b)})" for a, b in zip(params, params[count:]))
+    reducer = f"{printer.new_line()} reducer{pairs} {printer.region(op.instr.bodies[0], True)}"
     return f"{inputs} across dimensions = {dimensions}{op.end()}{reducer}"
 
 
-def _call(op: _Op) -> str:
+def _call(op: _CustomOp) -> str:
     if any("." not in key for key in op.attrs.keys() - {"callee"}):
         raise _DoesNotFit  # MLIR versions disagree on how this form spells the op's other properties.
     return f" {op.take('callee', '(@.+)')}({op.operands}){op.end()}"
 
 
-def _custom_call(op: _Op) -> str:
+def _custom_call(op: _CustomOp) -> str:
     return f" @{identifier(unquote(op.take('call_target_name', f'({STRING})')))}({op.operands}){op.end()}"
 
 
-def _get_tuple_element(op: _Op) -> str:
+def _get_tuple_element(op: _CustomOp) -> str:
     index = op.take("index", r"(\d+) : i32")
     return f" {op.operands}[{index}]{op.end()}"
 
 
-_WRITERS: dict[str, Callable[[_Op], str]] = {
+_WRITERS: dict[str, Callable[[_CustomOp], str]] = {
     **{f"{dialect}.constant": _constant for dialect in ("arith", "chlo", "mhlo", "stablehlo")},
     **{f"{dialect}.compare": _compare for dialect in ("mhlo", "stablehlo")},
     **{f"{dialect}.select": _select for dialect in ("mhlo", "stablehlo")},

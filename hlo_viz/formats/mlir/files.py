@@ -1,4 +1,4 @@
-"""MLIR text as users bring it: one module, or a test file of many functions and `// -----` splits, or a log."""
+"""Loads MLIR text: one module, a test file with many functions and `// -----` separators, or a log of passes."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from typing import NamedTuple
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.choice import resolve
 from hlo_viz.formats.mlir import logs
-from hlo_viz.formats.mlir.assemble import assemble
 from hlo_viz.formats.mlir.native import reprint
-from hlo_viz.formats.mlir.outline import Module, outline
-from hlo_viz.formats.mlir.reader import Reader
+from hlo_viz.formats.mlir.outline import ModuleOutline, outline
+from hlo_viz.formats.mlir.reader import FunctionReader, assemble
 from hlo_viz.formats.mlir.scanner import PASTED, Scanner, TextError
 from hlo_viz.ir.dialects import Support, support_for
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord, trace_of
+from hlo_viz.prose import listed
 
 _SPLIT = re.compile(r"^[ \t]*// ?-----+[ \t]*$", re.MULTILINE)
 _SIGNS = re.compile(
@@ -33,7 +33,7 @@ _LONGEST_SOURCE_LINE = 400
 
 
 class _Entry(NamedTuple):
-    module: Module
+    module: ModuleOutline
     function: str
 
 
@@ -52,7 +52,7 @@ def read(text: str, *, entry: str | None = None) -> Program:
 
 
 def load(text: str, entry: str | None = None, *, file: str = PASTED) -> TraceRecord:
-    """With `entry`, that function and those that it calls; without, the whole of the first module."""
+    """Loads the function `entry` and those that it calls, or by default the whole of the first module."""
     if logs.is_log(text):
         return logs.load(text, entry, file)
     index, errors = _index(text, file)
@@ -96,10 +96,11 @@ def _default(index: dict[str, _Entry]) -> str:
     return next(name for name, entry in index.items() if entry.module is first and entry.function == wanted)
 
 
-def _read(module: Module, entry: str, whole: bool) -> tuple[Program, list[str]]:
-    reader = Reader(module.functions)
+def _read(module: ModuleOutline, entry: str, whole: bool) -> tuple[Program, list[str]]:
+    reader = FunctionReader(module.functions)
     reader.read_function(module, module.functions[entry])
-    # Names go to whoever asks first. In the text's own order they come out as `from_module` gives them.
+    # If two functions use one name, the first to be read keeps it. Reading in the text's order gives the same names as
+    # `from_module` does.
     for function in module.functions.values() if whole else ():
         if function.name != entry:
             with suppress(TextError):
@@ -112,16 +113,15 @@ def _read(module: Module, entry: str, whole: bool) -> tuple[Program, list[str]]:
         except TextError as error:
             notes.append(f"@{name} is left out: {error}")
     if module.passed_over:
-        lines = ", ".join(map(str, module.passed_over[:5])) + (", …" if len(module.passed_over) > 5 else "")
-        notes.append(f"Lines that are not MLIR were passed over: {lines}.")
+        notes.append(f"Lines that are not MLIR were passed over: {listed(module.passed_over, 5)}.")
     if reader.cut_short or module.is_cut_short:
         inside = reader.cut_short and f", inside @{reader.cut_short}"
         notes.append(f"The text is cut short at line {module.scanner.last_line}{inside}.")
     program = assemble(module, reader, [name for name in module.functions if name in kept], entry)
-    return _resolve_doubts(program, reader), notes
+    return _reread_verbatim_ops(program, reader), notes
 
 
-def _read_reachable(reader: Reader, module: Module, start: str) -> set[str]:
+def _read_reachable(reader: FunctionReader, module: ModuleOutline, start: str) -> set[str]:
     pending, seen = [start], {start}
     for name in pending:
         if name not in reader.bodies:
@@ -132,21 +132,22 @@ def _read_reachable(reader: Reader, module: Module, start: str) -> set[str]:
     return seen & module.functions.keys()
 
 
-def _resolve_doubts(program: Program, reader: Reader) -> Program:
-    """Has jaxlib read the forms that it knows and we do not. An op of XLA's dialects that it rejects is an error."""
-    doubts = [(program.instr(name).op, doubt) for name, doubt in reader.doubts.items() if name in program.instrs]
+def _reread_verbatim_ops(program: Program, reader: FunctionReader) -> Program:
+    """Lets jaxlib parse the custom forms that we kept verbatim. If it rejects an op of XLA's, that is an error."""
+    verbatim = [(program.instr(name).op, kept) for name, kept in reader.verbatim.items() if name in program.instrs]
     rejection = ""
-    if doubts and not reader.cut_short and all(support_for(op) >= Support.PARSES for op, _ in doubts):
+    if verbatim and not reader.cut_short and all(support_for(op) >= Support.PARSES for op, _ in verbatim):
         try:
             return reprint(program)
         except HloVizError as error:
             rejection = str(error)
-    for op, doubt in doubts:
-        if doubt.misfit:
-            raise doubt.misfit
+    for op, kept in verbatim:
+        if kept.form_error:
+            raise kept.form_error
+        # These words are MLIR's own, which has no other way to say what it rejected.
         if support_for(op) == Support.NATIVE and f"custom op '{op}' is unknown" in rejection:
             cause = f"jaxlib has no op {op}; if it is no typo, print the module in generic form to view it"
-            raise reader.scanner.error(cause, doubt.position)
+            raise reader.scanner.error(cause, kept.position)
     return program
 
 

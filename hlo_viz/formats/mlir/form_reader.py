@@ -1,4 +1,4 @@
-"""Reads the custom forms that the table of ops describes, and the pieces that the others share with them."""
+"""Reads the regular custom forms, which the table of ops describes, and the parts that irregular forms share."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from hlo_viz import ops
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.mlir.draft import OperationState, ParserContext
+from hlo_viz.formats.mlir.parser_state import OperationState, ParserContext
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.ir.syntax.mlir_attributes import encode
 from hlo_viz.ir.syntax.mlir_lexis import split
@@ -54,75 +54,75 @@ _SPELLINGS: dict[str, Callable[[str, str], str]] = {
 }
 
 
-def read_clause(scanner: Scanner, draft: OperationState, clause: Attribute) -> None:
-    dialect, start, text = draft.op.partition(".")[0], scanner.position, scanner.term()
+def read_clause(scanner: Scanner, state: OperationState, clause: Attribute) -> None:
+    dialect, start, text = state.op.partition(".")[0], scanner.position, scanner.term()
     if clause.kind in _SPELLINGS:
-        draft.attrs[clause.name] = scanner.located(_SPELLINGS[clause.kind], text, dialect, position=start)
+        state.attrs[clause.name] = scanner.located(_SPELLINGS[clause.kind], text, dialect, position=start)
     else:
-        draft.attrs[clause.name] = f"#{dialect}<{clause.kind} {text}>"
+        state.attrs[clause.name] = f"#{dialect}<{clause.kind} {text}>"
 
 
-def read_clauses(scanner: Scanner, draft: OperationState, clauses: Sequence[Attribute]) -> None:
+def read_clauses(scanner: Scanner, state: OperationState, clauses: Sequence[Attribute]) -> None:
     by_keyword = {clause.keyword: clause for clause in clauses}
     while keyword := scanner.match(KEYWORD):
         if keyword[1] not in by_keyword:
-            raise scanner.error(f"{draft.op} takes no '{keyword[1]}'", keyword.end())
-        read_clause(scanner, draft, by_keyword[keyword[1]])
+            raise scanner.error(f"{state.op} takes no '{keyword[1]}'", keyword.end())
+        read_clause(scanner, state, by_keyword[keyword[1]])
 
 
-def read_operands(around: ParserContext, draft: OperationState) -> None:
-    if around.scanner.peek("%"):
-        draft.operands.append(around.use())
-        while around.scanner.match(_COMMA_THEN_VALUE):
-            draft.operands.append(around.use())
+def read_operands(parser: ParserContext, state: OperationState) -> None:
+    if parser.scanner.peek("%"):
+        state.operands.append(parser.use())
+        while parser.scanner.match(_COMMA_THEN_VALUE):
+            state.operands.append(parser.use())
 
 
-def read_signature(scanner: Scanner, draft: OperationState) -> bool:
+def read_signature(scanner: Scanner, state: OperationState) -> bool:
     """Reads `{attributes} :`, and then a function type if one follows."""
-    draft.attrs |= scanner.properties() | scanner.attributes()
+    state.attrs |= scanner.properties() | scanner.attributes()
     scanner.expect(":")
     if not scanner.peek("("):
         return False
-    draft.operand_types, draft.types = scanner.function_type()
+    state.operand_types, state.types = scanner.function_type()
     return True
 
 
-def read_function_type(scanner: Scanner, draft: OperationState) -> None:
-    if not read_signature(scanner, draft):
+def read_function_type(scanner: Scanner, state: OperationState) -> None:
+    if not read_signature(scanner, state):
         raise scanner.unexpected("types in the form (operands) -> results")
 
 
-def read_same_type(scanner: Scanner, draft: OperationState) -> None:
-    if not read_signature(scanner, draft):
-        draft.types = [scanner.type()]
-        draft.operand_types = draft.types * len(draft.operands)
+def read_same_type(scanner: Scanner, state: OperationState) -> None:
+    if not read_signature(scanner, state):
+        state.types = [scanner.type()]
+        state.operand_types = state.types * len(state.operands)
 
 
 def regular_form(op: str) -> Op | None:
-    """The op's row, if that gives its custom syntax. MHLO shares only the forms that have no keywords."""
+    """The op's row, if the row describes its custom syntax. MHLO shares only the forms that have no keywords."""
     row = ops.BY_MLIR_NAME.get(op)
     return row if row and row.form and not (op.startswith("mhlo.") and row.clauses) else None
 
 
-def read_form(around: ParserContext, draft: OperationState, form: Form, clauses: Sequence[Attribute] = ()) -> None:
-    scanner = around.scanner
+def read_form(parser: ParserContext, state: OperationState, form: Form, clauses: Sequence[Attribute] = ()) -> None:
+    scanner = parser.scanner
     if form == "operands":
-        draft.attrs |= scanner.attributes()
+        state.attrs |= scanner.attributes()
     if scanner.peek("(%"):  # As MHLO wrote it in 2022.
-        draft.operands = scanner.parenthesized(around.use)
-    read_operands(around, draft)
-    if form == "operands" and not draft.operands:
+        state.operands = scanner.parenthesized(parser.use)
+    read_operands(parser, state)
+    if form == "operands" and not state.operands:
         return
-    read_clauses(scanner, draft, clauses)
+    read_clauses(scanner, state, clauses)
     for clause in clauses:
-        if not clause.optional and clause.name not in draft.attrs:
+        if not clause.optional and clause.name not in state.attrs:
             raise scanner.unexpected(f"'{clause.keyword} ='")
     if form in ("same", "result"):
-        read_same_type(scanner, draft)
+        read_same_type(scanner, state)
     elif form == "function":
-        read_function_type(scanner, draft)
-    elif not read_signature(scanner, draft):
-        draft.operand_types = scanner.several(scanner.type)
+        read_function_type(scanner, state)
+    elif not read_signature(scanner, state):
+        state.operand_types = scanner.several(scanner.type)
         if form == "arrow":
             scanner.expect("->")
-            draft.types = scanner.result_types()
+            state.types = scanner.result_types()

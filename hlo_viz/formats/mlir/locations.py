@@ -17,7 +17,7 @@ _HEAD = re.compile(
 )
 _CALL_PIECE = re.compile(rf"{STRING}|[()\[\]]| at ")
 _MOST_PARTS = 1000
-"""How much of one location is searched. Aliases can make it endless."""
+"""The most parts of one location that are searched. Aliases that refer to each other could make it endless."""
 
 
 class Location(NamedTuple):
@@ -27,8 +27,8 @@ class Location(NamedTuple):
     """The name that the instruction had when `write_tagged` wrote it."""
 
 
-def read_place(text: str, aliases: Mapping[str, str]) -> Location:
-    """The outermost name is the scope, and the innermost frame outside libraries is the source."""
+def read_location(text: str, aliases: Mapping[str, str]) -> Location:
+    """Parses a location. Its outermost name is the scope, and its innermost frame outside libraries is the source."""
     scope = tag = frame_name = ""
     in_call = False
     stack: list[Source] = []
@@ -84,12 +84,12 @@ def _write(source: Source | None, scope: str) -> str:
 
 
 def write_readable(instr: Instr) -> str:
-    """A line of an MLIR text is left out: once read, the new text's own lines take its place."""
+    """Writes a location for people. A position in MLIR text is omitted, as the new text will have its own lines."""
     in_text = instr.source and instr.source.file.endswith((PASTED, ".mlir", ".stablehlo", ".log", ".txt"))
     place = _write(None if in_text else instr.source, instr.scope)
     return f" loc({place})" if place else ""
 
 
 def write_tagged(instr: Instr) -> str:
-    """The name rides as a fused location's metadata, which MLIR's passes keep and XLA's export looks through."""
+    """Writes a location that holds the instruction's name as metadata, which MLIR's passes keep and XLA ignores."""
     return f" loc(fused<{quote(instr.name)}>[{_write(instr.source, instr.scope) or 'unknown'}])"

@@ -1,4 +1,7 @@
-"""The modules and function signatures of an MLIR text. Bodies are only skimmed, so a bad one costs no other."""
+"""Finds the modules and function signatures in MLIR text.
+
+Function bodies are skipped by matching braces, so if one function cannot be parsed, the others still load.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,7 @@ _LOCATION = re.compile(r"\s+loc\((?:#[\w$.\-]+|unknown)\)")
 _SYMBOL = re.compile(SYMBOL)
 
 
-class Argument(NamedTuple):
+class BlockArgument(NamedTuple):
     name: str
     type: Type
     attrs: dict[str, str]
@@ -49,7 +52,7 @@ class Function:
     position: int
     attrs: dict[str, str] = field(default_factory=dict)
     """As in the generic form, `function_type` included."""
-    arguments: list[Argument] = field(default_factory=list)
+    arguments: list[BlockArgument] = field(default_factory=list)
     body: int | None = None
     """Where its first op is; None for a declaration."""
     end: int | None = None
@@ -62,7 +65,7 @@ class Function:
 
 
 @dataclass
-class Module:
+class ModuleOutline:
     scanner: Scanner
     attrs: dict[str, str] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
@@ -77,7 +80,7 @@ class Module:
     is_cut_short: bool = False
     is_fragment: bool = False
     """Whether the text is ops with no function around them."""
-    places: dict[str, Location] = field(default_factory=dict)
+    locations: dict[str, Location] = field(default_factory=dict)
     """The locations that have been read."""
 
     def default_entry(self) -> str:
@@ -94,58 +97,62 @@ class Module:
         return min(defined, key=lambda f: (f.name in called, f.attrs.get("sym_visibility") == '"private"')).name
 
 
-def read_argument(scanner: Scanner) -> Argument:
+def read_argument(scanner: Scanner) -> BlockArgument:
     """`%x: type {attrs} loc(…)`. A declaration's argument has no name."""
     position = scanner.position
     value = scanner.match(_VALUE)
     if value:
         scanner.expect(":")
-    return Argument(value[0][1:] if value else "", scanner.type(), scanner.attributes(), scanner.location(), position)
+    name = value[0][1:] if value else ""
+    return BlockArgument(name, scanner.type(), scanner.attributes(), scanner.location(), position)
 
 
-def outline(scanner: Scanner, *, first_only: bool = False) -> list[Module]:
+def outline(scanner: Scanner, *, first_only: bool = False) -> list[ModuleOutline]:
     """Each module that defines a function. `first_only` ignores what follows the first op, as in a log."""
-    nest = _Nest(scanner)
+    stack = _ModuleStack(scanner)
     done, passed_over = False, []
     while not scanner.at_end:
         start = scanner.position
         try:
-            if _read_definition(scanner, nest.resources):
+            if _read_definition(scanner, stack.resources):
                 continue
             if done:
                 break
-            if not first_only and len(nest.open) == 1 and _take_prose(scanner):
+            if not first_only and len(stack.open) == 1 and _take_prose(scanner):
                 passed_over.append(scanner.line_at(start))
                 continue
-            nest.read_statement()
+            stack.read_statement()
         except TextError as error:
-            if not nest.latest:
+            if not stack.latest:
                 raise
             if _skip_to_function(scanner, start + 1) or not scanner.is_cut_at(error):
-                nest.latest.error = nest.latest.error or error
+                stack.latest.error = stack.latest.error or error
             else:
-                nest.is_cut_short = True
-        done = first_only and len(nest.open) == 1
-    for module in nest.modules:
-        module.is_cut_short = nest.is_cut_short or len(nest.open) > 1
+                stack.is_cut_short = True
+        done = first_only and len(stack.open) == 1
+    for module in stack.modules:
+        module.is_cut_short = stack.is_cut_short or len(stack.open) > 1
         module.passed_over = passed_over
-    if passed_over and not nest.latest and not nest.modules[0].is_fragment:
+    if passed_over and not stack.latest and not stack.modules[0].is_fragment:
         scanner.seek(0)
         raise scanner.unexpected("a module or a function")
-    return [module for module in nest.modules if any(function.is_defined for function in module.functions.values())]
+    return [module for module in stack.modules if any(function.is_defined for function in module.functions.values())]
 
 
-class _Nest:
+class _ModuleStack:
     """The modules so far, and those that are open at the cursor."""
 
     def __init__(self, scanner: Scanner) -> None:
         self.scanner = scanner
         self.resources: dict[str, str] = {}
-        self.modules = [Module(scanner, resources=self.resources, is_implicit=True)]
+        self.modules = [ModuleOutline(scanner, resources=self.resources, is_implicit=True)]
         self.open = [(self.modules[0], False)]
-        """Each with whether it is in generic form."""
+        """The open modules, each with whether it is in generic form."""
         self.latest: Function | None = None
-        """The function that takes the blame for stray text after it, as when a brace too many ends it early."""
+        """The last function read.
+
+        Stray text after it is reported as its error, since an extra brace may have ended it.
+        """
         self.is_cut_short = False
 
     def read_statement(self) -> None:
@@ -155,7 +162,8 @@ class _Nest:
             if len(self.open) > 1:
                 _close_module(scanner, *self.open.pop())
         elif (generic := scanner.match(_GENERIC_MODULE)) or scanner.match(_MODULE):
-            self.modules.append(Module(scanner, _open_module(scanner, generic is not None), resources=self.resources))
+            attrs = _open_module(scanner, generic is not None)
+            self.modules.append(ModuleOutline(scanner, attrs, resources=self.resources))
             self.open.append((self.modules[-1], generic is not None))
         elif function := _read_function(scanner):
             if function.error and self.latest and scanner.is_cut_at(function.error):
@@ -178,7 +186,7 @@ class _Nest:
 
 
 def _take_prose(scanner: Scanner) -> bool:
-    """Takes a line with no value, symbol or brace in it, which cannot be a function or a damaged part of one."""
+    """Skips a line that has no value, symbol or brace in it, and so cannot be any part of a function."""
     is_op = _MODULE.match(scanner.text, scanner.position) or _STATEMENT.match(scanner.text, scanner.position)
     return not is_op and scanner.match(_PROSE) is not None
 
@@ -217,7 +225,7 @@ def _open_module(scanner: Scanner, is_generic: bool) -> dict[str, str]:
     return attrs
 
 
-def _close_module(scanner: Scanner, module: Module, is_generic: bool) -> None:
+def _close_module(scanner: Scanner, module: ModuleOutline, is_generic: bool) -> None:
     if is_generic:
         scanner.expect(")")
         module.attrs |= scanner.attributes()
@@ -259,12 +267,12 @@ def _read_custom_header(scanner: Scanner, function: Function, visibility: str) -
     if visibility:
         function.attrs["sym_visibility"] = quote(visibility)
     function.arguments = scanner.parenthesized(lambda: read_argument(scanner))
-    results: list[Argument] = []
+    results: list[BlockArgument] = []
     if scanner.accept("->"):
         if scanner.peek("("):
             results = scanner.parenthesized(lambda: read_argument(scanner))
         else:
-            results = [Argument("", scanner.type(), {}, "", 0)]
+            results = [BlockArgument("", scanner.type(), {}, "", 0)]
     inputs, outputs = (", ".join(write_type(each.type) for each in side) for side in (function.arguments, results))
     function.attrs["function_type"] = f"({inputs}) -> ({outputs})"
     for key, side in (("arg_attrs", function.arguments), ("res_attrs", results)):
@@ -311,6 +319,7 @@ def _skim_body(scanner: Scanner, function: Function) -> None:
     end = len(scanner.text) if depth else position
     # With a brace missing, the skim runs on into the next function.
     if scanner.text.find("func", function.body, end) >= 0 and _ANY_FUNCTION.search(scanner.text, function.body, end):
-        raise scanner.error(f"a '{{' in the function @{function.name} has no closing '}}'", function.position)
+        cause = f"a '{{' in the function @{function.name} has no closing '}}'"
+        raise scanner.error(cause, function.position, "unclosed bracket")
     function.end = None if depth else position - 1
     scanner.seek(end)

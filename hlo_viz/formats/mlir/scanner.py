@@ -5,15 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Source
-from hlo_viz.ir.syntax.mlir_lexis import STRING, SYMBOL, item_end, read_entries, unquote
+from hlo_viz.ir.syntax.mlir_lexis import STRING, SYMBOL, UnclosedBracket, item_end, read_entries, unquote
 from hlo_viz.ir.syntax.mlir_types import read_type
 from hlo_viz.ir.types import Type
 
 T = TypeVar("T")
+ErrorKind = Literal["unclosed bracket", "undefined value", "missing op"] | None
+"""The errors that a reader treats differently from the rest."""
 
 PASTED = "<text>"
 """Stands for the file when the text came from none."""
@@ -34,9 +36,9 @@ _MOST_ALIAS_GROWTH = 1 << 20
 class TextError(HloVizError):
     """A fault at one line of the user's text."""
 
-    def __init__(self, message: str, line: int = 0) -> None:
+    def __init__(self, message: str, line: int = 0, kind: ErrorKind = None, file: str = "") -> None:
         super().__init__(message)
-        self.line = line
+        self.line, self.kind, self._file = line, kind, file
 
 
 def describe(place: Source) -> str:
@@ -74,30 +76,27 @@ class Scanner:
         self._counted = position
         return self._line
 
-    def error(self, cause: str, position: int | None = None) -> TextError:
+    def error(self, cause: str, position: int | None = None, kind: ErrorKind = None) -> TextError:
         position = self.position if position is None else position
         if position >= len(self.text):
             position = max(len(self.text.rstrip()) - 1, 0)
         start = self.text.rfind("\n", 0, position) + 1
         excerpt = self.text[start : start + 400].partition("\n")[0].strip()[:160]
         line = self.line_at(position)
-        return TextError(f"{describe(Source(self.file, line))}: {cause}, in `{excerpt}`", line)
+        return TextError(f"{describe(Source(self.file, line))}: {cause}, in `{excerpt}`", line, kind, self.file)
 
     @cached_property
     def last_line(self) -> int:
         return self.line_at(len(self.text.rstrip()))
 
     def is_cut_at(self, error: TextError) -> bool:
-        """Whether the error says no more than that the text stops there."""
-        unclosed = "closing" in str(error) and not self.text.rstrip().endswith("}")
+        """Whether the error only means that the text is truncated."""
+        unclosed = error.kind == "unclosed bracket" and not self.text.rstrip().endswith("}")
         return error.line == self.last_line or unclosed
 
-    def unexpected(self, wanted: str) -> TextError:
+    def unexpected(self, wanted: str, kind: ErrorKind = None) -> TextError:
         found = self.text[self.position : self.position + 24].split()
-        end_of_previous = len(self.text[: self.position].rstrip())
-        if wanted == "':'" and self.text.startswith("\n", end_of_previous) and self.peek(_STATEMENT_STARTS):
-            return self.error("expected ':' and the op's types", end_of_previous - 1)
-        return self.error(f"expected {wanted} but " + (f"found '{found[0]}'" if found else "the text ends"))
+        return self.error(f"expected {wanted} but " + (f"found '{found[0]}'" if found else "the text ends"), kind=kind)
 
     def peek(self, token: str | tuple[str, ...]) -> bool:
         return self.text.startswith(token, self.position)
@@ -111,6 +110,9 @@ class Scanner:
     def expect(self, *tokens: str) -> None:
         for token in tokens:
             if not self.accept(token):
+                end_of_previous = len(self.text[: self.position].rstrip())
+                if token == ":" and self.text.startswith("\n", end_of_previous) and self.peek(_STATEMENT_STARTS):
+                    raise self.error("expected ':' and the op's types", end_of_previous - 1)
                 raise self.unexpected(f"'{token}'")
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
@@ -144,20 +146,21 @@ class Scanner:
         return items
 
     def located(self, read: Callable[..., T], *args: object, position: int | None = None) -> T:
-        """`read(*args)`, with the place added to its error."""
+        """Calls `read(*args)`, and adds the position in the text to any error."""
         try:
             return read(*args)
         except TextError:
             raise
         except HloVizError as error:
-            raise self.error(str(error), position) from None
+            kind: ErrorKind = "unclosed bracket" if isinstance(error, UnclosedBracket) else None
+            raise self.error(str(error), position, kind) from None
 
     def _bracket_end(self, start: int) -> int:
         end = self.located(item_end, self.text, start + 1, "")
         opener = self.text[start]
         closer = ")]}>"["([{<".index(opener)]
         if not self.text.startswith(closer, end):
-            raise self.error(f"a '{opener}' has no closing '{closer}'", start)
+            raise self.error(f"a '{opener}' has no closing '{closer}'", start, "unclosed bracket")
         return end + 1
 
     def take(self, end: int) -> str:

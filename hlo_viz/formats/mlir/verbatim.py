@@ -1,4 +1,7 @@
-"""Ops in a custom form that we do not know. Their text is kept around holes, which gives a graph of defs and uses."""
+"""Reads and writes ops whose custom form we do not know.
+
+The op's text is kept, with placeholders for its operands and regions. That is enough to build the graph.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.mlir.draft import OperationState, ParserContext
-from hlo_viz.formats.mlir.outline import VALUE, Argument
+from hlo_viz.formats.mlir.outline import VALUE, BlockArgument
+from hlo_viz.formats.mlir.parser_state import UNKNOWN, OperationState, ParserContext
 from hlo_viz.formats.mlir.scanner import Scanner
 from hlo_viz.ir.program import Ref
 from hlo_viz.ir.syntax.mlir_lexis import STRING
@@ -15,7 +18,6 @@ from hlo_viz.ir.types import Opaque, Type
 
 ASSEMBLY = "assembly"
 """The attribute that holds the op's text: `%_` for an operand, `%?` for a region's argument, `{...}` for a region."""
-UNKNOWN = Opaque("?")
 
 _PIECE = re.compile(rf'dense<[^<>"]*+>|{STRING}|{VALUE}|->|[<>]= |[(\[{{<)\]}}>\n:]|\b(?:to|into)\b|\bloc\(|\bouts\(')
 _OP_START = rf'(?:{VALUE}(?::\d+)?\s*,\s*)*{VALUE}(?::\d+)?\s*=|"[\w.$]+"\(|\^'
@@ -30,11 +32,11 @@ _RESULTS = {
 }
 
 
-def read_verbatim(around: ParserContext, draft: OperationState, start: int) -> None:
+def read_verbatim(parser: ParserContext, state: OperationState, start: int) -> None:
     """Reads the rest of the op from `start`, which is right after its name."""
-    scanner, text = around.scanner, around.scanner.text
+    scanner, text = parser.scanner, parser.scanner.text
     parts: list[str] = []
-    bound: list[Argument] = []
+    bound: list[BlockArgument] = []
     brackets: list[str] = []
     types_after: dict[str, int] = {}
     kept = position = start
@@ -52,15 +54,15 @@ def read_verbatim(around: ParserContext, draft: OperationState, start: int) -> N
             break
         if piece[0] == "%":
             scanner.seek(found.start())
-            if around.is_defined(piece):
-                draft.operands.append(around.use())
+            if parser.is_defined(piece):
+                state.operands.append(parser.use())
                 hole("%_", found.start(), scanner.position)
             else:
-                bound.append(_read_binder(around, found))
+                bound.append(_read_binder(parser, found))
                 hole("%?", found.start(), found.end())
         elif piece == "{" and "<" not in brackets and _REGION.match(text, found.start()):
             scanner.seek(found.start())
-            around.region(draft, bound)
+            parser.region(state, bound)
             bound = []
             hole("{...}", found.start(), scanner.position)
         elif piece == "loc(":
@@ -74,29 +76,29 @@ def read_verbatim(around: ParserContext, draft: OperationState, start: int) -> N
         elif not brackets or (piece == ":" and brackets == ["outs("]):
             types_after[piece] = position
     if bound:
-        raise scanner.error(f"%{bound[0].name} is not defined before its use", bound[0].position)
+        raise scanner.error(f"%{bound[0].name} is not defined before its use", bound[0].position, "undefined value")
     if brackets:
         raise scanner.error(f"a '{brackets[-1][-1]}' is not closed", start)
-    draft.attrs = {ASSEMBLY: scanner.expand(re.sub(r"\s*\n\s*", " ", "".join(parts) + text[kept:end]).rstrip())}
-    draft.types = _guess_types(scanner, draft, types_after)
+    state.attrs = {ASSEMBLY: scanner.expand(re.sub(r"\s*\n\s*", " ", "".join(parts) + text[kept:end]).rstrip())}
+    state.types = _guess_types(scanner, state, types_after)
     scanner.seek(end)
 
 
-def _read_binder(around: ParserContext, value: re.Match[str]) -> Argument:
+def _read_binder(parser: ParserContext, value: re.Match[str]) -> BlockArgument:
     """A region's argument in the op's own text, as in `%i = %start` or `%x: f32`."""
-    scanner = around.scanner
+    scanner = parser.scanner
     type_: Type = UNKNOWN
     if following := _BOUND_TO.match(scanner.text, value.end()):
         scanner.seek(following.start(1) if following[1] else following.end())
-        type_ = around.type_of(around.use()) if following[1] else scanner.type()
-    return Argument(value[0][1:], type_, {}, "", value.start())
+        type_ = parser.type_of(parser.use()) if following[1] else scanner.type()
+    return BlockArgument(value[0][1:], type_, {}, "", value.start())
 
 
-def _guess_types(scanner: Scanner, draft: OperationState, types_after: dict[str, int]) -> Sequence[Type]:
-    """By MLIR's customs, results come last: after an arrow, else after `to`, else after the colon."""
-    count = draft.result_count
-    if draft.op in _RESULTS or not count:
-        return [_RESULTS.get(draft.op, UNKNOWN)] * count
+def _guess_types(scanner: Scanner, state: OperationState, types_after: dict[str, int]) -> Sequence[Type]:
+    """Guesses the result types. By convention they follow an arrow, or else `to`, or else the colon."""
+    count = state.result_count
+    if state.op in _RESULTS or not count:
+        return [_RESULTS.get(state.op, UNKNOWN)] * count
     colon = types_after.get(":", -1)
     casts = [types_after[word] for word in ("to", "into") if types_after.get(word, -1) > colon >= 0]
     start = types_after.get("->", max([colon, *casts]))
@@ -118,7 +120,7 @@ def write_verbatim(
     params: Callable[[str], Sequence[str]],
     region: Callable[[str, bool], str],
 ) -> str:
-    """Fills the holes. `region` is told whether the op's text has named the region's arguments already."""
+    """Fills in the placeholders. `region` is told whether the op's text has already named the region's arguments."""
     uses, pending = iter(operands), list(regions)
     binders: Iterator[str] | None = None
 

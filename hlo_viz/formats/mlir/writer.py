@@ -8,11 +8,10 @@ from itertools import takewhile
 
 from hlo_viz.formats.mlir.custom_writer import write_custom
 from hlo_viz.formats.mlir.locations import write_readable, write_tagged
-from hlo_viz.formats.mlir.names import MlirNames, as_value_name
+from hlo_viz.formats.mlir.names import MlirNames, as_value_name, retarget
 from hlo_viz.formats.mlir.outline import FUNCTION_OP, read_dictionaries
 from hlo_viz.formats.mlir.reader import BLOCK, SUCCESSORS
 from hlo_viz.formats.mlir.scanner import Scanner
-from hlo_viz.formats.mlir.symbols import retarget
 from hlo_viz.formats.mlir.verbatim import ASSEMBLY, write_verbatim
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.syntax.mlir_lexis import identifier, unquote, write_entries
@@ -21,12 +20,12 @@ from hlo_viz.ir.types import Type
 
 
 def write(program: Program) -> str:
-    """Ops in their custom forms, and values named as their nodes. It needs no verifier, so unranked ops show too."""
+    """Writes ops in their custom forms, with values named after their nodes. Even invalid modules can be written."""
     return _Writer(program, readable=True).module()
 
 
 def write_generic(program: Program) -> str:
-    """Ops in the generic form, each with its name, scope and source in its location."""
+    """Writes ops in the generic form, each with its name, scope and source in its location."""
     return _Writer(program, readable=False).module()
 
 
@@ -49,7 +48,7 @@ class _Writer:
         text = "\n".join([*lines, "}", ""])
         dialects = {instr.dialect for instr in self._instrs.values()}
         if "mhlo" in dialects and "stablehlo" not in dialects:
-            # Our tokens and bounds are of no dialect, and MHLO's ops accept only their own.
+            # The IR's tokens and bounds belong to no dialect, and MHLO's ops accept only MHLO's spelling of them.
             text = re.sub(r"#stablehlo\.bounds<(.*?)>", r"#mhlo.type_extensions<bounds = [\1]>", text)
             return text.replace("!stablehlo.token", "!mhlo.token")
         return text

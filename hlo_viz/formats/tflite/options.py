@@ -24,8 +24,8 @@ _ENUMS = {
     "weightsFormat": ("FullyConnectedOptionsWeightsFormat", '"{}"'),
 }
 _RESULT_TYPES = {"outDataType": 0, "outType": 0, "outputType": 0, "idxOutType": 1}
-"""Fields that say no more than the type of one of the results."""
-_UNSAID = {*_RESULT_TYPES, "inDataType", "newShape", "potScaleInt16", "quantizedBiasType"}
+"""The fields that only repeat the type of a result, each with that result's index."""
+_NOT_ATTRIBUTES = {*_RESULT_TYPES, "inDataType", "newShape", "potScaleInt16", "quantizedBiasType"}
 _RENAMED = {"thenSubgraphIndex": "then_branch", "elseSubgraphIndex": "else_branch"}
 _SHARED_TABLES = {
     op: table
@@ -53,12 +53,12 @@ def _names_subgraphs(field: str) -> bool:
 
 
 def read_options(operator: Any, functions: Sequence[str]) -> dict[str, str]:
-    """`functions` names the subgraphs."""
+    """Reads an operator's options as attributes. `functions` has the name of each subgraph."""
     table = operator.builtinOptions or operator.builtinOptions2
     fields = vars(table) if table else {}
     attrs = {}
     for field, value in fields.items():
-        if field in _UNSAID or value is None:
+        if field in _NOT_ATTRIBUTES or value is None:
             continue
         if _names_subgraphs(field):
             symbols = ", ".join(f"@{identifier(functions[index])}" for index in np.ravel(value))
@@ -80,7 +80,7 @@ def _item(value: Any) -> str:
 
 
 def write_options(operator: Any, instr: Instr, operand: Tensor | None, functions: Mapping[str, int]) -> None:
-    """`operand` is the type of the first one, and `functions` numbers the subgraphs."""
+    """Sets an operator's options. `operand` is the first operand's type, and `functions` numbers the subgraphs."""
     name = instr.op.removeprefix("tfl.")
     wanted = f"{_SHARED_TABLES.get(name, name)}Options".replace("_", "").lower()
     for union, slot in _UNIONS.items():
@@ -98,7 +98,7 @@ def _fill(table: Any, instr: Instr, operand: Tensor | None, functions: Mapping[s
         value: Any = default
         if field in _RESULT_TYPES or field == "inDataType":
             value = type_number(instr.types[_RESULT_TYPES[field]] if field in _RESULT_TYPES else operand)
-        elif text is None or field in _UNSAID:
+        elif text is None or field in _NOT_ATTRIBUTES:
             continue
         elif _names_subgraphs(field):
             value = [functions[unquote(symbol[1:])] for symbol in split(text.strip("[]"))]

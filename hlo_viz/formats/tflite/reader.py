@@ -11,8 +11,7 @@ import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.choice import resolve
-from hlo_viz.formats.mlir.names import MlirNames, as_value_name, stem_of
-from hlo_viz.formats.mlir.symbols import callees
+from hlo_viz.formats.mlir.names import MlirNames, as_value_name, callees, stem_of
 from hlo_viz.formats.tflite import schema as tfl
 from hlo_viz.formats.tflite.options import read_options
 from hlo_viz.formats.tflite.schema import list_of, text_of
@@ -45,7 +44,7 @@ def read(data: bytes) -> Program:
     try:
         return _read_model(tfl.schema().ModelT.InitFromPackedBuf(data, 0), data)
     except (struct.error, AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        # A flatbuffer has no checks of its own: damage shows as whatever a wild offset leads to.
+        # A flatbuffer has no checks of its own, so a damaged offset can raise any of these.
         raise HloVizError(f"the .tflite file is damaged or cut short ({error}); copy or convert it again") from None
 
 
@@ -57,7 +56,7 @@ def _read_model(model: Any, data: bytes) -> Program:
     if len(wanted) == 1 or wanted[0] == "subgraph":
         wanted[0] = "main"
     functions = [symbols.claim(name) for name in wanted]
-    bodies = {name: _Subgraph(model, data, functions, names, index).read() for index, name in enumerate(functions)}
+    bodies = {name: _SubgraphReader(model, data, functions, names, n).read() for n, name in enumerate(functions)}
     attrs = {"tfl.description": quote(model.description or b""), "tfl.schema_version": f"{model.version} : i32"}
     if model.metadata:
         metadata = sorted((text_of(each.name), _buffer(model, data, each.buffer)) for each in model.metadata)
@@ -72,7 +71,7 @@ def _buffer(model: Any, data: bytes, index: int) -> bytes:
     return b"" if buffer.data is None else bytes(buffer.data)
 
 
-class _Subgraph:
+class _SubgraphReader:
     def __init__(self, model: Any, data: bytes, functions: list[str], names: MlirNames, index: int) -> None:
         self.model, self.data, self.functions, self.names, self.index = model, data, functions, names, index
         self.graph = model.subgraphs[index]
@@ -156,7 +155,7 @@ class _Subgraph:
         self.values.update((index, Ref(name, result)) for result, index in enumerate(outputs))
 
     def _value(self, index: int) -> Ref:
-        """A constant appears right before its first use."""
+        """Returns the value of a tensor. A constant is added just before its first use."""
         if index not in self.values:
             absent = index == _ABSENT
             self.values[index] = (

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.mlir.names import MlirNames
-from hlo_viz.formats.mlir.symbols import retarget
+from hlo_viz.formats.mlir.names import MlirNames, retarget
 from hlo_viz.formats.tflite import schema as tfl
 from hlo_viz.formats.tflite.options import type_number, write_options
 from hlo_viz.ir.literals import attribute, constant_value, is_constant
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.syntax.mlir_attributes import decode
 from hlo_viz.ir.syntax.mlir_lexis import read_entries, unquote_bytes
-from hlo_viz.ir.types import Opaque, Tensor, Type
+from hlo_viz.ir.types import Opaque, Tensor, Type, is_quantized_type
 
 _ABSENT = -1
 _ALIGNMENT = 16
@@ -39,8 +38,8 @@ def write(program: Program) -> bytes:
     roots = [program.entry, *(name for name, body in program.bodies.items() if tfl.SIGNATURE_KEYS in body.attrs)]
     reached = (name for root in roots for name in program.reachable(root) if program.bodies[name].kind == "function")
     functions = {name: index for index, name in enumerate(dict.fromkeys(reached))}
-    model = _Model()
-    subgraphs = [_Subgraph(program, program.bodies[name], model, functions) for name in functions]
+    model = _SharedTables()
+    subgraphs = [_SubgraphWriter(program, program.bodies[name], model, functions) for name in functions]
     table = schema.ModelT()
     table.version = 3
     table.description = unquote_bytes(program.attrs.get("tfl.description", '""'))
@@ -74,7 +73,7 @@ def _table(kind: str, **fields: Any) -> Any:
 
 
 class _Buffer:
-    """The schema asks for aligned data, which its generated Python does not give."""
+    """A buffer that packs its data aligned. The schema requires that, but its generated Python does not do it."""
 
     def __init__(self, data: bytes) -> None:
         self.data = data
@@ -84,8 +83,8 @@ class _Buffer:
         return _table("Buffer", data=np.frombuffer(self.data, np.uint8) if self.data else None).Pack(builder)
 
 
-class _Model:
-    """What the subgraphs share."""
+class _SharedTables:
+    """The buffers and operator codes, which all subgraphs share."""
 
     def __init__(self) -> None:
         self.buffers = [_Buffer(b"")]
@@ -108,8 +107,8 @@ class _Model:
         return self.codes.setdefault((number, attribute(instr, "custom_code"), version), len(self.codes))
 
 
-class _Subgraph:
-    def __init__(self, program: Program, body: Body, model: _Model, functions: Mapping[str, int]) -> None:
+class _SubgraphWriter:
+    def __init__(self, program: Program, body: Body, model: _SharedTables, functions: Mapping[str, int]) -> None:
         self.program, self.body, self.model, self.functions = program, body, model, functions
         self.table = _table("SubGraph", name=body.name, tensors=[], operators=[], inputs=[], outputs=[])
         self.indices: dict[Ref, int] = {}
@@ -164,8 +163,8 @@ class _Subgraph:
     def _add_tensor(self, instr: Instr, type_: Type, data: bytes = b"") -> int:
         number = type_number(type_)
         if not isinstance(type_, Tensor) or number is None:
-            cause = "is quantized, and only float models can be written" if "quant" in str(type_) else f"is a {type_}"
-            raise HloVizError(f"cannot write a .tflite file: {instr.name} {cause}")
+            cause = "quantized, and only float models can be written" if is_quantized_type(type_) else f"a {type_}"
+            raise HloVizError(f"cannot write a .tflite file: {instr.name} is {cause}")
         sizes = type_.shape or ()
         tensor = _table(
             "Tensor",
@@ -194,7 +193,7 @@ class _Subgraph:
         value = constant_value(instr)
         if value is None:
             raise HloVizError(f"cannot write a .tflite file: the elements of {instr.name} are elided or are no numbers")
-        type_ = instr.type if "quant" in str(instr.type) else Tensor.of(value)
+        type_ = instr.type if is_quantized_type(instr.type) else Tensor.of(value)
         return self._add_tensor(instr, type_, b"" if "tfl.is_variable" in instr.attrs else value.tobytes())
 
     def _write_operator(self, instr: Instr) -> None:

@@ -33,7 +33,7 @@ _PUNCTUATION = str.maketrans("{}(),", "     ")
 
 
 def decode(text: str) -> Any:
-    """A bool, number, string, nest of integer lists or list of slices. Any other attribute stays text."""
+    """Reads a bool, a number, a string, nested integer lists or a list of slices. Any other attribute stays text."""
     if text in _BOOLEANS:
         return _BOOLEANS[text]
     if _INTEGER.fullmatch(text):
@@ -53,7 +53,7 @@ def decode(text: str) -> Any:
 
 
 def encode(value: Any) -> str:
-    """An attribute's text. A str is taken to be HLO text already, as `LT` or `0_1x2_0` are: `quote` makes a string."""
+    """Writes an attribute. A str is taken to be HLO text already, as `LT` is, so use `quote` to write a string."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, bool):
@@ -102,7 +102,7 @@ def decode_literal(text: str, type_: Type) -> Any:
 
 
 def encode_literal(array: Any) -> str:
-    """What goes inside `constant(…)`. Signed zeros and the payloads of NaNs are kept."""
+    """Writes the text that goes inside `constant(…)`. Signed zeros and the payloads of NaNs are kept."""
     if isinstance(array, tuple):
         return f"({', '.join(map(encode_literal, array))})"
     array = np.asarray(array)
@@ -114,7 +114,7 @@ def encode_literal(array: Any) -> str:
 
 
 def with_signed_zeros(text: str) -> str:
-    """XLA prints a negative zero as `-0`, and reads that as the integer, which has no sign. It keeps `-0.0`."""
+    """Rewrites `-0` as `-0.0`. XLA prints a negative zero as `-0`, but parses that as an integer, with no sign."""
     return _NEGATIVE_ZERO.sub("-0.0", text)
 
 

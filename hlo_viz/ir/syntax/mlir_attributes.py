@@ -73,7 +73,7 @@ def is_elided(text: str) -> bool:
 
 
 def decode_literal(text: str, type_: Type | None = None) -> np.ndarray | None:
-    """A constant's read-only array; a splat is a broadcast view. None if it holds no numbers, as strings do not."""
+    """Returns a constant's read-only array, or None if its elements are not numbers. A splat is a broadcast view."""
     try:
         array = _read_literal(text, type_)
     except (ValueError, OverflowError) as error:
@@ -84,7 +84,7 @@ def decode_literal(text: str, type_: Type | None = None) -> np.ndarray | None:
 
 
 def encode_literal(array: np.ndarray) -> str:
-    """`dense<…> : tensor<…>`, exact to the bit."""
+    """Writes an array as `dense<…> : tensor<…>`, keeping every bit."""
     array = np.asarray(array)
     return f"dense<{_write_elements(array)}> : {write_type(Tensor.of(array))}"
 

@@ -24,8 +24,12 @@ _UNPRINTABLE = re.compile(rb"[^ !#-\[\]-~]")
 _NAMED_ESCAPES = {b"n": b"\n", b"t": b"\t"}
 
 
+class UnclosedBracket(HloVizError):
+    """The text ends inside a pair of brackets."""
+
+
 def item_end(text: str, start: int, stops: str = ",") -> int:
-    """Where the item at `start` ends: at the first of `stops`, or closing bracket, outside its own brackets."""
+    """Finds the end of the item at `start`: the first of `stops`, or closing bracket, outside its own brackets."""
     expected: list[str] = []
     for match in _PIECE.finditer(text, start):
         piece = match[0]
@@ -44,7 +48,7 @@ def item_end(text: str, start: int, stops: str = ",") -> int:
         elif not expected and piece in stops:
             return match.start()
     if expected:
-        raise HloVizError(f"a closing '{expected[-1]}' is missing")
+        raise UnclosedBracket(f"a closing '{expected[-1]}' is missing")
     return len(text)
 
 

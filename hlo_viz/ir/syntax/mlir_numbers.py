@@ -1,4 +1,4 @@
-"""Numbers in MLIR's text, spelled digit for digit as MLIR spells them, so that its reprinting is no change."""
+"""Reads numbers, and writes them exactly as MLIR does, so that a constant that MLIR reprints does not look changed."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _kind(dtype: np.dtype[Any]) -> str:
 
 
 def _write_float(value: float, dtype: np.dtype[Any], precision: int) -> str | None:
-    """Six digits where they read back exactly, else as many as the type needs. None where only the bits will do."""
+    """Uses six digits if they read back exactly, or else as many as the type needs. Returns None if hex is needed."""
     if not math.isfinite(value):
         return None
     sign = "-" if math.copysign(1, value) < 0 else ""
@@ -68,7 +68,7 @@ def _write_float(value: float, dtype: np.dtype[Any], precision: int) -> str | No
 
 
 def _decimal(value: float, most: int) -> tuple[str, int]:
-    """At most `most` digits and the power of ten of the first, rounded as LLVM does: cut roughly, then half up."""
+    """Returns at most `most` digits and the exponent of the first. As LLVM does, it truncates, then rounds half up."""
     numerator, denominator = value.as_integer_ratio()
     shift = denominator.bit_length() - 1
     significand = numerator * 5**shift

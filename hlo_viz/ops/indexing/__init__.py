@@ -1,1 +1,1 @@
-"""Which operand element each element of a data-movement op's result is a copy of."""
+"""Maps each element of the result of a data-movement op to the operand element that it is a copy of."""

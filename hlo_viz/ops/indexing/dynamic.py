@@ -1,4 +1,4 @@
-"""Data movement that operands steer: dynamic-slice, dynamic-update-slice and gather."""
+"""The data-movement ops whose indices are operands: dynamic-slice, dynamic-update-slice and gather."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from hlo_viz.ops.indexing.pieces import Piece, Position, Shape, unmoved
 
 
 def clamped(starts: np.ndarray, room: int) -> np.ndarray:
-    """XLA moves a window that would stick out back inside its operand."""
+    """Clamps start indices as XLA does, so that the window stays inside its operand."""
     if starts.dtype == np.uint64:
         starts = np.minimum(starts, np.uint64(room))
     return np.asarray(np.clip(starts.astype(np.int64), 0, room))
@@ -38,17 +38,17 @@ def dynamic_update_slice(starts: Sequence[int], update: Shape, shape: Shape) -> 
 
 @dataclass(frozen=True)
 class Gather:
-    """A gather's dimension numbers, turned round to say where each index comes from."""
+    """A gather's dimension numbers, inverted so that they say where each index into the operand comes from."""
 
     shape: Shape
     window: Shape
     components: list[int]
-    """The operand's dimension that each entry of an index vector steers."""
+    """For each entry of an index vector, the operand's dimension that it indexes."""
     vector_axis: int
     batch_axes: dict[int, int]
-    """For each other dimension of the indices, the result's."""
+    """Maps each dimension of the indices, other than `vector_axis`, to a dimension of the result."""
     offset_axes: dict[int, int]
-    """For each dimension of the operand that the result runs along, the result's."""
+    """Maps each dimension of the operand that the result keeps to its dimension in the result."""
 
     @staticmethod
     def of(instr: Instr, indices: Shape, shape: Shape) -> Gather:
@@ -68,7 +68,7 @@ class Gather:
         return Gather(shape, window, numbers.get("start_index_map", []), vector_axis, batch_axes, offset_axes)
 
     def index_piece(self, component: int = 0) -> Piece:
-        """Which of the indices steers each element of the result."""
+        """Maps each element of the result to the element of the indices that selects it."""
         return Piece.whole(
             self.shape, lambda at, axis: component if axis == self.vector_axis else at(self.batch_axes[axis])
         )
@@ -78,8 +78,8 @@ class Gather:
             offset = at(self.offset_axes[axis]) if axis in self.offset_axes else 0
             if axis not in self.components or operand[axis] == self.window[axis]:
                 return offset
-            steering = self.index_piece(self.components.index(axis)).coordinate
-            start = indices[tuple(steering(at, other) if size > 1 else 0 for other, size in enumerate(indices.shape))]
+            selecting = self.index_piece(self.components.index(axis)).coordinate
+            start = indices[tuple(selecting(at, other) if size > 1 else 0 for other, size in enumerate(indices.shape))]
             return offset + clamped(np.asarray(start), operand[axis] - self.window[axis])
 
         return [Piece.whole(self.shape, coordinate)]

@@ -20,7 +20,7 @@ from hlo_viz.ops import attributes, opcode
 
 Shape = tuple[int, ...]
 Position = Callable[[int], Any]
-"""Given a dimension of the result, how far along it we are in a piece's region: an int, or an open mesh of them."""
+"""Given a dimension of the result, returns the offset into a piece's region: an int, or an open mesh of ints."""
 Coordinate = Callable[[Position, int], Any]
 """Given a position and a dimension of the operand, the index along that dimension."""
 
@@ -80,7 +80,7 @@ def _is_float(dtype: np.dtype[Any]) -> bool:
 
 
 def move(pieces: Sequence[Piece], arrays: Sequence[np.ndarray], shape: Shape, limit: int) -> np.ndarray:
-    """The result of the op on one compact array an operand. It must have some elements."""
+    """Applies the op to its operands, each a compact array. The result must not be empty."""
     parts = [(piece, _take(piece, arrays[piece.operand], limit)) for piece in pieces if all(piece.region)]
     first = parts[0][1]
     if len(parts) == 1 or all(part.size == 1 and same_bits(part, first).all() for _, part in parts):
@@ -115,7 +115,7 @@ def locate(pieces: Sequence[Piece], shapes: Sequence[Shape], index: Shape) -> tu
 
 
 def pieces_of(instr: Instr, operands: Sequence[Tensor], result: Tensor) -> list[Piece]:
-    """For an op that `is_movement`, whose attributes alone say where its elements go."""
+    """Returns the pieces of an op for which `is_movement` holds: its attributes alone say where its elements go."""
     if opcode(instr) == "bitcast":
         return [Piece.whole(shape_of(result), _refill(operands[0], result, by_layout=True))]
     return _PIECES[opcode(instr)](instr, operands, result)
@@ -196,7 +196,8 @@ def _refill(operand: Tensor, result: Tensor, *, by_layout: bool) -> Coordinate:
 
     def coordinate(at: Position, axis: int) -> Any:
         stride, size = old_strides[axis], old[axis]
-        # A dimension that only adds whole turns, or less than one step, leaves this index alone.
+        # A result dimension cannot change this index if its stride is a multiple of the index's whole period, or if its
+        # own period divides the index's stride.
         offset = sum(
             at(other) * step
             for other, step in enumerate(new_strides)

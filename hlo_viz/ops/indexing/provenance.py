@@ -1,4 +1,4 @@
-"""Which operand element each result element of a data-movement op is a copy of."""
+"""Computes, for a whole data-movement op, the operand element that each element of the result is a copy of."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ MOST_ELEMENTS = 1 << 24
 
 
 def origins(program: Program, name: str) -> tuple[np.ndarray, np.ndarray] | None:
-    """For each element of the result, the operand's position and the row-major index into it.
+    """Returns, for each element of the result, which operand it comes from and its row-major index in that operand.
 
-    None for an op that computes, one steered by indices that are not constants, and one past `MOST_ELEMENTS`.
+    It returns None for an op that computes, for one whose indices are not constants, and for one with more than
+    `MOST_ELEMENTS` elements.
     """
     instr = program.instr(name)
     types = [instr.type, *map(program.type_of, instr.operands)]
@@ -45,8 +46,8 @@ def _pieces(program: Program, instr: Instr, operands: list[Tensor], result: Tens
     code = opcode(instr)
     if code not in ("dynamic-slice", "dynamic-update-slice", "gather"):
         return None
-    steering = instr.operands[2 if code == "dynamic-update-slice" else 1 :]
-    indices = [literals.constant_value(program.instr(ref.name)) for ref in steering]
+    selecting = instr.operands[2 if code == "dynamic-update-slice" else 1 :]
+    indices = [literals.constant_value(program.instr(ref.name)) for ref in selecting]
     if any(index is None for index in indices):
         return None
     old, shape = shape_of(operands[0]), shape_of(result)

@@ -1,4 +1,4 @@
-"""What typing rules are written with: comparing, merging and broadcasting types whose sizes may be unknown."""
+"""The building blocks of typing rules, which compare, merge and broadcast types whose sizes may be unknown."""
 
 from __future__ import annotations
 
@@ -10,15 +10,16 @@ from typing import Any
 
 from hlo_viz.errors import IllTyped
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ir.types import Tensor, Tuple, Type, is_quantized_type
 from hlo_viz.ops.attributes import Attribute
+from hlo_viz.prose import counted
 
 Size = int | None
 Shape = tuple[Size, ...]
 
 
 class Unranked(Exception):
-    """A rule needs a rank that is not known, so all that it can give is the element type."""
+    """Raised when a rule needs a rank that is unknown. The result is then unranked too."""
 
 
 def require(condition: object, message: str) -> None:
@@ -27,7 +28,7 @@ def require(condition: object, message: str) -> None:
 
 
 def meet(a: Type, b: Type) -> Type:
-    """The type that says all that either says. An empty element type stands for any."""
+    """Merges what two types know, and raises IllTyped if they conflict. An empty element type matches any other."""
     if isinstance(a, Tensor) and isinstance(b, Tensor):
         return meet_tensors(a, b)
     if isinstance(a, Tuple) and isinstance(b, Tuple) and len(a.elements) == len(b.elements):
@@ -39,7 +40,7 @@ def meet(a: Type, b: Type) -> Type:
 
 def meet_tensors(a: Tensor, b: Tensor) -> Tensor:
     # Each quantized tensor has a scale of its own, which no rule can infer.
-    both_quantized = a.dtype.startswith("!quant") and b.dtype.startswith("!quant")
+    both_quantized = is_quantized_type(a) and is_quantized_type(b)
     if a.dtype != b.dtype and a.dtype and b.dtype and not both_quantized:
         raise IllTyped(f"{a} and {b} have different element types")
     if a.shape is None or b.shape is None or a.shape == b.shape:
@@ -75,7 +76,7 @@ def same_dtype(types: Sequence[Tensor]) -> str:
 
 
 def broadcast_shapes(shapes: Sequence[Shape | None]) -> Shape | None:
-    """numpy's rule. An unknown size against a known one other than 1 must turn out to be that, or 1."""
+    """Applies numpy's rule. An unknown size that meets a known size other than 1 is assumed to fit it."""
     known = [shape for shape in shapes if shape is not None]
     if len(known) < len(shapes):
         return None
@@ -101,7 +102,7 @@ def total(sizes: Sequence[Size]) -> Size:
 
 
 def reshaped(x: Tensor, shape: Sequence[Size]) -> Tensor:
-    """`x` in another shape, in which one unknown size is whatever is left."""
+    """The type of `x` in another shape. If one size is unknown, it is worked out from the number of elements."""
     count = None if x.shape is None else product(x.shape)
     rest = product([size for size in shape if size is not None]) or 0
     if count is not None and list(shape).count(None) == 1 and rest:
@@ -147,7 +148,7 @@ def tensors(op: Node, count: int | None = None) -> list[Tensor]:
     """The operands' types, which must be arrays: `count` of them, or at least one."""
     types = [operand.type for operand in op.operands]
     if not types or count not in (None, len(types)):
-        raise IllTyped(f"it takes {count or 'some'} operand{'s' * (count != 1)}, not {len(types)}")
+        raise IllTyped(f"it takes {counted(count, 'operand') if count else 'some operands'}, not {len(types)}")
     arrays = [type_ for type_ in types if isinstance(type_, Tensor)]
     require(len(arrays) == len(types), "its operands must be arrays")
     return arrays
@@ -161,7 +162,7 @@ def needed(op: Node, attribute: Attribute | str) -> Any:
 
 
 def asked(op: Node) -> Tensor:
-    """What the pattern said of the result, which may be nothing."""
+    """The result type that the op was given. Its element type is empty, and its shape None, if they were not given."""
     type_ = op.instr.types[0] if op.instr.types else None
     return type_ if isinstance(type_, Tensor) else Tensor("", None)
 

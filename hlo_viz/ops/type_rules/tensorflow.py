@@ -22,13 +22,13 @@ from hlo_viz.ops.type_rules.checks import (
     reshaped,
     same,
     same_dtype,
-    same_shape,
     show,
     spliced,
     tensors,
     total,
     transposed,
 )
+from hlo_viz.ops.type_rules.xla import branches
 
 
 def _constant(op: Node, index: int) -> list[int] | None:
@@ -46,31 +46,12 @@ def unary(op: Node) -> Type:
     return tensors(op, 1)[0]
 
 
-def arithmetic(op: Node) -> Tensor:
-    types = tensors(op, 2)
-    return Tensor(same_dtype(types), broadcast_shapes([type_.shape for type_ in types]))
-
-
-def comparison(op: Node) -> Type:
-    return Tensor("pred", arithmetic(op).shape)
-
-
 def add_n(op: Node) -> Type:
     return same(tensors(op))
 
 
-def _branches(op: Node) -> list[Tensor]:
-    condition, *branches = tensors(op, 3)
-    require(condition.dtype == "pred", f"the condition is {condition}, not pred")
-    return branches
-
-
 def select(op: Node) -> Type:
-    return same(_branches(op))
-
-
-def broadcast_select(op: Node) -> Type:
-    return Tensor(same_dtype(_branches(op)), broadcast_shapes([type_.shape for type_ in tensors(op)]))
+    return same(branches(op))
 
 
 def shape(op: Node) -> Type:
@@ -79,11 +60,6 @@ def shape(op: Node) -> Type:
 
 def concatenation(op: Node) -> Type:
     return concatenated(tensors(op), needed(op, "axis"))
-
-
-def cast(op: Node) -> Type:
-    require(asked(op).dtype, "pass the element type to cast to as dtype=")
-    return same_shape(asked(op).dtype, tensors(op, 1))
 
 
 def reshape(op: Node) -> Type:
@@ -160,7 +136,7 @@ def split(op: Node) -> Sequence[Type]:
 
 
 def split_sizes(sizes: Sequence[int], whole: Size) -> list[Size]:
-    """The sizes of the parts, where one of -1 is whatever is left."""
+    """The sizes of the parts of a split. A size of -1 stands for whatever the others leave."""
     rest = None if whole is None else whole - sum(size for size in sizes if size != -1)
     parts = [rest if size == -1 else size for size in sizes]
     valid = list(sizes).count(-1) <= 1 and all(part is None or part >= 0 for part in parts)
@@ -215,7 +191,7 @@ def _reduced_shape(op: Node) -> Shape | None:
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keep or axis not in axes)
 
 
-def reduction(op: Node) -> Type:
+def reduction(op: Node) -> Tensor:
     return Tensor(tensors(op, 2)[0].dtype, _reduced_shape(op))
 
 
@@ -241,7 +217,7 @@ def bias_add(op: Node) -> Type:
 
 
 def _weighted(op: Node, units_axis: int, rank: int) -> tuple[Tensor, Shape]:
-    """The input, and the shape of the weights, of an op that also takes a bias or none."""
+    """Checks an op that takes an input, weights and an optional bias. Returns the input and the weights' shape."""
     types = [operand.type for operand in op.operands]
     require(len(types) == 3, f"it takes an input, weights and a bias (or None), not {len(types)} operands")
     x, weights, bias = types

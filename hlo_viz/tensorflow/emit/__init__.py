@@ -1,1 +1,1 @@
-"""Builds StableHLO for what lowerings have in common: static ops where sizes are known, dynamic ones where not."""
+"""Builds the StableHLO that several lowerings need. It uses static ops if sizes are known, and dynamic ops if not."""

@@ -52,7 +52,7 @@ def aligned(b: Builder, nodes: Sequence[Node]) -> list[Node]:
 
 
 def common_sizes(b: Builder, shapes: Sequence[Sequence[Dim]]) -> list[Dim]:
-    """The shape that several broadcast to. Of unknown sizes, the one that counts is whichever turns out not to be 1."""
+    """The shape that several shapes broadcast to. Among unknown sizes, it picks at run time the one that is not 1."""
     shape = broadcast_shapes([as_shape(dims) for dims in shapes]) or ()
     common: list[Dim] = []
     for axis, size in enumerate(shape, -len(shape)):

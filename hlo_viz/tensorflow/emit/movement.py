@@ -1,4 +1,4 @@
-"""Ops that only move elements: reshape, broadcast, slice, pad, gather and their kin."""
+"""Builds the ops that only move elements, such as reshape, broadcast, slice and gather."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def concatenate(b: Builder, parts: Sequence[Node], axis: int) -> Node:
 
 
 def take(b: Builder, x: Node, starts: Sequence[Dim], counts: Sequence[Dim], strides: Sequence[int] = ()) -> Node:
-    """`counts` elements along each axis, from `starts`."""
+    """Slices `counts` elements along each axis, beginning at `starts`."""
     strides = strides or [1] * len(starts)
     if is_static(counts) and not is_static(starts) and set(strides) == {1}:
         return b.stablehlo.dynamic_slice(x, [scalar(b, start) for start in starts], slice_sizes=counts)
@@ -60,7 +60,7 @@ def take(b: Builder, x: Node, starts: Sequence[Dim], counts: Sequence[Dim], stri
 
 
 def take_along(b: Builder, x: Node, axis: int, start: Dim, count: Dim) -> Node:
-    """`count` elements of one axis, and all of the others."""
+    """Slices `count` elements of one axis, and keeps the other axes whole."""
     starts: list[Dim] = [0] * rank(x)
     counts = sizes(b, x)
     starts[axis], counts[axis] = start, count
@@ -68,7 +68,7 @@ def take_along(b: Builder, x: Node, axis: int, start: Dim, count: Dim) -> Node:
 
 
 def gather(b: Builder, x: Node, indices: Node, axis: int, batch_dims: int = 0) -> Node:
-    """numpy's `take`, where the first `batch_dims` axes of `x` and `indices` go together."""
+    """Builds numpy's `take`. The first `batch_dims` axes of `x` and of `indices` are batch axes."""
     batch, index_rank = list(range(batch_dims)), rank(indices, "indices")
     kept = [other for other in range(batch_dims, rank(x)) if other != axis]
     numbers = {

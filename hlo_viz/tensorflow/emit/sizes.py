@@ -19,7 +19,7 @@ _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 
 @dataclass(frozen=True)
 class Runtime:
-    """An s32 scalar of the program. Arithmetic on it builds ops."""
+    """A size that is known only at run time, as an s32 scalar. Python's arithmetic on it builds ops."""
 
     b: Builder
     node: Node

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hlo_viz.ir.node import Node
-from hlo_viz.ops.type_rules.checks import require
+from hlo_viz.ops.type_rules.checks import needed, require
 from hlo_viz.rewrite import Builder, Decline
 from hlo_viz.tensorflow.emit.arithmetic import identity, reducer
 from hlo_viz.tensorflow.preconditions import rank, ranked_shape, static_size
@@ -29,14 +29,15 @@ class Window:
     def of(op: Node) -> Window:
         if op.dialect == "tfl":
             strides = [op.attr(f"stride_{axis}", 1) for axis in "hw"]
-            return Window("b01f", strides, [op.attr(f"dilation_{axis}_factor", 1) for axis in "hw"], op.attr("padding"))
+            dilations = [op.attr(f"dilation_{axis}_factor", 1) for axis in "hw"]
+            return Window("b01f", strides, dilations, needed(op, "padding"))
         letters = op.attr("data_format", "NDHWC" if "3D" in op.op else "NHWC")
         space = [axis for axis, letter in enumerate(letters) if letter not in "NC"]
         layout = "".join({"N": "b", "C": "f"}.get(c) or str(space.index(axis)) for axis, c in enumerate(letters))
         strides, dilations = (op.attr(key, [1] * len(letters)) for key in ("strides", "dilations"))
         if any(strides[letters.index(letter)] != 1 for letter in "NC"):
             raise Decline(f"the strides {strides} step over the batch or the channels")
-        padding, explicit = op.attr("padding"), op.attr("explicit_paddings", [])
+        padding, explicit = needed(op, "padding"), op.attr("explicit_paddings", [])
         if padding == "EXPLICIT":
             require(len(explicit) == 2 * len(letters), "EXPLICIT padding needs two explicit_paddings for each axis")
             padding = [explicit[2 * axis : 2 * axis + 2] for axis in space]

@@ -9,7 +9,7 @@ from typing import Literal
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
-from hlo_viz.rewrite import Builder, Decline, Pass, Pattern, pattern, pattern_pass
+from hlo_viz.rewrite import Builder, Decline, Pass, Pattern, built_in, pattern, pattern_pass
 from hlo_viz.rewrite.patterns import Outcome
 from hlo_viz.tensorflow.legalize import (
     activations,
@@ -22,13 +22,8 @@ from hlo_viz.tensorflow.legalize import (
     shapes,
     structure,
 )
-from hlo_viz.tensorflow.legalize.argmax import (
-    argmax_of_numbers,
-    argmax_one_pass,
-    argmax_two_pass,
-    in_one_pass,
-    in_two_passes,
-)
+from hlo_viz.tensorflow.legalize.argmax import FORMS as ARGMAX_FORMS
+from hlo_viz.tensorflow.legalize.argmax import argmax_of_numbers
 from hlo_viz.tensorflow.legalize.leaky_relu import FORMS as LEAKY_RELU_FORMS
 from hlo_viz.tensorflow.legalize.sampling import multinomial
 from hlo_viz.tensorflow.preconditions import is_quantized
@@ -36,7 +31,8 @@ from hlo_viz.tensorflow.preconditions import is_quantized
 NO_LOWERING = "no_lowering"
 
 _FAMILIES = (structure, elementwise, activations, reductions, shapes, indexing, matmul, convolution, images)
-_ARGMAX_FORMS = {"one-pass": (argmax_one_pass, in_one_pass), "two-pass": (argmax_two_pass, in_two_passes)}
+_PATTERNS = [each for family in _FAMILIES for each in vars(family).values() if isinstance(each, Pattern)]
+"""Every pattern that those modules define. The other modules hold patterns that depend on a pass's options."""
 _QUANTIZED = "it is quantized, and only float and plain integer ops have a lowering"
 
 
@@ -46,40 +42,61 @@ def legalize_tf(
     argmax: Literal["one-pass", "two-pass"] = "one-pass",
     tie_low: bool = True,
 ) -> Pass:
-    """Lowers tf ops to CHLO and StableHLO.
+    """Makes the pass that lowers TensorFlow's ops (the tf dialect) to CHLO and StableHLO.
 
-    `leaky_relu="broadcast"` and `argmax="two-pass"` choose TensorFlow's older lowerings. With `tie_low=False`, ArgMax
-    and ArgMin give the highest index among equal elements.
+    Args:
+      leaky_relu: How to lower LeakyRelu. `"constant-like"` works for any shape. `"broadcast"` is TensorFlow's older
+        lowering, which needs a static shape.
+      argmax: How to lower ArgMax and ArgMin. `"one-pass"` is one reduce over values and indices together.
+        `"two-pass"` is TensorFlow's older lowering, with one reduce for the best value and another for its index.
+      tie_low: Whether ArgMax and ArgMin give the lowest index among equal elements. If False, they give the highest.
+
+    Returns:
+      The `Pass` named `legalize-tf`, to give to `Trace.apply`.
+
+    Example:
+      >>> t = hv.load(hv.examples.text("leaky_relu"), entry="dynamic")
+      >>> t.apply(hv.passes.legalize_tf(leaky_relu="broadcast"))[0].declined[0].reason
+      'the input is f32[?,3], and this rewrite needs a static shape'
     """
-    for option, value, forms in (("leaky_relu", leaky_relu, LEAKY_RELU_FORMS), ("argmax", argmax, _ARGMAX_FORMS)):
+    for option, value, forms in (("leaky_relu", leaky_relu, LEAKY_RELU_FORMS), ("argmax", argmax, ARGMAX_FORMS)):
         if value not in list(forms):
             raise HloVizError(f"{option}={value!r} is not a lowering; choose {' or '.join(map(repr, forms))}")
-    argmax_pattern, build_argmax = _ARGMAX_FORMS[argmax]
+    argmax_pattern, build_argmax = ARGMAX_FORMS[argmax]
     chosen = [*LEAKY_RELU_FORMS[leaky_relu], argmax_pattern(tie_low), multinomial(build_argmax, tie_low)]
     is_default = (leaky_relu, argmax, tie_low) == ("constant-like", "one-pass", True)
     return pattern_pass("legalize-tf", _for_dialect("tf", chosen), reference=is_default)
 
 
 def legalize_tfl() -> Pass:
-    """Lowers float tfl ops to StableHLO."""
+    """Makes the pass that lowers LiteRT's ops (the tfl dialect) to StableHLO. It declines quantized ops.
+
+    Returns:
+      The `Pass` named `legalize-tfl`, to give to `Trace.apply`.
+
+    Example:
+      >>> t = hv.load(hv.examples.text("pack")).apply(hv.passes.legalize_tfl())
+      >>> sorted({node.dialect for node in t.final.nodes})
+      ['builtin', 'func', 'stablehlo']
+    """
     return pattern_pass("legalize-tfl", _for_dialect("tfl", [argmax_of_numbers]), reference=True)
 
 
-def _for_dialect(dialect: str, chosen: Sequence[Pattern]) -> list[Pattern]:
+def _for_dialect(dialect: str, chosen: Sequence[Pattern]) -> tuple[Pattern, ...]:
     patterns = []
-    for each in (*chosen, *(each for family in _FAMILIES for each in family.PATTERNS)):
+    for each in (*chosen, *_PATTERNS):
         if ops := tuple(op for op in each.ops if op.partition(".")[0] in (dialect, "arith")):
             patterns.append(_unquantized(replace(each, ops=ops)))
     covered = {op for each in patterns for op in each.ops}
 
     @pattern(f"{dialect}.*", name=NO_LOWERING)
     def no_lowering(op: Node, b: Builder) -> Decline | None:
-        """Says why an op that no pattern knows is still there."""
+        """Rewrites nothing. It explains why an op that has no lowering is still there."""
         if op.op in covered:
             return None
         return Decline(_QUANTIZED if is_quantized(op) else f"no pattern lowers {op.op}; you can write one")
 
-    return [*patterns, no_lowering]
+    return built_in(*patterns, no_lowering)
 
 
 def _unquantized(lowering: Pattern) -> Pattern:

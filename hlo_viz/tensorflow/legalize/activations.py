@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from hlo_viz.ir.node import Node
+from hlo_viz.ops.type_rules.checks import needed
 from hlo_viz.rewrite import Builder, pattern
 from hlo_viz.tensorflow.emit.arithmetic import add, clamp, compare, divide, maximum, multiply, select
 
@@ -35,7 +36,7 @@ def bounded_relu(op: Node, b: Builder) -> Node:
 def sloped_relu(op: Node, b: Builder) -> Node:
     """prelu(x, alpha) -> select(x > 0, x, x * alpha). In leaky_relu, alpha is an attribute."""
     x, *slopes = op.operands
-    return select(b, compare(b, x, "GT", 0), x, multiply(b, x, slopes[0] if slopes else op.attr("alpha")))
+    return select(b, compare(b, x, "GT", 0), x, multiply(b, x, slopes[0] if slopes else needed(op, "alpha")))
 
 
 @pattern("tf.Elu", "tfl.elu")
@@ -85,6 +86,3 @@ def gelu(op: Node, b: Builder) -> Node:
     else:
         step = b.chlo.erf(multiply(b, x, math.sqrt(0.5)))
     return b.stablehlo.multiply(x, multiply(b, add(b, step, 1), 0.5))
-
-
-PATTERNS = (relu, relu_grad, bounded_relu, sloped_relu, elu, selu, softplus, softsign, hard_swish, gelu)

@@ -93,3 +93,6 @@ def argmax_two_pass(tie_low: bool) -> Pattern:
         return in_two_passes(b, op.operands[0], _axis(op), tensor(op).dtype, largest, tie_low)
 
     return argmax_two_pass
+
+
+FORMS = {"one-pass": (argmax_one_pass, in_one_pass), "two-pass": (argmax_two_pass, in_two_passes)}

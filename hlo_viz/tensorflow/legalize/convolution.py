@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 from hlo_viz.ir.node import Node
+from hlo_viz.ops.type_rules.checks import needed
 from hlo_viz.rewrite import Builder, Decline, pattern
 from hlo_viz.tensorflow.emit.arithmetic import activated, add_bias, convert, divide, widened
 from hlo_viz.tensorflow.emit.movement import broadcast, reshape
@@ -20,7 +21,7 @@ def _biased(op: Node, b: Builder, x: Node, bias: Node) -> Node:
 
 @pattern("tf.Conv2D", "tf.Conv3D")
 def tf_convolution(op: Node, b: Builder) -> Node:
-    """Conv2D(x, filter) -> convolution(x, filter), with SAME worked out as so much padding on each side."""
+    """Conv2D(x, filter) -> convolution(x, filter). SAME padding becomes an explicit amount on each side."""
     x, kernel = op.operands
     return convolve(b, x, kernel, "01io" if op.op == "tf.Conv2D" else "012io", Window.of(op))
 
@@ -69,8 +70,8 @@ def transposed_convolution(op: Node, b: Builder) -> Node | Decline:
 
 def _pool_widths(op: Node, window: Window) -> list[int]:
     if op.dialect == "tfl":
-        return [op.attr("filter_height"), op.attr("filter_width")]
-    widths = op.attr("ksize")
+        return [needed(op, "filter_height"), needed(op, "filter_width")]
+    widths = needed(op, "ksize")
     if widths[0] != 1 or widths[window.features] != 1:
         raise Decline(f"the window {widths} spans the batch or the channels")
     return [widths[axis] for axis in window.space]
@@ -96,9 +97,3 @@ def average_pool(op: Node, b: Builder) -> Node:
         counts = pool(b, "add", broadcast(b, b.constant(1, tensor(x).dtype), plane), widths, window)
         means = b.stablehlo.divide(sums, broadcast(b, counts, sizes(b, sums)))
     return activated(b, convert(b, means, tensor(op).dtype), op)
-
-
-PATTERNS = (
-    tf_convolution, tf_depthwise_convolution, conv_2d, depthwise_conv_2d, transposed_convolution, max_pool,
-    average_pool,
-)  # fmt: skip

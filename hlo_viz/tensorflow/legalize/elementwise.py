@@ -77,6 +77,8 @@ _DIRECTIONS = _table("""
 @pattern(*_UNARY)
 def unary(op: Node, b: Builder) -> Node:
     """A function of each element becomes the op that XLA has for it: Sigmoid(x) -> logistic(x)."""
+    if _UNARY[op.op] == "stablehlo.round_nearest_even" and tensor(op).kind in ("signed", "unsigned"):
+        return op.operands[0]
     return b.op(_UNARY[op.op], op.operands)
 
 
@@ -111,7 +113,7 @@ def select_rows(op: Node, b: Builder) -> Node:
 
 @pattern("tf.Cast", "tfl.cast", "tfl.dequantize")
 def cast(op: Node, b: Builder) -> Node:
-    """cast(x) -> convert(x). Dequantizing f16 weights is no more than that."""
+    """cast(x) -> convert(x). Dequantizing f16 weights is a convert too."""
     return convert(b, op.operands[0], tensor(op).dtype)
 
 
@@ -150,7 +152,10 @@ def clip(op: Node, b: Builder) -> Node:
 
 @pattern("tf.FloorDiv", "tfl.floor_div", "tf.FloorMod", "tfl.floor_mod")
 def floor_division(op: Node, b: Builder) -> Node:
-    """XLA's division rounds towards zero. Where it leaves a remainder of the wrong sign, step once more."""
+    """floor_div(x, y) -> x / y, less 1 if the remainder and y differ in sign, since XLA rounds towards zero.
+
+    In that case floor_mod adds y to the remainder. For floats, floor_div is just floor(x / y).
+    """
     x, y = op.operands
     is_quotient = op.op.lower().endswith("div")
     if is_quotient and tensor(x).kind == "float":
@@ -161,9 +166,3 @@ def floor_division(op: Node, b: Builder) -> Node:
     if is_quotient:
         return subtract(b, divide(b, x, y), convert(b, overshot, tensor(x).dtype))
     return select(b, overshot, add(b, remainder, y), remainder)
-
-
-PATTERNS = (
-    unary, binary, comparison, select_v2, select_rows, cast, square, squared_difference, reciprocal, add_n, clip,
-    floor_division,
-)  # fmt: skip

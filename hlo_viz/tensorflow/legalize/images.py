@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hlo_viz.ir.node import Node
+from hlo_viz.ops.type_rules.checks import needed
 from hlo_viz.rewrite import Builder, Decline, pattern
 from hlo_viz.tensorflow.emit.arithmetic import convert
 from hlo_viz.tensorflow.emit.movement import broadcast, gather, reshape, take, transpose
@@ -13,7 +14,7 @@ from hlo_viz.tensorflow.preconditions import constant_ints, static_shape, tensor
 
 
 def _positions(op: Node, old: int, new: int) -> np.ndarray:
-    """Where each new pixel lies among the old ones. In f32, as TensorFlow has it, since rounding picks the pixel."""
+    """The position of each new pixel among the old ones. It uses f32 as TensorFlow does, since rounding matters."""
     corners = int(op.attr("align_corners", False) and new > 1)
     scale = np.float32(old - corners) / np.float32(new - corners)
     return (np.arange(new, dtype=np.float32) + np.float32(0.5 * op.attr("half_pixel_centers", False))) * scale
@@ -51,7 +52,7 @@ def shuffle_pixels(op: Node, b: Builder) -> Node | Decline:
     """depth_to_space(x) and its inverse -> reshape to blocks, transpose, and reshape again."""
     if op.attr("data_format", "NHWC") != "NHWC":
         return Decline("only images with their channels last have a lowering")
-    (x,), block = op.operands, op.attr("block_size")
+    (x,), block = op.operands, needed(op, "block_size")
     batch, height, width, channels = sizes(b, x)
     if op.op.lower().endswith("space"):
         blocks = [batch, height, width, block, block, channels // block**2]
@@ -90,6 +91,3 @@ def batch_to_space(op: Node, b: Builder) -> Node:
     grown = [size * step for size, step in zip(space, block)]
     kept = [size - (low + high) for size, low, high in zip(grown, crops[::2], crops[1::2])]
     return take(b, reshape(b, x, [batch, *grown, *rest]), [0, *crops[::2], *[0] * len(rest)], [batch, *kept, *rest])
-
-
-PATTERNS = (resize_nearest, resize_bilinear, shuffle_pixels, space_to_batch, batch_to_space)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hlo_viz.ir.node import Node
-from hlo_viz.ops.type_rules.checks import normal_axis, require, spliced
+from hlo_viz.ops.type_rules.checks import needed, normal_axis, require, spliced
 from hlo_viz.ops.type_rules.tensorflow import split_sizes
 from hlo_viz.rewrite import Builder, pattern
 from hlo_viz.tensorflow.emit import movement
@@ -99,7 +99,7 @@ def split(op: Node, b: Builder) -> list[Node]:
 
 
 def split_axis(op: Node) -> int:
-    """The axis of a split. Where it is no constant, it is the one along which the parts are smaller than the whole."""
+    """The axis of a split: the one along which the parts are smaller than the whole, or else the axis operand."""
     axis, x = op.operands
     whole, part = ranked_shape(x), tensor(op.results[0]).shape or ()
     shrunk = [index for index, pair in enumerate(zip(whole, part)) if None not in pair and pair[0] != pair[1]]
@@ -136,7 +136,7 @@ def gather(op: Node, b: Builder) -> Node:
     """gather(x, indices, axis) -> XLA's general gather, taking whole slices across that axis."""
     x, indices, *axis = op.operands
     batch_dims = op.attr("batch_dims", 0)
-    along = normal_axis(constant_int(axis[0], "axis") if axis else op.attr("axis"), rank(x))
+    along = normal_axis(constant_int(axis[0], "axis") if axis else needed(op, "axis"), rank(x))
     return movement.gather(b, x, indices, along, batch_dims + rank(indices) if batch_dims < 0 else batch_dims)
 
 
@@ -190,7 +190,7 @@ def pad(op: Node, b: Builder) -> Node:
 def mirror_pad(op: Node, b: Builder) -> Node:
     """mirror_pad(x) -> concatenate(reverse(head), x, reverse(tail)), axis by axis. REFLECT skips the edge."""
     x, paddings = op.operands
-    pads, edge = constant_ints(paddings, "table of paddings"), int(op.attr("mode") == "REFLECT")
+    pads, edge = constant_ints(paddings, "table of paddings"), int(needed(op, "mode") == "REFLECT")
     require(len(pads) == 2 * rank(x), f"the paddings need two entries for each axis of {x.type}")
     for axis, (low, high) in enumerate(zip(pads[::2], pads[1::2])):
         head, tail = (
@@ -199,9 +199,3 @@ def mirror_pad(op: Node, b: Builder) -> Node:
         )
         x = movement.concatenate(b, [*head, x, *tail], axis)
     return x
-
-
-PATTERNS = (
-    plain_slice, strided_slice, split, split_v, unpack, reverse, gather, embedding_lookup, gather_nd, one_hot, pad,
-    mirror_pad,
-)  # fmt: skip

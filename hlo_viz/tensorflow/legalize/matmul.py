@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from hlo_viz.ir.node import Node
-from hlo_viz.ops.type_rules.checks import require
+from hlo_viz.ops.type_rules.checks import needed, require
 from hlo_viz.rewrite import Builder, Decline, pattern
 from hlo_viz.tensorflow.emit.arithmetic import activated, add_bias, common_sizes
 from hlo_viz.tensorflow.emit.movement import broadcast, reshape, transpose
@@ -55,7 +55,7 @@ def batch_matmul(op: Node, b: Builder) -> Node | Decline:
 @pattern("tf.Einsum")
 def einsum(op: Node, b: Builder) -> Node | Decline:
     """Einsum("bij,bjk->bki", x, y) -> dot_general(x, y), then a transpose into the order asked for."""
-    match = re.fullmatch(r"([a-zA-Z]*),([a-zA-Z]*)->([a-zA-Z]*)", op.attr("equation").replace(" ", ""))
+    match = re.fullmatch(r"([a-zA-Z]*),([a-zA-Z]*)->([a-zA-Z]*)", needed(op, "equation").replace(" ", ""))
     if match is None or any(len(set(labels)) < len(labels) for labels in match.groups()):
         return Decline("only an equation of two operands, with no ellipsis and no diagonal, has a lowering")
     left, right, result = match.groups()
@@ -92,6 +92,3 @@ def fully_connected(op: Node, b: Builder) -> Node | Decline:
     result = _dot(b, x, rank(x) - 1, weights, 1)
     result = activated(b, result if is_absent(bias) else add_bias(b, result, bias), op)
     return reshape(b, result, static_shape(op)) if tensor(op).is_static else result
-
-
-PATTERNS = (matmul, batch_matmul, einsum, bias_add, fully_connected)

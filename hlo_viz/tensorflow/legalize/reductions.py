@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hlo_viz.ir.node import Node
-from hlo_viz.ops.type_rules.checks import normal_axis
+from hlo_viz.ops.type_rules.checks import normal_axis, require
 from hlo_viz.rewrite import Builder, Decline, pattern
 from hlo_viz.tensorflow.emit.arithmetic import (
     activated,
@@ -39,7 +39,7 @@ def _axes(op: Node) -> list[int]:
 
 
 def _finished(op: Node, b: Builder, reduced: Node) -> Node:
-    """Back in the op's own element type, and with its reduced axes put back as 1 if it keeps them."""
+    """Converts a reduction back to the op's element type, and restores the reduced axes if it has keep_dims."""
     reduced, axes = convert(b, reduced, tensor(op).dtype), _axes(op)
     if not op.attr("keep_dims", False):
         return reduced
@@ -68,10 +68,12 @@ def mean(op: Node, b: Builder) -> Node:
 def softmax(op: Node, b: Builder) -> Node:
     """softmax(x) -> exp(x - max(x)) / sum(exp(x - max(x))) along the last axis. The max prevents overflow."""
     x = widened(b, op.operands[0])
-    last = [rank(x) - 1]
+    last = [normal_axis(-1, rank(x))]
     shifted = b.stablehlo.subtract(x, spread(b, reduce(b, "maximum", x, last), x, last))
-    if op.attr("beta", 1) != 1:  # Scaling x itself could overflow, or round its differences away.
-        shifted = multiply(b, shifted, op.attr("beta"))
+    beta = op.attr("beta", 1)
+    require(isinstance(beta, int | float), "beta must be a number")
+    if beta != 1:  # Scaling x itself could overflow, or round its differences away.
+        shifted = multiply(b, shifted, beta)
     exponentials = b.stablehlo.exponential(shifted)
     total = reduce(b, "add", exponentials, last)
     if "log" in op.op.lower():
@@ -83,7 +85,7 @@ def softmax(op: Node, b: Builder) -> Node:
 def l2_normalization(op: Node, b: Builder) -> Node:
     """l2_normalization(x) -> x / max(sqrt(sum(x * x)), epsilon) along the last axis."""
     (x,) = op.operands
-    last = [rank(x) - 1]
+    last = [normal_axis(-1, rank(x))]
     norm = maximum(b, b.stablehlo.sqrt(reduce(b, "add", multiply(b, x, x), last)), _L2_EPSILON)
     return activated(b, b.stablehlo.divide(x, spread(b, norm, x, last)), op)
 
@@ -128,6 +130,3 @@ def batch_norm(op: Node, b: Builder) -> list[Node] | Decline:
     centred = b.stablehlo.subtract(convert(b, x, tensor(mean).dtype), means)
     normalized = convert(b, b.stablehlo.add(b.stablehlo.multiply(centred, factors), offsets), tensor(x).dtype)
     return [normalized, mean, variance, mean, variance, mean][: len(op.results)]
-
-
-PATTERNS = (reduction, mean, softmax, l2_normalization, cumulative_sum, top_k, batch_norm)

@@ -16,7 +16,7 @@ from hlo_viz.tensorflow.emit.movement import broadcast, reshape
 from hlo_viz.tensorflow.preconditions import constant_int, static_shape, tensor
 
 _RANDOM_BITS = 23
-"""Few enough that an f32 holds k + 1/2 exactly, which keeps the noise clear of 0 and 1."""
+"""With this many bits an f32 holds k + 1/2 exactly, so the noise is never 0 or 1."""
 
 
 def multinomial(argmax: Callable[..., Node], tie_low: bool) -> Pattern:
@@ -43,7 +43,7 @@ def multinomial(argmax: Callable[..., Node], tie_low: bool) -> Pattern:
 
 
 def _shifted(b: Builder, logits: Node) -> Node:
-    """With each row's largest at 0, since large logits would round the noise away.
+    """Shifts each row so that its largest logit is 0, since adding the noise to a large logit would round it away.
 
     As in TensorFlow's CPU kernel, a class whose logit is not finite is never drawn.
     """

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from hlo_viz.ir.node import Node
-from hlo_viz.ops.type_rules.checks import normal_axis, require
+from hlo_viz.ops.type_rules.checks import needed, normal_axis, require
 from hlo_viz.rewrite import Builder, Decline, pattern
 from hlo_viz.tensorflow.emit import movement
 from hlo_viz.tensorflow.emit.arithmetic import activated, add, multiply
@@ -93,7 +93,7 @@ def concat_v2(op: Node, b: Builder) -> Node:
 @pattern("tfl.concatenation")
 def concatenation(op: Node, b: Builder) -> Node:
     """concatenation(values) -> concatenate(values), then any fused activation."""
-    axis = normal_axis(op.attr("axis"), rank(op.operands[0]))
+    axis = normal_axis(needed(op, "axis"), rank(op.operands[0]))
     return activated(b, movement.concatenate(b, op.operands, axis), op)
 
 
@@ -145,9 +145,3 @@ def range_of(op: Node, b: Builder) -> Node | Decline:
         require(bounds[2] != 0, "the step is 0")
         count = len(range(*bounds))
     return add(b, multiply(b, movement.iota(b, [count], 0, tensor(op).dtype), delta), start)
-
-
-PATTERNS = (
-    shape, rank_of, reshape, expand_dims, squeeze, transpose, concat_v2, concatenation, pack, broadcast_to,
-    filled_like, tile, range_of,
-)  # fmt: skip

@@ -14,7 +14,7 @@ from hlo_viz.tensorflow.emit.movement import reshape
 
 @pattern("tf.Const", "tfl.pseudo_const", "arith.constant")
 def constant(op: Node, b: Builder) -> Node | Decline | None:
-    """A constant keeps its elements, and becomes StableHLO's."""
+    """Const -> stablehlo.constant, with the same elements."""
     value = op.attrs.get("value", "")
     if not isinstance(op.type, Tensor) or op.type.dtype == "index":
         return None
@@ -32,7 +32,7 @@ def identity(op: Node, b: Builder) -> tuple[Node, ...]:
 
 @pattern("tfl.no_value", "tf.NoOp")
 def nothing(op: Node, b: Builder) -> tuple[()] | None:
-    """An op that stands for nothing goes, once nothing refers to it."""
+    """Removes an op that computes nothing, once no other op refers to it."""
     return None if b.uses(op) else ()
 
 
@@ -72,6 +72,3 @@ def branch(op: Node, b: Builder) -> Node:
     condition, *arguments = op.operands
     regions = [b.region([], partial(b.op, "func.call", arguments, bodies=[name])) for name in _functions(op, b)]
     return b.stablehlo.if_(_truth(b, condition), types=op.instr.types, bodies=regions)
-
-
-PATTERNS = (constant, identity, nothing, call, loop, branch)
