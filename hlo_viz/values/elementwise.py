@@ -1,9 +1,8 @@
-"""Ops in which each element depends on the operands' at the same place: arithmetic, compare, convert and select."""
+"""Rules for elementwise ops: arithmetic, compare, convert and select."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -13,23 +12,35 @@ from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.indexing.pieces import Shape, within
 from hlo_viz.values import floats, integers, linear
 from hlo_viz.values.integers import Interval
-from hlo_viz.values.ranges import Ranges, between, chosen, coarse, element, extent, hull, is_integral, limits, unknown
+from hlo_viz.values.ranges import (
+    Ranges,
+    between,
+    coarse,
+    conjunction,
+    element,
+    extent,
+    hull,
+    is_integral,
+    limits,
+    selected,
+    unknown,
+)
 from hlo_viz.values.rule import Request, Rule, Source, State
 
 
-class Elementwise(Rule):
+class ElementwiseRule(Rule):
+    keeps_axes = True
+
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
         masks = [operand.known for operand in operands]
-        if blank := [mask for mask in masks if not mask.any()]:
-            return blank[0]
-        extent(masks, limit)
-        return np.asarray(reduce(np.logical_and, masks))
+        empty = [mask for mask in masks if not mask.any()]
+        return empty[0] if empty else conjunction(masks, limit)
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
         terms = [request.term(operand) for operand in operands]
         shape = within(np.broadcast_shapes(*(term.shape for term in terms)), request.limit)
-        spread = [request.batch.broadcast(term, shape) for term in terms]
-        return request.apply(self.instr, spread, self.resized(shape))[0]
+        expanded = [request.batch.broadcast(term, shape) for term in terms]
+        return request.apply(self.instr, expanded, self.resized(shape))[0]
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
         code = opcode(self.instr)
@@ -49,21 +60,18 @@ class Elementwise(Rule):
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
         return [(position, index if operand.shape else ()) for position, operand in enumerate(operands)]
 
-    def carried(self, position: int, axis: int) -> int | None:
-        return axis
-
     def _compare(self, left: Ranges, right: Ranges) -> Ranges | None:
         if is_integral(left.type):
-            a, b = integers.spans([left, right])
-        elif left.type.dtype in floats.IEEE and left.closed.any() and right.closed.any():
-            a, b = floats.spans([left, right])
+            a, b = integers.intervals([left, right])
+        elif left.type.dtype in floats.IEEE and left.bounded.any() and right.bounded.any():
+            a, b = floats.intervals([left, right])
         else:
             return None
         order = attributes.COMPARE_TYPE.of(self.instr)
         if order == ("UNSIGNED" if left.type.kind == "signed" else "SIGNED"):
             return None
         less, greater = a.high < b.low, a.low > b.high
-        # In the total order the two zeros differ, and bounds do not tell them apart.
+        # The total order tells -0 from +0 and bounds do not, so bounds that merely touch decide nothing.
         at_most, at_least = (less, greater) if order == "TOTALORDER" else (a.high <= b.low, a.low >= b.high)
         always, never = {
             "LT": (less, at_least),
@@ -73,10 +81,10 @@ class Elementwise(Rule):
             "EQ": (at_most & at_least, less | greater),
             "NE": (less | greater, at_most & at_least),
         }[attributes.DIRECTION.of(self.instr)]
-        return between(self.type, always[0, ...], ~never[0, ...], closed=False)
+        return between(self.type, always[0, ...], ~never[0, ...], bounded=False)
 
 
-class Select(Elementwise):
+class SelectRule(ElementwiseRule):
     evaluates = False
 
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
@@ -89,7 +97,7 @@ class Select(Elementwise):
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
         predicate, on_true, on_false = operands
         either = on_false if predicate.known.all() else hull(on_true, on_false, limit)
-        return chosen(predicate.low, on_true, chosen(~predicate.high, on_false, either, limit), limit)
+        return selected(predicate.low, on_true, selected(~predicate.high, on_false, either, limit), limit)
 
     def rough_bounds(self, operands: Sequence[Ranges]) -> Ranges:
         return hull(coarse(operands[1]), coarse(operands[2]))
@@ -101,29 +109,29 @@ class Select(Elementwise):
 
 def _convert(x: Ranges, to: Tensor) -> Ranges | None:
     if is_integral(x.type):
-        (span,) = integers.spans([x], unlimited=to.dtype in ("s64", "u64"))
-    elif x.type.dtype in floats.IEEE and x.closed.any():
-        (span,) = floats.spans([x])
+        (interval,) = integers.intervals([x], unlimited=to.dtype in ("s64", "u64"))
+    elif x.type.dtype in floats.IEEE and x.bounded.any():
+        (interval,) = floats.intervals([x])
     else:
         return None
     if to.kind == "bool":
-        always, never = (span.low > 0) | (span.high < 0), (span.low == 0) & (span.high == 0)
-        return between(to, always[0, ...], ~never[0, ...], closed=False)
+        always, never = (interval.low > 0) | (interval.high < 0), (interval.low == 0) & (interval.high == 0)
+        return between(to, always[0, ...], ~never[0, ...], bounded=False)
     if to.dtype in floats.IEEE:
-        return floats.fitted(to, Interval(span.low.astype(np.float64), span.high.astype(np.float64)))
+        return floats.to_ranges(to, Interval(interval.low.astype(np.float64), interval.high.astype(np.float64)))
     if not is_integral(to):
         return None
     if is_integral(x.type):
-        return integers.fitted(to, span, x.closed.all())
-    # Outside the integer's range, and for NaN, the result is up to the backend.
+        return integers.to_ranges(to, interval, x.bounded.all())
+    # The backend decides the result for a NaN, and for a float outside the range of the integer type.
     least, most = limits(to.dtype)
-    fits = (span.low >= max(least, -(2**53))) & (span.high <= min(most, 2**53))
-    low, high = (np.where(fits, end, 0).astype(np.int64).astype(object) for end in span)
-    return integers.fitted(to, Interval(np.where(fits, low, least), np.where(fits, high, most)), closed=False)
+    fits = (interval.low >= max(least, -(2**53))) & (interval.high <= min(most, 2**53))
+    low, high = (np.where(fits, end, 0).astype(np.int64).astype(object) for end in interval)
+    return integers.to_ranges(to, Interval(np.where(fits, low, least), np.where(fits, high, most)), bounded=False)
 
 
 def _is_finite(x: Ranges, to: Tensor) -> Ranges | None:
     if x.type.dtype not in floats.IEEE:
         return None
-    (span,) = floats.spans([x])
-    return between(to, (np.isfinite(span.low) & np.isfinite(span.high))[0, ...], True, closed=False)
+    (interval,) = floats.intervals([x])
+    return between(to, (np.isfinite(interval.low) & np.isfinite(interval.high))[0, ...], True, bounded=False)

@@ -1,11 +1,11 @@
-"""The results of inference, as masked arrays and as words."""
+"""Presents the results of inference, as masked arrays and as text."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,88 +14,79 @@ import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.types import Tuple, Type
+from hlo_viz.ir.types import Tuple, Type, nested
 from hlo_viz.ops.indexing.pieces import Shape
-from hlo_viz.prose import number
-from hlo_viz.values.blame import Why, blame, ranges_of
-from hlo_viz.values.bounded_shapes import sized, sizes_of_any
-from hlo_viz.values.cells import Cell, shown_type
+from hlo_viz.prose import counted, number
+from hlo_viz.values.bounded_shapes import sizes_of_any, with_sizes
+from hlo_viz.values.explanation import Why, explain, ranges_of
+from hlo_viz.values.graph import NodeArray, shown_type
 from hlo_viz.values.ranges import Ranges, first_unknown, hull_of
 
 Status = Literal["static", "partly static", "bounded", "dynamic"]
 
 _MOST_COPIED = 1 << 16
-"""A larger array is handed out as a read-only broadcast view."""
+"""An array with more elements than this is returned as a read-only broadcast view, not as a copy."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fact:
-    """What is known of one node. Its arrays are masked where unknown, and nested in tuples as its type is."""
+    """What is known of one node before the program runs.
+
+    `value`, `lower` and `upper` are numpy masked arrays. For a node whose type is a tuple, each is a tuple of them.
+    """
 
     name: str
     type: Type
+    status: Status
+    """`static` if all elements are known, `partly static` if some are, `bounded` if only bounds are, else `dynamic`."""
     _leaves: Sequence[Ranges]
 
     @property
     def value(self) -> Any:
-        return self._nest(lambda leaf: _masked(leaf.low, leaf.known, leaf.shape))
+        """The elements, masked where they are not known."""
+        return nested(self.type, (_masked(leaf.low, leaf.known, leaf.shape) for leaf in self._leaves))
 
     @property
     def lower(self) -> Any:
-        return self._nest(lambda leaf: _masked(leaf.low, leaf.has_lower, leaf.shape))
+        """An inclusive lower bound on each element, masked where there is none."""
+        return nested(self.type, (_masked(leaf.low, leaf.has_lower, leaf.shape) for leaf in self._leaves))
 
     @property
     def upper(self) -> Any:
-        return self._nest(lambda leaf: _masked(leaf.high, leaf.has_upper, leaf.shape))
-
-    @cached_property
-    def status(self) -> Status:
-        leaves = [leaf for leaf in self._leaves if leaf.type.size]
-        if all(leaf.known.all() for leaf in leaves):
-            return "static"
-        if any(leaf.known.any() for leaf in leaves):
-            return "partly static"
-        return "dynamic" if all(leaf.is_blank for leaf in leaves) else "bounded"
+        """An inclusive upper bound on each element, masked where there is none."""
+        return nested(self.type, (_masked(leaf.high, leaf.has_upper, leaf.shape) for leaf in self._leaves))
 
     @property
     def assumed(self) -> bool:
-        """Whether any of this rests on a `SetBound`, which is the program's own assertion."""
-        return any(leaf.assumed and not leaf.is_blank for leaf in self._leaves)
+        """Whether the fact depends on a `SetBound`, which is a bound that the program asserts without proof."""
+        return any(leaf.assumed and not leaf.is_unconstrained for leaf in self._leaves)
 
     @cached_property
     def summary(self) -> str:
-        """One line, whatever the size."""
+        """A description in one line, however large the array is."""
         if isinstance(self.type, Tuple):
-            counts = Counter(replace(self, _leaves=[leaf]).status for leaf in self._leaves)
+            counts = Counter(_status([leaf]) for leaf in self._leaves)
             detail = ", ".join(f"{count} {status}" for status, count in counts.items()) if len(counts) > 1 else ""
         else:
             detail = _describe(self._leaves[0])
         return f"{self.status}{detail and ': '}{detail}{' (assumed)' if self.assumed else ''}"
-
-    def _nest(self, make: Callable[[Ranges], Any]) -> Any:
-        leaves = iter(self._leaves)
-
-        def nest(type_: Type) -> Any:
-            return tuple(map(nest, type_.elements)) if isinstance(type_, Tuple) else make(next(leaves))
-
-        return nest(self.type)
 
     def __repr__(self) -> str:
         return f"<{self.name}: {self.type} {self.summary}>"
 
 
 class ProgramFacts(Mapping[str, Fact]):
-    """The facts of every node, by name. Those of a body that is called from several places hold for all of them."""
+    """The facts of every node, by name. If a body has several callers, the facts of its nodes hold for every call."""
 
-    def __init__(self, program: Program, cells: Mapping[str, list[list[Cell]]]) -> None:
+    def __init__(self, program: Program, arrays: Mapping[str, list[list[NodeArray]]]) -> None:
         self.program = program
-        self._cells = cells
+        self._arrays = arrays
         self._facts: dict[str, Fact] = {}
+        for name, calls in arrays.items():
+            leaves = [_common(column) for column in zip(*calls)]
+            self._facts[name] = Fact(name, shown_type(program, program.instr(name)), _status(leaves), leaves)
 
     def __getitem__(self, name: str) -> Fact:
-        if name not in self._facts:
-            leaves = [_common(column) for column in zip(*self._cells[name])]
-            self._facts[name] = Fact(name, shown_type(self.program, self.program.instr(name)), leaves)
         return self._facts[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -105,11 +96,12 @@ class ProgramFacts(Mapping[str, Fact]):
         return len(self.program.instrs)
 
     def why(self, name: str, index: int | Sequence[int] | None = None, leaf: int | None = None) -> Why:
-        """Why an element is not known: by default, the first that is not.
+        """Explains why an element is not known. By default, that is the first unknown element of the node.
 
-        `index` is an index into the array or a row-major position in it; `leaf` counts the arrays of a tuple.
+        `index` is an index into the array, or a position in it in row-major order. If the node is a tuple, `leaf` is
+        the number of the array within it.
         """
-        if name not in self._cells:
+        if name not in self._arrays:
             raise HloVizError(f"there is no node named {name!r}; module.nodes lists them")
         leaves = self[name]._leaves
         if leaf is None:
@@ -117,13 +109,13 @@ class ProgramFacts(Mapping[str, Fact]):
         if not leaves or (index is None and leaf in range(len(leaves)) and leaves[leaf].known.all()):
             return Why((name,), f"{name} is known at compile time")
         if leaf not in range(len(leaves)):
-            raise HloVizError(f"{name} holds {len(leaves)} arrays, so leaf={leaf!r} is not one of them")
+            raise HloVizError(f"{name} holds {counted(len(leaves), 'array')}, so leaf={leaf!r} is not one of them")
         at = first_unknown(leaves[leaf], None if index is None else _index(name, index, leaves[leaf].shape))
         if at is None:
             return Why((name,), f"this element of {name} is known at compile time")
-        for cells in self._cells[name]:
-            if first_unknown(ranges_of(cells[leaf]), at) is not None:
-                return blame(cells[leaf], at)
+        for arrays in self._arrays[name]:
+            if first_unknown(ranges_of(arrays[leaf]), at) is not None:
+                return explain(arrays[leaf], at)
         return Why((name,), f"{name} is known in each call of {self.program.body_of[name]}, but differs between them")
 
     def __repr__(self) -> str:
@@ -131,12 +123,22 @@ class ProgramFacts(Mapping[str, Fact]):
         return f"<facts of {self.program.name}: {', '.join(f'{n:,} {status}' for status, n in counts.most_common())}>"
 
 
-def _common(cells: Sequence[Cell]) -> Ranges:
-    calls = list(dict.fromkeys(map(ranges_of, cells)))
+def _common(arrays: Sequence[NodeArray]) -> Ranges:
+    """Returns the facts that hold in every one of these calls of a node."""
+    calls = list(dict.fromkeys(map(ranges_of, arrays)))
     if len(calls) == 1 or not calls[0].type.size:
         return calls[0]
     with np.errstate(all="ignore"):
-        return replace(sized(hull_of(calls), sizes_of_any(calls)), assumed=any(each.assumed for each in calls))
+        return replace(with_sizes(hull_of(calls), sizes_of_any(calls)), assumed=any(each.assumed for each in calls))
+
+
+def _status(leaves: Sequence[Ranges]) -> Status:
+    leaves = [leaf for leaf in leaves if leaf.type.size]
+    if all(leaf.known.all() for leaf in leaves):
+        return "static"
+    if any(leaf.known.any() for leaf in leaves):
+        return "partly static"
+    return "dynamic" if all(leaf.is_unconstrained for leaf in leaves) else "bounded"
 
 
 def _masked(values: np.ndarray, shown: np.ndarray, shape: Shape) -> np.ma.MaskedArray:

@@ -1,4 +1,4 @@
-"""Bounds on integer arithmetic. Each rule works in unlimited precision; what then leaves the type's range wraps."""
+"""Interval arithmetic on integers. Each rule computes without overflow, and the result then wraps into its type."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlo_viz.ir.types import Tensor
-from hlo_viz.ops.indexing.pieces import TooLarge
-from hlo_viz.values.ranges import Ranges, between, coarse, extent, fields, limits, unknown
+from hlo_viz.values.ranges import Ranges, between, coarse_if_large, limits, unknown
 
 _MOST_MACHINE_INTEGERS = 1 << 20
 _MOST_PYTHON_INTEGERS = 1 << 16
@@ -19,7 +18,7 @@ _OVERFLOW_INT64 = ("s64", "u32", "u64")
 
 
 class Interval(NamedTuple):
-    """Inclusive bounds. They have one more leading dimension than their array, or numpy would unwrap scalars."""
+    """Inclusive bounds. They have an extra leading dimension, which keeps numpy from turning them into scalars."""
 
     low: Any
     high: Any
@@ -27,6 +26,8 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Domain:
+    """The range of an integer type."""
+
     least: int
     most: int
 
@@ -43,7 +44,7 @@ class Domain:
         return Domain(0, 2**self.bits - 1)
 
     def wrap(self, x: Interval) -> Interval:
-        """The same bit patterns, read as numbers of this domain."""
+        """Returns bounds on the same bit patterns, read as numbers of this domain."""
         if (x.low >= self.least).all() and (x.high <= self.most).all():
             return x
         shift = (x.low - self.least) // 2**self.bits * 2**self.bits
@@ -52,13 +53,10 @@ class Domain:
         )
 
 
-def spans(operands: Sequence[Ranges], *, unlimited: bool = False) -> list[Interval]:
-    """The operands' bounds in a type that the rules cannot overflow. Past a size, one bound stands for all."""
+def intervals(operands: Sequence[Ranges], *, unlimited: bool = False) -> list[Interval]:
+    """Returns the operands' bounds in a type that no rule overflows. A large operand gets one interval in all."""
     unlimited = unlimited or any(operand.type.dtype in _OVERFLOW_INT64 for operand in operands)
-    try:
-        extent(fields(*operands), _MOST_PYTHON_INTEGERS if unlimited else _MOST_MACHINE_INTEGERS)
-    except TooLarge:
-        operands = [coarse(operand) for operand in operands]
+    operands = coarse_if_large(operands, _MOST_PYTHON_INTEGERS if unlimited else _MOST_MACHINE_INTEGERS)
     rank = max(len(operand.shape) for operand in operands)
 
     def wide(array: np.ndarray) -> np.ndarray:
@@ -69,25 +67,26 @@ def spans(operands: Sequence[Ranges], *, unlimited: bool = False) -> list[Interv
     return [Interval(*np.broadcast_arrays(wide(operand.low), wide(operand.high))) for operand in operands]
 
 
-def fitted(type_: Tensor, x: Interval, closed: Any = True) -> Ranges:
+def to_ranges(type_: Tensor, x: Interval, bounded: Any = True) -> Ranges:
+    """Wraps an interval into the given type."""
     low, high = Domain(*limits(type_.dtype)).wrap(x)
     machine = np.uint64 if type_.dtype == "u64" else np.int64
     low, high = (end.astype(machine).astype(type_.numpy_dtype)[0, ...] for end in (low, high))
-    return between(type_, low, high, closed)
+    return between(type_, low, high, bounded)
 
 
 def bounds(code: str, operands: Sequence[Ranges], type_: Tensor) -> Ranges | None:
     rule = _RULES.get(code)
-    if rule is None or (type_.kind == "bool" and code not in _LOGICAL):
+    if rule is None or (type_.kind == "bool" and code not in _ON_BOOLEANS):
         return None
-    if code in _PERMUTATIONS and any(_is_anything(operand) for operand in operands):
+    if code in _BIJECTIONS and any(_covers_type(operand) for operand in operands):
         return unknown(type_)
-    result = rule(Domain(*limits(type_.dtype)), *spans(operands, unlimited=code == "power"))
+    result = rule(Domain(*limits(type_.dtype)), *intervals(operands, unlimited=code == "power"))
     limiting = operands[::2] if code == "clamp" else operands
-    return fitted(type_, result, all(operand.closed.all() for operand in limiting))
+    return to_ranges(type_, result, all(operand.bounded.all() for operand in limiting))
 
 
-def _is_anything(x: Ranges) -> bool:
+def _covers_type(x: Ranges) -> bool:
     return x.low.size == x.high.size == 1 and (x.low.item(), x.high.item()) == limits(x.type.dtype)
 
 
@@ -104,7 +103,7 @@ def _union(a: Interval, b: Interval) -> Interval:
 
 
 def corners(op: Callable[[Any, Any], Any], a: Interval, b: Interval) -> Interval:
-    """The range of an op that is monotone in each operand while the other is fixed."""
+    """Returns the range of an op that is monotone in each operand while the other is fixed."""
     values = [op(x, y) for x in a for y in b]
     return Interval(reduce(np.minimum, values), reduce(np.maximum, values))
 
@@ -126,12 +125,12 @@ def _bit_length(x: np.ndarray) -> np.ndarray:
 
 
 def _quotient(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Rounds towards zero, as XLA does."""
+    """Divides and rounds towards zero, as XLA does."""
     return np.sign(x) * np.sign(y) * (abs(x) // abs(y))
 
 
 def _divide(domain: Domain, a: Interval, b: Interval) -> Interval:
-    """XLA gives all ones for a division by zero."""
+    """Bounds a quotient. In XLA, a division by zero gives a result with all bits set."""
     by_negative = corners(_quotient, a, Interval(np.minimum(b.low, -1), np.minimum(b.high, -1)))
     by_positive = corners(_quotient, a, Interval(np.maximum(b.low, 1), np.maximum(b.high, 1)))
     ones = -1 if domain.least else domain.most
@@ -142,19 +141,19 @@ def _divide(domain: Domain, a: Interval, b: Interval) -> Interval:
 
 
 def _remainder(domain: Domain, a: Interval, b: Interval) -> Interval:
-    """The result has the dividend's sign, and is the dividend itself for a divisor of zero."""
+    """Bounds a remainder. It has the dividend's sign, and equals the dividend if the divisor is zero."""
     least, most = magnitude(b)
     by_zero = least == 0
     divisor = np.maximum(most, 1)
     result = Interval(np.maximum(np.minimum(a.low, 0), 1 - divisor), np.minimum(np.maximum(a.high, 0), divisor - 1))
-    turns = _quotient(a.low, divisor)
-    in_one_turn = (least == most) & (turns == _quotient(a.high, divisor))
-    result = _where(in_one_turn, Interval(a.low - turns * divisor, a.high - turns * divisor), result)
+    quotient = _quotient(a.low, divisor)
+    same_quotient = (least == most) & (quotient == _quotient(a.high, divisor))
+    result = _where(same_quotient, Interval(a.low - quotient * divisor, a.high - quotient * divisor), result)
     return _where((magnitude(a).high < least) | (most == 0), a, _where(by_zero, _union(result, a), result))
 
 
 def _width(a: Interval, b: Interval) -> Interval:
-    """The smallest range of whole bits that holds both operands, and so any bitwise mix of them."""
+    """Returns the range of the fewest bits that hold both operands. It also holds any bitwise op of them."""
     both = _union(a, b)
     top = np.ones_like(both.low) << _bit_length(np.maximum(both.high, -1 - both.low))
     return Interval(np.where(both.low < 0, -top, 0 * top), top - 1)
@@ -179,15 +178,19 @@ def _or(domain: Domain, a: Interval, b: Interval) -> Interval:
 
 
 def _shift(op: Callable[[Any, Any], Any], domain: Domain, x: Interval, by: Interval) -> Interval:
-    """XLA reads the amount as unsigned, and shifting by the width or more shifts everything out."""
+    """Bounds a shift. XLA reads the amount as unsigned, and a shift by the width or more removes every bit."""
     low, high = domain.unsigned.wrap(by)
     return corners(op, x, Interval(np.minimum(low, domain.bits), np.minimum(high, domain.bits)))
 
 
 def _power(domain: Domain, a: Interval, b: Interval) -> Interval:
-    tame = (a.low >= 1) & (b.low >= 0) & (b.high < domain.bits)
+    is_monotone = (a.low >= 1) & (b.low >= 0) & (b.high < domain.bits)
     one = _all(a, 1, 1)
-    return _where(tame, corners(np.power, _where(tame, a, one), _where(tame, b, one)), _all(a, 0, 2**domain.bits))
+    return _where(
+        is_monotone,
+        corners(np.power, _where(is_monotone, a, one), _where(is_monotone, b, one)),
+        _all(a, 0, 2**domain.bits),
+    )
 
 
 def _leading_zeros(domain: Domain, x: Interval) -> Interval:
@@ -195,14 +198,14 @@ def _leading_zeros(domain: Domain, x: Interval) -> Interval:
     return Interval(domain.bits - _bit_length(high), domain.bits - _bit_length(low))
 
 
-def _population(domain: Domain, x: Interval) -> Interval:
+def _popcount(domain: Domain, x: Interval) -> Interval:
     low, high = domain.unsigned.wrap(x)
     return Interval(np.sign(low), _bit_length(high))
 
 
-_PERMUTATIONS = frozenset({"add", "negate", "not", "subtract", "xor"})
-"""If one operand can be any integer, so can the result."""
-_LOGICAL = frozenset({"and", "clamp", "maximum", "minimum", "not", "or", "xor"})
+_BIJECTIONS = frozenset({"add", "negate", "not", "subtract", "xor"})
+"""The ops whose result can be any integer of the type if one operand can."""
+_ON_BOOLEANS = frozenset({"and", "clamp", "maximum", "minimum", "not", "or", "xor"})
 _RULES: dict[str, Callable[..., Interval]] = {
     "abs": lambda domain, x: magnitude(x),
     "add": lambda domain, a, b: Interval(a.low + b.low, a.high + b.high),
@@ -216,7 +219,7 @@ _RULES: dict[str, Callable[..., Interval]] = {
     "negate": lambda domain, x: Interval(-x.high, -x.low),
     "not": lambda domain, x: Interval(domain.least + domain.most - x.high, domain.least + domain.most - x.low),
     "or": _or,
-    "popcnt": _population,
+    "popcnt": _popcount,
     "power": _power,
     "remainder": _remainder,
     "shift-left": lambda domain, x, by: _shift(np.left_shift, domain, Interval(*(end.astype(object) for end in x)), by),

@@ -1,6 +1,7 @@
-"""Integers as linear forms in unknown ones, so that `a + (b - a)` is `b`.
+"""Tracks integers as linear combinations of unknown integers, so that `a + (b - a)` is found to be `b`.
 
-A form equals its element up to wrap-around. Floats get none, since their rounding does not cancel.
+A linear form equals its element modulo the range of the type. Floats have no forms, because their rounding errors do
+not cancel.
 """
 
 from __future__ import annotations
@@ -14,13 +15,13 @@ import numpy as np
 from hlo_viz.values.ranges import Ranges, between, limits
 
 MOST_FORMS = 64
-"""Sizes and indices are few; larger arrays make do with ranges."""
+"""Only arrays of up to this many elements have forms. That is enough for sizes and indices."""
 _MOST_TERMS = 16
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Atom:
-    """One unknown integer."""
+    """One unknown integer, with its bounds."""
 
     low: int
     high: int
@@ -28,6 +29,8 @@ class Atom:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class LinearForm:
+    """A constant plus a weighted sum of atoms."""
+
     constant: int
     terms: dict[Atom, int]
 
@@ -68,8 +71,8 @@ _OPERATIONS: dict[str, Callable[..., LinearForm | None]] = {
 }
 
 
-def named(ranges: Ranges) -> Ranges:
-    """Gives each unknown integer of a small array that has no forms an atom of its own."""
+def with_forms(ranges: Ranges) -> Ranges:
+    """Gives each unknown element of a small integer array its own atom, unless the array already has forms."""
     if ranges.forms is not None or ranges.sizes or ranges.type.kind not in ("signed", "unsigned"):
         return ranges
     if ranges.known.all() or (ranges.type.size or 0) > MOST_FORMS:
@@ -79,7 +82,10 @@ def named(ranges: Ranges) -> Ranges:
 
 
 def forms_of(operands: Sequence[Ranges]) -> list[np.ndarray] | None:
-    """None unless some operand has forms, and the others are few and known."""
+    """Returns the forms of every operand, or None if none has any or one cannot be given any.
+
+    An operand without forms is given constant ones if it is small and fully known.
+    """
     if all(operand.forms is None for operand in operands):
         return None
     if any(each.forms is None and not (each.known.all() and each.low.size <= MOST_FORMS) for each in operands):
@@ -88,7 +94,7 @@ def forms_of(operands: Sequence[Ranges]) -> list[np.ndarray] | None:
 
 
 def tightened(code: str, operands: Sequence[Ranges], result: Ranges) -> Ranges:
-    """The result of an op, with what cancels in it taken into account."""
+    """Narrows the bounds of an op's result by cancelling terms in its forms, and attaches those forms."""
     forms = forms_of(operands) if code in _OPERATIONS else None
     if forms is None or np.broadcast(*forms, result.low, result.high).size > MOST_FORMS:
         return result
@@ -104,7 +110,7 @@ def tightened(code: str, operands: Sequence[Ranges], result: Ranges) -> Ranges:
     lows, highs, new = (np.array(column, object).reshape(columns[0].shape) for column in zip(*rows))
     if narrowed:
         machine = np.uint64 if result.type.dtype == "u64" else np.int64
-        result = between(result.type, lows.astype(machine), highs.astype(machine), result.closed)
+        result = between(result.type, lows.astype(machine), highs.astype(machine), result.bounded)
     return replace(result, forms=new)
 
 

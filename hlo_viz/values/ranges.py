@@ -1,4 +1,7 @@
-"""What is known of each element of one array, held compactly: a dimension along which nothing varies has size one."""
+"""Holds what is known of each element of one array.
+
+The numpy arrays here are compact: a dimension along which nothing varies has size one.
+"""
 
 from __future__ import annotations
 
@@ -10,34 +13,34 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type
+from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, leaves
 from hlo_viz.ops.indexing.pieces import Shape, TooLarge, compact, same_bits, shape_of, within
 
 MOST_ELEMENTS = 1 << 22
-"""The most distinct elements that are kept of one array."""
-
-_FIELDS = ("low", "high", "known", "closed")
+"""The largest number of distinct elements that are stored for one array."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Ranges:
-    """Where `known`, both `low` and `high` hold the value.
+    """Bounds on each element of an array. Where `known` is true, both `low` and `high` hold the element's value.
 
-    An integer always lies between the two, which at worst are its type's limits; `closed` says that a bound at the
-    limit is a real one. A float lies between them only where `closed`: elsewhere it may be anything, NaN included.
+    An integer always lies between `low` and `high`, which at worst are the limits of its type. There, `bounded` says
+    that a bound equal to such a limit was inferred, and should be reported. A float lies between them only where
+    `bounded` is true. Elsewhere it may be anything, including NaN.
     """
 
     type: Tensor
-    """Static, with each bounded dimension at its bound."""
+    """A static type, in which each bounded dimension has the size of its bound."""
     low: np.ndarray
     high: np.ndarray
     known: np.ndarray
-    closed: np.ndarray
+    bounded: np.ndarray
     sizes: tuple[Ranges | None, ...] = ()
-    """Empty, or for each dimension the scalar that is its size at run time, None if it is static."""
+    """For each dimension, the facts about its run-time size, or None if it is static. It is empty if all are static."""
     forms: np.ndarray | None = None
-    """For a few integers, each as a linear form in other unknown integers."""
+    """For a small integer array, each element as a `linear.LinearForm`."""
     assumed: bool = False
+    """Whether these facts depend on a `SetBound`."""
 
     @property
     def shape(self) -> Shape:
@@ -52,32 +55,44 @@ class Ranges:
         return self._has_bound(self.high, self.low, 1)
 
     @property
-    def is_blank(self) -> bool:
+    def is_unconstrained(self) -> bool:
+        """Whether no element has a known value or a bound."""
         return not (self.known.any() or self.has_lower.any() or self.has_upper.any())
 
     def _has_bound(self, this: np.ndarray, other: np.ndarray, side: int) -> np.ndarray:
         if is_integral(self.type):
             ends = limits(self.type.dtype)
-            return np.asarray((this != ends[side]) | (self.closed & (other != ends[1 - side])))
+            return np.asarray((this != ends[side]) | (self.bounded & (other != ends[1 - side])))
         if self.type.kind == "complex":
             return self.known
-        return np.asarray(self.closed & (self.known | np.isfinite(this)))
+        return np.asarray(self.bounded & (self.known | np.isfinite(this)))
 
     def map(self, change: Callable[[np.ndarray], np.ndarray], shape: Shape) -> Ranges:
-        """The same facts about elements that have been rearranged."""
+        """Rearranges the facts with a function that only moves elements, and gives an array of this shape."""
         return rearranged(lambda arrays: change(arrays[0]), [self], replace(self.type, shape=shape))
 
 
 @cache
-def frame(type_: Type) -> Tensor:
-    """The static type in which facts about `type_` are held: a lone unknown if it has no size or holds no numbers."""
+def static_type(type_: Type) -> Tensor:
+    """Returns the type of the `Ranges` that describe a value of `type_`. An untracked type gets a placeholder."""
     if not isinstance(type_, Tensor):
         return Tensor("pred")
     return Tensor("pred" if type_.kind == "opaque" else type_.dtype, type_.max_shape or ())
 
 
-def is_framed(type_: Type) -> bool:
+def is_tracked(type_: Type) -> bool:
+    """Whether inference has facts for this type: it must be an array of numbers whose size has a bound."""
     return isinstance(type_, Tensor) and type_.kind != "opaque" and type_.max_shape is not None
+
+
+def why_untracked(type_: Type) -> str:
+    """Returns the reason why a result of this type has no facts, or an empty string if it has some."""
+    for leaf in leaves(type_):
+        if not isinstance(leaf, Tensor) or leaf.kind == "opaque":
+            return f"has the type {leaf}, which holds no plain numbers"
+        if leaf.max_shape is None:
+            return f"has the type {leaf}, whose size has no bound"
+    return ""
 
 
 def is_integral(type_: Tensor) -> bool:
@@ -97,13 +112,19 @@ def uniform(value: Any, rank: int, dtype: Any = bool) -> np.ndarray:
 
 
 def extent(arrays: Sequence[np.ndarray], limit: int) -> Shape:
-    """The shape in which compact arrays can be combined element by element."""
+    """Returns the shape that compact arrays broadcast to, or raises TooLarge if it has more than `limit` elements."""
     shapes = {array.shape for array in arrays}
     return within(shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes), limit)
 
 
-def shrunk(array: np.ndarray) -> np.ndarray:
-    """The array with size one in each dimension along which it does not vary."""
+def conjunction(masks: Sequence[np.ndarray], limit: int) -> np.ndarray:
+    """Returns the logical and of compact masks, or raises TooLarge if that has more than `limit` elements."""
+    extent(masks, limit)
+    return np.asarray(reduce(np.logical_and, masks))
+
+
+def compacted(array: np.ndarray) -> np.ndarray:
+    """Returns the array with size one in each dimension along which it does not vary."""
     array = np.asarray(array)
     if 1 < array.size <= 64 and (data := array.tobytes()) == data[: array.itemsize] * array.size:
         return array[(slice(1),) * array.ndim]
@@ -117,7 +138,7 @@ def shrunk(array: np.ndarray) -> np.ndarray:
 
 @cache
 def unknown(type_: Tensor) -> Ranges:
-    """Nothing known, unless there are no elements to know."""
+    """Returns facts that say nothing. An array with no elements counts as known."""
     rank = type_.rank or 0
     low, high = limits(type_.dtype) if is_integral(type_) else (0, 0)
     empty = uniform(type_.size == 0, rank)
@@ -127,43 +148,43 @@ def unknown(type_: Tensor) -> Ranges:
 def exactly(type_: Tensor, value: np.ndarray) -> Ranges:
     if 0 in shape_of(type_):
         return unknown(type_)
-    value = shrunk(compact(value))
+    value = compacted(compact(value))
     everywhere = uniform(True, value.ndim)
-    closed = shrunk(~np.isnan(value)) if type_.kind == "float" else everywhere
-    return Ranges(type_, value, value, everywhere, closed)
+    bounded = compacted(~np.isnan(value)) if type_.kind == "float" else everywhere
+    return Ranges(type_, value, value, everywhere, bounded)
 
 
-def between(type_: Tensor, low: Any, high: Any, closed: Any = True, known: Any = False) -> Ranges:
-    """Ranges in their normal form. An integer is known wherever its bounds meet."""
+def between(type_: Tensor, low: Any, high: Any, bounded: Any = True, known: Any = False) -> Ranges:
+    """Returns the facts for these bounds, in normal form. An integer is known wherever its bounds are equal."""
     rank = type_.rank or 0
-    low, high, closed, known = (
+    low, high, bounded, known = (
         np.asarray(field, dtype) if np.ndim(field) == rank else uniform(field, rank, dtype)
-        for field, dtype in ((low, type_.numpy_dtype), (high, type_.numpy_dtype), (closed, bool), (known, bool))
+        for field, dtype in ((low, type_.numpy_dtype), (high, type_.numpy_dtype), (bounded, bool), (known, bool))
     )
     if is_integral(type_):
         least, most = limits(type_.dtype)
         known = low == high
-        closed = closed | known | ((high != most) & ((low != least) | (least == 0)))
-    return Ranges(type_, shrunk(low), shrunk(high), shrunk(known), shrunk(closed))
+        bounded = bounded | known | ((high != most) & ((low != least) | (least == 0)))
+    return Ranges(type_, compacted(low), compacted(high), compacted(known), compacted(bounded))
 
 
 def rearranged(change: Callable[[list[np.ndarray]], np.ndarray], operands: Sequence[Ranges], type_: Tensor) -> Ranges:
-    """Applies to every field a function that only picks elements from among the operands'."""
+    """Applies `change` to each field of the operands. It must only select or move elements."""
 
     def field(name: str) -> np.ndarray:
-        return shrunk(change([getattr(operand, name) for operand in operands]))
+        return compacted(change([getattr(operand, name) for operand in operands]))
 
     low = field("low")
     high = low if all(operand.low is operand.high for operand in operands) else field("high")
-    return Ranges(type_, low, high, field("known"), field("closed"))
+    return Ranges(type_, low, high, field("known"), field("bounded"))
 
 
 def fields(*operands: Ranges) -> list[np.ndarray]:
-    return [getattr(operand, name) for operand in operands for name in _FIELDS]
+    return [array for each in operands for array in (each.low, each.high, each.known, each.bounded)]
 
 
-def chosen(where: np.ndarray, a: Ranges, b: Ranges, limit: int) -> Ranges:
-    """`a` where the mask holds, and `b` elsewhere."""
+def selected(where: np.ndarray, a: Ranges, b: Ranges, limit: int) -> Ranges:
+    """Returns the facts of `a` where the mask is true, and those of `b` elsewhere."""
     if where.all() or not where.any():
         return replace(a if where.all() else b, sizes=())
     extent([where, *fields(a, b)], limit)
@@ -171,14 +192,11 @@ def chosen(where: np.ndarray, a: Ranges, b: Ranges, limit: int) -> Ranges:
 
 
 def hull(a: Ranges, b: Ranges, limit: int = MOST_ELEMENTS) -> Ranges:
-    """What holds of an element that is one of the two."""
-    try:
-        extent(fields(a, b), limit)
-    except TooLarge:
-        a, b = coarse(a), coarse(b)
+    """Returns the facts of an array in which each element may come from either `a` or `b`."""
+    a, b = coarse_if_large([a, b], limit)
     known = a.known & b.known & same_bits(a.low, b.low)
     low, high = (np.where(known, a.low, end) for end in (np.minimum(a.low, b.low), np.maximum(a.high, b.high)))
-    return between(a.type, low, high, a.closed & b.closed, known)
+    return between(a.type, low, high, a.bounded & b.bounded, known)
 
 
 def hull_of(operands: Sequence[Ranges], limit: int = MOST_ELEMENTS) -> Ranges:
@@ -186,18 +204,27 @@ def hull_of(operands: Sequence[Ranges], limit: int = MOST_ELEMENTS) -> Ranges:
 
 
 def hull_along(ranges: Ranges, axes: Sequence[int]) -> Ranges:
-    """What holds of an element that is any of those in its row."""
+    """Returns the facts of an array in which each element may be any element of its row along `axes`."""
     along: Any = {"axis": tuple(axes), "keepdims": True}
     first = ranges.low[(*(slice(1 if axis in axes else None) for axis in range(ranges.low.ndim)), ...)]
     known = ranges.known.all(**along) & same_bits(ranges.low, first).all(**along)
     low, high = (np.where(known, first, end) for end in (ranges.low.min(**along), ranges.high.max(**along)))
-    return between(ranges.type, low, high, ranges.closed.all(**along), known)
+    return between(ranges.type, low, high, ranges.bounded.all(**along), known)
 
 
 def coarse(ranges: Ranges, shape: Shape | None = None) -> Ranges:
-    """One range that holds every element, for an array of the same shape or of another."""
+    """Returns one range that covers all the elements, as the facts of an array of `shape` (by default, the same)."""
     shape = ranges.shape if shape is None else shape
     return hull_along(ranges, range(len(ranges.shape))).map(lambda array: array.reshape((1,) * len(shape)), shape)
+
+
+def coarse_if_large(operands: Sequence[Ranges], limit: int) -> Sequence[Ranges]:
+    """Returns the operands, or one range for each if combining them would take more than `limit` elements."""
+    try:
+        extent(fields(*operands), limit)
+    except TooLarge:
+        return [coarse(operand) for operand in operands]
+    return operands
 
 
 def cropped(ranges: Ranges, axis: int, start: int, size: int) -> Ranges:
@@ -209,7 +236,7 @@ def cropped(ranges: Ranges, axis: int, start: int, size: int) -> Ranges:
 
 
 def first_unknown(ranges: Ranges, index: Sequence[int | None] | None = None) -> Shape | None:
-    """The first element that is not known, among those that match `index`, in which None matches any."""
+    """Returns the index of the first unknown element that matches `index`. None in `index` matches any position."""
     index = [None] * len(ranges.shape) if index is None else index
     picks = (slice(None) if i is None or size == 1 else slice(i, i + 1) for i, size in zip(index, ranges.known.shape))
     known = ranges.known[(*picks, ...)]

@@ -1,4 +1,4 @@
-"""What inference asks of an op, and the answers for ops that it cannot look into."""
+"""The interface of an inference rule, and the rules of ops whose results depend on no operand."""
 
 from __future__ import annotations
 
@@ -7,23 +7,30 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.evaluator.assembly import Term
 from hlo_viz.evaluator.batch import Batch
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ir.types import Tensor, Tuple, Type, flattened
 from hlo_viz.ops import attributes
 from hlo_viz.ops.indexing.pieces import Shape, shape_of, within
-from hlo_viz.values.ranges import Ranges, between, exactly, frame, hull_of, is_integral, limits, uniform, unknown
+from hlo_viz.values.ranges import Ranges, between, exactly, hull_of, is_integral, limits, static_type, uniform, unknown
 
-NOWHERE = np.array(False)
+NONE_KNOWN = np.array(False)
 Source = tuple[int, Sequence[int | None] | None]
-"""An operand's position, and an index into it. None stands for any element, or for any along one dimension."""
+"""The position of an operand, and an index into it.
+
+None in place of the index means any element. None within the index means any position along that dimension.
+"""
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
-    """An array whose mask is at hand while XLA has yet to compute its values. More of it may turn out known."""
+class PendingArray:
+    """An array for which we know which elements are known, but XLA has yet to compute their values.
+
+    A later round may find that more of its elements are known.
+    """
 
     type: Tensor
     known: np.ndarray
@@ -34,19 +41,19 @@ class Draft:
         return shape_of(self.type)
 
 
-State = Ranges | Draft
+State = Ranges | PendingArray
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """The means for one op to ask XLA for its values."""
+    """Lets a rule add ops to the next batch that XLA evaluates."""
 
     batch: Batch
     limit: int
     captured: Mapping[Ref, Term] = field(default_factory=dict)
 
     def term(self, state: State, shape: Shape | None = None) -> Term:
-        """The array, compact or spread to `shape`. What it holds where it is unknown is of no account."""
+        """Returns the array as a term, compact or broadcast to `shape`. Its unknown elements hold arbitrary values."""
         if isinstance(state, Ranges):
             term = self.batch.given(state.low)
         else:
@@ -58,86 +65,106 @@ class Request:
 
 
 class Rule:
-    """One array among an op's results. By default XLA computes it once all its operands are wholly known."""
+    """Infers the facts of one array among the results of an op.
+
+    This base class is the rule of any op that has no other: XLA computes the result if all the operands are fully
+    known, and otherwise nothing is known.
+    """
 
     evaluates = True
-    """False where the known elements are copies of the operands', so that XLA has nothing to compute."""
+    """Whether XLA must compute the known elements. It need not if they are only copies of known elements."""
+    keeps_axes = False
+    """Whether each dimension of an operand is the same dimension of the result."""
     reason = "has a size that is known only at run time"
+    """Why an element is unknown when none of its sources is. This is the predicate of a sentence about the op."""
 
     def __init__(self, program: Program, instr: Instr, leaf: int, declared: Type, operands: Sequence[Type]) -> None:
         self.program = program
         self.instr = instr
         self.leaf = leaf
         self.declared = declared
-        self.type = frame(declared)
+        self.type = static_type(declared)
         self.shape = shape_of(self.type)
         self.operand_types = operands
 
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
-        """The mask of the elements that XLA gets right when it is given the known elements of the operands."""
+        """Returns the mask of the elements that depend only on known elements of the operands."""
         known = all(operand.known.all() for operand in operands) and not any(self.declared_sizes())
         return np.array(known, ndmin=len(self.shape))
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
+        """Adds the op to the batch, and returns the term that will hold its computable elements."""
         within(self.shape, request.limit)
         return request.apply(self.instr, [request.term(operand, operand.shape) for operand in operands])[self.leaf]
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
-        """All that follows from the operands without XLA."""
+        """Returns the facts that follow from those of the operands, without asking XLA."""
         return unknown(self.type)
 
     def rough_bounds(self, operands: Sequence[Ranges]) -> Ranges:
-        """What to settle for when `bounds` would be too large."""
+        """Returns less precise facts, for when `bounds` has raised TooLarge."""
         return unknown(self.type)
 
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
-        """The elements that one element depends on, the most to blame first."""
+        """Lists the elements that the one at `index` depends on, with the best explanation first."""
         return [(position, None) for position in range(len(operands))]
 
-    def carried(self, position: int, axis: int) -> int | None:
-        """The result's dimension that an operand's becomes untouched, if it does."""
-        return None
+    def result_axis(self, position: int, axis: int) -> int | None:
+        """Returns the dimension of the result that a dimension of an operand becomes unchanged, or None."""
+        return axis if self.keeps_axes else None
 
     def without_padding(self, operands: Sequence[Ranges], position: int, axis: int) -> Ranges | None:
-        """The operand as the op sees it along a dynamic dimension that is not carried. None if there is no telling."""
+        """Returns the facts to use for an operand with a dynamic dimension that has no `result_axis`.
+
+        They must hold whatever the size of that dimension is. None means that the rule cannot handle the dimension.
+        """
         return None
 
     def sizes(self, operands: Sequence[Ranges]) -> tuple[Ranges | None, ...]:
-        """The size at run time of each dynamic dimension of the result."""
+        """Returns the facts about the run-time size of each dynamic dimension of the result."""
         if not any(operand.sizes for operand in operands):
             return self.declared_sizes()
-        carried: list[list[Ranges]] = [[] for _ in self.shape]
+        incoming: list[list[Ranges]] = [[] for _ in self.shape]
         for position, operand in enumerate(operands):
             for axis, size in enumerate(operand.sizes):
-                if size and (target := self.carried(position, axis)) is not None:
-                    carried[target].append(size)
+                if size and (target := self.result_axis(position, axis)) is not None:
+                    incoming[target].append(size)
         declared = self.declared_sizes() or [None] * len(self.shape)
-        return tuple(hull_of(sizes) if sizes else fallback for sizes, fallback in zip(carried, declared))
+        return tuple(hull_of(sizes) if sizes else fallback for sizes, fallback in zip(incoming, declared))
 
     def declared_sizes(self) -> tuple[Ranges | None, ...]:
-        """The sizes as far as the result's type tells."""
+        """Returns the facts about those sizes that follow from the result's type alone."""
         if not isinstance(self.declared, Tensor) or self.declared.is_static:
             return ()
         written = zip(self.declared.shape or (), self.shape)
         return tuple(size_between(0, bound) if size is None else None for size, bound in written)
 
     def resized(self, shape: Shape) -> list[Type]:
-        """The op's result types, with another shape for each array."""
+        """Returns the op's result types, with every array given this shape."""
+        return [_resized(type_, shape) for type_ in self.instr.types]
 
-        def resize(type_: Type) -> Type:
-            if isinstance(type_, Tuple):
-                return Tuple(tuple(map(resize, type_.elements)))
-            return Tensor(frame(type_).dtype, shape)
 
-        return list(map(resize, self.instr.types))
+def _resized(type_: Type, shape: Shape) -> Type:
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(_resized(element, shape) for element in type_.elements))
+    return Tensor(static_type(type_).dtype, shape)
 
 
 def size_between(low: int, high: int) -> Ranges:
     return between(Tensor("s32"), low, min(high, limits("s32")[1]))
 
 
-class Unknown(Rule):
-    """Unknown whatever the operands are."""
+class BoundsOnlyRule(Rule):
+    """A rule that never asks XLA for anything, so that all its facts come from `bounds`."""
+
+    evaluates = False
+
+    def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
+        return NONE_KNOWN
+
+
+class UnknownRule(Rule):
+    """The rule of a result that is unknown whatever the operands are."""
 
     evaluates = False
 
@@ -146,25 +173,19 @@ class Unknown(Rule):
         self.reason = reason
 
 
-class Constant(Rule):
+class ConstantRule(Rule):
     evaluates = False
     reason = "is a constant whose elements are not plain numbers"
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
-        values = [literals.constant_value(self.instr)]
-        while any(isinstance(value, tuple) for value in values):
-            values = [each for value in values for each in (value if isinstance(value, tuple) else [value])]
-        value = values[self.leaf]
+        value = flattened(literals.constant_value(self.instr))[self.leaf]
         return exactly(self.type, value) if value is not None and Tensor.of(value) == self.type else unknown(self.type)
 
 
-class ConstantLike(Rule):
-    """Its operand gives it only a shape."""
+class ConstantLikeRule(BoundsOnlyRule):
+    """A constant that takes its shape, and nothing else, from its operand."""
 
-    evaluates = False
-
-    def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
-        return NOWHERE
+    keeps_axes = True
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
         value = literals.attribute(self.instr, "value")
@@ -173,18 +194,16 @@ class ConstantLike(Rule):
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
         return []
 
-    def carried(self, position: int, axis: int) -> int | None:
-        return axis
 
-
-class Iota(Rule):
+class IotaRule(Rule):
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
         return np.array(True, ndmin=len(self.shape))
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
         extent = within([size if axis == self._axis else 1 for axis, size in enumerate(self.shape)], request.limit)
-        instr = self.instr._replace(op=self.instr.op.replace("dynamic_", ""))
-        return request.apply(instr, [], self.resized(extent))[0]
+        return request.apply(ops.new(self.instr.syntax, "", "iota", (), self.resized(extent)[0], self.instr.attrs), [])[
+            0
+        ]
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
         last = self.shape[self._axis] - 1

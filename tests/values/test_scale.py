@@ -1,5 +1,6 @@
 """Large arrays, long chains and deep calls."""
 
+import gc
 import tracemalloc
 
 import pytest
@@ -49,6 +50,15 @@ def test_a_chain_deeper_than_pythons_stack(facts_of, compiles):
     assert not compiles
 
 
+def test_the_cycle_collector_does_not_rescan_a_growing_graph(module):
+    """Those scans made the time grow faster than the program."""
+    program = module(chain("x0 = s32[4] parameter(0)", 3_000, "{new} = s32[4] add({old}, x0)"))
+    before = sum(generation["collections"] for generation in gc.get_stats())
+    assert {fact.status for fact in infer(program).values()} == {"dynamic"}
+    assert sum(generation["collections"] for generation in gc.get_stats()) - before <= 2
+    assert gc.isenabled()
+
+
 def test_calls_nested_deeper_than_pythons_stack(facts_of):
     link = "{new} {{ {new}_a = s32[] parameter(0); ROOT {new}_r = s32[] call({new}_a), to_apply={old} }}"
     bodies = chain("x0 { ROOT x0_a = s32[] parameter(0) }", 1_500, link)
@@ -56,7 +66,7 @@ def test_calls_nested_deeper_than_pythons_stack(facts_of):
 
 
 def test_calls_that_multiply_without_end_are_cut_short(facts_of, monkeypatch):
-    monkeypatch.setattr("hlo_viz.values.cells._SPARE_CELLS", 1_000)
+    monkeypatch.setattr("hlo_viz.values.graph._BASE_BUDGET", 1_000)
     link = (
         "{new} {{ {new}_a = s32[] parameter(0); {new}_b = s32[] call({new}_a), to_apply={old};"
         "ROOT {new}_r = s32[] call({new}_b), to_apply={old} }}"

@@ -155,7 +155,7 @@ def test_an_asserted_bound_may_differ_by_element(facts_of):
     assert (fact["r"].upper.tolist(), fact["r"].value.tolist()) == ([3, 4], [None, 4])
 
 
-def test_an_op_that_makes_no_sense_costs_only_itself(facts_of):
+def test_an_op_that_is_malformed_leaves_the_others_known(facts_of):
     facts = facts_of(PAIR + "bad = s32[2] transpose(a), dimensions={3}; r = s32[2] add(a, b)")
     assert "does not fit" in facts.why("bad").reason
     assert facts["r"].value.tolist() == [11, 22]
@@ -167,7 +167,7 @@ def test_an_op_on_an_unknown_that_makes_no_sense_takes_the_blame(facts_of, op):
     assert "does not fit" in facts.why("bad").reason
 
 
-def test_an_op_that_xla_refuses_costs_only_its_users(facts_of):
+def test_an_op_that_xla_refuses_leaves_only_its_users_unknown(facts_of):
     facts = facts_of(
         PAIR + "s = s32[2] add(a, b); bad = s32[2] hologram(s); u = s32[2] add(bad, a); r = s32[2] add(s, b)"
     )

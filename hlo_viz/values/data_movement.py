@@ -1,4 +1,4 @@
-"""Ops that only move elements, and the facts with them."""
+"""Rules for ops that only move elements. Each element's facts move with it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.evaluator.assembly import Term
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing import dynamic
 from hlo_viz.ops.indexing.pieces import (
     Piece,
@@ -25,15 +27,17 @@ from hlo_viz.ops.indexing.pieces import (
     within,
 )
 from hlo_viz.values import linear
-from hlo_viz.values.bounded_shapes import present, sizes_of_any
-from hlo_viz.values.ranges import Ranges, chosen, coarse, cropped, hull, hull_of, rearranged, shrunk
-from hlo_viz.values.rule import NOWHERE, Draft, Request, Rule, Source, State
+from hlo_viz.values.bounded_shapes import sizes_of_any, without_padding_facts
+from hlo_viz.values.ranges import Ranges, coarse, compacted, cropped, hull, hull_of, rearranged, selected, static_type
+from hlo_viz.values.rule import NONE_KNOWN, PendingArray, Request, Rule, Source, State
 
-_MOST_SPREAD = 1 << 16
-"""XLA is asked to spell a broadcast out only up to this size. Past it, waiting for the operand's values is cheaper."""
+_RESHAPES = ("reshape", "dynamic-reshape")
+_MOST_EXPANDED = 1 << 16
+"""XLA is asked to expand a broadcast only up to this size. A larger one waits a round for its operand's values."""
 
 
 def _moved(pieces: Sequence[Piece], operands: Sequence[Ranges], type_: Tensor, limit: int) -> Ranges:
+    """Moves the facts of the operands as `pieces` says."""
     shape = shape_of(type_)
     result = rearranged(lambda arrays: move(pieces, arrays, shape, limit), operands, type_)
     if result.known.all() or (forms := linear.forms_of(operands)) is None:
@@ -45,11 +49,12 @@ def _moved(pieces: Sequence[Piece], operands: Sequence[Ranges], type_: Tensor, l
 
 
 def _any_of(operands: Sequence[Ranges], shape: Shape) -> Ranges:
+    """Returns the facts of an array in which each element may be any element of any operand."""
     return hull_of([coarse(operand, shape) for operand in operands if operand.type.size])
 
 
-def _slid(ranges: Ranges, axis: int, first: int, last: int, window: int) -> Ranges:
-    """What holds at each place of a window that starts anywhere from `first` to `last`."""
+def _sliding_hull(ranges: Ranges, axis: int, first: int, last: int, window: int) -> Ranges:
+    """Returns the facts of a window along `axis` that may start anywhere from `first` to `last`."""
     ranges = cropped(ranges, axis, first, last - first + window)
     covered = 1
     while covered <= last - first:
@@ -60,8 +65,8 @@ def _slid(ranges: Ranges, axis: int, first: int, last: int, window: int) -> Rang
     return ranges
 
 
-class Move(Rule):
-    """Slice, transpose, broadcast, reverse, concatenate, reshape, pad and bitcast."""
+class MovementRule(Rule):
+    """The rule of slice, transpose, broadcast, reverse, concatenate, reshape, pad and bitcast."""
 
     evaluates = False
 
@@ -72,7 +77,7 @@ class Move(Rule):
         return pieces_of(self.instr, operands, self.declared)
 
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
-        return shrunk(move(self.pieces, [operand.known for operand in operands], self.shape, limit))
+        return compacted(move(self.pieces, [operand.known for operand in operands], self.shape, limit))
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
         used = [operands[piece.operand] for piece in self.pieces]
@@ -81,18 +86,18 @@ class Move(Rule):
             term = request.term(used[0])
             varying = self.pieces[0].varies_along([axis for axis, size in enumerate(term.shape) if size > 1])
             extent = tuple(size if axis in varying else 1 for axis, size in enumerate(self.shape))
-            if term.type.size == math.prod(extent) and (not varying or code.endswith("reshape")):
+            if term.type.size == math.prod(extent) and (not varying or code in _RESHAPES):
                 return request.batch.reshape(term, extent)
             if code in ("reverse", "transpose"):
                 return request.apply(self.instr, [term], self.resized(extent))[0]
-            if "broadcast" in code and (axes := broadcast_axes(self.instr, len(term.shape), len(extent))) == sorted(
-                axes
-            ):
-                return request.batch.reshape(term, extent)
+            if ops.has(self.instr, Trait.REPEATS):
+                axes = broadcast_axes(self.instr, len(term.shape), len(extent))
+                if axes == sorted(axes):
+                    return request.batch.reshape(term, extent)
         if any(request.term(operand).shape != operand.shape for operand in used):
             for shape in (self.shape, *(operand.shape for operand in used)):
-                within(shape, _MOST_SPREAD)
-        if code.endswith("reshape"):
+                within(shape, _MOST_EXPANDED)
+        if code in _RESHAPES:
             return request.batch.reshape(request.term(used[0], used[0].shape), self.shape)
         return super().term(operands, request)
 
@@ -105,7 +110,7 @@ class Move(Rule):
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
         return [locate(self.pieces, [operand.shape for operand in operands], index)]
 
-    def carried(self, position: int, axis: int) -> int | None:
+    def result_axis(self, position: int, axis: int) -> int | None:
         piece = next((piece for piece in self.pieces if piece.operand == position), None)
         old = self.operand_types[position]
         if piece is None or not isinstance(old, Tensor) or len(targets := piece.varies_along([axis])) != 1:
@@ -117,15 +122,15 @@ class Move(Rule):
         return target if whole and not (size == 1 and opcode(self.instr) == "concatenate") else None
 
     def without_padding(self, operands: Sequence[Ranges], position: int, axis: int) -> Ranges | None:
-        # The other ops put their elements in places that depend on the size.
-        return present(operands[position], axis) if opcode(self.instr) == "slice" else None
+        # For any op but a slice, where an element ends up depends on the size at run time.
+        return without_padding_facts(operands[position], axis) if opcode(self.instr) == "slice" else None
 
     def _data(self, operands: Sequence[Ranges]) -> Sequence[Ranges]:
         return operands[:1] if len(self.pieces) == 1 else operands
 
 
-class _Steered(Rule):
-    """Its first `arrays` operands are data, and the rest say where in them."""
+class _IndexedRule(Rule):
+    """A rule for an op whose first `arrays` operands are data, and whose other operands are indices into the data."""
 
     evaluates = False
     arrays = 1
@@ -136,11 +141,11 @@ class _Steered(Rule):
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
         if all(operand.known.all() for operand in operands):
             return np.array(True, ndmin=len(self.shape))
-        steering = [each for each in operands[self.arrays :] if isinstance(each, Ranges) and each.known.all()]
-        if self.arrays + len(steering) < len(operands):
-            return NOWHERE
-        pieces = self.pieces(operands, [each.low for each in steering])
-        return shrunk(move(pieces, [operand.known for operand in operands], self.shape, limit))
+        indices = [each for each in operands[self.arrays :] if isinstance(each, Ranges) and each.known.all()]
+        if self.arrays + len(indices) < len(operands):
+            return NONE_KNOWN
+        pieces = self.pieces(operands, [each.low for each in indices])
+        return compacted(move(pieces, [operand.known for operand in operands], self.shape, limit))
 
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
         yield from ((position, None) for position in range(self.arrays, len(operands)))
@@ -150,27 +155,27 @@ class _Steered(Rule):
     def pieces(self, operands: Sequence[State], indices: Sequence[np.ndarray]) -> list[Piece]:
         raise NotImplementedError
 
-    def _reach(self, operands: Sequence[Ranges], window: Shape) -> list[list[int]]:
-        """The lowest and the highest start of the window."""
+    def _start_range(self, operands: Sequence[Ranges], window: Shape) -> list[list[int]]:
+        """Returns the lowest and the highest index at which the window may start."""
         ends = zip(*((each.low, each.high) for each in operands[self.arrays :]))
         return [dynamic.starts_of(end, operands[0].shape, window) for end in ends] or [[], []]
 
 
-class DynamicSlice(_Steered):
+class DynamicSliceRule(_IndexedRule):
     def pieces(self, operands: Sequence[State], indices: Sequence[np.ndarray]) -> list[Piece]:
         return dynamic.dynamic_slice(dynamic.starts_of(indices, operands[0].shape, self.shape), self.shape)
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
-        firsts, lasts = self._reach(operands, self.shape)
+        firsts, lasts = self._start_range(operands, self.shape)
         if firsts == lasts:
             return _moved(dynamic.dynamic_slice(firsts, self.shape), operands[:1], self.type, limit)
         result = operands[0]
         for axis, (first, last, size) in enumerate(zip(firsts, lasts, self.shape, strict=True)):
-            result = _slid(result, axis, first, last, size)
+            result = _sliding_hull(result, axis, first, last, size)
         return result
 
 
-class DynamicUpdateSlice(_Steered):
+class DynamicUpdateSliceRule(_IndexedRule):
     arrays = 2
 
     def pieces(self, operands: Sequence[State], indices: Sequence[np.ndarray]) -> list[Piece]:
@@ -179,22 +184,19 @@ class DynamicUpdateSlice(_Steered):
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
         target, update = operands[:2]
-        firsts, lasts = self._reach(operands, update.shape)
+        firsts, lasts = self._start_range(operands, update.shape)
         if firsts == lasts or 0 in update.shape:
-            return _moved(
-                dynamic.dynamic_update_slice(firsts, update.shape, self.shape), operands[:2], self.type, limit
-            )
+            pieces = dynamic.dynamic_update_slice(firsts, update.shape, self.shape)
+            return _moved(pieces, operands[:2], self.type, limit)
         reach = tuple(last - first + size for first, last, size in zip(firsts, lasts, update.shape, strict=True))
         pieces = dynamic.dynamic_update_slice(firsts, reach, self.shape)
         return hull(target, _moved(pieces, [target, coarse(update, reach)], self.type, limit), limit)
 
 
-class GatherRule(_Steered):
+class GatherRule(_IndexedRule):
     @cached_property
     def numbers(self) -> dynamic.Gather:
-        indices = self.operand_types[1]
-        assert isinstance(indices, Tensor)
-        return dynamic.Gather.of(self.instr, shape_of(indices), self.shape)
+        return dynamic.Gather.of(self.instr, shape_of(static_type(self.operand_types[1])), self.shape)
 
     def pieces(self, operands: Sequence[State], indices: Sequence[np.ndarray]) -> list[Piece]:
         return self.numbers.pieces(operands[0].shape, indices[0])
@@ -209,10 +211,10 @@ class GatherRule(_Steered):
             starts = cropped(indices, numbers.vector_axis, component, 1) if vector else indices
             room = data.shape[axis] - numbers.window[axis]
             first, last = dynamic.clamped(starts.low, room).min(), dynamic.clamped(starts.high, room).max()
-            data = _slid(data, axis, int(first), int(last), numbers.window[axis])
+            data = _sliding_hull(data, axis, int(first), int(last), numbers.window[axis])
         anywhere = _moved(numbers.pieces(data.shape, indices.low), [data], self.type, limit)
-        steered = np.asarray(indices.known.all(numbers.vector_axis if vector else (), keepdims=True))
-        return chosen(move([numbers.index_piece()], [steered], self.shape, limit), picked, anywhere, limit)
+        index_known = np.asarray(indices.known.all(numbers.vector_axis if vector else (), keepdims=True))
+        return selected(move([numbers.index_piece()], [index_known], self.shape, limit), picked, anywhere, limit)
 
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
         axes = self.numbers.batch_axes
@@ -220,14 +222,15 @@ class GatherRule(_Steered):
         yield locate(self.pieces(operands, [operands[1].low]), [operands[0].shape], index)
 
 
-class Branches(Rule):
-    """One result of a conditional. Its operands are the selector, and then that result of each branch."""
+class ConditionalRule(Rule):
+    """One result of a conditional. Its operands are the selector, followed by that result of each branch."""
 
     evaluates = False
+    keeps_axes = True
 
     def computable(self, operands: Sequence[State], limit: int) -> np.ndarray:
         taken = self._possible(operands)
-        return operands[taken[0]].known if len(taken) == 1 else NOWHERE
+        return operands[taken[0]].known if len(taken) == 1 else NONE_KNOWN
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
         return request.term(operands[self._possible(operands)[0]])
@@ -238,16 +241,14 @@ class Branches(Rule):
     def sources(self, operands: Sequence[Ranges], index: Shape) -> Iterable[Source]:
         return [(0, None), *((position, index) for position in self._possible(operands))]
 
-    def carried(self, position: int, axis: int) -> int | None:
-        return axis
-
     def sizes(self, operands: Sequence[Ranges]) -> tuple[Ranges | None, ...]:
         return sizes_of_any([operands[position] for position in self._possible(operands)])
 
     @staticmethod
     def _possible(operands: Sequence[State]) -> list[int]:
+        """Returns the positions, among the operands, of the branches that may be taken."""
         selector, last = operands[0], len(operands) - 2
-        if isinstance(selector, Draft):
+        if isinstance(selector, PendingArray):
             return list(range(1, len(operands)))
         low, high = int(selector.low.flat[0]), int(selector.high.flat[0])
         if selector.type.kind == "bool":
