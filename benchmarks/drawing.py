@@ -1,81 +1,83 @@
-"""Tracing and drawing a train step: against a plain compile, against XLA's own graph, and as it grows."""
+"""Tracing and drawing a train step: against a plain compile, page by page, and as the model grows."""
 
 import multiprocessing
 import resource
-import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from statistics import median
 
 import jax
-import pygraphviz
 
 import hlo_viz as hv
-from benchmarks.measure import report, seconds
+from benchmarks.measure import at_most, plain_compile, report_absolute, report_ratio, seconds, start_table
 from hlo_viz.examples import transformer
 
-_GIVE_UP = 60.0
+LAYERS, FEW_LAYERS, MANY_LAYERS = 6, 3, 33
+PAIRS = 15
 
 
-def plain_compile(layers: int) -> float:
+def trace(layers: int) -> hv.Trace:
     train_step, shapes = transformer.make(layers)
-    return seconds(lambda: jax.jit(train_step).lower(*shapes).compile())
+    return hv.trace(train_step, *shapes)
 
 
 def trace_and_picture(layers: int) -> float:
-    train_step, shapes = transformer.make(layers)
-    return seconds(lambda: hv.trace(train_step, *shapes).widget().to_svg())
+    return seconds(lambda: trace(layers).widget().to_svg())
 
 
-def every_step(layers: int) -> tuple[float, float]:
-    """Seconds to trace and draw every step, and the megabytes that it adds to the process."""
+def first_pages(layers: int) -> tuple[float, float]:
+    """Returns the seconds to trace and to draw the first page of every step, and the megabytes that this adds."""
     trace_and_picture(1)
     start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    train_step, shapes = transformer.make(layers)
-    took = seconds(lambda: [step.to_svg() for step in hv.trace(train_step, *shapes).steps])
+    took = seconds(lambda: [step.to_svg() for step in trace(layers).steps])
     return took, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - start) / 1000
 
 
-def lay_out(dot: str) -> None:
-    pygraphviz.AGraph(string=dot).draw(format="svg", prog="dot")
-
-
-def xla_graph(lowered: jax.stages.Lowered) -> float:
-    """Seconds for Graphviz to lay out XLA's own DOT, up to the limit."""
-    process = multiprocessing.get_context("spawn").Process(
-        target=lay_out, args=[lowered.compiler_ir("hlo").as_hlo_dot_graph()]
-    )
+def page_times(step: hv.Step) -> list[float]:
+    """Returns the seconds that each page of a step takes to draw. The first page's include computing the diff."""
     start = time.perf_counter()
-    process.start()
-    process.join(_GIVE_UP)
-    process.kill()
-    return time.perf_counter() - start
+    previous = step.to_svg()
+    times = [time.perf_counter() - start]
+    # Asking for a page past the last is an error, unless the step has no changes: it then draws the same picture.
+    with suppress(hv.HloVizError):
+        while True:
+            start = time.perf_counter()
+            if (picture := step.to_svg(page=len(times))) == previous:
+                break
+            times.append(time.perf_counter() - start)
+            previous = picture
+    return times
 
 
 def main() -> None:
-    # First, because a child inherits its parent's peak of memory.
+    # This comes first, because a child process inherits its parent's peak memory.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh:
-        small, large = fresh.map(every_step, (3, 33))
-    report("33 layers against 3: trace and draw every step", large[0], small[0], "at most 15")
-    report("33 layers against 3: memory added", large[1], small[1], "at most 15", "MB")
+        small, large = fresh.map(first_pages, (FEW_LAYERS, MANY_LAYERS))
 
+    start_table()
     trace_and_picture(1)
-    pairs = [(trace_and_picture(6), plain_compile(6)) for _ in range(15)]
-    ours, plain = map(statistics.median, zip(*pairs))
-    report("6 layers: trace and first picture, against a plain compile", ours, plain, "at most 1.25")
+    pairs = [(trace_and_picture(LAYERS), seconds(partial(plain_compile, LAYERS))) for _ in range(PAIRS)]
+    ours, plain = map(median, zip(*pairs))
+    report_ratio("Trace and draw the viewer's first picture, against a plain compile", ours, plain, at_most(1.25))
 
-    train_step, shapes = transformer.make(6)
-    median = statistics.median(seconds(step.to_svg) for step in hv.trace(train_step, *shapes).steps)
-    report("6 layers: a step's diff, layout and SVG (median), against 100 ms", median, 0.1, "at most 1")
+    steps = [page_times(step) for step in trace(LAYERS).steps]
+    firsts, totals = [times[0] for times in steps], list(map(sum, steps))
+    report_absolute("The first page of a step: the median", 1e3 * median(firsts), "ms", at_most(100))
+    report_absolute("The first page of a step: the slowest", 1e3 * max(firsts), "ms")
+    report_absolute(f"All {len(max(steps, key=sum))} pages of the step that takes longest", max(totals), "s")
+    work = f"All {sum(map(len, steps))} pages of all {len(steps)} steps, against a plain compile"
+    report_ratio(work, sum(totals), plain)
 
-    lowered = jax.jit(train_step).lower(*shapes)
-    text = lowered.as_text("hlo", debug_info=True)
-    picture = seconds(lambda: hv.load(text).initial.to_svg())
-    report(
-        "6 layers: load and first picture, against XLA's DOT (stopped at 60 s)",
-        picture,
-        xla_graph(lowered),
-        "at most 0.01",
-    )
+    train_step, shapes = transformer.make(LAYERS)
+    text = jax.jit(train_step).lower(*shapes).as_text("hlo", debug_info=True)
+    overview = seconds(lambda: hv.load(text).initial.to_svg())
+    report_absolute("Load the HLO text and draw its overview", 1e3 * overview, "ms")
+
+    work = f"{MANY_LAYERS} layers against {FEW_LAYERS}: trace and draw the first page of every step"
+    report_ratio(work, large[0], small[0], at_most(15))
+    report_ratio("The same: memory added to the process", large[1], small[1], at_most(15), "MB")
 
 
 if __name__ == "__main__":

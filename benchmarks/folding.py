@@ -2,8 +2,9 @@
 
 from unittest import mock
 
-from benchmarks.inference import chain
-from benchmarks.measure import report, seconds
+from benchmarks.inference import KNOWN, chain
+from benchmarks.measure import at_most, below, report_absolute, report_ratio, seconds, start_table
+from hlo_viz.evaluator import batch
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.passes.folding import constant_folding
 from hlo_viz.xla import run as xla
@@ -12,18 +13,19 @@ FOLDS = 1_000
 
 
 def fold(length: int) -> None:
-    step = constant_folding().run(Snapshot.of(chain(length, "constant({0,0,0,0})")))
+    step = constant_folding().run(Snapshot.of(chain(length, KNOWN)))
     assert len(step.rewrites or ()) == length
 
 
 def main() -> None:
-    fold(1)  # Starts the worker.
+    start_table()
+    fold(1)  # This starts the worker.
     with mock.patch.object(xla, "run", wraps=xla.run) as run:
         together = seconds(lambda: fold(FOLDS))
-    report("Compiles for a chain of 1,000 folds, against 10", run.call_count, 10, "≤ 1", unit="compiles")
-    report(
-        "A chain of 1,000 folds, against 1,000 times a chain of 2", together, FOLDS * seconds(lambda: fold(2)), "< 1"
-    )
+    report_absolute("Compiles for a chain of 1,000 folds", run.call_count, "", at_most(10))
+    with mock.patch.object(batch, "OPS_PER_COMPILE", 1):
+        one_at_a_time = seconds(lambda: fold(FOLDS))
+    report_ratio("Fold that chain, against sending its ops to XLA one at a time", together, one_at_a_time, below(1))
 
 
 if __name__ == "__main__":

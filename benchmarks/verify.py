@@ -5,12 +5,11 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 import hlo_viz as hv
-from benchmarks.measure import report, seconds
+from benchmarks.measure import at_most, plain_compile, report_ratio, seconds, start_table
 from hlo_viz import worker
 from hlo_viz.examples import transformer
 
@@ -43,27 +42,32 @@ def with_a_wrong_pattern(step: Callable[..., Any], args: tuple[Any, ...]) -> hv.
 
 
 CASES = {
-    "A clean verdict": (lambda step, args: hv.trace(step, *args), "same", "at most 6"),
-    "A culprit in an output of its own": (with_a_jump_beside, "rounding", "at most 15"),
-    "A culprit that reaches every output": (with_a_jump_inside, "rounding", "at most 15"),
-    "A wrong pattern, and then XLA's passes": (with_a_wrong_pattern, "changed", "at most 15"),
+    "A clean verdict, which runs only the two ends of the trace": (
+        lambda step, args: hv.trace(step, *args),
+        "same",
+        at_most(6),
+    ),
+    "Find a changed result in one extra output": (with_a_jump_beside, "rounding", at_most(15)),
+    "Find a changed result that reaches every output": (with_a_jump_inside, "rounding", at_most(15)),
+    "Find a wrong pattern that is followed by XLA's passes": (with_a_wrong_pattern, "changed", at_most(15)),
 }
 
 
 def main() -> None:
     shapes = transformer.make(6)[1]
     args = transformer.fill(shapes)
+    start_table()
     for name, (make, outcome, target) in CASES.items():
         pairs = []
         for _ in range(ROUNDS):
-            worker.stop_idle()  # Or it would remember the last round's compiles.
+            worker.stop_idle()  # The old worker would remember the last round's compiles.
             trace = make(transformer.make(6)[0], args)
             start = time.perf_counter()
             verdict = trace.verify()
             ours = time.perf_counter() - start
             assert verdict.outcome == outcome and (verdict.ok or verdict.rewrite), verdict
-            pairs.append((ours, seconds(lambda: jax.jit(transformer.make(6)[0]).lower(*shapes).compile())))
-        report(name, *map(median, zip(*pairs)), target)
+            pairs.append((ours, seconds(lambda: plain_compile(6))))
+        report_ratio(name, *map(median, zip(*pairs)), target)
 
 
 if __name__ == "__main__":
