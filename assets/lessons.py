@@ -15,7 +15,7 @@ def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
 
 
 def _is_worth_keeping(output: nbformat.NotebookNode) -> bool:
-    """A stored widget would only say "model not found", and a finished progress bar is blank."""
+    """False for a widget, which once stored would only say "model not found", and for a finished progress bar."""
     data = output.get("data", {})
     return WIDGET not in data and data != {"text/plain": ""}
 

@@ -1,4 +1,7 @@
-"""A time-travel debugger for the XLA compiler."""
+"""A time-travel debugger for the XLA compiler.
+
+Start with `hv.trace(fn, *args)` for a JAX function, or with `hv.load(source)` for IR text, a file or a dump folder.
+"""
 
 from hlo_viz import examples, passes
 from hlo_viz.api.facts import Facts, infer
@@ -33,3 +36,7 @@ __all__ = [
     "pattern",
     "trace",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,1 +1,1 @@
-"""The public classes: thin values over the layers below."""
+"""The public classes, which are thin wrappers around the layers below."""

@@ -1,37 +1,46 @@
-"""What is known of a module before it runs."""
+"""What is known about a module's values before it runs."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
-from hlo_viz import values
-from hlo_viz.api import displayable
-from hlo_viz.api.displayable import Drawable, FilePath, Name, Names, Notes
-from hlo_viz.api.module import POSTER, Module, part
-from hlo_viz.draw.figures.module_figure import EXPORTED_WHOLE, module_figure
-from hlo_viz.draw.overlays import Masks
+from hlo_viz import overlays, values
+from hlo_viz.api.displayable import Drawable, Name, node_name
+from hlo_viz.api.module import Module
+from hlo_viz.api.svg_options import EXCERPT, SvgOptions, svg_method
+from hlo_viz.draw.figures.module_figure import ModuleDrawing
+from hlo_viz.draw.overlay import Overlay, VisibleNodes
+from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.select.module import complete_scene, ends_of
 from hlo_viz.errors import HloVizError
 from hlo_viz.values import Fact, Why
 from hlo_viz.widget.timeline import Timeline
 
-if TYPE_CHECKING:
-    from hlo_viz.widget.notebook import Viewer
-
 
 class Facts(Drawable, Mapping[str, Fact]):
-    """For each node's name: its `value`, `lower` and `upper`, as masked arrays that are masked where unknown."""
+    """What `hv.infer` found: a mapping from each node, or its name, to what is known about it before the run.
+
+    Each fact has a `status`, a one-line `summary`, and the arrays `value`, `lower` and `upper`. These are numpy masked
+    arrays, in which the unknown elements are masked.
+
+    Attributes:
+        module: The module that the facts are about.
+
+    Example:
+        >>> fact = hv.infer(hv.load(hv.examples.text("masks")).initial)["pooled"]
+        >>> fact.status, fact.value.tolist()
+        ('partly static', [None, 14, 14])
+    """
 
     def __init__(self, module: Module) -> None:
         self.module = module
         self._facts = values.infer(module.program)
 
     def __getitem__(self, node: Name) -> Fact:
-        return self._facts[displayable.node_name(node, self._facts.program)]
+        return self._facts[node_name(node, self._facts.program)]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._facts)
@@ -40,43 +49,48 @@ class Facts(Drawable, Mapping[str, Fact]):
         return len(self._facts)
 
     def why(self, node: Name, index: int | Sequence[int] | None = None, leaf: int | None = None) -> Why:
-        """Why an element is dynamic: the path to the parameter or op at fault, and the reason."""
-        return self._facts.why(displayable.node_name(node, self._facts.program), index, leaf)
+        """Explains why an element of a node is not known before the run.
 
-    def to_svg(
-        self,
-        path: FilePath | None = None,
-        *,
-        title: str | None = None,
-        notes: Notes = None,
-        highlight: Names = (),
-        opened: Names = (),
-        theme: str = "light",
-        bound: str = "value",
-        why: Name | None = None,
-        around: Name | None = None,
-        between: Sequence[Name] | None = None,
-        group: str | Sequence[str] = (),
-    ) -> str:
-        """The graph with each node's mask. `why` lights the path that makes a node dynamic."""
+        Args:
+            node: A node or its name.
+            index: The element's index, or its row-major position. The default is the first unknown element.
+            leaf: For a tuple, the number of the array in it. The default is the first array with an unknown element.
+
+        Returns:
+            A record with a `reason`, and a `path` of node names that leads to the parameter or op that is the cause.
+
+        Example:
+            >>> hv.infer(hv.load(hv.examples.text("masks")).initial).why("pooled", 0).path
+            ('pooled', 'shape', 'batch')
+        """
+        return self._facts.why(node_name(node, self._facts.program), index, leaf)
+
+    @svg_method("opened", "bound", "why", *EXCERPT)
+    def to_svg(self, options: SvgOptions) -> Figure:
+        """Draws the module as a stand-alone SVG, with a grid of what is known on each node.
+
+        Example:
+            >>> facts = hv.infer(hv.load(hv.examples.text("masks")).initial)
+            >>> "partly static" in facts.to_svg("masks.svg", why="pooled")
+            True
+        """
         program = self._facts.program
-        (dressing,) = displayable.dressings([program], notes, highlight, opened)
-        blame = None if why is None else self.why(why)
-        if blame is not None:
-            dressing = replace(dressing, highlight=[*dressing.highlight, *ends_of(blame.path)])
-        shown, masks = part(program, around, between, group), Masks(bound, lambda _: self._facts)
-        figure = module_figure(program, shown, dressing, POSTER, EXPORTED_WHOLE, masks)
-        return displayable.export(
-            figure if blame is None else replace(figure, footnote=blame.reason), path, title, theme
-        )
+        (annotations,) = options.annotations(program)
+        why = None if options.why is None else self.why(options.why)
+        annotations = replace(annotations, highlight=[*annotations.highlight, *ends_of(why.path if why else ())])
+        figure = ModuleDrawing(program, self._overlay(options.bound), annotations).figure(options.excerpt(program))
+        return replace(figure, footnote=why.reason) if why else figure
 
-    def widget(self, **traits: Any) -> Viewer:
-        return displayable.open_viewer(Timeline(self.module.alone, facts=self._facts), **{"overlay": "masks", **traits})
+    def _timeline(self) -> Timeline:
+        return Timeline(self.module.record.alone, facts=self._facts)
+
+    def _overlay(self, bound: str | None = None) -> Overlay:
+        subject = self._timeline()
+        return overlays.default(subject)(subject, bound)
 
     def _scene(self) -> Scene:
-        return complete_scene(
-            self._facts.program, Masks(facts_of=lambda _: self._facts).module(self._facts.program, ())
-        )
+        program = self._facts.program
+        return complete_scene(program, self._overlay().annotate(VisibleNodes(program, lambda: program.instrs)))
 
     def __str__(self) -> str:
         return "\n".join(f"{name}: {fact.type} {fact.summary}" for name, fact in self._facts.items())
@@ -87,7 +101,18 @@ class Facts(Drawable, Mapping[str, Fact]):
 
 
 def infer(module: Module) -> Facts:
-    """Each node's value and bounds, element by element, as far as they are known before the module runs."""
+    """Works out each node's value and bounds, element by element, as far as they are known before the module runs.
+
+    Args:
+        module: A module, such as `t.initial` or `step.after`.
+
+    Returns:
+        The `Facts`, which map each node's name to what is known about it.
+
+    Example:
+        >>> hv.infer(hv.load(hv.examples.text("masks")).initial)["plane"].value.tolist()
+        [14, 14]
+    """
     if not isinstance(module, Module):
         raise HloVizError(f"hv.infer takes a module, such as t.initial or step.after, not a {type(module).__name__}")
     return Facts(module)

@@ -1,18 +1,19 @@
-"""A program at one moment."""
+"""A program at one point of a trace."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
-from hlo_viz.api import displayable
-from hlo_viz.api.displayable import Drawable, FilePath, Name, Names, Notes
+from hlo_viz.api.displayable import Drawable, FilePath, node_name
+from hlo_viz.api.svg_options import EXCERPT, OVERLAY, SvgOptions, svg_method
 from hlo_viz.changes import history
-from hlo_viz.draw.figures.module_figure import EXPORTED_WHOLE, Part, module_figure
-from hlo_viz.draw.scene import Room, Scene
+from hlo_viz.draw.figures.module_figure import ModuleDrawing
+from hlo_viz.draw.render.figure import Figure
+from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.select.module import complete_scene
 from hlo_viz.formats import text, tflite
 from hlo_viz.ir.node import Node
@@ -20,95 +21,137 @@ from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.output import write_file
+from hlo_viz.prose import counted
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.xla import execute
 
-if TYPE_CHECKING:
-    from hlo_viz.widget.notebook import Viewer
 
-POSTER = Room(1400, 1100)
+@dataclass(frozen=True, eq=False)
+class ModuleRecord:
+    """A snapshot, and the trace that it belongs to."""
+
+    trace: TraceRecord
+    snapshot: Snapshot
+
+    def instr(self, name: str) -> Instr:
+        return self.snapshot.program.instr(name)
+
+    def nodes(self, names: Iterable[str]) -> list[Node]:
+        return [TracedNode(self, self.instr(name)) for name in names]
+
+    @property
+    def alone(self) -> TraceRecord:
+        """A trace of this module with no steps."""
+        return replace(self.trace, initial=self.snapshot, steps=(), reopen=None, idle=(), failure=None)
 
 
 class TracedNode(Node):
-    """A node whose graph is a Module, and which can therefore inherit a source position from earlier steps."""
+    """A node of a trace's module. Unlike a plain node, it can inherit its source position from earlier steps."""
 
     __slots__ = ()
 
     @property
-    def module(self) -> Module:
-        return cast(Module, self.graph)
-
-    @property
     def source(self) -> Source | None:
-        module = self.module
-        if self.instr.source is not None or module.position is None:
-            return history.position(module.program, self.name)
-        return history.source_of(module.trace, self.name, module.position)
+        """The `file` and `line` that this node came from, or those of the node that it replaced, or None."""
+        module = cast(ModuleRecord, self.graph)
+        snapshots = [module.trace.initial, *(step.after for step in module.trace.steps)]
+        if self.instr.source is not None or module.snapshot not in snapshots:
+            return history.position(module.snapshot.program, self.name)
+        return history.source_of(module.trace, self.name, snapshots.index(module.snapshot))
+
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if name not in ("graph", "instr", "ref")]
 
 
 class Module(Drawable):
-    """One snapshot of a trace: HLO, or MLIR in any dialects."""
+    """A program at one point of a trace, in HLO or in any dialects of MLIR.
+
+    Example:
+        >>> hv.load(hv.examples.text("folding")).initial
+        <Module folding: 8 nodes>
+    """
 
     def __init__(self, trace: TraceRecord, snapshot: Snapshot) -> None:
-        self.trace, self.snapshot = trace, snapshot
+        self.record = ModuleRecord(trace, snapshot)
 
     @property
     def program(self) -> Program:
-        return self.snapshot.program
-
-    @property
-    def position(self) -> int | None:
-        """How many of its trace's steps come before it; None between two rewrites of one pass."""
-        snapshots = [self.trace.initial, *(step.after for step in self.trace.steps)]
-        return snapshots.index(self.snapshot) if self.snapshot in snapshots else None
+        """The module in hlo_viz's own IR, which is not part of the public API."""
+        return self.record.snapshot.program
 
     @property
     def name(self) -> str:
+        """The module's name, as its text gives it."""
         return self.program.name
 
     @property
     def text(self) -> str:
+        """The module as HLO or MLIR text, which `hv.load` can read back."""
         return text.write(self.program)
 
     @property
     def nodes(self) -> list[Node]:
-        """Those of every computation, function and region."""
-        return [TracedNode(self, instr) for instr in self.program.instrs.values()]
+        """The nodes of every computation, function and region."""
+        return self.record.nodes(self.program.instrs)
 
     def node(self, name: str) -> Node:
-        return TracedNode(self, self.instr(displayable.node_name(name, self.program)))
+        """Looks a node up by its name.
 
-    def instr(self, name: str) -> Instr:
-        return self.program.instr(name)
+        Args:
+            name: The node's name, with or without a leading `%`.
+
+        Returns:
+            The `Node`.
+
+        Raises:
+            HloVizError: If there is no such node. The message lists the nearest names.
+
+        Example:
+            >>> hv.load(hv.examples.text("folding")).initial.node("turned")
+            <turned = s64[3,2] transpose(table)>
+        """
+        return self.record.nodes([node_name(name, self.program)])[0]
 
     def run(
         self, /, *args: Any, optimize: bool = False, timeout: float | None = execute.TIMEOUT, **kwargs: Any
     ) -> list[np.ndarray]:
-        """Computes the module through XLA: exactly as written, or with `optimize` as its trace compiles it.
-
-        Optimised, the first and the last module of a compile run that compile's own executable. One between them is
-        compiled with that compile's `disable` and `options`.
-        """
-        if optimize:
-            return execute.run_optimized(self.trace, self.snapshot, args, kwargs=kwargs, timeout=timeout)
-        return execute.run(self.program, args, call=self.trace.call, kwargs=kwargs, timeout=timeout)
-
-    def values(self, /, *args: Any, timeout: float | None = execute.TIMEOUT, **kwargs: Any) -> dict[str, Any]:
-        """Computes the value of each node through XLA, as written.
+        """Runs the module through XLA.
 
         Args:
-            *args, **kwargs: As for `run`. By default, those given to `trace`.
-            timeout: The seconds that the run may take.
+            *args, **kwargs: The traced function's arguments, or one array for each of the module's parameters.
+            optimize: If False, the module runs exactly as written. If True, it is compiled as its trace was. The first
+                and the last module of a compile then run that compile's own executable. A module between them is
+                compiled with that compile's `disable` and `options`.
+            timeout: The number of seconds that the run may take, or None for no limit.
+
+        Returns:
+            The outputs, as a flat list of numpy arrays.
+
+        Example:
+            >>> hv.trace(lambda x: x / 4, jnp.ones(2)).final.run(np.float32([4, 8]))
+            [array([1., 2.], dtype=float32)]
+        """
+        trace, snapshot = self.record.trace, self.record.snapshot
+        if optimize:
+            return execute.run_optimized(trace, snapshot, args, kwargs=kwargs, timeout=timeout)
+        return execute.run(self.program, args, call=trace.call, kwargs=kwargs, timeout=timeout)
+
+    def values(self, /, *args: Any, timeout: float | None = execute.TIMEOUT, **kwargs: Any) -> dict[str, Any]:
+        """Computes the value of each node through XLA, running the module exactly as written.
+
+        Args:
+            *args, **kwargs: The arguments, as for `run`. The default is those that were given to `hv.trace`.
+            timeout: The number of seconds that the run may take, or None for no limit.
 
         Returns:
             An array for each node's name, or a tuple of arrays for a node with several. A node with no single value is
             left out: one in a loop, a branch, a reducer, or a function that has several callers.
 
         Example:
-            >>> hv.trace(jnp.exp, 0.0).initial.values(1.0)["exponential.1"]
-            array(2.7182817, dtype=float32)
+            >>> hv.load(hv.examples.text("masks")).initial.values(np.int32([8]))["pooled"]
+            array([ 8, 14, 14], dtype=int32)
         """
-        program, call = self.program, self.trace.call
+        program, call = self.program, self.record.trace.call
         given = call.arguments if call and call.arguments and not (args or kwargs) else args
         found = execute.node_values(program, given, program.instrs, call=call, kwargs=kwargs, timeout=timeout)
         return {
@@ -116,64 +159,61 @@ class Module(Drawable):
         }
 
     def time(self, /, *args: Any, **kwargs: Any) -> float:
-        """The seconds that `run(..., optimize=True)` takes on this device, without its compile."""
-        return execute.time_optimized(self.trace, self.snapshot, args, kwargs=kwargs)
+        """Times `run(..., optimize=True)` on this device, without the time that compiling takes.
+
+        Args:
+            *args, **kwargs: The arguments, as for `run`.
+
+        Returns:
+            The number of seconds that one run takes.
+
+        Example:
+            >>> hv.trace(lambda x: x / 4, jnp.ones(2)).final.time(jnp.ones(2)) < 1
+            True
+        """
+        return execute.time_optimized(self.record.trace, self.record.snapshot, args, kwargs=kwargs)
 
     def to_tflite(self, path: FilePath) -> None:
+        """Writes a module of float `tfl` ops as a TensorFlow Lite model. This needs the extra `tflite`.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            >>> hv.load(hv.examples.text("pack"), entry="negative").initial.to_tflite("pack.tflite")
+            >>> "tfl.pack" in hv.load("pack.tflite").initial.text
+            True
+        """
         write_file(path, tflite.write(self.program))
 
-    def to_svg(
-        self,
-        path: FilePath | None = None,
-        *,
-        title: str | None = None,
-        notes: Notes = None,
-        highlight: Names = (),
-        opened: Names = (),
-        theme: str = "light",
-        masks: bool | str = False,
-        values: bool | Sequence[Any] = False,
-        around: Name | None = None,
-        between: Sequence[Name] | None = None,
-        group: str | Sequence[str] = (),
-    ) -> str:
-        """A stand-alone picture: of all of a small module, and of a large one's overview or the part asked for."""
+    @svg_method("opened", *OVERLAY, *EXCERPT)
+    def to_svg(self, options: SvgOptions) -> Figure:
+        """Draws the module as a stand-alone SVG. A large module is drawn as an overview of its groups of nodes.
+
+        Example:
+            >>> module = hv.load(hv.examples.text("folding")).initial
+            >>> "a note" in module.to_svg("module.svg", around="turned", notes={"turned": "a note"})
+            True
+        """
         program = self.program
-        (dressing,) = displayable.dressings([program], notes, highlight, opened)
-        overlay = displayable.overlay(self.alone, masks, values)
-        figure = module_figure(
-            program, part(program, around, between, group), dressing, POSTER, EXPORTED_WHOLE, overlay
-        )
-        return displayable.export(figure, path, title, theme)
+        (annotations,) = options.annotations(program)
+        drawing = ModuleDrawing(program, options.chosen_overlay(self._timeline()), annotations)
+        return drawing.figure(options.excerpt(program))
 
-    @property
-    def alone(self) -> TraceRecord:
-        """A trace of this module with no steps."""
-        return replace(self.trace, initial=self.snapshot, steps=(), reopen=None, idle=(), failure=None)
-
-    def widget(self, **traits: Any) -> Viewer:
-        return displayable.open_viewer(Timeline(self.alone), **traits)
+    def _timeline(self) -> Timeline:
+        return Timeline(self.record.alone)
 
     def _scene(self) -> Scene:
         return complete_scene(self.program)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Module) and self.snapshot is other.snapshot
+        return isinstance(other, Module) and self.record.snapshot is other.record.snapshot
 
     def __hash__(self) -> int:
-        return hash(self.snapshot)
+        return hash(self.record.snapshot)
 
     def __str__(self) -> str:
         return self.text
 
     def __repr__(self) -> str:
-        return f"<Module {self.name}: {len(self.program.instrs):,} nodes>"
-
-
-def part(program: Program, around: Name | None, between: Sequence[Name] | None, group: str | Sequence[str]) -> Part:
-    first, second = displayable.node_names(between, program) if between else ("", "")
-    return Part(
-        around=None if around is None else displayable.node_name(around, program),
-        between=(first, second) if between else None,
-        group=tuple(group.split("/") if isinstance(group, str) else group),
-    )
+        return f"<Module {self.name}: {counted(len(self.program.instrs), 'node')}>"

@@ -2,43 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from hlo_viz import nans
-from hlo_viz.api import displayable
-from hlo_viz.api.displayable import Drawable, FilePath, Names, Notes
-from hlo_viz.api.module import POSTER, Module
-from hlo_viz.draw.figures.nan_figure import nan_poster
+from hlo_viz.api.displayable import Drawable
+from hlo_viz.api.module import Module
+from hlo_viz.api.svg_options import SvgOptions, svg_method
+from hlo_viz.draw.figures.module_figure import ModuleDrawing
+from hlo_viz.draw.figures.nan_figure import exported_nan_figure
+from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.select.module import complete_scene
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Source
-from hlo_viz.ir.records import TraceRecord
 from hlo_viz.nans import Finding, Operand
 from hlo_viz.widget.timeline import Timeline
-
-if TYPE_CHECKING:
-    from hlo_viz.widget.notebook import Viewer
 
 
 class Origin:
     """Where a NaN or an infinity was born.
 
     Attributes:
-        module: The snapshot that the nodes are in.
+        module: The module that the nodes are in.
         node: The op, the argument or the constant. It is None if the NaN could not be traced.
         source: The user's line. For a constant it is the line that uses it, and for an argument it is None.
         cause: `operation`, `argument`, `constant` or `unknown`. An infinity's may also be `overflow`,
             `division by zero` or `log(0)`.
         argument: The argument's name, such as `params['w']`, if that is the cause.
         element: The index of the element in the node's value.
-        operands: The `position`, `element` and `value` of each element that an elementwise op read. Of a dot or a
-            convolution, the two factors of each product at fault are listed. Of a reduction, only infinities are,
-            and a zero if it multiplies.
-        turns: The turn of each loop around the op, outermost first and counted from 0.
+        operands: The `position`, `element` and `value` of each element that an elementwise op read. For a dot or a
+            convolution, it lists the two factors of each product at fault. For a reduction, it lists only the
+            infinities, and also a zero if the reduction multiplies.
+        turns: The iteration of each loop around the op, outermost first and counted from 0.
         scope: The named scopes around the op, such as `layer3/attn`.
         is_backward: Whether the op is in a backward pass.
         device: In a partitioned module, the device whose shard `element` indexes.
@@ -50,31 +47,34 @@ class Origin:
         self.node: Node | None = module.node(origin.instr.name) if origin else None
         self.source: Source | None = origin.source if origin else None
         self.cause: str = origin.cause if origin else "unknown"
-        self.argument: str | None = (
-            self.node.scope or self.node.name if self.node and self.cause == "argument" else None
-        )
+        is_argument = self.cause == "argument"
+        self.argument: str | None = (self.node.scope or self.node.name) if self.node and is_argument else None
         self.element: tuple[int, ...] | None = origin.element if origin else None
         self.operands: tuple[Operand, ...] = origin.operands if origin else ()
         self.turns: tuple[int, ...] = nans.turns_of(origin.within) if origin else ()
         self.scope: str = origin.scope if origin else ""
         self.is_backward: bool = origin.is_backward if origin else False
         self.device: int | None = origin.device if origin else None
-        self.path: list[Node] = [
-            module.node(name) for name in (origin.path if origin else ()) if name in module.program.instrs
-        ]
+        path = origin.path if origin else ()
+        self.path: list[Node] = module.record.nodes(name for name in path if name in module.program.instrs)
 
     def to_dict(self) -> dict[str, Any]:
-        """The attributes as JSON's types. Operand values are strings, since JSON has no infinity."""
-        node = self.node
+        """Converts the origin to JSON's types.
+
+        Returns:
+            A dict with an item for each attribute but `module`. Operand values are strings, as JSON has no infinity.
+
+        Example:
+            >>> hv.trace(lambda x: 0 * jnp.log(x), 0.0).first_nan().infinity.to_dict()["cause"]
+            'log(0)'
+        """
+        node, keys = self.node, ("cause", "argument", "element", "turns", "scope", "is_backward", "device")
         return {
             "node": node and {"name": node.name, "op": node.op, "type": str(node.type)},
             "source": self.source and self.source._asdict(),
             "operands": [{**each._asdict(), "value": str(each.value)} for each in self.operands],
             "path": [each.name for each in self.path],
-            **{
-                key: getattr(self, key)
-                for key in ("cause", "argument", "element", "turns", "scope", "is_backward", "device")
-            },
+            **{key: getattr(self, key) for key in keys},
         }
 
     def __repr__(self) -> str:
@@ -82,7 +82,9 @@ class Origin:
 
 
 class FirstNan(Origin, Drawable):
-    """The origin of a NaN that reaches an output. It reads as a sentence, and in a cell it opens the viewer there.
+    """The origin of a NaN that reaches an output. It prints as a sentence, and in a notebook it opens the viewer there.
+
+    It has the attributes of its base class `Origin`, such as `node`, `source`, `element` and `cause`, and those below.
 
     Attributes:
         infinity: The Origin of the infinity that the op read, or None if it read none.
@@ -92,6 +94,11 @@ class FirstNan(Origin, Drawable):
         step: The culprit's index in `t.steps`, if it is a pass.
         is_compiled_away: Whether the program as written gives a NaN and the end of the trace gives none.
         arguments: The flat arguments that were run.
+
+    Example:
+        >>> found = hv.trace(jnp.log, jnp.array([1.0, -1.0])).first_nan()
+        >>> found.node.op, found.element
+        ('stablehlo.log', (1,))
     """
 
     def __init__(self, finding: Finding) -> None:
@@ -103,44 +110,33 @@ class FirstNan(Origin, Drawable):
         self.arguments: list[np.ndarray] = list(finding.arguments)
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("output", "output_element", "culprit", "step", "is_compiled_away")
-        infinity = self.infinity and self.infinity.to_dict()
-        return {
-            **super().to_dict(),
-            "infinity": infinity,
-            **{key: getattr(self, key) for key in keys},
-            "message": str(self),
-        }
-
-    def to_svg(
-        self,
-        path: FilePath | None = None,
-        *,
-        title: str | None = None,
-        notes: Notes = None,
-        highlight: Names = (),
-        theme: str = "light",
-    ) -> str:
-        """Draws the op with its values and the path to the output, and for a large program its overview too.
-
-        Args:
-            path: A file to write, if any.
-            title: A title in place of the default one.
-            notes: Text to pin to nodes.
-            highlight: Further nodes to draw and light.
-            theme: `light`, `dark` or `print`.
+        """Converts the finding to JSON's types, as `hlo-viz first-nan --json` prints it.
 
         Returns:
-            The SVG's text.
+            A dict with the sentence as `message`, and an item for each attribute but `module` and `arguments`.
 
         Example:
-            >>> hv.trace(jnp.log, -1.0).first_nan().to_svg("nan.svg")
+            >>> hv.trace(jnp.log, -1.0).first_nan().to_dict()["cause"]
+            'operation'
         """
-        (dressing,) = displayable.dressings([self.module.program], notes, highlight, ())
-        return displayable.export(nan_poster(self._finding, dressing, POSTER), path, title, theme)
+        keys = ("output", "output_element", "culprit", "step", "is_compiled_away")
+        own = {"infinity": self.infinity and self.infinity.to_dict(), **{key: getattr(self, key) for key in keys}}
+        return {**super().to_dict(), **own, "message": str(self)}
 
-    def widget(self, **traits: Any) -> Viewer:
-        return displayable.open_viewer(Timeline(self._finding.record, nan=self._finding), **traits)
+    @svg_method()
+    def to_svg(self, options: SvgOptions) -> Figure:
+        """Draws the op with its values and the path to the output. For a large program it adds the overview.
+
+        Example:
+            >>> "NaN born" in hv.trace(jnp.log, -1.0).first_nan().to_svg("nan.svg")
+            True
+        """
+        (annotations,) = options.annotations(self.module.program)
+        drawing = ModuleDrawing(self.module.program, options.chosen_overlay(self._timeline()), annotations)
+        return exported_nan_figure(self._finding, drawing)
+
+    def _timeline(self) -> Timeline:
+        return Timeline(self._finding.record, nan=self._finding)
 
     def _scene(self) -> Scene:
         return complete_scene(self.module.program)
@@ -150,8 +146,3 @@ class FirstNan(Origin, Drawable):
 
     def __repr__(self) -> str:
         return f"<FirstNan: {self}>"
-
-
-def first_nan(record: TraceRecord, args: Sequence[Any], kwargs: Mapping[str, Any], timeout: float) -> FirstNan | None:
-    finding = nans.first_nan(record, args, kwargs, timeout)
-    return None if finding is None else FirstNan(finding)

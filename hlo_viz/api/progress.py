@@ -1,4 +1,4 @@
-"""A progress bar for long work. Short work shows none."""
+"""A progress bar that appears only when the work takes more than a couple of seconds."""
 
 from __future__ import annotations
 

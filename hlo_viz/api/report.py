@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hlo_viz import shrink
-from hlo_viz.api import displayable
-from hlo_viz.api.displayable import Drawable, FilePath, Names, Notes
+from hlo_viz.api.displayable import Drawable, FilePath
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.step import Rewrite, Step
-from hlo_viz.draw.figures.step_figure import Painter, rewrite_figure, step_figure
+from hlo_viz.api.svg_options import SvgOptions, svg_method
+from hlo_viz.draw.figures.step_figure import StepDrawing
 from hlo_viz.draw.figures.verdict_figure import verdict_figure
-from hlo_viz.draw.overlays import Values
+from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.select.module import complete_scene
 from hlo_viz.ir.node import Node
@@ -25,11 +25,18 @@ from hlo_viz.widget.timeline import Timeline
 
 if TYPE_CHECKING:
     from hlo_viz.api.trace import Trace
-    from hlo_viz.widget.notebook import Viewer
 
 
 class Report(Drawable):
-    """Reads as a sentence. In a cell it opens the viewer at the rewrite that changed the result."""
+    """What `Trace.verify` found. It prints as a sentence, and it is true only if the result stayed the same.
+
+    In a notebook it opens the viewer at the rewrite that changed the result.
+
+    Example:
+        >>> report = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(41)).verify()
+        >>> report.outcome, report.culprit.name, report.amplifier.op
+        ('rounding', 'algsimp', 'floor')
+    """
 
     def __init__(self, verdict: Verdict, trace: Trace) -> None:
         self.verdict, self._trace = verdict, trace
@@ -51,20 +58,22 @@ class Report(Drawable):
 
     @property
     def culprit(self) -> Culprit | None:
-        """Its `name` is a pass's, `stablehlo-to-hlo` or `codegen`."""
+        """What changed the result, or None. Its `name` is that of a pass, or `stablehlo-to-hlo`, or `codegen`."""
         return self.verdict.culprit
 
     @property
     def step(self) -> Step | None:
+        """The step at fault. It is None if there is no culprit, or if the culprit is code generation."""
         return None if self.culprit is None or self.culprit.step is None else self._trace[self.culprit.step]
 
     @property
     def rewrite(self) -> Rewrite | None:
+        """The single rewrite at fault within `step`, or None if it is not known."""
         return None if self.step is None or self.verdict.rewrite is None else self.step.rewrites[self.verdict.rewrite]
 
     @property
     def node(self) -> Node | None:
-        """The first node after the culprit whose value differs."""
+        """The first node of `step.after` whose value differs, or None."""
         return None if self.step is None or self.verdict.node is None else self.step.after.node(self.verdict.node)
 
     @property
@@ -77,20 +86,21 @@ class Report(Drawable):
 
     @property
     def source(self) -> Source | None:
+        """The `file` and `line` of the code that was rewritten, or None."""
         return self.verdict.source
 
     @property
     def unchecked(self) -> list[Unchecked]:
-        """The `name` of each step that could not run, and the `reason`."""
+        """The steps that could not be run or judged, each with its `name` and the `reason`."""
         return list(self.verdict.unchecked)
 
     @property
     def arguments(self) -> list[np.ndarray]:
-        """The flat input that failed, or else the first that was tried."""
+        """The flat arguments on which the result changed, or else the first that were tried."""
         return list(self.verdict.arguments)
 
     def shrink(self, *, candidates: int = shrink.CANDIDATES) -> Report:
-        """Cuts the program and its input down for as long as the culprit stays the same.
+        """Makes the program and its input smaller, for as long as the culprit stays the same.
 
         Args:
             candidates: The most programs to try. If they run out, the result is the smallest so far.
@@ -102,18 +112,20 @@ class Report(Drawable):
             HloVizError: If this report has no culprit, or the fault cannot be reproduced here.
 
         Example:
-            >>> small = hv.trace(train_step, params, batch).verify().shrink()
-            >>> print(small.trace.initial.text)
+            >>> t = hv.trace(lambda x: jnp.sin(x) + jnp.floor(x / 41.0), jnp.float32(41))
+            >>> small = t.verify().shrink()
+            >>> small.culprit.name, "sine" in small.trace.initial.text
+            ('algsimp', False)
         """
         with progress_bar() as progress:
             verdict = shrink.shrink(shrink.Fault(self.verdict), candidates=candidates, progress=progress)
         return Report(verdict, type(self._trace)(verdict.record))
 
     def to_script(self, path: FilePath | None = None) -> str:
-        """A Python file that shows the fault and needs only jax and numpy. Call `shrink` first to keep it short.
+        """Writes a Python script that shows the fault with only jax and numpy. Call `shrink` first to keep it short.
 
-        The script prints both results, and exits with 1 while they differ and with 0 once they agree. Its data is made
-        up wherever that shows the fault. Where only your own data does, a comment at its top says so.
+        The script prints both results, and exits with 1 while they differ and with 0 once they agree. It uses made-up
+        data if that shows the fault. If only your own data does, a comment at the top of the script says so.
 
         Args:
             path: Where to write the script, if anywhere.
@@ -122,10 +134,12 @@ class Report(Drawable):
             The script's text.
 
         Raises:
-            HloVizError: If this report has no culprit, or no script that stands alone shows the fault.
+            HloVizError: If this report has no culprit, or no stand-alone script shows the fault.
 
         Example:
-            >>> report.shrink().to_script("bug.py")
+            >>> report = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(41)).verify()
+            >>> "import jax" in report.to_script("bug.py")
+            True
         """
         with progress_bar() as progress:
             text = shrink.script(shrink.Fault(self.verdict), progress)
@@ -133,29 +147,25 @@ class Report(Drawable):
             write_file(path, text)
         return text
 
-    def to_svg(
-        self,
-        path: FilePath | None = None,
-        *,
-        title: str | None = None,
-        notes: Notes = None,
-        highlight: Names = (),
-        theme: str = "light",
-    ) -> str:
-        """The rewrite at fault with its values, or else each step with what became of its check."""
+    @svg_method()
+    def to_svg(self, options: SvgOptions) -> Figure:
+        """Draws the rewrite at fault with its values. If no step is at fault, it draws each step with its outcome.
+
+        Example:
+            >>> report = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(41)).verify()
+            >>> "algsimp changed the result" in report.to_svg("report.svg")
+            True
+        """
         step, at_fault = self.step, self.rewrite or self.step
         if step is None or at_fault is None:
-            return displayable.export(verdict_figure(self.verdict), path, title, theme)
-        programs = [at_fault.before.program, at_fault.after.program]
-        before, after = displayable.dressings(programs, notes, highlight, ())
-        values = Values(self.verdict.arguments, self.verdict.record.call, self.verdict.tolerance)
-        painter = Painter(step.record, (before, after), values)
-        figure = rewrite_figure(painter, self.rewrite.record) if self.rewrite else step_figure(painter)
-        figure = replace(figure, title=f"{step.name} changed the result", subtitle=self.verdict.sentence)
-        return displayable.export(figure, path, title, theme)
+            return verdict_figure(self.verdict)
+        before, after = options.annotations(at_fault.before.program, at_fault.after.program)
+        drawing = StepDrawing(step.record, options.chosen_overlay(self._timeline()), (before, after))
+        figure = drawing.rewrite_figure(self.rewrite.record) if self.rewrite else drawing.step_figure()
+        return replace(figure, title=f"{step.name} changed the result", subtitle=self.verdict.sentence)
 
-    def widget(self, **traits: Any) -> Viewer:
-        return displayable.open_viewer(Timeline(self.verdict.record, self.verdict), **traits)
+    def _timeline(self) -> Timeline:
+        return Timeline(self.verdict.record, self.verdict)
 
     def _scene(self) -> Scene:
         at_fault = self.rewrite or self.step

@@ -2,40 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from hlo_viz.api import displayable
-from hlo_viz.api.displayable import Drawable, FilePath, Names, Notes
-from hlo_viz.api.module import Module, TracedNode
+from hlo_viz.api.displayable import Drawable
+from hlo_viz.api.module import Module
+from hlo_viz.api.svg_options import OVERLAY, SvgOptions, svg_method
 from hlo_viz.changes.diff import step_diff
 from hlo_viz.changes.rewrites import describe, rewrites
-from hlo_viz.draw.cards.panel import Annotations
-from hlo_viz.draw.figures.step_figure import Painter, caption, counts_text, rewrite_figure, step_figure, strip_figure
+from hlo_viz.draw.figures.step_figure import StepDrawing, caption, counts_text
+from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.select import comparison
-from hlo_viz.draw.select.change import change_scene, whole_page
-from hlo_viz.draw.select.paging import page_of
+from hlo_viz.draw.select.change import all_changes, change_scene
+from hlo_viz.draw.select.parts import make_part
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.widget.timeline import Timeline
 
-if TYPE_CHECKING:
-    from hlo_viz.widget.notebook import Viewer
-
 
 @dataclass(frozen=True)
 class Diff:
-    """`removed` are nodes of the module before; the others are nodes of the module after."""
+    """The nodes that a step touched. It is false if there are none.
+
+    Attributes:
+        added: The new nodes of the module after the step.
+        removed: The nodes of the module before the step that are gone.
+        changed: The nodes of the module after the step that have other operands, attributes or types than before.
+        moved: The nodes of the module after the step that were inlined, fused or exported to another syntax.
+    """
 
     added: list[Node]
     removed: list[Node]
     changed: list[Node]
     moved: list[Node]
-    """The same op in another place or syntax: inlined, fused or exported."""
 
     def __bool__(self) -> bool:
         return any((self.added, self.removed, self.changed, self.moved))
@@ -43,7 +45,7 @@ class Diff:
 
 @dataclass(frozen=True)
 class Declined:
-    """A pattern looked at a node and passed."""
+    """A node that a pattern looked at and did not rewrite. It has the pattern's `name`, the `node` and the `reason`."""
 
     name: str
     node: Node
@@ -53,19 +55,26 @@ class Declined:
         return f"{self.name} declined {self.node.name}: {self.reason}"
 
 
-def _nodes(module: Module, names: Iterable[str]) -> list[Node]:
-    return [TracedNode(module, module.instr(name)) for name in names]
-
-
 class Step(Drawable):
-    """One pass. Its `before` is the previous step's `after`."""
+    """One pass of a trace.
+
+    Attributes:
+        index: Its position in the trace's steps.
+        before: The module that the pass was given, which is the previous step's `after`.
+        after: The module that the pass made.
+
+    Example:
+        >>> print(hv.load(hv.examples.text("folding")).apply("constant-folding")[0])
+        constant-folding: 1 added, 6 removed, 1 changed
+    """
 
     def __init__(self, trace: TraceRecord, index: int, before: Module, after: Module) -> None:
-        self.trace, self.index, self.before, self.after = trace, index, before, after
+        self._trace, self.index, self.before, self.after = trace, index, before, after
         self.record = trace.steps[index]
 
     @property
     def name(self) -> str:
+        """The name of the pass."""
         return self.record.name
 
     @property
@@ -75,54 +84,50 @@ class Step(Drawable):
 
     @property
     def diff(self) -> Diff:
-        diff, before, after = step_diff(self.record), self.before, self.after
-        return Diff(
-            _nodes(after, diff.added),
-            _nodes(before, diff.removed),
-            _nodes(after, diff.changed),
-            _nodes(after, diff.moved),
-        )
+        """The lists of nodes that the pass `added`, `removed`, `changed` and `moved`."""
+        diff, before, after = step_diff(self.record), self.before.record.nodes, self.after.record.nodes
+        return Diff(after(diff.added), before(diff.removed), after(diff.changed), after(diff.moved))
 
     @cached_property
     def rewrites(self) -> list[Rewrite]:
-        """In order. For XLA's passes, the first call compiles once more to read XLA's log."""
-        return [Rewrite(self, index, record) for index, record in enumerate(rewrites(self.record, self.trace.call))]
+        """The single rewrites of the pass, in order. For XLA's passes, the first use compiles again to read its log."""
+        return [Rewrite(self, index, record) for index, record in enumerate(rewrites(self.record, self._trace.call))]
 
     @property
     def declined(self) -> list[Declined]:
+        """The nodes that a pattern declined, each with the pattern's `name`, the `node` and the `reason`."""
         return [Declined(each.name, self.after.node(each.node), each.reason) for each in self.record.declined]
 
-    def to_svg(
-        self,
-        path: FilePath | None = None,
-        *,
-        title: str | None = None,
-        notes: Notes = None,
-        highlight: Names = (),
-        opened: Names = (),
-        theme: str = "light",
-        masks: bool | str = False,
-        values: bool | Sequence[Any] = False,
-        layout: str = "pair",
-        page: int = 0,
-    ) -> str:
-        """A stand-alone picture: before and after as a `pair`, as one `overlay`, or as a `strip` of rewrites."""
-        _check_layout(layout, "pair", "overlay", "strip")
-        before, after = displayable.dressings([self.before.program, self.after.program], notes, highlight, opened)
-        overlay = displayable.overlay(self.trace, masks, values)
-        painter = Painter(self.record, (before, after), overlay, as_one=layout == "overlay")
-        if layout == "strip":
-            return displayable.export(
-                strip_figure(painter, [each.record for each in self.rewrites], page), path, title, theme
-            )
-        return displayable.export(step_figure(painter, page), path, title, theme)
+    @svg_method("opened", *OVERLAY, "layout", "page")
+    def to_svg(self, options: SvgOptions) -> Figure:
+        """Draws the step as a stand-alone SVG: the whole program before and after, or a large one's first changes.
 
-    def widget(self, **traits: Any) -> Viewer:
-        return displayable.open_viewer(Timeline(self.trace), **{"step": self.index, **traits})
+        Example:
+            >>> step = hv.load(hv.examples.text("folding")).apply("constant-folding")[0]
+            >>> "removed" in step.to_svg("step.svg", layout="strip", theme="dark")
+            True
+        """
+        drawing = self._drawing(options, self, ("pair", "overlay", "strip"))
+        if options.layout == "strip":
+            return drawing.strip_figure([each.record for each in self.rewrites], options.page)
+        return drawing.step_figure(options.page)
+
+    def _drawing(self, options: SvgOptions, shown: Step | Rewrite, layouts: tuple[str, ...]) -> StepDrawing:
+        if options.layout not in layouts:
+            raise HloVizError(f"there is no layout {options.layout!r}; choose one of {', '.join(layouts)}")
+        before, after = options.annotations(shown.before.program, shown.after.program)
+        overlay = options.chosen_overlay(self._timeline())
+        return StepDrawing(self.record, overlay, (before, after), is_merged=options.layout == "overlay")
+
+    def _timeline(self) -> Timeline:
+        return Timeline(self._trace)
+
+    def _opening_traits(self) -> dict[str, Any]:
+        return {"step": self.index}
 
     def _scene(self) -> Scene:
         sides = comparison.of_step(self.record)
-        return change_scene(sides, whole_page(sides), (Annotations(), Annotations()))
+        return change_scene(sides, all_changes(sides))
 
     def __str__(self) -> str:
         return f"{self.name}: {counts_text(self.record)}"
@@ -132,61 +137,69 @@ class Step(Drawable):
 
 
 class Rewrite(Drawable):
-    """One rewrite. XLA keeps no module between its own, so their `before` and `after` are the whole pass's."""
+    """One rewrite within a pass.
+
+    Attributes:
+        step: The step that it is part of.
+        index: Its position in the step's rewrites.
+        before, after: The modules around it. XLA keeps no module between its own rewrites, so for those these are the
+            modules around the whole pass.
+
+    Example:
+        >>> rewrite = hv.load(hv.examples.text("folding")).apply("constant-folding")[0].rewrites[1]
+        >>> rewrite.origin, [node.op for node in rewrite.added]
+        ('pattern', ['constant'])
+    """
 
     def __init__(self, step: Step, index: int, record: RewriteRecord) -> None:
         self.step, self.index, self.record = step, index, record
-        self.before, self.after = Module(step.trace, record.before), Module(step.trace, record.after)
+        self.before, self.after = Module(step._trace, record.before), Module(step._trace, record.after)
 
     @property
     def name(self) -> str:
+        """The name of the pattern, or a few words on what XLA did."""
         return self.record.name
 
     @property
     def origin(self) -> str:
-        """How it is known: `pattern` if we made it, `log` if XLA logged it, else `inferred` from the diff."""
+        """`pattern` if a pattern made it, `log` if XLA logged it, or `inferred` if it was worked out from the diff."""
         return self.record.origin
 
     @property
     def removed(self) -> list[Node]:
-        return _nodes(self.before, self.record.removed)
+        """The nodes of `before` that it removed."""
+        return self.before.record.nodes(self.record.removed)
 
     @property
     def added(self) -> list[Node]:
-        return _nodes(self.after, self.record.added)
+        """The nodes of `after` that it added."""
+        return self.after.record.nodes(self.record.added)
 
     @property
     def changed(self) -> list[Node]:
-        """The nodes that stayed, but were edited, moved or handed other operands."""
-        return _nodes(self.after, self.record.changed)
+        """The nodes of `after` that it edited, moved or gave other operands."""
+        return self.after.record.nodes(self.record.changed)
 
-    def to_svg(
-        self,
-        path: FilePath | None = None,
-        *,
-        title: str | None = None,
-        notes: Notes = None,
-        highlight: Names = (),
-        opened: Names = (),
-        theme: str = "light",
-        masks: bool | str = False,
-        values: bool | Sequence[Any] = False,
-        layout: str = "pair",
-    ) -> str:
-        _check_layout(layout, "pair", "overlay")
-        before, after = displayable.dressings([self.before.program, self.after.program], notes, highlight, opened)
-        overlay = displayable.overlay(self.step.trace, masks, values)
-        painter = Painter(self.step.record, (before, after), overlay, as_one=layout == "overlay")
-        return displayable.export(rewrite_figure(painter, self.record), path, title, theme)
+    @svg_method("opened", *OVERLAY, "layout")
+    def to_svg(self, options: SvgOptions) -> Figure:
+        """Draws the rewrite as a stand-alone SVG: its nodes before and after, with a few of their neighbours.
 
-    def widget(self, **traits: Any) -> Viewer:
-        return self.step.widget(**{"rewrite": self.index, **traits})
+        Example:
+            >>> rewrite = hv.load(hv.examples.text("folding")).apply("constant-folding")[0].rewrites[1]
+            >>> "transpose" in rewrite.to_svg("rewrite.svg")
+            True
+        """
+        return self.step._drawing(options, self, ("pair", "overlay")).rewrite_figure(self.record)
+
+    def _timeline(self) -> Timeline:
+        return self.step._timeline()
+
+    def _opening_traits(self) -> dict[str, Any]:
+        return {"step": self.step.index, "rewrite": self.index}
 
     def _scene(self) -> Scene:
         sides, record = comparison.of_rewrite(self.step.record, self.record), self.record
-        return change_scene(
-            sides, page_of(sides, record.removed, [*record.added, *record.changed]), (Annotations(), Annotations())
-        )
+        return change_scene(sides, make_part(sides, record.removed, [*record.added, *record.changed]))
 
     def __str__(self) -> str:
         return caption(self.record)
@@ -195,16 +208,25 @@ class Rewrite(Drawable):
         return f"<Rewrite {self.index} of {self.step.name}: {describe(self.record)}>"
 
 
-def _check_layout(layout: str, *choices: str) -> None:
-    if layout not in choices:
-        raise HloVizError(f"there is no layout {layout!r}; choose one of {', '.join(choices)}")
-
-
 def diff(a: Module, b: Module) -> Step:
-    """The step from one module to any other."""
+    """Compares any two modules, which may come from different traces.
+
+    Args:
+        a: The module to treat as the earlier one.
+        b: The module to treat as the later one.
+
+    Returns:
+        A `Step` named `diff` that leads from `a` to `b`.
+
+    Example:
+        >>> t = hv.trace(lambda x: x / 4, jnp.ones(2))
+        >>> "stablehlo.divide" in [node.op for node in hv.diff(t.initial, t.final).diff.removed]
+        True
+    """
     for module in a, b:
         if not isinstance(module, Module):
             raise HloVizError(f"hv.diff compares modules, such as t.final or step.after, not a {type(module).__name__}")
-    step = StepRecord("diff", a.snapshot, b.snapshot, "xla")
-    trace = TraceRecord(b.trace.name, a.snapshot, (step,), call=a.trace.call, source_lines=b.trace.source_lines)
+    old, new = a.record, b.record
+    step = StepRecord("diff", old.snapshot, new.snapshot, "xla")
+    trace = TraceRecord(new.trace.name, old.snapshot, (step,), call=old.trace.call, source_lines=new.trace.source_lines)
     return Step(trace, 0, a, b)

@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
 
-from hlo_viz import rewrite
-from hlo_viz.api import displayable
+from hlo_viz import nans, rewrite
 from hlo_viz.api.displayable import FilePath, Viewable
-from hlo_viz.api.module import Module, TracedNode
-from hlo_viz.api.nan import FirstNan, first_nan
+from hlo_viz.api.module import Module, ModuleRecord
+from hlo_viz.api.nan import FirstNan
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.report import Report
 from hlo_viz.api.step import Step
@@ -37,14 +36,20 @@ from hlo_viz.widget.timeline import Timeline
 from hlo_viz.xla import execute
 from hlo_viz.xla.capture import compilation, large_constants
 
-if TYPE_CHECKING:
-    from hlo_viz.widget.notebook import Viewer
-
 _COUNTS = ("added", "removed", "changed", "moved")
 
 
 class Trace(Viewable):
-    """A value: every method returns something new and leaves the trace as it was."""
+    """A program and the passes that changed it. No method changes a trace: `apply` and the like return new ones.
+
+    `t[3]` is a step by its index, and `t["algsimp"]` is the first step of that name. `"fusion" in t` says whether there
+    is such a step. `print(t)` prints a table of the steps, and in a notebook a trace shows itself as the viewer.
+
+    Example:
+        >>> t = hv.trace(lambda x: x / 4, jnp.ones(2))
+        >>> "algsimp" in t, t[0].name
+        (True, 'stablehlo-to-hlo')
+    """
 
     def __init__(self, record: TraceRecord) -> None:
         self.record = record
@@ -54,23 +59,27 @@ class Trace(Viewable):
 
     @property
     def name(self) -> str:
+        """The name of the program."""
         return self.record.name
 
     @property
     def notes(self) -> list[str]:
-        """What there is to know of the input: that it is cut short, or is the largest module of several."""
+        """Remarks about the input, such as that it is truncated, or that it is the largest of several modules."""
         return list(self.record.notes)
 
     @property
     def initial(self) -> Module:
+        """The module before any step."""
         return self._modules[0]
 
     @property
     def final(self) -> Module:
+        """The module after the last step."""
         return self._modules[-1]
 
     @property
     def steps(self) -> list[Step]:
+        """The passes that changed the program or declined a node, in order."""
         return list(self._steps)
 
     def __getitem__(self, key: int | str) -> Step:
@@ -93,22 +102,38 @@ class Trace(Viewable):
         """Finds where a NaN that reaches an output was born, and the infinity that led to it.
 
         Args:
-            *args, **kwargs: The function's arguments. By default, those given to `trace`, or else made-up ones.
-            timeout: The seconds that one run may take.
+            *args, **kwargs: The function's arguments. The default is those given to `hv.trace`, or else made-up ones.
+            timeout: The number of seconds that one run may take.
 
         Returns:
-            None if no output has a NaN, as written or compiled. Otherwise its `node`, `source`, `element` and more.
+            A `FirstNan`, which has the `node`, the `source` line and the `element`. It is None if no output has a NaN,
+            whether the program runs as written or compiled.
 
         Example:
             >>> hv.trace(jnp.log, jnp.array([1.0, -1.0])).first_nan().element
             (1,)
         """
-        return first_nan(self.record, args, kwargs, timeout)
+        finding = nans.first_nan(self.record, args, kwargs, timeout)
+        return None if finding is None else FirstNan(finding)
 
-    def apply(self, *passes_: Any) -> Trace:
-        """A longer trace. Each argument is a pass's name, a pass from `hv.passes`, a pattern or a list of patterns."""
+    def apply(self, *passes: Any) -> Trace:
+        """Applies passes to the final module.
+
+        Args:
+            *passes: Each is the name of a pass, a pass from `hv.passes`, a pattern, or a list of patterns.
+
+        Returns:
+            A longer trace, with a step for each pass that changed the program or declined a node.
+
+        Raises:
+            HloVizError: If a pass fails. The error's `trace` holds the steps before the failure.
+
+        Example:
+            >>> hv.load(hv.examples.text("folding")).apply("constant-folding").steps
+            [<Step 0: constant-folding>]
+        """
         with _trace_so_far():
-            return Trace(rewrite.apply(self._branch, [registry.resolve(each) for each in passes_]))
+            return Trace(rewrite.apply(self._branch, [registry.resolve(each) for each in passes]))
 
     def compile(
         self,
@@ -117,16 +142,40 @@ class Trace(Viewable):
         *,
         like: Sequence[Any] | None = None,
     ) -> Trace:
-        """On through XLA's pipeline, which starts again if the trace has been through it.
+        """Takes the trace on through XLA's pipeline. If it has been through the pipeline, the pipeline starts again.
 
-        `like` gives example arguments, which fix dynamic shapes.
+        Args:
+            disable: The names of passes or pipelines to skip.
+            options: XLA's flags, as for `jax.jit(compiler_options=...)`.
+            like: Example arguments, which fix any dynamic shapes.
+
+        Returns:
+            A trace with a step for each of XLA's passes that changed the program.
+
+        Raises:
+            HloVizError: If XLA fails. The error's `trace` holds the steps before the failure.
+
+        Example:
+            >>> "algsimp" in hv.trace(lambda x: x / 4, jnp.ones(2)).compile(disable=["algsimp"])
+            False
         """
         disable = [disable] if isinstance(disable, str) else disable
         with _trace_so_far():
             return Trace(execute.compile(self._branch, disable=disable, options=options, like=like))
 
     def until(self, step: Step | int | str) -> Trace:
-        """A shorter trace, whose last step is `step`."""
+        """Cuts the trace off after a step, for example to apply other passes from there.
+
+        Args:
+            step: A step of this trace, its index, or the name of its pass.
+
+        Returns:
+            A shorter trace, whose last step is `step`.
+
+        Example:
+            >>> hv.trace(lambda x: x / 4, jnp.ones(2)).until("algsimp")[-1].name
+            'algsimp'
+        """
         record = (step if isinstance(step, Step) else self[step]).record
         if record not in self.record.steps:
             raise NotFound(f"{step!r} is a step of another trace")
@@ -135,9 +184,23 @@ class Trace(Viewable):
         return Trace(replace(self.record, steps=self.record.steps[:count], idle=idle, failure=None))
 
     def history(self, node: Node | str) -> History:
-        """Where a node came from and what became of it. A name is looked up in the last module that has it."""
+        """Follows a node through the trace, to find where it came from and what became of it.
+
+        Args:
+            node: A node of any of this trace's modules, or a name. A name is looked up in the last module that has it.
+
+        Returns:
+            A record that prints as a table. It has the node's `source`, and one of its `events` for each step that
+            touched the node.
+
+        Example:
+            >>> t = hv.load(hv.examples.text("folding")).apply("constant-folding")
+            >>> [event.name for event in t.history("turned").events]
+            ['constant-folding']
+        """
         name = node.name if isinstance(node, Node) else node.removeprefix("%")
-        own = [module for module in self._modules if isinstance(node, TracedNode) and module == node.module]
+        home = node.graph.snapshot if isinstance(node, Node) and isinstance(node.graph, ModuleRecord) else None
+        own = [module for module in self._modules if module.record.snapshot is home]
         for module in own or reversed(self._modules):
             if name in module.program.instrs:
                 return history(self.record, name, self._modules.index(module))
@@ -157,12 +220,12 @@ class Trace(Viewable):
         """Finds the step, the rewrite and the source line at which the result changes.
 
         Args:
-            *args, **kwargs: The program's arguments. By default they are those given to `trace`, or else seeded random
-                and edge values.
-            exact: Whether any other bits count as a change.
+            *args, **kwargs: The program's arguments. The default is those given to `hv.trace`, or else seeded random
+                values and edge cases.
+            exact: Whether any difference in the bits counts as a change.
             rtol, atol: Your own tolerances. By default each element may differ by its own measured rounding.
             every: Whether to run each step of a long trace, and so find a change that a later step undoes.
-            timeout: The seconds that one run may take.
+            timeout: The number of seconds that one run may take.
 
         Returns:
             A `Report`, whose `outcome` is `same`, `rounding`, `changed` or `inconclusive`.
@@ -179,35 +242,62 @@ class Trace(Viewable):
         return Report(verdict, self if verdict.record is self.record else Trace(verdict.record))
 
     def save(self, path: FilePath, *, full_source: bool = False, arguments: bool = False) -> None:
-        """Writes a `.hlotrace`.
+        """Writes the trace to one `.hlotrace` file, which `hv.load` opens.
 
-        It holds only the source lines that nodes name, or with `full_source` the whole of those files. With `arguments`
-        it also holds the values given to `trace`, and the arrays that the function closed over.
+        Args:
+            path: The file to write.
+            full_source: Whether to include the whole of each source file. By default only the lines that nodes came
+                from are included.
+            arguments: Whether to include the values given to `hv.trace`, and the arrays that the function closed over.
+
+        Example:
+            >>> hv.load(hv.examples.text("folding")).apply("constant-folding").save("folding.hlotrace")
+            >>> hv.load("folding.hlotrace").steps
+            [<Step 0: constant-folding>]
         """
         steps = []
         with progress_bar() as progress:
             for i, step in enumerate(self.record.steps):
                 progress(i, len(self._steps), f"reading the rewrites of {step.name}")
-                # XLA's log can be had only here. What is inferred from the diff can be inferred again anywhere.
+                # XLA's log is available only on this machine. Inferred rewrites can be inferred again after loading.
                 steps.append(replace(step, rewrites=rewrites(step, self.record.call)) if step.compilation else step)
-            # A saved trace cannot compile again to fetch its constants. It has them, or else says that it does not.
+            # This note says that large constants are fetched on demand, which a saved trace cannot do.
             notes = tuple(note for note in self.record.notes if note != large_constants.NOTE)
             record = replace(self.record, steps=tuple(steps), notes=notes)
             hlotrace.save(record, Path(path), full_source=full_source, arguments=arguments, progress=progress)
 
     def to_html(self, path: FilePath | None = None, *, max_bytes: int = page.BUDGET) -> str:
-        """One offline page with the viewer. Past `max_bytes` it leaves views out, and says which."""
+        """Exports the viewer as one HTML page, which needs neither Python nor a network.
+
+        Args:
+            path: A file to write the page to.
+            max_bytes: The largest size that the page may have. If some views do not fit, the page says which.
+
+        Returns:
+            The page's text.
+
+        Example:
+            >>> hv.load(hv.examples.text("folding")).apply("constant-folding").to_html("trace.html")[:15]
+            '<!doctype html>'
+        """
         with progress_bar() as progress:
             text = page.to_html(self.record, max_bytes, progress)
         if path is not None:
             write_file(path, text)
         return text
 
-    def widget(self, **traits: Any) -> Viewer:
-        return displayable.open_viewer(Timeline(self.record), **traits)
-
     def summary(self) -> list[dict[str, Any]]:
-        """One row for each step: its index, name, pipeline, counts, and the nodes after it."""
+        """Gives the table that `print(t)` shows, as data.
+
+        Returns:
+            A dict for each step. It has the step's `index`, `name` and `pipeline`, how many nodes it `added`,
+            `removed`, `changed` and `moved`, and the number of `nodes` after it.
+
+        Example:
+            >>> (row,) = hv.load(hv.examples.text("folding")).apply("constant-folding").summary()
+            >>> row["name"], row["removed"], row["nodes"]
+            ('constant-folding', 6, 3)
+        """
         rows = []
         with progress_bar() as progress:
             for step in self._steps:
@@ -228,9 +318,12 @@ class Trace(Viewable):
         Console(file=text, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
         return "\n".join([self._headline, *self.notes, *map(str.rstrip, text.getvalue().splitlines())])
 
+    def _timeline(self) -> Timeline:
+        return Timeline(self.record)
+
     @property
     def _branch(self) -> TraceRecord:
-        """What a longer trace starts from. Its viewer offers no other entries, which would lack the new steps."""
+        """The record that a longer trace starts from. It cannot open other entries, which would lack the new steps."""
         return replace(self.record, reopen=None)
 
     @property
@@ -243,7 +336,7 @@ class Trace(Viewable):
 
 @contextmanager
 def _trace_so_far() -> Iterator[None]:
-    """Hands the user a failed call's steps as a Trace."""
+    """Wraps the steps that a failed call's error holds in a Trace, for the user."""
     try:
         yield
     except HloVizError as error:
@@ -253,16 +346,55 @@ def _trace_so_far() -> Iterator[None]:
 
 
 def trace(fn: Any, /, *args: Any, **kwargs: Any) -> Trace:
-    """Takes a function, a jitted function or a `jax.stages.Lowered` through all of XLA, on the default backend."""
+    """Compiles a JAX function on the default backend, and records each of XLA's passes that changes it.
+
+    Args:
+        fn: A function, a jitted function or a `jax.stages.Lowered`.
+        *args, **kwargs: The function's arguments. An array may be given as a `jax.ShapeDtypeStruct`.
+
+    Returns:
+        A `Trace` from the function's StableHLO to its optimised HLO.
+
+    Raises:
+        HloVizError: If XLA fails. The error's `trace` holds the steps before the failure.
+
+    Example:
+        >>> t = hv.trace(lambda x: x / 4, jnp.ones(2))
+        >>> "divide" in [node.op for node in t["algsimp"].diff.removed]
+        True
+    """
     with _trace_so_far():
         return Trace(compilation.trace_and_prepare(fn, args, kwargs, inferred))
 
 
 def load(source: FilePath, *, entry: str | None = None) -> Trace:
-    """Opens IR text, a file, a dump folder or an archive, told apart by content. `entry` picks a module or function."""
+    """Opens a program or a trace. The format is recognised by its content.
+
+    Args:
+        source: HLO or MLIR text, or the path of an IR file, a log, a dump folder, an archive, a model or a saved trace.
+        entry: The module or function to open, if the source has several. `hv.entries` lists them.
+
+    Returns:
+        A `Trace`. A single module gives a trace with no steps.
+
+    Example:
+        >>> hv.load("ENTRY main { x = f32[2] parameter(0) \\n ROOT y = f32[2] negate(x) }").initial.nodes
+        [<x = f32[2] parameter()>, <y = f32[2] negate(x)>]
+    """
     return Trace(loading.load(source, entry=entry))
 
 
 def entries(source: FilePath) -> list[str]:
-    """The names that `load` takes as `entry`."""
+    """Lists the modules or functions of a source.
+
+    Args:
+        source: Anything that `hv.load` opens.
+
+    Returns:
+        The names that `hv.load` takes as `entry`.
+
+    Example:
+        >>> "gradient" in hv.entries(hv.examples.text("leaky_relu"))
+        True
+    """
     return loading.entries(source)

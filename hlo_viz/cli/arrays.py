@@ -1,4 +1,4 @@
-"""Arrays on the command line: a module's arguments coming in, and its results going out."""
+"""Reads a module's arguments from the command line, and formats its results."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 import typer
 
 from hlo_viz.api.module import Module
-from hlo_viz.cli.parameters import Parameter, named, parameters
+from hlo_viz.cli.parameters import ParameterNames, named, parameters
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.files import printable
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor
@@ -23,34 +23,34 @@ from hlo_viz.prose import listed
 from hlo_viz.verify.inputs import LACKS_WEIGHTS
 from hlo_viz.xla import execute
 
-# As results are printed, with or without quotes, so that one run's output can be another's input.
+# These are the spellings that results are printed in, so that one run's output can be another's input.
 _NOT_FINITE = re.compile(r'"?(-?)(nan|inf)\b"?')
 _JSON_SPELLING = {"nan": "NaN", "inf": "{}Infinity"}
 _UNNAMED = re.compile(r"arr_\d+")
 
 
 def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
-    """Each word is a .npy file, a .npz file with several arguments, or JSON such as `[1, 2]`.
+    """Reads the arguments. Each word is a .npy file, a .npz file with several arrays, or JSON such as `[1, 2]`.
 
     A .npz file's arrays go to the parameters whose names they have. All others fill the remaining ones in order.
-    Once every parameter has an array by name, other names are left out: JAX gives an unused argument no parameter.
+    If every parameter gets an array by name, the file's other arrays are ignored, because JAX drops unused arguments.
     JSON stays as Python's numbers and lists, which `run` converts.
     """
     if not words:
         return []
-    call = module.trace.call
-    held = len(call.closed_over) if call else 0
-    signature = execute.signature(module.program)[held:]
-    wanted = parameters(module.program, module.trace.initial.program)[held:]
+    call = module.record.trace.call
+    closed_over = len(call.closed_over) if call else 0
+    signature = execute.signature(module.program)[closed_over:]
+    wanted = parameters(module.program, module.record.trace.initial.program)[closed_over:]
     bound: dict[int, Any] = {}
     in_order = []
-    strays: dict[str, list[str]] = {}
+    unmatched: dict[str, list[str]] = {}
     for word in words:
         arrays = _values(word)
         positions = _positions(word, list(arrays), wanted)
         for key, value in arrays.items():
             if positions and key not in positions and not _UNNAMED.fullmatch(key):
-                strays.setdefault(word, []).append(key)
+                unmatched.setdefault(word, []).append(key)
             elif key not in positions:
                 in_order.append(value)
             elif positions[key] in bound:
@@ -58,7 +58,7 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
             else:
                 bound[positions[key]] = value
     free = [index for index in range(len(signature)) if index not in bound]
-    for file, keys in strays.items():
+    for file, keys in unmatched.items():
         unknown = f"{listed(keys, 8)} name{'s' * (len(keys) == 1)} none"
         if free:
             raise HloVizError(
@@ -89,13 +89,13 @@ def as_npz(results: Sequence[np.ndarray]) -> bytes:
 
 
 def describe(array: np.ndarray) -> dict[str, Any]:
-    """An array as JSON can hold it: complex numbers are pairs, and nan and the infinities are strings."""
+    """Converts an array to JSON's types. Complex numbers become pairs, and NaN and the infinities become strings."""
     type_ = Tensor.of(array)
     return {"dtype": type_.dtype, "shape": array.shape, "values": _plain(array.tolist())}
 
 
 def _values(word: str) -> dict[str, Any]:
-    """By their names in a .npz file. Another kind of value has the empty name."""
+    """The values that one word gives. Those of a .npz file have their names, and any other has the empty name."""
     if word.startswith("--"):
         raise HloVizError(f"No such option: {word}. See --help")
     try:
@@ -117,23 +117,25 @@ def _finite(number: str) -> float:
     return float(number)
 
 
-def _positions(file: str, keys: Sequence[str], wanted: Sequence[Parameter]) -> dict[str, int]:
-    """The parameter that each key names; empty if the file's names are not those of parameters."""
+def _positions(file: str, keys: Sequence[str], wanted: Sequence[ParameterNames]) -> dict[str, int]:
+    """The position of the parameter that each key names. It is empty if no key names a parameter."""
     matches = {key: named(key, wanted) for key in keys if key}
     for key, found in matches.items():
         if len(found) > 1:
-            rivals = listed([wanted[index].names[-1] for index in found], 8)
-            raise HloVizError(f"`{key}` in {file} could name any of the parameters {rivals}; use one of those names")
+            candidates = listed([wanted[index].names[-1] for index in found], 8)
+            raise HloVizError(
+                f"`{key}` in {file} could name any of the parameters {candidates}; use one of those names"
+            )
     positions = {key: found[0] for key, found in matches.items() if found}
-    strays = [key for key in matches if key not in positions and not _UNNAMED.fullmatch(key)]
-    if not positions and len(strays) > 1:
+    unmatched = [key for key in matches if key not in positions and not _UNNAMED.fullmatch(key)]
+    if not positions and len(unmatched) > 1:
         note = f"No name in {file} is a parameter's ({listed(wanted, 8)}), so its arrays count in their stored order."
         typer.echo(printable(note), err=True)
     return positions
 
 
 def _with_own_type(value: Any, type_: Tensor) -> Any:
-    """numpy's files hold bfloat16 and the like as raw bytes."""
+    """Restores a type such as bfloat16, which numpy's files store as raw bytes."""
     dtype = NUMPY_DTYPES.get(type_.dtype)
     is_raw = isinstance(value, np.ndarray) and value.dtype.kind == "V"
     return value.view(dtype) if is_raw and dtype is not None and value.dtype.itemsize == dtype.itemsize else value

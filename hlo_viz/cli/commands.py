@@ -44,12 +44,14 @@ Entry = Annotated[str | None, typer.Option(metavar="NAME", help="One module or f
 Apply = Annotated[list[str] | None, typer.Option(metavar="PASS", help="Apply a pass first. May be repeated.")]
 Compile = Annotated[bool, typer.Option("--compile", help="Take it on through XLA's pipeline first.")]
 Step = Annotated[str | None, typer.Option(metavar="INDEX|NAME", help="A step, as `passes` lists them.")]
+Optimize = Annotated[bool, typer.Option("--optimize", help="Compile as XLA normally would, not as written.")]
+Every = Annotated[bool, typer.Option("--every", help="Check every step, not just enough to find the first.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Arguments = Annotated[
     list[str] | None,
     typer.Argument(metavar="ARGUMENT", help=".npy files, .npz files or JSON. By default, seeded random values."),
 ]
-# Or else the argument -1 would be an unknown option.
+# Without this setting, an argument such as -1 would be rejected as an unknown option.
 _NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 
 
@@ -58,7 +60,7 @@ def _output(what: str) -> Any:
 
 
 @app.callback(invoke_without_command=True)
-def _alone(
+def _without_command(
     context: typer.Context,
     show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -135,9 +137,8 @@ def svg(
         typer.echo(printable(str(output)) if output else picture.encode(), err=_is_stdout(output))
         return
     output.mkdir(parents=True, exist_ok=True)
-    subjects: dict[str, Any] = {f"{each.index:03}-{each.name}": each for each in trace.steps} or {
-        trace.name: trace.final
-    }
+    subjects: dict[str, Any] = {f"{each.index:03}-{each.name}": each for each in trace.steps}
+    subjects = subjects or {trace.name: trace.final}
     paths = [output / f"{_file_name(name)}.svg" for name in subjects]
     refuse_to_overwrite(paths, [source])
     with progress_bar() as progress:
@@ -170,12 +171,11 @@ def diff(
     found = change.diff
     kinds = {"removed": found.removed, "added": found.added, "changed": found.changed, "moved": found.moved}
     if as_json:
-        _print(
-            json.dumps({kind: [_node(node) for node in nodes] for kind, nodes in kinds.items()}), err=_is_stdout(output)
-        )
+        lines = [json.dumps({kind: [_node(node) for node in nodes] for kind, nodes in kinds.items()})]
     else:
-        lines = (f"{mark} {repr(node)[1:-1]}" for mark, nodes in zip("-+~>", kinds.values()) for node in nodes)
-        _print("\n".join([str(change), *lines]), err=_is_stdout(output))
+        lines = [str(change)]
+        lines += [f"{mark} {repr(node)[1:-1]}" for mark, nodes in zip("-+~>", kinds.values()) for node in nodes]
+    _print("\n".join(lines), err=_is_stdout(output))
 
 
 @app.command(context_settings=_NEGATIVE_NUMBERS)
@@ -183,9 +183,7 @@ def run(
     source: Input,
     arguments: Arguments = None,
     output: Annotated[Path | None, _output("Also write the results, as .npz.")] = None,
-    optimize: Annotated[
-        bool, typer.Option("--optimize", help="Compile as XLA normally would, not as written.")
-    ] = False,
+    optimize: Optimize = False,
     step: Step = None,
     entry: Entry = None,
     apply: Apply = None,
@@ -195,8 +193,8 @@ def run(
     """Run the last module, or the one after a step, through XLA."""
     refuse_to_overwrite([output], [source, *(arguments or ())])
     module = _module(_open(source, entry, apply, compile_, arguments), step)
-    call = module.trace.call
-    values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module.alone)
+    call = module.record.trace.call
+    values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module.record.alone)
     if values and not arguments and not (call and call.arguments):
         _tell("No arguments were given, so these are the results for seeded random ones.")
     results = module.run(*values, optimize=optimize)
@@ -218,9 +216,7 @@ def verify(
     atol: Annotated[float | None, typer.Option(help="Your own absolute tolerance, in place of ours.")] = None,
     shrink: Annotated[bool, typer.Option("--shrink", help="Cut the program down to what the fault needs.")] = False,
     script: Annotated[Path | None, typer.Option(help="Write the fault as a script that needs only jax.")] = None,
-    every: Annotated[
-        bool, typer.Option("--every", help="Check every step, not just enough to find the first.")
-    ] = False,
+    every: Every = False,
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
@@ -331,12 +327,12 @@ def _open(
 
 
 def _example(module: hv.Module, arguments: Sequence[str] | None) -> Sequence[Any] | None:
-    """Arguments to take the shapes from, if the module leaves them open."""
+    """Example arguments that fix the module's dynamic shapes, or None if it has none."""
     if all(type_.max_shape is not None for type_ in execute.signature(module.program)):
         return None
     if arguments:
         return arrays.read_arguments(arguments, module)
-    values = sample_arguments(module.alone)
+    values = sample_arguments(module.record.alone)
     _tell(f"Its shapes are dynamic, so it is compiled for ({', '.join(str(Tensor.of(value)) for value in values)}).")
     return values
 
@@ -355,7 +351,7 @@ def _node(node: hv.Node) -> dict[str, Any]:
 
 
 def _file_name(name: str) -> str:
-    """Names come from the input, so they must not choose where a file goes."""
+    """Makes a name from the input safe to use as a file name, so that it cannot point into another folder."""
     return re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).lstrip(".-")[:100] or "trace"
 
 
@@ -368,12 +364,12 @@ def _unused(stem: str, suffix: str) -> Path:
 
 
 def _is_stdout(output: Path | None) -> bool:
-    """If so, nothing else may be printed there."""
+    """Whether the output file is stdout. If it is, every other message must go to stderr."""
     return output is not None and descriptor(output) == 1
 
 
 def _print(text: str, *, err: bool = False) -> None:
-    """A name in the input must not be able to send the terminal an escape sequence."""
+    """Prints text with its control characters escaped, so that a name in the input cannot control the terminal."""
     lines = (line if line.isprintable() else printable(line) for line in text.split("\n"))
     typer.echo("\n".join(lines), err=err)
 

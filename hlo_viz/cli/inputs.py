@@ -12,7 +12,7 @@ from hlo_viz.formats.files import files_under
 
 
 def refuse_to_overwrite(outputs: Iterable[Path | None], inputs: Iterable[str | None], option: str = "-o") -> None:
-    """Files are compared by identity, so no link or other spelling of a path gets past."""
+    """Raises if an output is also an input. It compares inodes, so it catches links and other spellings of a path."""
     existing = {_identity(os.path.expanduser(path)): path for path in outputs if path}
     existing.pop(None, None)
     for source in filter(None, inputs if existing else ()):
@@ -32,7 +32,7 @@ def _files_of(source: str) -> Iterator[tuple[str | int, str]]:
 
 
 def _identity(file: str | int) -> tuple[int, int] | None:
-    """None for what is no regular file: a terminal may well be both the input and the output."""
+    """A regular file's device and inode. Anything else gives None, since a terminal may be both input and output."""
     if not os.path.exists(file):
         return None
     status = os.stat(file)

@@ -1,4 +1,4 @@
-"""The names by which a `.npz` file may call a module's parameters."""
+"""The names that the arrays of a `.npz` file may use for a module's parameters."""
 
 from __future__ import annotations
 
@@ -15,22 +15,22 @@ _INPUTS = re.compile(r'\binputs\s*=\s*"([^"]*)"')
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ParameterNames:
     names: tuple[str, ...]
-    """The framework's names for it, and then the module's own."""
+    """The framework's names for one parameter, and then the module's own."""
 
     def __str__(self) -> str:
         return self.names[0]
 
 
-def parameters(program: Program, origin: Program) -> list[Parameter]:
-    """One for each flat argument. Compiling renames parameters, so their names in `origin` count too."""
+def parameters(program: Program, origin: Program) -> list[ParameterNames]:
+    """The names of each flat argument. Compiling renames parameters, so their names in `origin` are included."""
     own, earlier = list(_names(program)), list(_names(origin))
-    return [Parameter((*more, *names)) for names, more in zip(own, earlier if len(earlier) == len(own) else own)]
+    return [ParameterNames((*more, *names)) for names, more in zip(own, earlier if len(earlier) == len(own) else own)]
 
 
-def named(key: str, candidates: Sequence[Parameter]) -> list[int]:
-    """The positions of the parameters with that name. Unless one has exactly it, `x` stands for `x.1` and `x:0`."""
+def named(key: str, candidates: Sequence[ParameterNames]) -> list[int]:
+    """The positions of the parameters with that name. If there is no exact match, `x` also matches `x.1` and `x:0`."""
     key = key.removeprefix("%")
     exact = [index for index, each in enumerate(candidates) if key in each.names]
     return exact or [

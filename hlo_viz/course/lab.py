@@ -15,7 +15,7 @@ from hlo_viz.output import write_file
 
 
 def copy_lessons(folder: Path) -> list[Path]:
-    """The lessons in `folder`, in order. One that is already there is left as it is."""
+    """Copies the lessons to `folder` and returns their paths in order. A lesson that is already there is kept."""
     folder.mkdir(parents=True, exist_ok=True)
     lessons = [file for file in files("hlo_viz_lessons").iterdir() if file.name.endswith(".ipynb")]
     for lesson in lessons:
@@ -27,7 +27,7 @@ def copy_lessons(folder: Path) -> list[Path]:
 
 
 def open_lab(folder: Path, jupyter_args: Sequence[str]) -> None:
-    """Returns when JupyterLab is shut down."""
+    """Runs JupyterLab on the first lesson, and returns when JupyterLab is shut down."""
     from jupyterlab.labapp import LabApp
 
     first = copy_lessons(folder)[0]

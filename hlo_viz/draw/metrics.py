@@ -10,7 +10,7 @@ from hlo_viz.draw.scene import Card, Grid, Line, Span
 
 FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 SMALL = 11.0
-"""The smallest text in any picture. The viewer never fits a picture so that this comes out under 10 pixels."""
+"""The smallest font size in any picture. The viewer never scales a picture so that this is under 10 pixels."""
 SIZES = {"op": 12.0, "literal": 12.0, "type": SMALL, "name": SMALL}
 LINE_HEIGHT = 13.5
 CELL_HEIGHT = 15.0
@@ -45,7 +45,7 @@ def line_width(line: Line) -> float:
 
 
 def shorten(text: str, characters: int) -> str:
-    """Cuts out the middle, since names and types differ at their ends."""
+    """Shortens a text by cutting out its middle, because names and types tend to differ at their ends."""
     if len(text) <= characters:
         return text
     tail = (characters - 1) // 3

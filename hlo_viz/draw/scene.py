@@ -1,8 +1,8 @@
-"""A picture as plain data: what is in it, before anything is placed or painted."""
+"""The contents of a picture as plain data, before layout and rendering."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,34 @@ class Span(NamedTuple):
 
 
 Line = tuple[Span, ...]
+Index = tuple[int, ...]
+
+
+class Mark(NamedTuple):
+    """A badge on a card's corner, which also colours the card."""
+
+    name: str
+    """What the legend calls it."""
+    sign: str
+    colour: str
+    """One of the themes' colours: red, blue, purple, green, amber or grey."""
+    dashes: str = ""
+
+
+class ColourScale(NamedTuple):
+    """Shades each card in proportion to its amount, from zero to the largest amount in the figure."""
+
+    label: str
+    """What the legend says that the amounts are."""
+    format: Callable[[float], str]
+    """Writes an amount with its unit."""
+
+
+class Amount(NamedTuple):
+    """A number that an overlay gives a node or a group. It is printed on the card, and decides the card's shade."""
+
+    value: float
+    text: str
 
 
 class Cell(NamedTuple):
@@ -22,16 +50,19 @@ class Cell(NamedTuple):
     state: Literal["known", "unknown", "differs", "non-finite"] = "known"
     heat: float = 0.0
     """Where the value lies in its array's range, from 0 to 1."""
+    at: Index = ()
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Some of a tensor's elements, and a line on the rest."""
+    """Some of a tensor's elements, with a caption that describes the rest."""
 
     rows: tuple[tuple[Cell, ...], ...] = ()
     caption: str = ""
     cell_width: float = 0.0
-    """Too narrow for text in a heat map."""
+    """A heat map's cells are too narrow for text."""
+    is_selectable: bool = False
+    """Whether a click on a cell selects that element."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +70,11 @@ class Card:
     """One instruction, a group of them, or a stub that stands for the far end of a long edge."""
 
     name: str
+    """Its id, which is unique in its panel. This is usually the instruction's name or the group's label."""
     lines: tuple[Line, ...]
     kind: Literal["node", "group", "stack", "stub"] = "node"
     box: str = ""
-    mark: str = ""
-    """A key of `themes.MARKS`."""
+    mark: Mark | None = None
     quiet: bool = False
     """Whether it is only there as context."""
     hidden_operands: int = 0
@@ -53,20 +84,24 @@ class Card:
     note: str = ""
     highlighted: bool = False
     tooltip: str = ""
+    amount: Amount | None = None
+    stands_for: str = ""
+    """The instruction that it shows, if that has another name than the card."""
 
 
 @dataclass(frozen=True)
 class Box:
-    """A body, open around its cards."""
+    """The frame that is drawn around the cards of an open body."""
 
     name: str
     label: Line
     box: str = ""
     node: str = ""
     """The instruction that it stands for or belongs to, if any."""
-    mark: str = ""
+    mark: Mark | None = None
     note: str = ""
     highlighted: bool = False
+    amount: Amount | None = None
 
 
 @dataclass(frozen=True)
@@ -75,8 +110,8 @@ class Edge:
     head: str
     operand: str = ""
     result: str = ""
-    """Which operand and which result, where that matters."""
-    mark: str = ""
+    """`operand` labels the arrowhead and `result` the tail. Each is empty where the number does not matter."""
+    mark: Mark | None = None
     dashed: bool = False
     highlighted: bool = False
 
@@ -99,8 +134,8 @@ class Scene:
     """For a card of the second panel, the card of the first whose place it takes."""
 
 
-class Room(NamedTuple):
-    """The space that one panel should fit, in the picture's own units."""
+class Size(NamedTuple):
+    """A width and a height, such as those of the space that a panel should fit in."""
 
     width: float
     height: float

@@ -7,14 +7,34 @@ from typing import Any
 
 import numpy as np
 
+__all__ = ["fill", "make"]
+
 Tree = Any
-"""An array, or a nest of them."""
+"""A pytree of arrays."""
 
 
 def make(
     layers: int, *, width: int = 64, heads: int = 4, length: int = 32, vocabulary: int = 128, batch: int = 2
 ) -> tuple[Callable[..., Tree], tuple[Tree, ...]]:
-    """The train step, and the shapes of its arguments."""
+    """Makes one Adam step of training a small transformer, as a large example program.
+
+    Args:
+        layers: The number of layers.
+        width: The size of each token's embedding.
+        heads: The number of attention heads, which must divide `width`.
+        length: The number of tokens in a sequence.
+        vocabulary: The number of different tokens.
+        batch: The number of sequences in a batch.
+
+    Returns:
+        The function, and a tuple of its arguments as pytrees of `jax.ShapeDtypeStruct`. To trace it, call
+        `hv.trace(train_step, *shapes)`.
+
+    Example:
+        >>> train_step, shapes = hv.examples.transformer.make(layers=2)
+        >>> shapes[0]["emb"].shape
+        (128, 64)
+    """
     import jax
     import jax.numpy as jnp
 
@@ -57,7 +77,22 @@ def make(
 
 
 def fill(shapes: Tree, seed: int = 0) -> Tree:
-    """Arguments that keep every output finite. Normal ones turn half of the update into NaN, which checks nothing."""
+    """Makes random arguments for the train step that keep every output finite.
+
+    The floats are small and positive. Normally distributed ones would turn half of Adam's update into NaN.
+
+    Args:
+        shapes: The shapes that `make` returned.
+        seed: The seed of the random numbers.
+
+    Returns:
+        The same pytrees, with a numpy array in place of each shape.
+
+    Example:
+        >>> train_step, shapes = hv.examples.transformer.make(layers=1)
+        >>> hv.examples.transformer.fill(shapes)[-1].shape
+        (2, 32)
+    """
     import jax
 
     rng = np.random.default_rng(seed)
@@ -67,3 +102,7 @@ def fill(shapes: Tree, seed: int = 0) -> Tree:
         return np.asarray(values, like.dtype)
 
     return jax.tree.map(draw, shapes)
+
+
+def __dir__() -> list[str]:
+    return __all__

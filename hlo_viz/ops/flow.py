@@ -12,12 +12,12 @@ from hlo_viz.ops.definition import Trait
 ELEMENT = "get-tuple-element"
 WRAPPERS = frozenset({"call", "fusion", "parameter", ELEMENT})
 
-# A recursive function can be unwrapped for ever.
+# Without a limit, a recursive function would be unwrapped for ever.
 MAX_UNWRAPS = 200
 
 
 class Place(NamedTuple):
-    """A value, with the call through which its body was entered: a body with many callers has many places."""
+    """A value, and the call through which its body was entered. A value in a shared body has a place for each call."""
 
     instr: Instr
     result: int = 0
@@ -34,6 +34,8 @@ class Place(NamedTuple):
 
 
 class Flow:
+    """Finds the instruction that computes a value, as if every call and fusion were inlined."""
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self.instrs = program.instrs
@@ -58,13 +60,13 @@ class Flow:
         return self.body_of[fusion.name] if fusion else body
 
     def is_filler(self, instr: Instr) -> bool:
-        """Whether this is a constant or a broadcast of one, and so looks like too many others to be told by itself."""
+        """Whether this is a constant or a broadcast of one. These are too alike to be matched without their users."""
         if opcode(instr) == "broadcast" and instr.operands:
             instr = self.see_through(self.at(instr.operands[0])).instr
         return opcode(instr) == "constant"
 
     def unwrap(self, place: Place) -> Place | None:
-        """The same value one wrapper further on, or None if this is no wrapper that can be seen through."""
+        """The same value on the other side of one wrapper, or None if the instruction cannot be seen through."""
         indices: list[int] = []
         for _ in range(MAX_UNWRAPS):
             instr = place.instr
@@ -92,7 +94,7 @@ class Flow:
         return place
 
     def _cross(self, place: Place, code: str) -> Place | None:
-        """From a call to what its body returns, or from a parameter to what the call passed."""
+        """Steps from a call to the value that its body returns, or from a parameter to the call's operand."""
         instr = place.instr
         if ops.has(instr, Trait.CALL) and instr.bodies:
             outputs = self.program.bodies[instr.bodies[0]].outputs
@@ -105,7 +107,25 @@ class Flow:
             caller = Place(fusion)
         if caller is None or caller.instr.bodies[0] != body.name or len(caller.instr.operands) != len(body.params):
             return None
-        return self.at(caller.instr.operands[body.params.index(instr.name)], caller.caller)
+        return self.at(argument_for(self.program, caller.instr, instr.name), caller.caller)
+
+
+def is_plain_call(program: Program, instr: Instr) -> bool:
+    """Whether this is a call or a fusion whose operands and results match its one body's parameters and outputs."""
+    if len(instr.bodies) != 1 or not ops.has(instr, Trait.CALL):
+        return False
+    body = program.bodies[instr.bodies[0]]
+    return len(body.params) == len(instr.operands) and len(body.outputs) == len(instr.types)
+
+
+def argument_for(program: Program, call: Instr, parameter: str) -> Ref:
+    """The operand that a call or a fusion passes to one of its body's parameters."""
+    return call.operands[program.bodies[call.bodies[0]].params.index(parameter)]
+
+
+def is_boundary(instr: Instr) -> bool:
+    """Whether the instruction only passes values into or out of its body."""
+    return opcode(instr) in ("parameter", "return")
 
 
 def element_index(instr: Instr) -> int:

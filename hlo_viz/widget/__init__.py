@@ -1,1 +1,4 @@
-"""The viewer: one front end for the notebook widget and for the HTML page."""
+"""The viewer. The notebook widget and the offline HTML page share one front end.
+
+The user's `actions` change a `View`. `frame` turns a view into JSON, which the front end displays.
+"""

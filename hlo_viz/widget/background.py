@@ -1,4 +1,4 @@
-"""Slow work on a thread of its own, so that the kernel goes on answering."""
+"""Runs slow work on a separate thread, so that the kernel keeps responding."""
 
 from __future__ import annotations
 
@@ -8,49 +8,49 @@ from concurrent.futures import ThreadPoolExecutor
 
 from hlo_viz.errors import HloVizError
 
-Say = Callable[[str], None]
-"""Tells the user what the work is doing now, and raises if the work is no longer wanted."""
+SetStatus = Callable[[str], None]
+"""Shows the user what the work is doing now. It raises an exception if the work has been cancelled."""
 
 
-class _Unwanted(Exception):
+class _Cancelled(Exception):
     pass
 
 
 class Background:
-    """Does one thing at a time. Newer work takes the place of what is waiting or under way."""
+    """Runs one task at a time. Starting a task cancels any that is waiting or running."""
 
     def __init__(self, on_status: Callable[[], None], on_error: Callable[[str], None]) -> None:
         self.status = ""
         self._on_status, self._on_error = on_status, on_error
         self._thread = ThreadPoolExecutor(1)
-        self._unwanted = threading.Event()
+        self._cancelled = threading.Event()
 
-    def start(self, status: str, work: Callable[[Say], None]) -> None:
-        self._unwanted.set()
-        unwanted = self._unwanted = threading.Event()
+    def start(self, status: str, work: Callable[[SetStatus], None]) -> None:
+        self._cancelled.set()
+        cancelled = self._cancelled = threading.Event()
 
-        def say(status: str) -> None:
-            if unwanted.is_set():
-                raise _Unwanted
+        def set_status(status: str) -> None:
+            if cancelled.is_set():
+                raise _Cancelled
             self._report(status)
 
         def run() -> None:
             try:
-                say(status)
-                work(say)
-            except _Unwanted:
+                set_status(status)
+                work(set_status)
+            except _Cancelled:
                 return
-            except Exception as error:  # Nobody else would see it: this thread has no cell to print in.
+            except Exception as error:  # This thread has no cell to print in, so the viewer shows the error.
                 self._on_error(str(error) if isinstance(error, HloVizError) else repr(error))
-            if not unwanted.is_set():
+            if not cancelled.is_set():
                 self._report("")
 
-        say(status)
+        set_status(status)
         self._thread.submit(run)
 
     def stop(self) -> None:
-        """Work under way ends when it next speaks. Nothing waits for it."""
-        self._unwanted.set()
+        """Cancels the task without waiting for it. A running task ends when it next reports its status."""
+        self._cancelled.set()
         if self.status:
             self._thread.shutdown(wait=False)
             self._thread = ThreadPoolExecutor(1)

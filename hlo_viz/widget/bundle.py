@@ -1,4 +1,4 @@
-"""The front end as one script and one style sheet, which is what anywidget and an offline page both need."""
+"""Bundles the front end into one script and one style sheet, as anywidget and the offline page both need."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILIN
 
 @cache
 def script(entry: str) -> str:
-    """An ES module and those that it imports, joined. Their top-level names must all differ."""
+    """Joins an ES module and those that it imports. They share one scope, so their top-level names must differ."""
     sources: dict[str, str] = {}
 
     def add(name: str) -> None:

@@ -1,20 +1,21 @@
-"""Everything that the front end shows for one view, as JSON."""
+"""Builds a frame: the JSON of everything that the front end shows for one view."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
+from hlo_viz import overlays
 from hlo_viz.changes.diff import step_diff
-from hlo_viz.draw.figures.module_figure import Part
+from hlo_viz.draw.figures.module_figure import Excerpt
 from hlo_viz.draw.metrics import shorten
-from hlo_viz.draw.render.figure import marks_in, render
-from hlo_viz.draw.render.themes import LIVE, MARKS
+from hlo_viz.draw.render.figure import render
+from hlo_viz.draw.render.themes import LIVE
 from hlo_viz.errors import HloVizError
 from hlo_viz.widget import explanations, inspector, listings, tensors
-from hlo_viz.widget.picture import Picture, picture
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, INPUT, View
+from hlo_viz.widget.view_figure import ViewFigure, view_figure
 
 Frame = dict[str, Any]
 _CHANGES_LISTED = 30
@@ -23,17 +24,19 @@ _DOCSTRING = re.compile(r'(?<=:\n) *""".*?"""\n', re.DOTALL)
 
 
 def frame(timeline: Timeline, view: View) -> Frame:
-    """An error becomes part of the frame, so that the controls that lead away from it still work."""
-    fields = ("step", "mode", "change", "part", "tab", "overlay", "bound", "selection", "side", "text_page")
+    """The frame for a view. An error becomes part of the frame, so that the user can still move to another view."""
+    fields = ("step", "mode", "change", "part", "tab", "overlay", "variant", "selection", "side", "text_page")
     shown: Frame = {"view": {field: getattr(view, field) for field in fields}}
-    shown["view"] |= {"group": list(view.shown.group), "line": view.line and list(view.line)}
+    shown["view"] |= {"group": list(view.excerpt.group), "line": view.line and list(view.line)}
+    shown["overlays"] = [
+        {key: getattr(each, key) for key in ("name", "label", "key", "hint", "variants")}
+        for each in overlays.registered().values()
+    ]
     try:
-        view = timeline.settled(view)
-        drawn = picture(timeline, view)
+        view = timeline.clamped(view)
+        drawn = view_figure(timeline, view)
         shown |= _graph(timeline, view, drawn) | _story(timeline, view, drawn)
-        shown["about"] = explanations.OVERLAYS.get(view.overlay, shown["about"])
-        if view.overlay == "values" and timeline.nan and timeline.nan.look and timeline.nan.position == view.step + 1:
-            shown["about"] = explanations.NAN_VALUES
+        shown["about"] = timeline.overlay(view).explain(timeline.program(view)) or shown["about"]
         shown["node"] = inspector.inspect(timeline, view)
         shown["text"] = listings.text(timeline, view) if view.tab == "text" else None
         shown["source"] = listings.source(timeline, view) if view.tab == "source" else None
@@ -43,7 +46,7 @@ def frame(timeline: Timeline, view: View) -> Frame:
     return shown
 
 
-def _graph(timeline: Timeline, view: View, drawn: Picture) -> Frame:
+def _graph(timeline: Timeline, view: View, drawn: ViewFigure) -> Frame:
     placed = drawn.figure.scenes[0]
     titles = [panel.title or f"{drawn.figure.title} · {drawn.figure.subtitle}" for panel in placed.scene.panels]
     return {
@@ -56,20 +59,21 @@ def _graph(timeline: Timeline, view: View, drawn: Picture) -> Frame:
             for card in panel.cards
         ],
         "twins": dict(placed.scene.places),
-        "legend": [[mark, *MARKS[mark][:2]] for mark in marks_in(drawn.figure.scenes)],
+        "legend": [[mark.name, mark.sign, mark.colour] for mark in drawn.figure.marks],
+        "scale": drawn.figure.scale_key,
         "position": drawn.position,
         "previous": drawn.previous,
         "next": drawn.next,
-        "aside": view.shown != Part() and not view.shown.group,
+        "aside": view.excerpt != Excerpt() and not view.excerpt.group,
     }
 
 
-def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
+def _story(timeline: Timeline, view: View, drawn: ViewFigure) -> Frame:
     """What the pass is for, and what this change did."""
     if view.step == INPUT:
         return {"about": explanations.of_input(timeline.program(view)), "summary": drawn.figure.footnote}
     step, changes = timeline.step(view), timeline.changes(view)
-    # The refusals that matter are of nodes that the pass found, not of those that it made.
+    # Refusals of nodes that were there before the pass matter more than those of nodes that it made.
     added = set(step_diff(step).added)
     declined = sorted(step.declined, key=lambda each: each.node in added)
     first = view.change // _CHANGES_LISTED * _CHANGES_LISTED
@@ -86,16 +90,10 @@ def _story(timeline: Timeline, view: View, drawn: Picture) -> Frame:
         "more_declined": len(step.declined[_REFUSALS_LISTED:]),
     }
     if drawn.is_one_change and (rewrite := timeline.rewrite(view)):
-        story |= {
-            "summary": timeline.describe(rewrite),
-            "fold": tensors.of_fold(timeline, view),
-        }
+        story |= {"summary": timeline.describe(rewrite), "fold": tensors.of_fold(timeline, view)}
         if rewrite.origin == "pattern":
-            story["pattern"] = {
-                "name": rewrite.name,
-                "doc": rewrite.doc,
-                "code": _DOCSTRING.sub("", rewrite.code, count=1),
-            }
+            code = _DOCSTRING.sub("", rewrite.code, count=1)
+            story["pattern"] = {"name": rewrite.name, "doc": rewrite.doc, "code": code}
         else:
             story["origin"] = rewrite.origin
     return story

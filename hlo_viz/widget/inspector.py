@@ -1,4 +1,4 @@
-"""What the viewer says of one node."""
+"""Builds the JSON for the inspector, which describes the selected node."""
 
 from __future__ import annotations
 
@@ -19,19 +19,12 @@ from hlo_viz.widget.view import AFTER, INPUT, View
 _LINKS_SHOWN = 24
 
 
-def _snapshot_index(timeline: Timeline, view: View, name: str, side: int) -> int | None:
-    """None for a node that lives only between two of a pass's rewrites."""
-    at = max(view.step + side, 0)
-    snapshot = timeline.record.steps[at - 1].after if at else timeline.record.initial
-    return at if name in snapshot.program.instrs else None
-
-
 def _source(timeline: Timeline, source: Source | None) -> dict[str, str] | None:
     return {"place": str(source), "text": source_line(timeline.record, source) or ""} if source else None
 
 
 def describe_node(timeline: Timeline, view: View, name: str, side: int) -> dict[str, Any]:
-    """The part that needs no analysis, which an HTML page carries for every node that it draws."""
+    """The details that are quick to get. An offline page holds them for every node that it draws."""
     program = timeline.program(view, side)
     instr = program.instr(name)
     users = list(dict.fromkeys(program.users_of(name)))
@@ -39,12 +32,12 @@ def describe_node(timeline: Timeline, view: View, name: str, side: int) -> dict[
     if is_constant(instr):
         attrs["value"] = "elided by the dump" if literals.is_elided(instr) else shorten(instr.attrs["value"], 80)
     declined = timeline.step(view).declined if view.step != INPUT and side == AFTER else ()
+    layout = instr.type.layout if isinstance(instr.type, Tensor) else ""
+    section = timeline.overlay(view).section(timeline.selected(view, name, side)) if instr.types else None
     return {
         "name": name,
         "op": instr.op,
-        "type": shorten(f"{instr.type}{instr.type.layout if isinstance(instr.type, Tensor) else ''}", 300)
-        if instr.types
-        else "",
+        "type": shorten(f"{instr.type}{layout}", 300) if instr.types else "",
         "about": ops.describe(instr),
         "attrs": attrs,
         "scope": instr.scope,
@@ -55,28 +48,30 @@ def describe_node(timeline: Timeline, view: View, name: str, side: int) -> dict[
         "users": users[:_LINKS_SHOWN],
         "more": {"operands": len(instr.operands[_LINKS_SHOWN:]), "users": len(users[_LINKS_SHOWN:])},
         "declined": [f"{each.name} declined: {each.reason}" for each in declined if each.node == name],
+        "section": section and section._replace(path=list(section.path[-_LINKS_SHOWN:]))._asdict(),
     }
 
 
 def inspect(timeline: Timeline, view: View) -> dict[str, Any] | None:
+    """All the details of the selected node, or None if no node is selected."""
     name, program = view.selection, timeline.program(view, view.side)
     if name is None or name not in program.instrs:
         return None
     details = describe_node(timeline, view, name, view.side)
     details |= {"side": view.side, "note": dict(view.notes).get(name, ""), "anchored": view.anchor == name}
-    details["tensors"] = tensors.of_selection(timeline, view, program, name)
-    if view.overlay == "masks" and program.instr(name).types:
-        facts = timeline.facts_of(program)
-        why = facts.why(name, view.element)
-        details["mask"] = {"summary": facts[name].summary, "why": why.reason, "path": list(why.path)[-_LINKS_SHOWN:]}
-        details["element"] = view.element and list(view.element)
-    at = _snapshot_index(timeline, view, name, view.side)
-    # Inheriting a position may take every earlier step's diff, so a large trace does that only with the history.
-    if at is not None and program.instr(name).source is None and (view.history or not timeline.is_large):
+    selected = timeline.selected(view, name, view.side)
+    grids = timeline.overlay(view).grids(selected) if program.instr(name).types else ()
+    details["tensors"] = [tensors.window(view, grid) for grid in grids]
+    details["element"] = view.element and list(view.element)
+    at = max(view.step + view.side, 0)
+    if name not in timeline.program_at(at).instrs:
+        return details  # The node exists only between two rewrites of one pass, so it has no history.
+    # Inheriting a source position may need the diff of every earlier step, so a large trace does it only on request.
+    if program.instr(name).source is None and (view.history or not timeline.is_large):
         details["source"] = _source(timeline, source_of(timeline.record, name, at))
-    if at is not None and view.history:
+    if view.history:
         story = history(timeline.record, name, at)
-        start, *_, end = str(story).splitlines()
+        start, *_, end = story.lines
         events = [[event.step, f"{event.name}: {event.what}"] for event in story.events]
         details["history"] = [[INPUT, start], *events, [len(timeline.record.steps) - 1, end]]
     return details

@@ -1,4 +1,4 @@
-"""One offline HTML page: the viewer, with its frames drawn ahead until the size budget is spent."""
+"""Writes the viewer as one offline HTML page. Its frames are drawn in advance, until the size budget is spent."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from hlo_viz.draw.scene import Room
+from hlo_viz import overlays
+from hlo_viz.draw.scene import Size
 from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.records import Progress, TraceRecord
 from hlo_viz.prose import counted
@@ -23,7 +24,7 @@ from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import INPUT, View
 
 BUDGET = 10_000_000
-_STAGE = Room(800, 460)
+_STAGE = Size(800, 460)
 _ENDS_SCRIPT = re.compile(r"<(?=/?script|!)", re.IGNORECASE)
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -37,7 +38,7 @@ _PAGE = """<!doctype html>
 
 
 class _Pool:
-    """JSON values, each kept once: frames share most of their lists and nodes."""
+    """Stores each JSON value only once, because frames share most of their lists and nodes."""
 
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
@@ -61,6 +62,7 @@ class _Pool:
 
 
 def _shareable(value: Any, paths: Paths) -> Any:
+    """Shortens the file paths in a JSON value, so that the page does not reveal this machine's folders."""
     if isinstance(value, str):
         return paths.prose(paths.positions(value))
     if isinstance(value, dict):
@@ -69,7 +71,7 @@ def _shareable(value: Any, paths: Paths) -> Any:
 
 
 def _with_shareable_reasons(record: TraceRecord, paths: Paths) -> TraceRecord:
-    """A picture wraps a refusal's reason, and a path that is split over lines can no longer be found."""
+    """Shortens the paths in refusals before drawing, because a picture may wrap a path over several lines."""
     steps = []
     for step in record.steps:
         declined = tuple(replace(each, reason=paths.prose(each.reason)) for each in step.declined)
@@ -82,64 +84,50 @@ def _line(view: View, paths: Paths) -> list[Any] | None:
 
 
 def _json(value: Any) -> str:
-    """Nothing in it can end the script element that holds it."""
+    """JSON that is escaped so that it cannot end the script element that holds it."""
     return _ENDS_SCRIPT.sub(r"\\u003c", json.dumps(value, separators=(",", ":")))
 
 
 def _key(view: View, paths: Paths) -> str:
-    """As `frameKey` in page.js spells it."""
+    """The key of a view's frame. It must match `frameKey` in page.js."""
     opened = [name for _, name in (*view.opened, *view.closed)][:1]
-    place = [
-        view.step,
-        view.mode,
-        view.change,
-        view.part,
-        view.tab,
-        view.text_page,
-        view.shown.group,
-        _line(view, paths),
-        opened,
-    ]
+    place: list[Any] = [view.step, view.mode, view.change, view.part, view.tab, view.text_page]
+    place += view.excerpt.group, _line(view, paths), opened, view.overlay
     return json.dumps(place, separators=(",", ":"), ensure_ascii=False)
 
 
 def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int, View]]:
-    """The views one click away, each with how much less it is needed than this one."""
-    if view.opened or view.closed or view.line:
+    """The views that are one click away, each with a cost. Views with a lower total cost are drawn first."""
+    if view.opened or view.closed or view.line or not timeline.overlay(view).is_default:
         return
     if view.tab == "text":
         if view.text_page + 1 < shown["text"]["pages"]:
             yield 8, replace(view, text_page=view.text_page + 1)
         return
     if view.tab == "source":
-        yield from (
-            (6, replace(view, line=(file["file"], line[0]))) for file in shown["source"] for line in file["lines"]
-        )
+        for file in shown["source"]:
+            yield from ((6, replace(view, line=(file["file"], number))) for number, _ in file["lines"])
         return
+    yield from ((5, replace(view, overlay=each["name"])) for each in shown["overlays"])
     if shown["next"]:
         yield 1, replace(view, change=shown["next"][0], part=shown["next"][1])
-    if not (view.change or view.part or view.shown.group):
+    if not (view.change or view.part or view.excerpt.group):
         yield from ((cost, replace(view, tab=tab)) for cost, tab in ((3, "text"), (4, "source")))
         if view.step != INPUT:
             modes = ["changes", "module"] + ["rewrites"] * (timeline.step(view).rewrites is not None)
-            yield from (
-                (1 if view.step + 1 == len(timeline.record.steps) else 8, replace(view, mode=mode)) for mode in modes
-            )
+            cost = 1 if view.step + 1 == len(timeline.record.steps) else 8
+            yield from ((cost, replace(view, mode=mode)) for mode in modes)
     for side, name, kind, opens in shown["cards"]:
         if kind in ("group", "stack"):
-            yield 2, actions.go(timeline, view, group=[*view.shown.group, name])
+            yield 2, actions.go(timeline, view, group=[*view.excerpt.group, name])
         elif opens:
             yield 10, actions.toggle(timeline, view, name, side, opened=True)
 
 
 def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | None = None) -> str:
     paths = Paths()
-    timeline, pool, frames, key = (
-        Timeline(_with_shareable_reasons(record, paths)),
-        _Pool(paths),
-        {},
-        partial(_key, paths=paths),
-    )
+    timeline, pool = Timeline(_with_shareable_reasons(record, paths)), _Pool(paths)
+    frames, key = {}, partial(_key, paths=paths)
     timeline.count_for(float("inf"))
     tree: dict[str, Any] = _shareable(timeline.tree() | {"entries": []}, paths)
     shell = {"title": html.escape(tree["name"]), "style": bundle.style(), "script": bundle.script("page.js")}
@@ -151,6 +139,7 @@ def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | N
     while queue:
         cost, _, view = queue[0]
         kept, shown = len(pool.texts), frame(timeline, view)
+        shown["overlays"] = [each for each in shown["overlays"] if overlays.named(each["name"]).is_offline]
         onward = [] if "error" in shown else list(_onward(timeline, view, shown))
         shown["nodes"] = [
             [side, name, pool.add(describe_node(timeline, view, name, side))]
@@ -186,7 +175,8 @@ def _left_out(views: list[View], starts: list[View], max_bytes: int) -> str:
         "every picture": {view.step for view in views if view in starts},
         "the later changes": {view.step for view in views if view.change or view.part},
         "some text or source": {view.step for view in views if view.tab != "graph" and not view.line},
-        "the whole module or its groups": {view.step for view in views if view.mode == "module" or view.shown.group},
+        "the whole module or its groups": {view.step for view in views if view.mode == "module" or view.excerpt.group},
+        "some overlays": {view.step for view in views if not overlays.named(view.overlay).is_default},
         "some opened bodies and source lines' pictures": {view.step for view in views if view.opened or view.line},
     }
     listed = "; ".join(f"{kind} of {counted(len(steps), 'step')}" for kind, steps in kinds.items() if steps)

@@ -1,77 +1,67 @@
-"""A trace as the viewer reads it, keeping whatever was slow to work out."""
+"""Answers the viewer's questions about a trace, and caches the answers that are slow to compute."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
+from hlo_viz import overlays
 from hlo_viz.changes.diff import step_diff
 from hlo_viz.changes.rewrites import describe, inferred, rewrites
-from hlo_viz.draw.figures.nan_figure import NanValues
 from hlo_viz.draw.metrics import SMALL
-from hlo_viz.draw.overlays import Masks, Overlay, Values
-from hlo_viz.draw.scene import Room
-from hlo_viz.draw.select import comparison as comparisons
-from hlo_viz.draw.select.comparison import Comparison
-from hlo_viz.draw.select.paging import Page, pages
+from hlo_viz.draw.overlay import Overlay, SelectedNode, Subject
+from hlo_viz.draw.scene import Size
+from hlo_viz.draw.select.comparison import Comparison, of_rewrite, of_step
+from hlo_viz.draw.select.overview import GroupTree
+from hlo_viz.draw.select.parts import ChangePart, split_change
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
-from hlo_viz.nans import Finding, sentence
-from hlo_viz.values import ProgramFacts, infer
-from hlo_viz.verify import Verdict, sample_arguments
+from hlo_viz.ir.records import RewriteRecord, StepRecord
+from hlo_viz.nans import sentence
 from hlo_viz.widget.view import AFTER, INPUT, View
 
-_LEAST_TEXT = 10.0
-_LARGE = 5000
-_OVERLAY_WORK = {"masks": "Inferring values", "values": "Computing values"}
+_MIN_TEXT_PIXELS = 10.0
+_LARGE_MODULE_NODES = 5000
 
 
-def room(view: View, panels: int) -> Room:
-    """What fits a panel with its smallest text at 10 pixels."""
-    scale = _LEAST_TEXT / SMALL
-    return Room(view.stage.width / panels / scale, view.stage.height / scale)
+def panel_space(view: View, panels: int) -> Size:
+    """The largest picture that fits one of the panels when its smallest text is 10 pixels high."""
+    scale = _MIN_TEXT_PIXELS / SMALL
+    return Size(view.stage.width / panels / scale, view.stage.height / scale)
 
 
 @dataclass(eq=False)
-class Timeline:
-    record: TraceRecord
-    verdict: Verdict | None = None
-    facts: ProgramFacts | None = None
-    """Of one of its modules, if they are at hand already."""
+class Timeline(Subject):
     counts: dict[int, list[int]] = field(default_factory=dict)
-    """For each step counted so far: added, removed, changed, moved, and the nodes after it."""
-    nan: Finding | None = None
-    """The NaN that the viewer was opened to show."""
+    """For each step counted so far, how many nodes it added, removed, changed and moved, and how many it left."""
 
     def __post_init__(self) -> None:
-        self.facts_of = lru_cache(maxsize=2)(self._infer)
-        self._comparison = lru_cache(maxsize=2)(self._compare)
+        super().__post_init__()
         self.describe = lru_cache(maxsize=4096)(describe)
-        self._pages = lru_cache(maxsize=8)(pages)
-
-    def _infer(self, program: Program) -> ProgramFacts:
-        return self.facts if self.facts is not None and self.facts.program is program else infer(program)
+        self.group_tree = lru_cache(maxsize=4)(GroupTree)
+        self._comparison = lru_cache(maxsize=2)(lambda step, one: of_rewrite(step, one) if one else of_step(step))
+        self._parts = lru_cache(maxsize=8)(split_change)
+        self._overlay = cache(lambda name, variant: overlays.named(name)(self, variant))
 
     def slow_work(self, view: View) -> str:
-        """What the view may keep the user waiting for; empty if it is sure to be quick."""
-        if view.overlay in _OVERLAY_WORK:
-            return _OVERLAY_WORK[view.overlay]
+        """The status to show while the view is drawn in the background. It is empty if drawing is sure to be quick."""
+        if activity := overlays.named(view.overlay).activity:
+            return activity
         if view.mode == "rewrites" and view.step != INPUT and self.step(view).rewrites is None:
             return "Gathering the rewrites"
         return "Drawing" if view.history or self.is_large else ""
 
     @property
     def is_large(self) -> bool:
-        return any(counts and counts[-1] > _LARGE for counts in list(self.counts.values()))
+        return any(counts and counts[-1] > _LARGE_MODULE_NODES for counts in list(self.counts.values()))
 
-    def settled(self, view: View) -> View:
-        """A click may arrive for a page of the step that was on screen a moment ago."""
+    def clamped(self, view: View) -> View:
+        """Limits the change and the part to those that exist. A late click may have been meant for another step."""
         view = replace(view, change=min(view.change, max(len(self.changes(view)) - 1, 0)))
-        return replace(view, part=min(view.part, max(len(self.pages(view)) - 1, 0)))
+        return replace(view, part=min(view.part, max(len(self.parts(view)) - 1, 0)))
 
     def step(self, view: View) -> StepRecord:
         return self.record.steps[view.step]
@@ -85,25 +75,26 @@ class Timeline:
         changes = self.changes(view)
         return changes[min(view.change, len(changes) - 1)] if changes else None
 
-    def _compare(self, step: StepRecord, rewrite: RewriteRecord | None) -> Comparison:
-        return comparisons.of_rewrite(step, rewrite) if rewrite else comparisons.of_step(step)
-
     def comparison(self, view: View) -> Comparison:
         rewrite = self.rewrite(view) if view.mode == "rewrites" else None
         return self._comparison(self.step(view), rewrite if rewrite and rewrite.origin == "pattern" else None)
 
-    def pages(self, view: View) -> Sequence[Page]:
+    def parts(self, view: View) -> Sequence[ChangePart]:
         rewrite = self.rewrite(view)
-        return self._pages(self.comparison(view), rewrite, room(view, 2)) if rewrite else ()
+        return self._parts(self.comparison(view), rewrite, panel_space(view, 2)) if rewrite else ()
 
     def program(self, view: View, side: int = AFTER) -> Program:
-        """The module on one side of what is being looked at. Between a pattern's rewrites, that is no step's."""
+        """The module on one side of the step on screen, or of the pattern's rewrite on screen."""
         if view.step == INPUT:
             return self.record.initial.program
         record: StepRecord | RewriteRecord = self.step(view)
         if view.mode == "rewrites" and self.step(view).origin == "patterns":
             record = self.rewrite(view) or record
         return (record.after if side == AFTER else record.before).program
+
+    def program_at(self, position: int) -> Program:
+        """The module after that many steps."""
+        return (self.record.steps[position - 1].after if position else self.record.initial).program
 
     def locate(self, view: View, name: str, side: int = AFTER) -> int:
         """The side that has the node, trying `side` first."""
@@ -112,28 +103,20 @@ class Timeline:
                 return each
         raise HloVizError(f"there is no node named {name!r} at this step")
 
-    def overlay(self, view: View) -> Overlay | None:
-        if view.overlay == "masks":
-            return Masks(view.bound, self.facts_of)
-        return self.values if view.overlay == "values" else None
+    def overlay(self, view: View) -> Overlay:
+        variants = [value for value, *_ in overlays.named(view.overlay).variants]
+        return self._overlay(view.overlay, view.variant if view.variant in variants else None)
 
-    @cached_property
-    def values(self) -> Values:
-        if self.nan:
-            return NanValues(self.nan)
-        if self.verdict is None:
-            return Values(sample_arguments(self.record), self.record.call)
-        return Values(self.verdict.arguments, self.record.call, self.verdict.tolerance)
+    def selected(self, view: View, name: str, side: int) -> SelectedNode:
+        comparison = self.comparison(view) if self.changes(view) else None
+        return SelectedNode(self.program(view, side), name, view.element, comparison, side)
 
     def count(self, index: int) -> None:
-        if index == INPUT:
-            self.counts[index] = [0, 0, 0, 0, len(self.record.initial.program.instrs)]
-        else:
-            step = self.record.steps[index]
-            self.counts[index] = [*step_diff(step).counts(), len(step.after.program.instrs)]
+        changes = (0, 0, 0, 0) if index == INPUT else step_diff(self.record.steps[index]).counts()
+        self.counts[index] = [*changes, len(self.program_at(index + 1).instrs)]
 
     def count_for(self, seconds: float) -> None:
-        """Counts some more steps, and returns in time for the user's next click."""
+        """Counts further steps for about that long, so that the user's next click is not kept waiting."""
         deadline = time.monotonic() + seconds
         for index in range(INPUT, len(self.record.steps)):
             if index not in self.counts:
@@ -146,6 +129,7 @@ class Timeline:
                     return
 
     def tree(self) -> dict[str, Any]:
+        """The JSON for the list of passes and the banner, which do not depend on the view."""
         record, marks = self.record, self.verdict.marks if self.verdict else ()
         steps = [
             {

@@ -1,3 +1,4 @@
+import inspect
 from xml.etree import ElementTree
 
 import graphviz
@@ -126,12 +127,26 @@ def test_users_text_stays_text_in_svg_and_dot():
         ({"masks": "middle"}, "value, lower, upper"),
         ({"masks": True, "values": True}, "not both"),
         ({"values": np.ones(2)}, "tuple of the arguments"),
+        ({"overlay": "heat"}, "no overlay 'heat'; choose one of diff, masks, values"),
+        ({"overlay": "masks", "values": True}, "not both"),
         ({"page": 5}, "pages 0 to 0"),
     ],
 )
 def test_a_bad_option_names_the_choices(trace, options, cause):
     with pytest.raises(hv.HloVizError, match=cause):
         trace["algsimp"].to_svg(**options)
+
+
+def test_to_svg_lists_its_options_and_refuses_any_other(trace):
+    common = ["path", "title", "notes", "highlight", "theme"]
+    assert list(inspect.signature(hv.Report.to_svg).parameters) == ["self", *common]
+    assert inspect.signature(trace[0].to_svg).parameters["layout"].default == "pair"
+    with pytest.raises(TypeError, match=r"Step.to_svg\(\) has no option 'around'; it has title, notes"):
+        trace[0].to_svg(around="x")
+
+
+def test_an_overlays_name_draws_what_its_own_option_does(trace):
+    assert trace.initial.to_svg(overlay="masks") == trace.initial.to_svg(masks=True) != trace.initial.to_svg()
 
 
 def test_every_module_in_the_corpus_draws(corpus):

@@ -4,7 +4,7 @@ from itertools import combinations
 import pytest
 
 from hlo_viz.draw.layout.placement import place
-from hlo_viz.draw.scene import Box, Card, Edge, Panel, Room, Scene, Span
+from hlo_viz.draw.scene import Box, Card, Edge, Panel, Scene, Size, Span
 
 
 def random_panel(rng, size):
@@ -30,7 +30,7 @@ def random_scene(seed):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(40))
 def test_cards_never_overlap_and_lie_inside_their_boxes(seed):
-    for placed in place(random_scene(seed), Room(400, 450)).panels:
+    for placed in place(random_scene(seed), Size(400, 450)).panels:
         corners = {name: ((r.x, r.y), (r.x + r.width, r.y + r.height)) for name, r in placed.cards.items()}
         for a, b in combinations(placed.cards, 2):
             assert not any(placed.cards[a].holds(corner, -1) for corner in corners[b])

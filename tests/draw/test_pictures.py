@@ -9,21 +9,27 @@ import pytest
 
 import hlo_viz as hv
 from hlo_viz.changes.rewrites import inferred
-from hlo_viz.draw.figures.step_figure import Painter, step_figure
-from hlo_viz.draw.scene import Room
+from hlo_viz.draw.cards.panel import Annotations
+from hlo_viz.draw.figures.step_figure import StepDrawing
+from hlo_viz.draw.overlay import Overlay
+from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select import comparison, overview
 from hlo_viz.draw.select.module import between
-from hlo_viz.draw.select.paging import pages
+from hlo_viz.draw.select.parts import split_change
 
-PANEL = Room(396, 451)
+PANEL = Size(396, 451)
 """One panel of a notebook cell 900 pixels wide, with text of 10 pixels."""
 
 
+def drawing(step, **options):
+    return StepDrawing(step.record, Overlay(step._timeline()), (Annotations(), Annotations()), **options)
+
+
 def scenes(step, most=None):
-    sides, painter = comparison.of_step(step.record), Painter(step.record, room=PANEL)
+    sides = comparison.of_step(step.record)
     for change in inferred(step.record)[:most]:
-        for page in pages(sides, change, PANEL):
-            yield painter.page(sides, page)
+        for part in split_change(sides, change, PANEL):
+            yield drawing(step, space=PANEL).part_scene(sides, part)
 
 
 def overlap(a, b):
@@ -66,10 +72,10 @@ def test_paging_shows_every_op_that_a_pass_removed(train_trace):
 def test_a_long_lowering_keeps_the_lowered_op_in_sight_and_its_reducer_closed():
     step = hv.load(hv.examples.text("argmax"), entry="sample").apply("legalize-tf")[0]
     rewrite = step.rewrites[-1].record
-    found = pages(comparison.of_rewrite(step.record, rewrite), rewrite, PANEL)
+    found = split_change(comparison.of_rewrite(step.record, rewrite), rewrite, PANEL)
     assert len(found) > 1
-    assert all("draws" in page.names[0] for page in found)
-    assert {rewrite.after.program.body_of[name] for page in found for name in page.names[1]} == {"sample"}
+    assert all("draws" in part.names[0] for part in found)
+    assert {rewrite.after.program.body_of[name] for part in found for name in part.names[1]} == {"sample"}
 
 
 def test_an_op_that_vanished_inside_a_call_leaves_its_neighbours_in_the_after_panel():
@@ -81,14 +87,14 @@ def test_an_op_that_vanished_inside_a_call_leaves_its_neighbours_in_the_after_pa
 def test_a_fusion_is_a_box_around_the_ops_that_it_swallowed():
     trace = hv.trace(lambda x: jnp.sin(x) * jnp.cos(x), jnp.ones(3))
     step = next(step for step in trace.steps if any(node.op == "fusion" for node in step.diff.added))
-    before, after = step_figure(Painter(step.record)).scenes[0].scene.panels
-    assert (before.boxes, [box.mark for box in after.boxes]) == ((), ["added"])
+    before, after = drawing(step).step_figure().scenes[0].scene.panels
+    assert (before.boxes, [box.mark.name for box in after.boxes]) == ((), ["added"])
     assert {card.lines[0][0].text for card in after.cards if card.box} == {"sine", "cosine", "multiply"}
 
 
 def test_a_card_reads_op_and_constant_then_type_and_attribute():
     trace = hv.trace(lambda x: jax.nn.relu(x.T / 4), jnp.ones((2, 3)))
-    texts = [words(card) for card in step_figure(Painter(trace["algsimp"].record)).scenes[0].scene.panels[0].cards]
+    texts = [words(card) for card in drawing(trace["algsimp"]).step_figure().scenes[0].scene.panels[0].cards]
     assert any(text.startswith("divide(·, 4)") and "f32[3,2]" in text for text in texts)
     assert any(text.startswith("transpose") and "perm {1,0}" in text for text in texts)
     assert not any(text.startswith(("constant", "broadcast")) for text in texts)
@@ -104,16 +110,17 @@ def test_operand_order_is_drawn_only_where_it_matters():
 
 def test_the_overview_stacks_layers_and_loses_no_node(train_trace):
     program = train_trace.initial.program
-    top = overview.split(program, overview.everything(program))
+    tree = overview.GroupTree(program)
+    top = tree.split(tree.root)
     assert {group.label: len(group.members) for group in top if group.stacked} == {"layer*": 2, "layer* (backward)": 2}
     pending, leaves = list(top), []
     for group in pending:
-        inner = overview.split(program, group)
+        inner = tree.split(group)
         pending += inner
         leaves += [] if inner else group.names
     assert sorted(leaves) == sorted(program.instrs)
     attention = {instr.name for instr in program.main.instrs if "step)/jvp(layer1)/attn/" in instr.scope}
-    assert attention == program.main.by_name.keys() & overview.descend(program, ["layer1", "attn"]).names != set()
+    assert attention == program.main.by_name.keys() & tree.descend(["layer1", "attn"]).names != set()
 
 
 @pytest.mark.parametrize("seed", range(10))

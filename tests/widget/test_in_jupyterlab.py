@@ -145,6 +145,16 @@ def test_a_source_line_lights_what_became_of_it(viewer):
     expect(card(viewer, 1, "multiply").locator('[fill="var(--hv-highlight)"]')).to_have_count(1)
 
 
+def test_an_overlays_key_and_cells_reach_python(lab, viewer):
+    viewer.focus()
+    lab.keyboard.press("m")
+    viewer.get_by_role("button", name="Upper bounds").click()
+    expect(viewer.locator(".hv-panel-title")).to_contain_text("upper bound")
+    viewer.locator('[data-cell="[1]"]').last.click()
+    expect(viewer.locator(".hv-why")).to_be_visible()
+    assert python(lab, "print(w.overlay, w.bound, w._view.element)") == "masks upper (1,)"
+
+
 def test_verify_marks_the_pass_and_opens_its_values(viewer):
     viewer.get_by_role("button", name="Find the pass").click()
     expect(viewer.locator(".hv-outcome")).to_contain_text("algsimp replaced divide(x, 41)")

@@ -50,7 +50,9 @@ def test_two_widgets_link_their_step_and_selection(trace):
     assert trace.final.node(second.selection).op == "select"
 
 
-@pytest.mark.parametrize("trait, value", [("step", 99), ("selection", "nothing"), ("rewrite", 99)])
+@pytest.mark.parametrize(
+    "trait, value", [("step", 99), ("selection", "nothing"), ("rewrite", 99), ("overlay", "x"), ("bound", "x")]
+)
 def test_a_trait_refuses_what_is_not_there_and_keeps_its_value(trace, trait, value):
     widget = trace.widget()
     was = getattr(widget, trait)
@@ -93,8 +95,9 @@ def test_paging_reaches_every_rewrite():
 
 def test_picking_a_dynamic_element_names_the_parameter_at_fault():
     widget = hv.infer(hv.load(hv.examples.text("masks")).initial).widget()
-    assert act(widget, "select", name="pooled", cell=0)["node"]["mask"]["path"] == ["pooled", "shape", "batch"]
-    assert act(widget, "pick-element", at=[1])["node"]["mask"]["path"] == ["pooled"]
+    assert 'data-cell="[2]"' in widget._frame["figure"]
+    assert act(widget, "select", name="pooled", element=[0])["node"]["section"]["path"] == ["pooled", "shape", "batch"]
+    assert act(widget, "pick-element", at=[1])["node"]["section"]["path"] == ["pooled"]
 
 
 def test_hidden_users_are_one_click_away():

@@ -1,4 +1,4 @@
-"""A window on a tensor's elements: a few numbers, or a heat map."""
+"""Shows a window of a tensor's elements, as a few numbers or as a heat map."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlo_viz.draw.metrics import HEAT_CELL, text_width
-from hlo_viz.draw.scene import Cell, Grid
+from hlo_viz.draw.scene import Cell, Grid, Index
 from hlo_viz.prose import number
 
-Index = tuple[int, ...]
 _CARD_NUMBERS = (3, 6)
 _CARD_HEAT = (5, 16)
 
@@ -47,7 +46,7 @@ class Compared(NamedTuple):
 
 
 def cells(array: np.ndarray, indices: Sequence[Sequence[Index]], compared: Compared | None = None) -> list[list[Cell]]:
-    """`array` may be masked where it is unknown. Only the indexed elements are touched."""
+    """The cells for the given indices. No other element is read. A masked element is shown as unknown."""
     values = [[array[index] for index in row] for row in indices]
     levels = [[_level(value) for value in row] for row in values]
     finite = [level for row in levels for level in row if np.isfinite(level)]
@@ -55,17 +54,17 @@ def cells(array: np.ndarray, indices: Sequence[Sequence[Index]], compared: Compa
 
     def cell(index: Index, value: Any, level: float) -> Cell:
         if value is np.ma.masked:
-            return Cell("?", "unknown")
+            return Cell("?", "unknown", at=index)
         text = number(value)
         if compared is not None and compared.other.shape == array.shape:
             other = compared.other[index]
-            # Two values that are not the same never read the same.
+            # If rounding would make two different values look the same, print every digit.
             text = str(value) if other != value and number(other) == text else text
         if compared is not None and compared.differs[index]:
-            return Cell(text, "differs")
+            return Cell(text, "differs", at=index)
         if not np.isfinite(level):
-            return Cell(text, "non-finite")
-        return Cell(text, "known", (level / 2 - low / 2) / spread if spread else 0.3)
+            return Cell(text, "non-finite", at=index)
+        return Cell(text, "known", (level / 2 - low / 2) / spread if spread else 0.3, index)
 
     return [[cell(*each) for each in zip(*row)] for row in zip(indices, values, levels)]
 
@@ -77,10 +76,14 @@ def _level(value: Any) -> float:
 
 
 def card_window(shape: Sequence[int], at: Index | None = None) -> list[list[Index]]:
-    """The elements on a card: all of a small slice as numbers, else a corner as a heat map."""
+    """The indices that a card shows: the whole of a small slice, as numbers, or a corner of a large one."""
     rows, columns = shape[-2:] if len(shape) > 1 else (1, -(-shape[0] // 3) if shape else 1)
     small = rows <= _CARD_NUMBERS[0] + 1 and columns <= _CARD_NUMBERS[1]
     return window(shape, at or (0,) * len(shape), (_CARD_NUMBERS[0] + 1, _CARD_NUMBERS[1]) if small else _CARD_HEAT)
+
+
+def fits_on_card(array: np.ndarray) -> bool:
+    return sum(map(len, card_window(array.shape))) == array.size
 
 
 def card_grid(array: np.ndarray, caption: str = "", compared: Compared | None = None) -> Grid:
@@ -98,7 +101,7 @@ def card_grid(array: np.ndarray, caption: str = "", compared: Compared | None = 
 
 
 def value_range(array: np.ndarray) -> str:
-    """A line on all of an array's elements."""
+    """Describes an array in one line: its smallest and largest element, and how many are not finite."""
     if array.size == 0:
         return "no elements"
     levels = np.abs(array) if np.iscomplexobj(array) else array.astype(np.float64)

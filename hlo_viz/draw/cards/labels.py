@@ -1,4 +1,4 @@
-"""What a node says: its op, then its type and the attribute that matters, then its name."""
+"""Writes the text of a node's card: its op, its type, its most important attributes and its name."""
 
 from __future__ import annotations
 
@@ -17,11 +17,12 @@ from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor, Tuple, Type
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
+from hlo_viz.ops.flow import is_boundary
 from hlo_viz.prose import counted, number
 
 _LINE_WIDTH = 116.0
 
-_SAYS_NOTHING = {"", "[]", "{}", "NONE"}
+_EMPTY_VALUES = {"", "[]", "{}", "NONE"}
 _DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
 
 
@@ -43,7 +44,7 @@ def small_literal(instr: Instr) -> str | None:
 
 
 def short_op(op: str) -> str:
-    """StableHLO is the default dialect; every other keeps its prefix, so that a lowering can be read off the cards."""
+    """Drops the prefix `stablehlo.`. Other dialects keep theirs, so that the cards show which ops a pass lowered."""
     return shorten(op.removeprefix("stablehlo."), 26)
 
 
@@ -74,13 +75,13 @@ def _attribute(instr: Instr, key: str) -> str:
 
 
 def _details(program: Program, instr: Instr, other: Instr | None) -> list[str]:
-    """The telling attributes, after those in which it differs from its counterpart."""
+    """Up to two attributes for a card. One that differs from the same attribute of `other` comes first."""
     details, labels = [], ops.labels(instr)
     if other is not None and other.op == instr.op:
         differing = [key for key, text in instr.attrs.items() if other.attrs.get(key) != text and key not in labels]
         details = [shorten(f"{key}={_attribute(instr, key)}", 28) for key in differing[:1] if key != "value"]
     for key, word in labels.items():
-        if key in instr.attrs and (text := _attribute(instr, key)) not in _SAYS_NOTHING:
+        if key in instr.attrs and (text := _attribute(instr, key)) not in _EMPTY_VALUES:
             details.append(word + text)
     if literals.is_elided(instr):
         details.insert(0, "elided")
@@ -101,24 +102,28 @@ def _reducer(program: Program, instr: Instr) -> str:
     if len(instr.bodies) != 1 or ops.has(instr, Trait.CALL):
         return ""
     body = program.bodies[instr.bodies[0]]
-    work = [each for each in body.instrs[:5] if opcode(each) not in ("parameter", "return")]
+    work = [each for each in body.instrs[:5] if not is_boundary(each)]
     return f" {opcode(work[0])}" if len(work) == 1 and len(body.params) == 2 else ""
 
 
-def _written(name: str, characters: int = 14) -> str:
+def _display_name(name: str, characters: int = 14) -> str:
     return f"%{name}" if name.isdigit() else shorten(name, characters)
 
 
 def short_name(instr: Instr) -> str:
-    """`.12` for a `multiply.12` that is a multiply."""
+    """The name without the part that repeats the op: `.12` for a multiply that is named `multiply.12`."""
     rest = instr.name.removeprefix(instr.op.rpartition(".")[2])
-    return rest if re.fullmatch(r"([._]\d+)*", rest) else _written(instr.name)
+    return rest if re.fullmatch(r"([._]\d+)*", rest) else _display_name(instr.name)
 
 
 def card_lines(
     program: Program, instr: Instr, inlined: Sequence[str | None], other: Instr | None = None, brief: bool = False
 ) -> tuple[Line, ...]:
-    """`inlined` has the text of each operand that sits inside the card, and `other` is its changed counterpart."""
+    """The lines of text on an instruction's card.
+
+    `inlined` has the text of each constant operand that is written inside the card, and None for the other operands.
+    If the instruction was changed, `other` is the same instruction on the other side of the change.
+    """
     head = [Span(short_op(instr.op) + _reducer(program, instr), "op")]
     lines = [head]
     if (value := small_literal(instr)) is not None:
@@ -129,9 +134,9 @@ def card_lines(
             head.append(arguments)
         else:
             lines.append([arguments])
-    relaid = other is not None and other.types != instr.types and str(other.type) == str(instr.type)
+    is_new_layout = other is not None and other.types != instr.types and str(other.type) == str(instr.type)
     if instr.types:
-        lines.append([Span(short_type(instr.type, relaid), "type")])
+        lines.append([Span(short_type(instr.type, is_new_layout), "type")])
     for detail in _details(program, instr, other)[: 1 if brief else 2]:
         span = Span(f" {detail}", "type")
         if len(lines) > 1 and line_width((*lines[-1], span)) <= _LINE_WIDTH + 8:
@@ -139,12 +144,12 @@ def card_lines(
         else:
             lines.append([Span(detail, "type")])
     if instr.types and (name := short_name(instr)):
-        room = max(_LINE_WIDTH - 16 * brief, *(line_width(tuple(line)) for line in lines))
+        width = max(_LINE_WIDTH - 16 * brief, *(line_width(tuple(line)) for line in lines))
         for line in lines:
-            span = Span(f" {name if line is head else _written(instr.name)}", "name")
-            if line_width((*line, span)) <= room:
+            span = Span(f" {name if line is head else _display_name(instr.name)}", "name")
+            if line_width((*line, span)) <= width:
                 line.append(span)
                 break
         else:
-            lines += [] if brief and opcode(instr) != "parameter" else [[Span(_written(instr.name, 20), "name")]]
+            lines += [] if brief and opcode(instr) != "parameter" else [[Span(_display_name(instr.name, 20), "name")]]
     return tuple(map(tuple, lines))

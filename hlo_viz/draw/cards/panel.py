@@ -8,23 +8,25 @@ from dataclasses import dataclass, field
 from hlo_viz import ops
 from hlo_viz.draw.cards import labels
 from hlo_viz.draw.metrics import shorten
-from hlo_viz.draw.scene import Box, Card, Edge, Grid, Panel, Span
-from hlo_viz.draw.select.lens import Lens
+from hlo_viz.draw.render.themes import MARKS
+from hlo_viz.draw.scene import Amount, Box, Card, Edge, Grid, Line, Mark, Panel, Span
+from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 
-_OPENED_AT_MOST = 40
+_MAX_OPENED_NODES = 40
 
 
 @dataclass(frozen=True)
 class Annotation:
-    """What an analysis has to say on a node."""
+    """What an overlay adds to a node's card."""
 
-    mark: str | None = None
-    """None leaves the diff's mark."""
+    mark: Mark | None = None
+    """It takes the place of the diff's mark."""
     grid: Grid | None = None
     note: str = ""
+    amount: Amount | None = None
 
 
 Annotate = Callable[[str], Annotation | None]
@@ -41,33 +43,37 @@ class Annotations:
     revealed: Sequence[str] = ()
     """Nodes to draw, whether or not they are near the change."""
     annotate: Annotate = lambda name: None
-    lit: Sequence[str] = ()
-    """The nodes of a path, in order."""
-    marks: Mapping[str, str] = field(default_factory=dict)
-    """These and `lit` bring no node into the picture. In an overview they go on the groups that hold their nodes."""
+    path: Sequence[str] = ()
+    """The nodes of a path to highlight, in order."""
+    marks: Mapping[str, Mark] = field(default_factory=dict)
+    """`marks` and `path` add no node to the picture. An overview shows them on the groups that hold their nodes."""
 
-    def is_lit(self, name: str) -> bool:
-        return name in self.highlight or name in self.lit
+    def is_highlighted(self, name: str) -> bool:
+        return name in self.highlight or name in self.path
 
     @property
     def pinned(self) -> list[str]:
-        """Nodes that get a card of their own, even if they could sit inside their user."""
+        """Nodes that get a card of their own, even if they could be written inside their user's card."""
         return [*self.notes, *self.highlight, *self.revealed]
 
 
 @dataclass(frozen=True)
 class Marking:
-    """How one side of a diff marks its nodes and edges."""
+    """What a diff says about the nodes of one of its sides."""
 
-    mark: Callable[[str], str] = lambda name: ""
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    """Whether each node was `added`, `removed`, `changed` or `moved`."""
     counterpart: Callable[[str], Instr | None] = lambda name: None
+
+    def mark(self, name: str) -> Mark | None:
+        return MARKS.get(self.kinds.get(name, ""))
 
 
 def contents(program: Program, name: str) -> list[str]:
-    """What opening a node shows: its bodies' instructions, or those nearest each root if there are many."""
+    """The nodes that opening a node shows: those of its bodies, or of a large body only those nearest its root."""
     shown: list[str] = []
     bodies = [program.bodies[body] for body in program.instr(name).bodies]
-    most = min(_OPENED_AT_MOST, 3 * _OPENED_AT_MOST // max(len(bodies), 1))
+    most = min(_MAX_OPENED_NODES, 3 * _MAX_OPENED_NODES // max(len(bodies), 1))
     for body in bodies:
         if len(body.instrs) <= most:
             shown += body.by_name
@@ -82,45 +88,47 @@ def contents(program: Program, name: str) -> list[str]:
 
 def build_panel(
     title: str,
-    lens: Lens,
+    expansion: Expansion,
     focus: Sequence[str],
     context: Sequence[str],
-    dressing: Annotations,
+    annotations: Annotations,
     marking: Marking,
     pinned: Collection[str] = (),
 ) -> Panel:
-    program = lens.program
+    """Draws the `focus` nodes in full and the `context` nodes briefly. A constant in `pinned` gets its own card."""
+    program = expansion.program
     in_focus = set(focus)
-    wanted = [name for name in dict.fromkeys([*focus, *context]) if lens.is_drawn(name)]
-    operands = {name: lens.operands(name) for name in wanted}
-    literal = {ref.name: lens.literal(ref.name) for refs in operands.values() for ref in refs}
-    refused = (name for name in wanted if literal.get(name) and (dressing.annotate(name) or Annotation()).note)
-    own_card = {*pinned, *dressing.pinned, *refused}
+    wanted = [name for name in dict.fromkeys([*focus, *context]) if expansion.is_drawn(name)]
+    operands = {name: expansion.operands(name) for name in wanted}
+    literal = {ref.name: expansion.literal(ref.name) for refs in operands.values() for ref in refs}
+    noted = (name for name in wanted if literal.get(name) and (annotations.annotate(name) or Annotation()).note)
+    own_card = {*pinned, *annotations.pinned, *noted}
     absorbed = {name for name, text in literal.items() if text is not None and name not in own_card}
-    absorbed |= {ref.name for name in absorbed for ref in lens.operands(name)} - own_card
+    absorbed |= {ref.name for name in absorbed for ref in expansion.operands(name)} - own_card
     drawn = dict.fromkeys(name for name in wanted if name not in absorbed)
 
     cards, edges = [], []
     for name in drawn:
         instr, refs = program.instr(name), operands[name]
         inlined = [None if ref.name in drawn else literal[ref.name] for ref in refs]
-        annotation = dressing.annotate(name) or Annotation()
-        mark = marking.mark(name)
-        other = marking.counterpart(name) if mark == "changed" and name in in_focus else None
+        annotation = annotations.annotate(name) or Annotation()
+        other = marking.counterpart(name) if marking.kinds.get(name) == "changed" and name in in_focus else None
         cards.append(
             Card(
                 name,
-                labels.card_lines(program, instr, inlined, other, brief=name not in in_focus),
-                box=_box_name(lens, name),
-                mark=dressing.marks.get(name, mark if annotation.mark is None else annotation.mark),
+                labels.card_lines(program, instr, inlined, other, name not in in_focus)
+                + amount_lines(annotation.amount),
+                box=_box_name(expansion, name),
+                mark=annotations.marks.get(name, annotation.mark or marking.mark(name)),
                 quiet=name not in in_focus and annotation.mark is None,
                 hidden_operands=len({ref.name for ref in refs if ref.name not in drawn and not literal[ref.name]}),
-                hidden_users=sum(user not in drawn and user not in absorbed for user in lens.users(name)),
-                opens=bool(instr.bodies) and not any(lens.hosts.get(body) == name for body in instr.bodies),
+                hidden_users=sum(user not in drawn and user not in absorbed for user in expansion.users(name)),
+                opens=bool(instr.bodies) and not any(expansion.hosts.get(body) == name for body in instr.bodies),
                 grid=annotation.grid,
-                note="\n".join(filter(None, (dressing.notes.get(name), annotation.note))),
-                highlighted=dressing.is_lit(name),
+                note="\n".join(filter(None, (annotations.notes.get(name), annotation.note))),
+                highlighted=annotations.is_highlighted(name),
                 tooltip=shorten(f"{name} = {instr.type} {instr.op}", 200),
+                amount=annotation.amount,
             )
         )
         ordered = inlined.count(None) > 1 and not ops.has(instr, Trait.COMMUTATIVE)
@@ -130,52 +138,59 @@ def build_panel(
                 name,
                 operand=str(place) if ordered else "",
                 result=f"#{ref.result}" if len(program.instr(ref.name).types) > 1 else "",
-                highlighted=dressing.is_lit(ref.name) and dressing.is_lit(name),
+                highlighted=annotations.is_highlighted(ref.name) and annotations.is_highlighted(name),
             )
             for place, ref in enumerate(refs)
             if ref.name in drawn
         ]
-    for body, host in lens.hosts.items():
+    for body, host in expansion.hosts.items():
         root = program.bodies[body].root
-        if host in drawn and root and (last := lens.source_of(Ref(root)).name) in drawn:
+        if host in drawn and root and (last := expansion.source_of(Ref(root)).name) in drawn:
             edges.append(Edge(last, host, dashed=True))
-    return Panel(title, tuple(cards), _boxes(lens, cards, dressing, marking), tuple(edges))
+    return Panel(title, tuple(cards), _boxes(expansion, cards, annotations, marking), tuple(edges))
 
 
-def _box_name(lens: Lens, name: str) -> str:
-    body = lens.program.body_of[name]
-    return body if body in lens.hosts else ""
+def amount_lines(amount: Amount | None) -> tuple[Line, ...]:
+    return ((Span(amount.text, "literal"),),) if amount else ()
 
 
-def _boxes(lens: Lens, cards: Sequence[Card], dressing: Annotations, marking: Marking) -> tuple[Box, ...]:
+def _box_name(expansion: Expansion, name: str) -> str:
+    body = expansion.program.body_of[name]
+    return body if body in expansion.hosts else ""
+
+
+def _boxes(expansion: Expansion, cards: Sequence[Card], annotations: Annotations, marking: Marking) -> tuple[Box, ...]:
     """A box for each body with a card in it, and for the bodies around those."""
     boxes: dict[str, Box] = {}
     pending = [card.box for card in cards]
     for body in pending:
         if not body or body in boxes:
             continue
-        host = lens.hosts[body]
-        stands_for = host if host in lens.boxed else ""
+        host = expansion.hosts[body]
+        stands_for = host if host in expansion.boxed else ""
+        annotation = annotations.annotate(host) if stands_for else None
+        amount = annotation.amount if annotation else None
         boxes[body] = Box(
             body,
-            _box_label(lens, body),
-            box=_box_name(lens, host) if host else "",
+            _box_label(expansion, body) + ((Span(f" {amount.text}", "literal"),) if amount else ()),
+            box=_box_name(expansion, host) if host else "",
             node=host,
-            mark=marking.mark(host) if stands_for else "",
-            note=dressing.notes.get(stands_for, ""),
-            highlighted=stands_for in dressing.highlight,
+            mark=marking.mark(host) if stands_for else None,
+            note=annotations.notes.get(stands_for, ""),
+            highlighted=stands_for in annotations.highlight,
+            amount=amount,
         )
         pending.append(boxes[body].box)
     return tuple(boxes.values())
 
 
-def _box_label(lens: Lens, body: str) -> tuple[Span, ...]:
-    program, host = lens.program, lens.hosts[body]
+def _box_label(expansion: Expansion, body: str) -> Line:
+    program, host = expansion.program, expansion.hosts[body]
     callers = [host] if host else program.callers.get(body, [])
     if len(callers) != 1:
         return Span(shorten(body, 22), "op"), Span(f" {len(callers) or 'no'} callers", "name")
     caller = program.instr(callers[0])
-    if host in lens.boxed:
+    if host in expansion.boxed:
         called = opcode(caller) == "call"
         return Span(opcode(caller), "op"), Span(f" {shorten(body if called else host, 22)}", "name")
     place, roles = caller.bodies.index(body), ops.of(caller).body_roles

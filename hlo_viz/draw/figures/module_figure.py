@@ -1,27 +1,28 @@
-"""The figure of one module: whole if it is small, else its overview or the part that was asked for."""
+"""The figure of one module. It shows the excerpt that was asked for, or else the whole module or its overview."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from hlo_viz.draw.cards.panel import Annotations, Marking
 from hlo_viz.draw.layout.placement import place
-from hlo_viz.draw.overlays import Masks, Overlay, first_of
+from hlo_viz.draw.overlay import Overlay, VisibleNodes
 from hlo_viz.draw.render.figure import Figure
-from hlo_viz.draw.scene import Room
-from hlo_viz.draw.select import module, overview
+from hlo_viz.draw.scene import Size
+from hlo_viz.draw.select import module
+from hlo_viz.draw.select.overview import GroupTree, overview
 from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import StepRecord
 from hlo_viz.prose import counted
 
-EXPORTED_WHOLE = 150
-"""An exported module with more nodes than this in its entry is drawn as an overview."""
-_NEIGHBOURHOODS = (24, 16, 11, 7, 4)
+_NEIGHBOURHOOD_SIZES = (24, 16, 11, 7, 4)
+_MAX_NODES_WITH_CONSTANTS = 40
 
 
 @dataclass(frozen=True)
-class Part:
-    """Which part of a module to draw; by default, all of it."""
+class Excerpt:
+    """Which part of a module to draw. The default is all of it."""
 
     around: str | None = None
     between: tuple[str, str] | None = None
@@ -29,65 +30,71 @@ class Part:
     nodes: tuple[str, ...] = ()
 
 
-def at_a_glance(program: Program, most: int) -> list[str]:
-    """The entry's nodes, with its fusions open if there is room; none if the module needs an overview."""
-    if (
-        len(program.main.instrs) > most
-        or sum(len(program.bodies[body].instrs) for body in program.reachable(program.entry)) > 5 * most
-    ):
+def nodes_if_small(program: Program, most: int) -> list[str]:
+    """The entry's nodes, with those of its fusions if they fit too. It is empty if the module needs an overview."""
+    if len(program.main.instrs) > most:
+        return []
+    if sum(len(program.bodies[body].instrs) for body in program.reachable(program.entry)) > 5 * most:
         return []
     names = module.whole(program)
     return names if len(names) <= most else list(program.main.by_name)
 
 
-def module_figure(
-    program: Program,
-    part: Part,
-    dressing: Annotations,
-    room: Room,
-    whole_up_to: int,
-    overlay: Overlay | None = None,
-    marking: Marking | None = None,
-) -> Figure:
-    def figure(names: Sequence[str], subtitle: str, left_out: str = "") -> Figure:
-        names, dressed = module.shown(program, names, dressing), dressing
-        if overlay is not None:
-            # A mask belongs to every node, so no constant may hide inside its user.
-            revealed = names if isinstance(overlay, Masks) and len(names) <= 40 else dressing.revealed
-            dressed = replace(
-                dressing, annotate=first_of(overlay.module(program, names), dressing.annotate), revealed=revealed
-            )
-        scene = module.module_scene(program, names, dressed, marking=marking)
-        return Figure(
-            program.name,
-            [place(scene, room)],
-            ". ".join(filter(None, (subtitle, overlay.subtitle if overlay else ""))),
-            left_out,
-        )
+@dataclass(frozen=True)
+class ModuleDrawing:
+    """A module and how to draw it. The defaults are those of an exported figure."""
 
-    total = counted(len(program.instrs), "node")
-    if part.between:
-        names, more = module.between(program, *part.between)
-        left_out = f"{more:,} more nodes lie on longer paths" if more else ""
-        return figure(names, f"The paths between {part.between[0]} and {part.between[1]}", left_out)
-    if part.around:
-        subtitle = f"Around {part.around}, of {total}"
-        tries = (figure(module.around(program, part.around, most), subtitle) for most in _NEIGHBOURHOODS)
-        return next(
-            each for most, each in zip(_NEIGHBOURHOODS, tries) if each.scenes[0].overflow(room) <= 1 or most == 4
-        )
-    if part.nodes:
-        return figure(part.nodes, f"{len(part.nodes):,} of {total}")
-    if not part.group and (names := at_a_glance(program, whole_up_to)):
-        return figure(names, total)
+    program: Program
+    overlay: Overlay
+    annotations: Annotations
+    space: Size = Size(1400, 1100)
+    max_nodes: int = 150
+    """A module with more nodes than this in its entry is drawn as an overview."""
+    marking: Marking = field(default_factory=Marking)
+    step: StepRecord | None = None
+    """The step that made the module, if the picture is about that step."""
+    group_tree: Callable[[Program], GroupTree] = GroupTree
+    """A caller that draws many groups of one program passes a cached function."""
 
-    group = overview.descend(program, part.group)
-    where = f"{' / '.join(part.group)}: {len(group.names):,} of {total}" if part.group else total
-    groups = overview.split(program, group)
-    if not groups:
-        return figure(group.names, where)
-    facts = overlay.facts_of(program) if isinstance(overlay, Masks) else None
-    scenes = [place(overview.overview(program, groups, facts, dressing), room)]
-    if dressing.pinned:
-        scenes += figure([each for name in dressing.pinned for each in module.around(program, name, 5)], "").scenes
-    return Figure(program.name, scenes, f"{where}, in groups. Arrows show the main flows between them")
+    def figure(self, excerpt: Excerpt) -> Figure:
+        program, total = self.program, counted(len(self.program.instrs), "node")
+        if excerpt.between:
+            names, more = module.between(program, *excerpt.between)
+            footnote = f"{more:,} more nodes lie on longer paths" if more else ""
+            return self._of_nodes(names, f"The paths between {' and '.join(excerpt.between)}", footnote)
+        if excerpt.around:
+            for most in _NEIGHBOURHOOD_SIZES:
+                names = module.around(program, excerpt.around, most)
+                figure = self._of_nodes(names, f"Around {excerpt.around}, of {total}")
+                if figure.scenes[0].overflow(self.space) <= 1:
+                    break
+            return figure
+        if excerpt.nodes:
+            return self._of_nodes(excerpt.nodes, f"{len(excerpt.nodes):,} of {total}")
+        if not excerpt.group and (names := nodes_if_small(program, self.max_nodes)):
+            return self._of_nodes(names, total)
+
+        tree = self.group_tree(program)
+        group = tree.descend(excerpt.group)
+        where = f"{' / '.join(excerpt.group)}: {len(group.names):,} of {total}" if excerpt.group else total
+        if not (groups := tree.split(group)):
+            return self._of_nodes(group.names, where)
+        scenes = [place(overview(program, groups, self.annotations, self.overlay), self.space)]
+        if near := [each for name in self.annotations.pinned for each in module.around(program, name, 5)]:
+            scenes += self._of_nodes(near, "").scenes
+        subtitle = f"{where}, in groups. Arrows show the main flows between them"
+        return Figure(program.name, scenes, subtitle, overlay=self.overlay)
+
+    def annotations_for(self, names: Sequence[str]) -> Annotations:
+        """The user's annotations and the overlay's, for a picture of some nodes."""
+        names = module.shown(self.program, names, self.annotations)
+        annotate = self.overlay.annotate(VisibleNodes(self.program, lambda: names, self.step))
+        shows_constants = self.overlay.shows_constants and len(names) <= _MAX_NODES_WITH_CONSTANTS
+        revealed = names if shows_constants else self.annotations.revealed
+        return replace(self.annotations, annotate=annotate, revealed=revealed)
+
+    def _of_nodes(self, names: Sequence[str], subtitle: str, footnote: str = "") -> Figure:
+        names = module.shown(self.program, names, self.annotations)
+        scene = module.module_scene(self.program, names, self.annotations_for(names), self.marking)
+        subtitle = ". ".join(filter(None, (subtitle, self.overlay.subtitle)))
+        return Figure(self.program.name, [place(scene, self.space)], subtitle, footnote, self.overlay)

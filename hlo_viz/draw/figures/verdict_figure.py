@@ -1,4 +1,4 @@
-"""The figure of a verification with no rewrite to blame: each step, and what became of its check."""
+"""The figure of a verification that blames no step. It lists the steps, each with the result of its check."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from itertools import pairwise
 from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.render.figure import Figure
+from hlo_viz.draw.render.themes import MARKS
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.verify import Verdict
 
-_STEPS_A_COLUMN = 12
+_STEPS_PER_COLUMN = 12
 
 
 def verdict_figure(verdict: Verdict) -> Figure:
@@ -19,12 +20,12 @@ def verdict_figure(verdict: Verdict) -> Figure:
         mark = {"changed": "differs", "rounding": "rounding"}.get(verdict.outcome, "unchecked")
         steps.append((verdict.culprit.name, mark))
     cards = [
-        Card(str(i), ((Span(f"{i} ", "name"), Span(shorten(name, 36), "op")),), mark=mark)
+        Card(str(i), ((Span(f"{i} ", "name"), Span(shorten(name, 36), "op")),), mark=MARKS.get(mark))
         for i, (name, mark) in enumerate(steps)
     ]
     scenes = []
-    for start in range(0, len(cards), _STEPS_A_COLUMN):
-        column = tuple(cards[start : start + _STEPS_A_COLUMN])
+    for start in range(0, len(cards), _STEPS_PER_COLUMN):
+        column = tuple(cards[start : start + _STEPS_PER_COLUMN])
         edges = tuple(Edge(tail.name, head.name) for tail, head in pairwise(column))
         scenes.append(place(Scene((Panel("", column, edges=edges),))))
     return Figure(f"Verifying {verdict.record.name}", scenes, verdict.sentence)

@@ -1,4 +1,4 @@
-"""Rectangles and the routes of edges, and the touches that Graphviz's routes need."""
+"""Rectangles, the routes of edges, and the corrections that we make to Graphviz's routes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from hlo_viz.draw.scene import Edge
 
 Point = tuple[float, float]
 PORT_PITCH = 19.0
-"""The room that an arrowhead and its operand's number need."""
+"""The width that an arrowhead and its operand's number need."""
 _ARROW = 6.0
 _PROBE_PITCH = 6
 
@@ -46,7 +46,7 @@ def straight(start: Point, tip: Point) -> Route:
 
 
 def straightened(edge: Edge, route: Route, cards: Mapping[str, Rect]) -> Route:
-    """An edge that bends around the other side's cards goes straight where this side has none in the way."""
+    """Straightens an edge if no card is in its way. In a joint layout it may bend around the other panel's cards."""
     (x, y), (tip_x, tip_y) = route.points[0], route.tip
     length = math.dist((x, y), route.tip)
     if length < 8 * _ARROW:
@@ -61,7 +61,7 @@ def straightened(edge: Edge, route: Route, cards: Mapping[str, Rect]) -> Route:
 
 
 def spread(edges: Sequence[Edge], routes: Sequence[Route], cards: Mapping[str, Rect]) -> list[Route]:
-    """Graphviz aims every edge at a card's centre. Numbered ones are moved apart along its border."""
+    """Moves the ends of numbered edges apart along a card's border. Graphviz aims them all at its centre."""
     moved = list(routes)
     tips = {i: (edge.head, routes[i].tip) for i, edge in enumerate(edges) if edge.operand}
     for i, dx in _shifts(tips, cards):

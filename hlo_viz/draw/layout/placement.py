@@ -16,14 +16,14 @@ import pygraphviz
 
 from hlo_viz.draw.layout.geometry import PORT_PITCH, Point, Rect, Route, spread, straight, straightened
 from hlo_viz.draw.metrics import LINE_HEIGHT, card_size, halo_width, line_width, note_size
-from hlo_viz.draw.scene import Box, Panel, Room, Scene
+from hlo_viz.draw.scene import Box, Panel, Scene, Size
 
 MARGIN = 11.0
-"""Around a panel, for the marks and counts that straddle a card's border."""
+"""The space around a panel, for the marks and counts that stick out of a card."""
 _POINTS_PER_INCH = 72
 _FEW_BOXES = 6
 _BOX_GAP = 5
-"""Kept free around a box, for the counts and numbers of the cards next to it."""
+"""The space around a box, for the counts and operand numbers of the cards next to it."""
 _graphviz_lock = threading.Lock()  # Graphviz keeps its state in globals, and widgets draw on threads.
 
 
@@ -42,17 +42,17 @@ class PlacedScene:
     width: float
     height: float
 
-    def overflow(self, room: Room) -> float:
-        """How many times too large it is: at most 1 if it fits."""
-        return max(self.width / room.width, self.height / room.height)
+    def overflow(self, space: Size) -> float:
+        """The ratio of its size to the available space, which is at most 1 if it fits."""
+        return max(self.width / space.width, self.height / space.height)
 
 
-def place(scene: Scene, room: Room | None = None) -> PlacedScene:
-    """A scene that is too wide for `room` is made taller, if that helps."""
+def place(scene: Scene, space: Size | None = None) -> PlacedScene:
+    """Lays a scene out. If it is too wide for `space`, a taller layout is tried as well."""
     placed = _place(scene, staggered=False)
-    if room is None or placed.width / room.width <= max(1, placed.height / room.height):
+    if space is None or placed.width / space.width <= max(1, placed.height / space.height):
         return placed
-    return min(placed, _place(scene, staggered=True), key=lambda each: each.overflow(room))
+    return min(placed, _place(scene, staggered=True), key=lambda each: each.overflow(space))
 
 
 def _place(scene: Scene, staggered: bool) -> PlacedScene:
@@ -66,7 +66,7 @@ def _place(scene: Scene, staggered: bool) -> PlacedScene:
 
 
 def _slots(scene: Scene) -> list[dict[str, str]]:
-    """Each card's node in the union. Graphviz sees only these made-up names, never the user's text."""
+    """Names each card's node in the union. Graphviz sees only these made-up names, never the user's text."""
     slots: list[dict[str, str]] = []
     for side, panel in enumerate(scene.panels):
         taken = {after: slots[0][before] for after, before in scene.places.items()} if side else {}
@@ -89,11 +89,11 @@ def _members(panel: Panel, slots: Mapping[str, str]) -> dict[str, frozenset[str]
 class _Cluster:
     slots: frozenset[str]
     boxes: dict[int, Box]
-    """The box that it is in each panel that has it."""
+    """The box that this cluster stands for in each panel, by the panel's index."""
 
 
 def _clusters(panels: Sequence[Panel], slots: Sequence[Mapping[str, str]]) -> list[_Cluster] | None:
-    """The union's boxes, outer ones first; None if those of before and after cannot nest in one graph."""
+    """The union's boxes, outer ones first, or None if the boxes of the two panels overlap without nesting."""
     clusters: list[_Cluster] = []
     for side, panel in enumerate(panels):
         members, present = _members(panel, slots[side]), frozenset(slots[side].values())
@@ -143,11 +143,9 @@ def _union(
         ports = Counter(edge.head for edge in panel.edges if edge.operand)
         for card in panel.cards:
             width, height = (each + 2 * halo_width(card) for each in card_size(card))
-            so_wide, so_high = sizes.get(names[card.name], (0.0, 0.0))
-            sizes[names[card.name]] = (
-                max(width, so_wide, min(ports[card.name], 12) * PORT_PITCH + 8),
-                max(height, so_high),
-            )
+            other_width, other_height = sizes.get(names[card.name], (0.0, 0.0))
+            port_width = min(ports[card.name], 12) * PORT_PITCH + 8
+            sizes[names[card.name]] = max(width, other_width, port_width), max(height, other_height)
 
     root = graphviz.Digraph(
         graph_attr={"nodesep": "0.17", "ranksep": "0.32", "newrank": "true"},
@@ -159,27 +157,25 @@ def _union(
     edges = dict.fromkeys(edge for panel, names in zip(panels, slots) for edge in _edge_ids(panel, names))
     # Graphviz starts from the order of declaration, so this tends to put operands from left to right.
     for slot in dict.fromkeys([*(tail for _, tail, _ in edges), *sizes]):
-        width, height = sizes[slot]
-        home.get(slot, root).node(
-            slot, width=f"{width / _POINTS_PER_INCH:.3f}", height=f"{height / _POINTS_PER_INCH:.3f}"
-        )
+        inches = {key: f"{length / _POINTS_PER_INCH:.3f}" for key, length in zip(("width", "height"), sizes[slot])}
+        home.get(slot, root).node(slot, **inches)
     for i in reversed(range(len(clusters))):
         outer = (graphs[j] for j in reversed(range(i)) if clusters[i].slots <= clusters[j].slots)
         next(outer, root).subgraph(graphs[i])
     pairs = [(tail, head) for _, tail, head in edges]
     computed = {head for _, head in pairs}
-    raised = _raised(pairs) if staggered else set()
+    moved_out = _staggered(pairs) if staggered else set()
     for name, tail, head in edges:
         # Lighter edges from parameters and weights let the main line of the program run straight.
-        length, weight = 1 + (tail in raised or head in raised), 1 + 3 * (tail in computed)
+        length, weight = 1 + (tail in moved_out or head in moved_out), 1 + 3 * (tail in computed)
         root.edge(tail, head, id=name, minlen=str(length), weight=str(weight))
     for tail, head in _above_boxes(pairs, clusters):
         root.edge(tail, head, style="invis", weight="0")
     return str(root.source)
 
 
-def _raised(edges: Sequence[tuple[str, str]]) -> set[str]:
-    """Every other card at the top or the bottom of the graph, to be set one row further out."""
+def _staggered(edges: Sequence[tuple[str, str]]) -> set[str]:
+    """Every second card at the top or the bottom of the graph. Moving them out by a row narrows the layout."""
     tails, heads = (dict.fromkeys(ends) for ends in zip(*edges)) if edges else ({}, {})
     return {*[tail for tail in tails if tail not in heads][::2], *[head for head in heads if head not in tails][1::2]}
 
@@ -194,7 +190,7 @@ def _above_boxes(edges: Sequence[tuple[str, str]], clusters: Sequence[_Cluster])
 
 
 def _cluster_attrs(cluster: _Cluster) -> dict[str, str]:
-    """An empty table makes room for the heading without Graphviz looking for a font."""
+    """The label is an empty table, which reserves space for the heading without making Graphviz load a font."""
     boxes = cluster.boxes.values()
     width = max(max(line_width(box.label) + 14, note_size(box.note)[0]) + 2 * _BOX_GAP for box in boxes)
     height = LINE_HEIGHT + max(note_size(box.note)[1] for box in boxes)
@@ -226,15 +222,14 @@ def _lay_out(
             rects[item["name"]] = Rect(x - w / 2, y - h / 2, w, h)
         else:
             left, bottom, right, top = map(float, item["bb"].split(","))
-            rects[item["name"]] = Rect(left + MARGIN, height - top + MARGIN, right - left, top - bottom).grown(
-                -_BOX_GAP
-            )
+            outer = Rect(left + MARGIN, height - top + MARGIN, right - left, top - bottom)
+            rects[item["name"]] = outer.grown(-_BOX_GAP)
     curves = {edge["id"]: edge["pos"].split() for edge in laid.get("edges", ()) if edge.keys() >= {"id", "pos"}}
 
     def route(name: str, tail: str, head: str) -> Route:
         if name in curves:
             return Route(tuple(map(point, curves[name][1:])), point(curves[name][0]))
-        # Graphviz gives up on the odd edge among nested boxes.
+        # Graphviz sometimes fails to route an edge among nested boxes.
         start = rects[tail].x + rects[tail].width / 2, rects[tail].y + rects[tail].height
         return straight(start, (rects[head].x + rects[head].width / 2, rects[head].y))
 

@@ -1,4 +1,4 @@
-"""A scene as a Graphviz graph that users can edit and lay out themselves."""
+"""Converts a scene to a Graphviz graph that users can edit and lay out themselves."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import graphviz
 
 from hlo_viz.draw.render.svg import escape
-from hlo_viz.draw.render.themes import MARKS, THEMES
-from hlo_viz.draw.scene import Line, Scene
+from hlo_viz.draw.render.themes import THEMES
+from hlo_viz.draw.scene import Line, Mark, Scene
 
 if TYPE_CHECKING:
     import pydot
@@ -21,38 +21,38 @@ _FONT = {"fontname": "Helvetica", "fontsize": "11"}
 
 
 @dataclass
-class _Graph:
+class _DotGraph:
     name: str
     attrs: Attrs
     nodes: list[tuple[str, Attrs]] = field(default_factory=list)
     edges: list[tuple[str, str, Attrs]] = field(default_factory=list)
-    clusters: list[_Graph] = field(default_factory=list)
+    clusters: list[_DotGraph] = field(default_factory=list)
 
 
-def _label(rows: Iterable[str], mark: str = "") -> str:
+def _label(rows: Iterable[str], mark: Mark | None = None) -> str:
     """An HTML-like label, the one kind of DOT string in which any text can be escaped."""
     text = "<br/>".join(escape(row).replace("\\", "\\\\") for row in rows)
-    return f"<{MARKS[mark].sign if mark else ''} {text}>"
+    return f"<{mark.sign if mark else ''} {text}>"
 
 
 def _words(line: Line) -> str:
     return "".join(span.text for span in line if span.role != "name")
 
 
-def _graph(scene: Scene) -> _Graph:
-    root = _Graph("hlo_viz", {})
+def _graph(scene: Scene) -> _DotGraph:
+    root = _DotGraph("hlo_viz", {})
     for side, panel in enumerate(scene.panels):
-        graphs = {"": _Graph(f"cluster{side}", {"label": _label([panel.title]), "color": _THEME["border"], **_FONT})}
+        graphs = {"": _DotGraph(f"cluster{side}", {"label": _label([panel.title]), "color": _THEME["border"], **_FONT})}
         root.clusters.append(graphs[""])
         for i, box in enumerate(panel.boxes):
             label = _label(["".join(span.text for span in box.label)], box.mark)
-            graphs[box.name] = _Graph(f"cluster{side}_{i}", {"label": label, "style": "rounded", **_FONT})
+            graphs[box.name] = _DotGraph(f"cluster{side}_{i}", {"label": label, "style": "rounded", **_FONT})
         for box in panel.boxes:
             graphs[box.box].clusters.append(graphs[box.name])
         ids = {card.name: f"n{side}_{i}" for i, card in enumerate(panel.cards)}
         for card in panel.cards:
-            colour = MARKS[card.mark].colour if card.mark else ""
-            rows = [*filter(None, map(_words, card.lines)), card.name.partition("\0")[0], *card.note.splitlines()]
+            colour = card.mark.colour if card.mark else ""
+            rows = [*filter(None, map(_words, card.lines)), card.stands_for or card.name, *card.note.splitlines()]
             look = {"color": _THEME[colour or "border"], "fillcolor": _THEME[f"{colour}-fill" if colour else "card"]}
             attrs = {"label": _label(rows, card.mark), "shape": "box", "style": "rounded,filled", **look, **_FONT}
             graphs[card.box].nodes.append((ids[card.name], attrs))
@@ -63,7 +63,7 @@ def _graph(scene: Scene) -> _Graph:
 
 
 def to_digraph(scene: Scene) -> graphviz.Digraph:
-    def convert(graph: _Graph) -> graphviz.Digraph:
+    def convert(graph: _DotGraph) -> graphviz.Digraph:
         digraph = graphviz.Digraph(graph.name, graph_attr=graph.attrs)
         for name, attrs in graph.nodes:
             digraph.node(name, **attrs)
@@ -77,10 +77,10 @@ def to_digraph(scene: Scene) -> graphviz.Digraph:
 
 
 def to_pydot(scene: Scene) -> pydot.Dot:
-    """Built directly, since pydot takes a hundred times as long to parse DOT."""
+    """Builds the graph node by node, because pydot would take a hundred times as long to parse it from DOT."""
     import pydot
 
-    def fill(target: pydot.Graph, graph: _Graph) -> None:
+    def fill(target: pydot.Graph, graph: _DotGraph) -> None:
         for name, attrs in graph.nodes:
             target.add_node(pydot.Node(name, **attrs))
         for cluster in graph.clusters:

@@ -1,21 +1,24 @@
-"""A stand-alone SVG: a title, scenes in rows, a legend, and a word on what was left out."""
+"""Renders a stand-alone SVG: a title, rows of scenes, a legend, and a footnote about what was left out."""
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from hlo_viz.draw.layout.geometry import Rect
 from hlo_viz.draw.layout.placement import PlacedScene
 from hlo_viz.draw.metrics import CELL_HEIGHT, FONT, SMALL, text_width
+from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.render import svg
-from hlo_viz.draw.render.themes import MARKS, ORIGIN_MARKS, Theme
-from hlo_viz.draw.scene import Cell
+from hlo_viz.draw.render.themes import INFINITY_BORN, MARKS, NAN_BORN, Theme
+from hlo_viz.draw.scene import Amount, Box, Card, Cell, Mark
 
 _PAD, _GAP = 18.0, 12.0
 _ROW_WIDTH = 1300.0
-_LEAST_WIDTH, _LEAST_PANEL = 440.0, 190.0
+_MIN_WIDTH, _MIN_PANEL_WIDTH = 440.0, 190.0
 _CAPTION_SIZE = 12.5
 _CELL_KEYS = {
     "unknown": Cell("?", "unknown"),
@@ -30,13 +33,41 @@ class Figure:
     scenes: Sequence[PlacedScene]
     subtitle: str = ""
     footnote: str = ""
+    overlay: Overlay | None = None
+    """The overlay whose marks and colour scale the legend explains."""
+
+    @property
+    def _cards_and_boxes(self) -> list[Card | Box]:
+        panels = (panel for placed in self.scenes for panel in placed.scene.panels)
+        return [each for panel in panels for group in (panel.cards, panel.boxes) for each in group]
+
+    @property
+    def marks(self) -> list[Mark]:
+        """The marks that appear in the figure, in the legend's order."""
+        used = dict.fromkeys(each.mark for each in self._cards_and_boxes if each.mark)
+        order = [*MARKS.values(), *(self.overlay.marks if self.overlay else ()), NAN_BORN, INFINITY_BORN, *used]
+        return [mark for mark in dict.fromkeys(order) if mark in used]
+
+    @cached_property
+    def largest(self) -> float | None:
+        """The largest finite amount in the figure, or None if it has none."""
+        amounts = (each.amount.value for each in self._cards_and_boxes if each.amount)
+        return max(filter(math.isfinite, amounts), default=None)
+
+    @property
+    def scale_key(self) -> str:
+        """The legend's text for the colour scale, which is empty if no card is shaded."""
+        scale = self.overlay.scale if self.overlay else None
+        if scale is None or self.largest is None:
+            return ""
+        return f"{scale.label}: {scale.format(0)} to {scale.format(self.largest)}"
 
 
 def render(figure: Figure, theme: Theme) -> str:
-    blocks = [_block(placed, _LEAST_WIDTH if len(figure.scenes) == 1 else 0, theme) for placed in figure.scenes]
+    blocks = [_render_scene(placed, figure, theme) for placed in figure.scenes]
     rows = _rows(blocks)
     widest = max((sum(block.width + 2 * _GAP for block in row) - 2 * _GAP for row in rows), default=0.0)
-    width = max(widest, _LEAST_WIDTH)
+    width = max(widest, _MIN_WIDTH)
     page = _Column(width)
     page.paragraph(figure.title, 16, theme["ink"], bold=True)
     page.paragraph(figure.subtitle, 12, theme["soft"])
@@ -86,7 +117,7 @@ class _Column:
 
 
 @dataclass(frozen=True)
-class _Block:
+class _RenderedScene:
     markup: str
     width: float
     height: float
@@ -96,10 +127,11 @@ def _moved(markup: str, x: float, y: float, **attrs: str | float) -> str:
     return svg.element("g", markup, transform=f"translate({x:.1f} {y:.1f})", **attrs)
 
 
-def _block(placed: PlacedScene, least_width: float, theme: Theme) -> _Block:
+def _render_scene(placed: PlacedScene, figure: Figure, theme: Theme) -> _RenderedScene:
+    min_width = _MIN_WIDTH if len(figure.scenes) == 1 else 0
     titles = [each.panel.title for each in placed.panels]
     panel_width = max(
-        placed.width + 8, _LEAST_PANEL, least_width / len(titles), *(text_width(title, 12) + 20 for title in titles)
+        placed.width + 8, _MIN_PANEL_WIDTH, min_width / len(titles), *(text_width(title, 12) + 20 for title in titles)
     )
     column = _Column(len(titles) * (panel_width + _GAP) - _GAP)
     column.paragraph(placed.scene.caption, _CAPTION_SIZE, theme["ink"], bold=True)
@@ -108,14 +140,15 @@ def _block(placed: PlacedScene, least_width: float, theme: Theme) -> _Block:
     for i, each in enumerate(placed.panels):
         frame = svg.element("rect", width=panel_width, height=height, rx=6, fill="none", stroke=theme["border"])
         title = svg.text(titles[i], 10, 17, theme["soft"], font_size=12) if titles[i] else ""
-        # The viewer lifts these groups out of the figure, so that what is exported is what was on screen.
-        graph = _moved(svg.paint(each, theme), (panel_width - placed.width) / 2, heading, data_panel=str(i))
+        # The viewer displays these same groups, so an exported figure matches what was on screen.
+        markup = svg.paint(each, theme, figure.largest or 0.0)
+        graph = _moved(markup, (panel_width - placed.width) / 2, heading, data_panel=str(i))
         column.parts.append(_moved(frame + title + graph, i * (panel_width + _GAP), top))
-    return _Block("".join(column.parts), column.width, top + height)
+    return _RenderedScene("".join(column.parts), column.width, top + height)
 
 
-def _rows(blocks: Sequence[_Block]) -> list[list[_Block]]:
-    rows: list[list[_Block]] = []
+def _rows(blocks: Sequence[_RenderedScene]) -> list[list[_RenderedScene]]:
+    rows: list[list[_RenderedScene]] = []
     for block in blocks:
         if not rows or sum(each.width + 2 * _GAP for each in rows[-1]) + block.width > _ROW_WIDTH:
             rows.append([])
@@ -123,26 +156,21 @@ def _rows(blocks: Sequence[_Block]) -> list[list[_Block]]:
     return rows
 
 
-def marks_in(scenes: Sequence[PlacedScene]) -> list[str]:
-    panels = [panel for placed in scenes for panel in placed.scene.panels]
-    used = {card.mark for panel in panels for card in panel.cards} | {box.mark for p in panels for box in p.boxes}
-    return [mark for mark in MARKS if mark in used]
-
-
 def _keys(figure: Figure, theme: Theme) -> Iterator[tuple[str, str]]:
-    """A symbol, drawn in a space 22 wide and 15 high, and what it means."""
+    """The legend's entries. Each is the markup of a symbol, 22 wide and 15 high, and its meaning."""
     cards = [card for placed in figure.scenes for panel in placed.scene.panels for card in panel.cards]
-    for mark in marks_in(figure.scenes):
-        yield svg.badge(mark, 13, 7.5, theme), mark
+    if figure.scale_key:
+        steps = (svg.shade(Amount(i, ""), 3, Rect(5.5 * i - 0.5, 0.5, 6.5, 14), theme) for i in range(4))
+        outline = svg.element("rect", y=1, width=22, height=13, fill=theme["card"], stroke=theme["border"])
+        yield outline + "".join(steps), figure.scale_key
+    for mark in figure.marks:
+        yield svg.badge(mark, 13, 7.5, theme), mark.name
     if any(card.mark and card.quiet for card in cards):
-        yield svg.badge("changed", 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
-    if any(not card.mark for card in cards):
+        yield svg.badge(MARKS["changed"], 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
+    if any(not card.mark and not card.amount for card in cards):
         plain = svg.element("rect", y=1, width=20, height=13, rx=3, fill=theme["card"], stroke=theme["border"])
-        unchanged = (
-            any(len(placed.panels) > 1 for placed in figure.scenes)
-            or set(marks_in(figure.scenes)) - ORIGIN_MARKS.keys()
-        )
-        yield plain, "unchanged" if unchanged else "op or group; values flow along the arrows"
+        is_diff = any(len(placed.panels) > 1 for placed in figure.scenes) or {*figure.marks} - {NAN_BORN, INFINITY_BORN}
+        yield plain, "unchanged" if is_diff else "op or group; values flow along the arrows"
     if any(span.role == "literal" and "·" in span.text for card in cards for line in card.lines for span in line):
         yield svg.text("(·,2)", 0, 11.5, theme["literal"]), "constant operand"
     states = {cell.state for card in cards if card.grid for row in card.grid.rows for cell in row}

@@ -1,4 +1,4 @@
-"""Paints a placed panel as SVG: real text, no ids, no style sheet, no script."""
+"""Renders a placed panel as SVG. The text is real text, and there are no ids, style sheets or scripts."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from hlo_viz.draw import metrics
 from hlo_viz.draw.layout.geometry import PORT_PITCH, Point, Rect, Route
 from hlo_viz.draw.layout.placement import PlacedPanel
 from hlo_viz.draw.metrics import LINE_HEIGHT, PAD_X, PAD_Y, SIZES, SMALL
-from hlo_viz.draw.render.themes import CELL_COLOURS, MARKS, Theme
-from hlo_viz.draw.scene import Box, Card, Cell, Edge, Grid, Line
+from hlo_viz.draw.render.themes import CELL_COLOURS, Theme
+from hlo_viz.draw.scene import Amount, Box, Card, Cell, Edge, Grid, Line, Mark
 from hlo_viz.prose import counted
 
 _ROLE_COLOURS = {"op": "ink", "literal": "literal", "type": "soft", "name": "faint"}
@@ -22,12 +22,12 @@ _BASELINE = 10.5
 
 
 def escape(text: str) -> str:
-    """Safe as content and as an attribute's value."""
+    """Makes a text safe to use as an element's content or as an attribute's value."""
     return html.escape(_NOT_XML.sub("\ufffd", text)).replace("\n", "&#10;")
 
 
 def element(tag: str, content: str = "", /, **attrs: str | float | None) -> str:
-    """`content` is markup; attributes are escaped, and those that are None or empty are left out."""
+    """An SVG element. `content` is markup. Attributes are escaped, and those that are None or empty are left out."""
     written = "".join(_attribute(key, value) for key, value in attrs.items() if value not in (None, ""))
     return f"<{tag}{written}>{content}</{tag}>" if content else f"<{tag}{written}/>"
 
@@ -45,14 +45,23 @@ def _rect(rect: Rect, grow: float = 0.0, **attrs: str | float | None) -> str:
     return element("rect", **rect.grown(grow)._asdict(), **attrs)
 
 
-def badge(mark: str, x: float, y: float, theme: Theme, quiet: bool = False) -> str:
-    sign, colour, _ = MARKS[mark]
+def badge(mark: Mark, x: float, y: float, theme: Theme, quiet: bool = False) -> str:
+    _, sign, colour, _ = mark
     ring, ink = (theme["page"], theme[colour]) if quiet else (theme[colour], theme["page"])
     disc = element("circle", cx=x, cy=y, r=6.5, fill=ring, stroke=theme[colour])
     return disc + text(sign, x, y + 3.8, ink, text_anchor="middle", font_weight="bold")
 
 
-def paint(placed: PlacedPanel, theme: Theme) -> str:
+def shade(amount: Amount | None, largest: float, rect: Rect, theme: Theme, corner: float = 0) -> str:
+    """A layer of the colour scale's colour, which is more opaque the nearer the amount is to `largest`."""
+    if amount is None:
+        return ""
+    share = min(amount.value / largest, 1) if largest > 0 and amount.value > 0 else 0
+    return _rect(rect, -0.5, rx=corner, fill=theme["scale"], fill_opacity=0.04 + 0.66 * share)
+
+
+def paint(placed: PlacedPanel, theme: Theme, largest: float = 0.0) -> str:
+    """The markup of a panel. `largest` is the amount at the top of the colour scale."""
     panel = placed.panel
     ends: dict[str, list[Point]] = defaultdict(list)
     for edge, route in zip(panel.edges, placed.routes):
@@ -61,10 +70,10 @@ def paint(placed: PlacedPanel, theme: Theme) -> str:
     boxes = sorted(panel.boxes, key=lambda box: -placed.boxes[box.name].width * placed.boxes[box.name].height)
     return "".join(
         [
-            *(_box(box, placed.boxes[box.name], theme) for box in boxes),
+            *(_box(box, placed.boxes[box.name], theme, largest) for box in boxes),
             *(_edge(edge, route, theme) for edge, route in zip(panel.edges, placed.routes)),
-            *(_heading(box, placed.boxes[box.name], theme) for box in boxes),
-            *(_card(card, placed.cards[card.name], ends[card.name], theme) for card in panel.cards),
+            *(_heading(box, placed.boxes[box.name], theme, largest) for box in boxes),
+            *(_card(card, placed.cards[card.name], ends[card.name], theme, largest) for card in panel.cards),
             *_ports(placed, theme),
         ]
     )
@@ -84,22 +93,24 @@ def _line(line: Line, x: float, y: float, theme: Theme) -> str:
     return element("text", "".join(spans), x=x, y=y)
 
 
-def _outline(mark: str, quiet: bool, theme: Theme) -> dict[str, str | float]:
-    if not mark or quiet:
+def _outline(mark: Mark | None, theme: Theme) -> dict[str, str | float]:
+    if mark is None:
         return {"stroke": theme["border"]}
-    return {"stroke": theme[MARKS[mark].colour], "stroke_width": 1.4, "stroke_dasharray": MARKS[mark].dashes}
+    return {"stroke": theme[mark.colour], "stroke_width": 1.4, "stroke_dasharray": mark.dashes}
 
 
-def _box(box: Box, rect: Rect, theme: Theme) -> str:
+def _box(box: Box, rect: Rect, theme: Theme, largest: float) -> str:
     halo = _rect(rect, 4, rx=11, fill=theme["highlight"]) if box.highlighted else ""
-    frame = _rect(rect, 0, rx=8, fill=theme["box"], data_frame="1", **_outline(box.mark, False, theme))
-    return element("g", halo + frame, data_node=box.node, data_box="1", data_mark=box.mark)
+    frame = _rect(rect, 0, rx=8, fill=theme["box"], data_frame="1", **_outline(box.mark, theme))
+    content = halo + frame + shade(box.amount, largest, rect, theme, 8)
+    return element("g", content, data_node=box.node, data_box="1", data_mark=box.mark and box.mark.name)
 
 
-def _heading(box: Box, rect: Rect, theme: Theme) -> str:
-    """Drawn over the edges that enter the box, on a patch of its own colour."""
-    patch = _rect(Rect(rect.x + 8, rect.y + 3, metrics.line_width(box.label) + 4, LINE_HEIGHT), fill=theme["box"])
-    parts = [patch, _line(box.label, rect.x + 10, rect.y + 3 + _BASELINE, theme)]
+def _heading(box: Box, rect: Rect, theme: Theme, largest: float) -> str:
+    """The box's label. It is drawn over the edges that enter the box, on a patch of the box's colour."""
+    patch = Rect(rect.x + 8, rect.y + 3, metrics.line_width(box.label) + 4, LINE_HEIGHT)
+    parts = [_rect(patch, fill=theme["box"]), shade(box.amount, largest, patch.grown(0.5), theme)]
+    parts.append(_line(box.label, rect.x + 10, rect.y + 3 + _BASELINE, theme))
     if box.note:
         height = metrics.note_size(box.note)[1]
         parts.append(_note(box.note, Rect(rect.x + 4, rect.y + LINE_HEIGHT + 4, rect.width - 8, height), theme))
@@ -117,10 +128,12 @@ def _note(note: str, rect: Rect, theme: Theme) -> str:
     return element("g", element("title", escape(note)) + _rect(rect, rx=3, fill=theme["note"]) + " ".join(lines))
 
 
-def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme) -> str:
+def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme, largest: float) -> str:
     x, y, width, height = rect
-    fill = theme[f"{MARKS[card.mark].colour}-fill" if card.mark and not card.quiet else "card"]
-    outline = _outline(card.mark, card.quiet, theme)
+    mark = None if card.quiet else card.mark
+    # A card that is shaded by its amount shows its mark only in its outline and its badge.
+    fill = theme[f"{mark.colour}-fill" if mark and not card.amount else "card"]
+    outline = _outline(mark, theme)
     parts = [element("title", escape(card.tooltip))] if card.tooltip else []
     if card.highlighted:
         parts.append(_rect(rect, metrics.HALO, rx=9, fill=theme["highlight"]))
@@ -129,6 +142,7 @@ def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme) -> str:
     if card.kind == "stub":
         fill, outline = theme["page"], {**outline, "stroke_dasharray": "2 2"}
     parts.append(_rect(rect, 0, rx=10 if card.kind == "stub" else 5, fill=fill, data_frame="1", **outline))
+    parts.append(shade(card.amount, largest, rect, theme, 5))
     top = y + PAD_Y + (height - metrics.card_size(card)[1]) / 2
     parts += [_line(line, x + PAD_X, top + _BASELINE + i * LINE_HEIGHT, theme) for i, line in enumerate(card.lines)]
     if card.grid:
@@ -145,8 +159,8 @@ def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme) -> str:
         parts.append(_count(count, "input", "operands", rect, y - halo - 2, ends, theme))
     if count := card.hidden_users:
         parts.append(_count(count, "user", "users", rect, y + height + halo + 10, ends, theme))
-    subject = {"data_group" if card.kind in ("group", "stack") else "data_node": card.name.partition("\0")[0]}
-    return element("g", "".join(parts), **subject, data_mark=None if card.quiet else card.mark)
+    subject = {"data_group" if card.kind in ("group", "stack") else "data_node": card.stands_for or card.name}
+    return element("g", "".join(parts), **subject, data_mark=mark and mark.name)
 
 
 def _opener(x: float, y: float, theme: Theme) -> str:
@@ -156,7 +170,7 @@ def _opener(x: float, y: float, theme: Theme) -> str:
 
 
 def _count(count: int, noun: str, what: str, card: Rect, baseline: float, ends: Sequence[Point], theme: Theme) -> str:
-    """At whichever corner no edge crosses, and without its noun if the edges leave no room for it."""
+    """Writes a count such as `+3 users` at a corner that no edge crosses. If there is none, it writes only `+3`."""
     right, words = card.x + card.width, f"+{counted(count, noun)}"
     width = metrics.text_width(words)
     for left in right - width, card.x + 8:
@@ -165,7 +179,7 @@ def _count(count: int, noun: str, what: str, card: Rect, baseline: float, ends: 
     return text(f"+{count}", right + 4, baseline, theme["faint"], text_anchor="end", data_reveal=what)
 
 
-def cell(content: Cell, rect: Rect, theme: Theme, index: int | None = None) -> str:
+def cell(content: Cell, rect: Rect, theme: Theme, is_selectable: bool = False) -> str:
     colour = theme[CELL_COLOURS[content.state]]
     with_text = rect.width > metrics.HEAT_CELL
     strength = {"known": 0.04 + content.heat * (0.26 if with_text else 0.8), "unknown": 0.22}.get(content.state, 0.35)
@@ -180,7 +194,7 @@ def cell(content: Cell, rect: Rect, theme: Theme, index: int | None = None) -> s
         parts.append(text(content.text, rect.x + rect.width / 2, rect.y + 11.5, theme["ink"], text_anchor="middle"))
     elif content.state == "unknown":
         parts.append(element("path", d=f"M{rect.x:.1f} {rect.y:.1f}l{rect.width} {rect.height}", stroke=colour))
-    return element("g", "".join(parts), data_cell=index)
+    return element("g", "".join(parts), data_cell=str(list(content.at)) if is_selectable else None)
 
 
 def _grid(grid: Grid, x: float, y: float, theme: Theme) -> Iterator[str]:
@@ -188,27 +202,27 @@ def _grid(grid: Grid, x: float, y: float, theme: Theme) -> Iterator[str]:
     for i, row in enumerate(grid.rows):
         for j, content in enumerate(row):
             rect = Rect(x + j * grid.cell_width, y + 3 + i * height, grid.cell_width, height)
-            yield cell(content, rect, theme, i * 100 + j)
+            yield cell(content, rect, theme, grid.is_selectable)
     if grid.caption:
         yield text(grid.caption, x, y + metrics.grid_size(grid)[1] - LINE_HEIGHT + _BASELINE, theme["soft"])
 
 
 def _edge(edge: Edge, route: Route, theme: Theme) -> str:
-    colour = theme[MARKS[edge.mark].colour if edge.mark else "ink" if edge.highlighted else "edge"]
+    colour = theme[edge.mark.colour if edge.mark else "ink" if edge.highlighted else "edge"]
     start, *rest = (f"{x:.1f} {y:.1f}" for x, y in route.points)
     curve = f"M{start}C{' '.join(rest)}"
     (x, y), (tip_x, tip_y) = route.points[-1], route.tip
     length = math.hypot(tip_x - x, tip_y - y) or 1.0
     across, along = 3 * (tip_y - y) / length, 3 * (tip_x - x) / length
     arrow = f"M{tip_x:.1f} {tip_y:.1f}L{x + across:.1f} {y - along:.1f} {x - across:.1f} {y + along:.1f}z"
-    dashes = "2 3" if edge.dashed else MARKS[edge.mark].dashes if edge.mark else None
+    dashes = "2 3" if edge.dashed else edge.mark.dashes if edge.mark else None
     halo = element("path", d=curve, fill="none", stroke=theme["highlight"], stroke_width=6) if edge.highlighted else ""
     line = element("path", d=curve, fill="none", stroke=colour, stroke_width=1.2, stroke_dasharray=dashes)
     return halo + line + element("path", d=arrow, fill=colour)
 
 
 def _ports(placed: PlacedPanel, theme: Theme) -> Iterator[str]:
-    """Which operand, beside the arrow and on a side that is free; and which result, at the tail."""
+    """Writes each operand's number on a free side of its arrowhead, and each result's number at its edge's tail."""
     tips: dict[str, list[Point]] = defaultdict(list)
     for edge, route in zip(placed.panel.edges, placed.routes):
         tips[edge.head].append(route.tip)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
+from hlo_viz.draw.scene import Mark
 from hlo_viz.errors import HloVizError
 
 Theme = Mapping[str, str]
@@ -24,6 +24,7 @@ _COLOURS = {
     "literal":      ("#7a4a00", "#f0c674", "#000000"),
     "note":         ("#fff6c9", "#4a4017", "#f2f2f2"),
     "highlight":    ("#f5d327", "#b89b12", "#bbbbbb"),
+    "scale":        ("#ffa51f", "#b0640c", "#909090"),
     "blue":         ("#0068a8", "#56b4e9", "#000000"),
     "blue-fill":    ("#e2f1fb", "#14324a", "#e4e4e4"),
     "red":          ("#c24a00", "#ff8f52", "#000000"),
@@ -44,34 +45,25 @@ THEMES: dict[str, Theme] = {
     for column, name in enumerate(("light", "dark", "print"))
 }
 LIVE: Theme = {key: f"var(--hv-{key})" for key in _COLOURS}
-"""For the viewer, whose style sheet follows the notebook's theme."""
+"""The theme of the viewer. Its colours are CSS variables, which the front end sets to match the notebook."""
 
-
-class Mark(NamedTuple):
-    sign: str
-    colour: str
-    dashes: str = ""
-
-
+NAN_BORN, INFINITY_BORN = Mark("NaN born", "N", "red"), Mark("infinity born", "∞", "amber")
 MARKS = {
-    "removed": Mark("−", "red", "4 2"),
-    "added": Mark("+", "blue"),
-    "changed": Mark("~", "purple"),
-    "moved": Mark("»", "green"),
-    "declined": Mark("!", "amber", "1.5 2"),
-    "static": Mark("S", "green"),
-    "partly static": Mark("P", "purple"),
-    "bounded": Mark("B", "blue"),
-    "dynamic": Mark("?", "red", "4 2"),
-    "same": Mark("=", "green"),
-    "rounding": Mark("≈", "amber"),
-    "differs": Mark("≠", "red"),
-    "unchecked": Mark("?", "amber", "1.5 2"),
-    "reference": Mark("R", "blue"),
-    "skipped": Mark("·", "grey"),
+    mark.name: mark
+    for mark in (
+        Mark("removed", "−", "red", "4 2"),
+        Mark("added", "+", "blue"),
+        Mark("changed", "~", "purple"),
+        Mark("moved", "»", "green"),
+        Mark("same", "=", "green"),
+        Mark("rounding", "≈", "amber"),
+        Mark("differs", "≠", "red"),
+        Mark("unchecked", "?", "amber", "1.5 2"),
+        Mark("reference", "R", "blue"),
+        Mark("skipped", "·", "grey"),
+    )
 }
-ORIGIN_MARKS = {"NaN born": Mark("N", "red"), "infinity born": Mark("∞", "amber")}
-MARKS |= ORIGIN_MARKS
+"""The marks of diffs and of verdicts. An overlay defines its own."""
 
 CELL_COLOURS = {"known": "blue", "unknown": "faint", "differs": "red", "non-finite": "amber"}
 
@@ -83,6 +75,6 @@ def theme_named(name: str) -> Theme:
 
 
 def in_theme(live: str, name: str) -> str:
-    """An SVG that was painted for the viewer, in literal colours."""
+    """Replaces the CSS variables in one of the viewer's SVGs by the colours of a theme."""
     theme = theme_named(name)
     return re.sub(r'="var\(--hv-([\w-]+)\)"', lambda colour: f'="{theme.get(colour[1], "")}"', live)

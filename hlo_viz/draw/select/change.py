@@ -1,4 +1,4 @@
-"""The scene of a change: its nodes before and after, with as many neighbours as there is room for."""
+"""Builds the scene of a change: its nodes before and after, with as many neighbours as fit."""
 
 from __future__ import annotations
 
@@ -9,13 +9,17 @@ from typing import NamedTuple
 
 from hlo_viz.draw.cards.panel import Annotations, build_panel
 from hlo_viz.draw.layout.placement import PlacedScene, place
-from hlo_viz.draw.scene import Edge, Panel, Room, Scene
+from hlo_viz.draw.render.themes import MARKS
+from hlo_viz.draw.scene import Panel, Scene, Size
 from hlo_viz.draw.select.comparison import Comparison
-from hlo_viz.draw.select.lens import Lens, is_transparent
+from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.draw.select.module import cut_long_edges, shown, whole
-from hlo_viz.draw.select.paging import Page, page_of
+from hlo_viz.draw.select.parts import ChangePart, make_part
+from hlo_viz.ir.names import NameSupply
+from hlo_viz.ops.flow import is_plain_call
 
-Dressings = tuple[Annotations, Annotations]
+AnnotationPair = tuple[Annotations, Annotations]
+UNANNOTATED = (Annotations(), Annotations())
 
 
 class Context(NamedTuple):
@@ -27,101 +31,102 @@ class Context(NamedTuple):
 
 
 _CONTEXTS = (Context(8, 2), Context(4, 1), Context(2, 1), Context(1, 1), Context(0, 0))
-_EVERYTHING = Context(0, 0, everything=True)
+EVERYTHING = Context(0, 0, everything=True)
 
 
-def whole_page(comparison: Comparison) -> Page:
-    """Every change at once."""
+def all_changes(comparison: Comparison) -> ChangePart:
+    """One part that holds every change."""
     removed = [name for name, mark in comparison.before.marks.items() if mark == "removed"]
     edited = [name for name in comparison.after.marks if name not in comparison.rewired]
-    return page_of(comparison, removed, edited if edited or removed else list(comparison.after.marks))
-
-
-def place_whole(comparison: Comparison, page: Page, dressings: Dressings, room: Room, caption: str = "") -> PlacedScene:
-    """The page amid all the rest of the program."""
-    return place(change_scene(comparison, page, dressings, _EVERYTHING, caption), room)
+    return make_part(comparison, removed, edited if edited or removed else list(comparison.after.marks))
 
 
 def place_change(
-    comparison: Comparison, page: Page, dressings: Dressings, room: Room, caption: str = ""
+    comparison: Comparison, part: ChangePart, annotations: AnnotationPair, space: Size, caption: str = ""
 ) -> PlacedScene:
-    """With the most context that fits, or that costs no more room than none."""
+    """Lays the part out with the most context that fits. If none fits, it keeps the context that adds little size."""
     tried: list[PlacedScene] = []
     for context in _CONTEXTS:
-        scene = change_scene(comparison, page, dressings, context, caption)
+        scene = change_scene(comparison, part, annotations, context, caption)
         if not tried or scene != tried[-1].scene:
-            tried.append(place(scene, room))
-            if tried[-1].overflow(room) <= 1:
+            tried.append(place(scene, space))
+            if tried[-1].overflow(space) <= 1:
                 return tried[-1]
-    least = min(placed.overflow(room) for placed in tried)
-    return next(placed for placed in tried if placed.overflow(room) <= least * 1.05)
+    least = min(placed.overflow(space) for placed in tried)
+    return next(placed for placed in tried if placed.overflow(space) <= least * 1.05)
 
 
 def change_scene(
-    comparison: Comparison, page: Page, dressings: Dressings, context: Context = _CONTEXTS[0], caption: str = ""
+    comparison: Comparison,
+    part: ChangePart,
+    annotations: AnnotationPair = UNANNOTATED,
+    context: Context = _CONTEXTS[0],
+    caption: str = "",
 ) -> Scene:
+    """The two panels of a part. For each side, `focus` holds the part's own nodes and `near` holds their context."""
     programs = [side.program for side in comparison.sides]
-    focus = [shown(*each, replace(dressings[i], revealed=())) for i, each in enumerate(zip(programs, page.names))]
-    near = [shown(p, whole(p) if context.everything else (), each) for p, each in zip(programs, dressings)]
-    lenses = [Lens(program, [*focus[i], *near[i]]) for i, program in enumerate(programs)]
+    focus = [shown(*each, replace(annotations[i], revealed=())) for i, each in enumerate(zip(programs, part.names))]
+    near = [shown(p, whole(p) if context.everything else (), each) for p, each in zip(programs, annotations)]
+    expansions = [Expansion(program, [*focus[i], *near[i]]) for i, program in enumerate(programs)]
     if not context.everything:
-        near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, lenses, focus, context))]
+        near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, expansions, focus, context))]
     for i, other in enumerate(comparison.sides[::-1]):
-        # A side that only lost nodes, or has yet to gain them, opens whichever bodies hold their neighbours.
-        if not any(map(lenses[i].is_drawn, (*focus[i], *near[i]))):
+        # If a side would be empty, it shows the other side's context, and opens the bodies that hold those nodes.
+        if not any(map(expansions[i].is_drawn, (*focus[i], *near[i]))):
             near[i] = list(filter(None, map(other.across, near[1 - i])))
-            lenses[i] = Lens(programs[i], near[i])
+            expansions[i] = Expansion(programs[i], near[i])
     panels = []
     for i, title in enumerate((f"before {comparison.name}", "after")):
-        panel = build_panel(title, lenses[i], focus[i], near[i], dressings[i], comparison.marking(i), page.pinned[i])
-        panels.append(cut_long_edges(panel, lenses[i].program))
-    same = _same_cards(comparison, lenses, panels)
-    places = _places(comparison, panels, same)
+        panel = build_panel(
+            title, expansions[i], focus[i], near[i], annotations[i], comparison.marking(i), part.pinned[i]
+        )
+        panels.append(cut_long_edges(panel, expansions[i].program))
+    places = _places(comparison, panels, _same_cards(comparison, expansions, panels))
     return Scene(tuple(_with_edge_marks(panels)), caption, places)
 
 
-def _context(lens: Lens, focus: Sequence[str], context: Context) -> list[str]:
-    cards = dict.fromkeys(name for name in focus if lens.is_drawn(name))
-    program = lens.program
+def _context(expansion: Expansion, focus: Sequence[str], context: Context) -> list[str]:
+    cards = dict.fromkeys(name for name in focus if expansion.is_drawn(name))
+    program = expansion.program
     operands = dict.fromkeys(
         ref.name
         for name in cards
-        for ref in lens.operands(name)[:4]
-        if ref.name not in cards and lens.literal(ref.name) is None
+        for ref in expansion.operands(name)[:4]
+        if ref.name not in cards and expansion.literal(ref.name) is None
     )
-    # The users of the change's last nodes matter most, and a constant's other users are no neighbours of it.
-    users = {name: lens.users(name) for name in reversed(cards)}
+    # The users of the change's last nodes come first. The other users of a constant are unrelated, and are left out.
+    users = {name: expansion.users(name) for name in reversed(cards)}
     inner = {name for name in users if any(user in cards for user in users[name])}
     last = [name for name in users if name not in inner]
-    last += [name for name in users if name in inner and program.instr(name).operands and not lens.literal(name)]
+    last += [name for name in users if name in inner and program.instr(name).operands and not expansion.literal(name)]
     onward = dict.fromkeys(user for name in last for user in users[name][:2] if user not in cards)
     return [*list(operands)[: context.operands], *list(onward)[: context.users]]
 
 
 def _shared_context(
-    comparison: Comparison, lenses: Sequence[Lens], focus: Sequence[Sequence[str]], context: Context
+    comparison: Comparison, expansions: Sequence[Expansion], focus: Sequence[Sequence[str]], context: Context
 ) -> list[list[str]]:
-    """Each side's neighbours, and the other side's where they are in sight, so that neither seems to lose one."""
-    own = [_context(lens, names, context) for lens, names in zip(lenses, focus)]
-    # What took over from a removed node is part of the story, even if it was there all along.
-    heirs = (comparison.replaced.get(name) for name in focus[0] if not lenses[0].literal(name))
-    own[1] += [name for name in heirs if name and lenses[1].is_drawn(name)]
+    """The context of each side. It includes the other side's, so that an unchanged node does not seem to vanish."""
+    own = [_context(expansion, names, context) for expansion, names in zip(expansions, focus)]
+    # The node that replaced a removed one is always drawn, even if it existed before.
+    successors = (comparison.replaced.get(name) for name in focus[0] if not expansions[0].literal(name))
+    own[1] += [name for name in successors if name and expansions[1].is_drawn(name)]
     shared = []
-    for lens, names, mine, side, theirs in zip(lenses, focus, own, comparison.sides[::-1], own[::-1]):
-        others = [name for name in map(side.across, theirs) if name and lens.is_drawn(name)]
-        cards = {name for name in (*names, *mine, *others) if lens.is_drawn(name)}
-        near = {name: [*lens.users(name), *(ref.name for ref in lens.operands(name))] for name in others}
+    for expansion, names, mine, side, theirs in zip(expansions, focus, own, comparison.sides[::-1], own[::-1]):
+        others = [name for name in map(side.across, theirs) if name and expansion.is_drawn(name)]
+        cards = {name for name in (*names, *mine, *others) if expansion.is_drawn(name)}
+        near = {name: [*expansion.users(name), *(ref.name for ref in expansion.operands(name))] for name in others}
         shared.append(mine + [name for name in others if not names or cards.intersection(near[name])])
     return shared
 
 
-def _same_cards(comparison: Comparison, lenses: Sequence[Lens], panels: Sequence[Panel]) -> dict[str, str]:
-    """For each card after, the card before that is the same node, or that a closed fusion or call has as its root."""
+def _same_cards(comparison: Comparison, expansions: Sequence[Expansion], panels: Sequence[Panel]) -> dict[str, str]:
+    """Maps cards after to the cards before that show the same node. A closed fusion or call counts as its root."""
 
     def root(side: int, name: str) -> str:
-        program = lenses[side].program
+        program = expansions[side].program
         instr = program.instr(name)
-        return program.bodies[instr.bodies[0]].root if is_transparent(program, instr) else name
+        return program.bodies[instr.bodies[0]].root if is_plain_call(program, instr) else name
 
     before, after = ([card.name for card in panel.cards if card.kind == "node"] for panel in panels)
     free = dict.fromkeys(before)
@@ -136,7 +141,11 @@ def _same_cards(comparison: Comparison, lenses: Sequence[Lens], panels: Sequence
 
 
 def _places(comparison: Comparison, panels: Sequence[Panel], same: Mapping[str, str]) -> dict[str, str]:
-    """A new node takes the place of the one that it replaces, which keeps the union no larger than its sides."""
+    """Extends `same`, so that new cards take the places of removed ones and the joint layout stays small.
+
+    A new node first takes the place of the node that it replaced. Then the unplaced operands and users of each pair
+    are paired up in order.
+    """
     places = dict(same)
     boxes = [{card.name: card.box for card in panel.cards} for panel in panels]
     free = set(boxes[0]) - set(places.values())
@@ -156,8 +165,8 @@ def _places(comparison: Comparison, panels: Sequence[Panel], same: Mapping[str, 
         return True
 
     for old in boxes[0]:
-        if comparison.after.marks.get(heir := comparison.replaced.get(old, "")) == "added":
-            pair(heir, old)
+        if comparison.after.marks.get(successor := comparison.replaced.get(old, "")) == "added":
+            pair(successor, old)
     queue = list(places.items())
     for new, old in queue:
         for earlier, later in operands, users:
@@ -167,30 +176,31 @@ def _places(comparison: Comparison, panels: Sequence[Panel], same: Mapping[str, 
 
 
 def _with_edge_marks(panels: Sequence[Panel]) -> Iterator[Panel]:
-    for panel, mark in zip(panels, ("removed", "added")):
+    for panel, mark in zip(panels, (MARKS["removed"], MARKS["added"])):
         marked = {card.name for card in panel.cards if card.mark == mark and not card.quiet}
         edges = (replace(edge, mark=mark) if marked & {edge.tail, edge.head} else edge for edge in panel.edges)
         yield replace(panel, edges=tuple(edges))
 
 
-def overlaid(comparison: Comparison, scene: Scene) -> Scene:
-    """Both sides as one graph: the later side, and whatever the earlier one had besides."""
+def merged(comparison: Comparison, scene: Scene) -> Scene:
+    """Merges both panels into one graph, which has the later side and whatever only the earlier side had."""
     before, after = scene.panels
-    later = {
-        old: new for new, old in scene.places.items() if "\0" not in new and comparison.after.across(new) is not None
-    }
-    names = {card.name: later.get(card.name, f"{card.name}\0before") for card in before.cards}
+    kinds = {card.name: card.kind for card in after.cards}
+    later = {old: new for new, old in scene.places.items() if kinds[new] == "node" and comparison.after.across(new)}
+    ids = NameSupply(kinds)
+    names = {card.name: later.get(card.name) or ids.fresh(card.name) for card in before.cards}
+    boxes = {box.name: box.name for box in after.boxes}
     lost = [
-        replace(card, name=names[card.name], box=card.box if any(box.name == card.box for box in after.boxes) else "")
+        replace(card, name=names[card.name], box=boxes.get(card.box, ""), stands_for=card.stands_for or card.name)
         for card in before.cards
         if card.name not in later
     ]
     old_edges = {(names[edge.tail], names[edge.head]): edge for edge in before.edges}
     new_edges = {(edge.tail, edge.head) for edge in after.edges}
-    edges: list[Edge] = [
-        edge if (edge.tail, edge.head) in old_edges else replace(edge, mark="added") for edge in after.edges
+    edges = [
+        edge if (edge.tail, edge.head) in old_edges else replace(edge, mark=MARKS["added"]) for edge in after.edges
     ]
-    edges += [
-        replace(edge, tail=t, head=h, mark="removed") for (t, h), edge in old_edges.items() if (t, h) not in new_edges
-    ]
+    for (tail, head), edge in old_edges.items():
+        if (tail, head) not in new_edges:
+            edges.append(replace(edge, tail=tail, head=head, mark=MARKS["removed"]))
     return Scene((Panel("", (*after.cards, *lost), after.boxes, tuple(edges)),), scene.caption)

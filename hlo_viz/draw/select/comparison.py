@@ -1,4 +1,4 @@
-"""The two sides of a step or of one rewrite, and which node of one is which of the other."""
+"""The two sides of a step or of one rewrite, and how their nodes correspond."""
 
 from __future__ import annotations
 
@@ -10,16 +10,18 @@ from hlo_viz.draw.cards.panel import Marking
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord
 
+_FOLDING_PASSES = ("constant-folding", "constant_folding")
+
 
 @dataclass(frozen=True, eq=False)
 class Side:
     program: Program
     marks: Mapping[str, str]
     across: Callable[[str], str | None]
-    """The same node on the other side."""
+    """Gives the name of the same node on the other side."""
 
     def position(self, name: str) -> tuple[bool, str, int]:
-        """Sorts operands before their users, and the entry last."""
+        """A sort key that puts operands before their users, and the entry's nodes last."""
         body = self.program.bodies[self.program.body_of[name]]
         return body.name == self.program.entry, body.name, body.positions[name]
 
@@ -32,11 +34,16 @@ class Comparison:
     replaced: Mapping[str, str]
     rewired: Collection[str]
     """The changed nodes of `after` that were only given other operands."""
-    by_patterns: bool
+    step: StepRecord
 
     @property
     def sides(self) -> tuple[Side, Side]:
         return self.before, self.after
+
+    @property
+    def is_folding(self) -> bool:
+        """Whether the step is constant folding, ours or XLA's."""
+        return self.step.name in _FOLDING_PASSES
 
     def counterpart(self, side: int, name: str) -> str | None:
         """The node on the other side that should have the same value."""
@@ -51,7 +58,7 @@ class Comparison:
             other = here.across(name)
             return there.program.instr(other) if other else None
 
-        return Marking(lambda name: here.marks.get(name, ""), counterpart)
+        return Marking(here.marks, counterpart)
 
 
 def of_step(step: StepRecord) -> Comparison:
@@ -64,26 +71,27 @@ def of_step(step: StepRecord) -> Comparison:
         Side(step.after.program, {**kept, **dict.fromkeys(diff.added, "added")}, diff.backward.of),
         diff.replaced,
         diff.rewired,
-        step.origin == "patterns",
+        step,
     )
 
 
 def of_rewrite(step: StepRecord, rewrite: RewriteRecord) -> Comparison:
-    """A pattern's rewrite has modules of its own. XLA's are parts of the step's."""
+    """A pattern's rewrite has its own modules before and after. For one of XLA's, this compares the whole step."""
     if rewrite.origin != "pattern":
         return of_step(step)
     before, after = rewrite.before.program, rewrite.after.program
     changed = dict.fromkeys(rewrite.changed, "changed")
     removed, added = dict.fromkeys(rewrite.removed, "removed"), dict.fromkeys(rewrite.added, "added")
+    rewired = {name for name in changed if _differ_only_in_operands(before.instr(name), after.instr(name))}
     return Comparison(
         rewrite.name,
         Side(before, changed | removed, lambda name: None if name in removed else name),
         Side(after, changed | added, lambda name: None if name in added else name),
         rewrite.replaced,
-        {
-            name
-            for name in changed
-            if before.instr(name)._replace(operands=after.instr(name).operands) == after.instr(name)
-        },
-        by_patterns=True,
+        rewired,
+        step,
     )
+
+
+def _differ_only_in_operands(old: Instr, new: Instr) -> bool:
+    return old._replace(operands=new.operands) == new

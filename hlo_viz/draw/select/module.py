@@ -1,4 +1,4 @@
-"""Scenes of one module: all of it, some named nodes, a neighbourhood, or the paths between two nodes."""
+"""Builds scenes of one module: all of it, some named nodes, a neighbourhood, or the paths between two nodes."""
 
 from __future__ import annotations
 
@@ -9,15 +9,18 @@ from hlo_viz.draw.cards.labels import short_op
 from hlo_viz.draw.cards.panel import Annotate, Annotations, Marking, build_panel, contents
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Panel, Scene, Span
-from hlo_viz.draw.select.lens import Lens, is_transparent
+from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.errors import HloVizError
+from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Program
 from hlo_viz.ops import opcode
+from hlo_viz.ops.flow import argument_for, is_plain_call
 
 _LONGEST_EDGE = 8
-"""In ranks. Longer edges make Graphviz slow and the picture a tangle, so they are drawn as labelled stubs."""
+"""The most rows that an edge may span. Longer ones slow Graphviz down and are hard to follow."""
 _HUB = 6
-_PATH_AT_MOST = 80
+"""A neighbourhood does not grow through a node with more neighbours than this, such as the root tuple."""
+_MAX_PATH_NODES = 80
 _PATH_ENDS = 8
 
 
@@ -26,20 +29,20 @@ def whole(program: Program) -> list[str]:
     names = list(program.main.by_name)
     for name in names:
         instr = program.instr(name)
-        if opcode(instr) == "fusion" and is_transparent(program, instr):
+        if opcode(instr) == "fusion" and is_plain_call(program, instr):
             names += program.bodies[instr.bodies[0]].by_name
     return list(dict.fromkeys(names))
 
 
 def _neighbours(program: Program, name: str) -> tuple[list[str], list[str]]:
-    """Operands and users, looking through the walls of the fusion that the node is in."""
-    lens = Lens(program, [name])
-    operands = [ref.name for ref in lens.operands(name)]
-    return [each for each in operands if lens.literal(each) is None], lens.users(name)
+    """The node's operands and users, including those outside the fusion or call that it is in."""
+    expansion = Expansion(program, [name])
+    operands = [ref.name for ref in expansion.operands(name)]
+    return [each for each in operands if expansion.literal(each) is None], expansion.users(name)
 
 
 def around(program: Program, name: str, most: int) -> list[str]:
-    """The nearest nodes upstream and downstream. It does not grow through hubs such as the root tuple."""
+    """The node and its nearest neighbours upstream and downstream, up to `most` nodes in all."""
     near = [name]
     frontier = [(name, 0, 0), (name, 1, 0)]
     for each, direction, distance in frontier:
@@ -54,17 +57,17 @@ def around(program: Program, name: str, most: int) -> list[str]:
 
 
 def between(program: Program, first: str, second: str) -> tuple[list[str], int]:
-    """The nodes on the paths from one node to the other, shortest paths first; and how many more there are."""
+    """The nodes on the paths from one node to the other, shortest paths first, and the number that were left out."""
 
     def upstream(name: str) -> Iterable[str]:
         instr, body = program.instr(name), program.bodies[program.body_of[name]]
         yield from (program.bodies[callee].root for callee in instr.bodies if program.bodies[callee].root)
-        if not is_transparent(program, instr):
+        if not is_plain_call(program, instr):
             yield from (ref.name for ref in instr.operands)
         if name in body.params:
             for caller in map(program.instr, program.callers.get(body.name, ())):
-                if is_transparent(program, caller):
-                    yield caller.operands[body.params.index(name)].name
+                if is_plain_call(program, caller):
+                    yield argument_for(program, caller, name).name
 
     for start, end in (first, second), (second, first):
         to_end = _distances(end, upstream)
@@ -75,7 +78,7 @@ def between(program: Program, first: str, second: str) -> tuple[list[str], int]:
                     downstream[source].append(name)
             from_start = _distances(start, downstream.__getitem__)
             names = sorted(from_start, key=lambda name: (name != end, from_start[name] + to_end[name]))
-            return names[:_PATH_AT_MOST], max(0, len(names) - _PATH_AT_MOST)
+            return names[:_MAX_PATH_NODES], max(0, len(names) - _MAX_PATH_NODES)
     raise HloVizError(f"no value flows between {first} and {second}")
 
 
@@ -90,38 +93,37 @@ def _distances(start: str, onward: Callable[[str], Iterable[str]]) -> dict[str, 
 
 
 def ends_of(path: Sequence[str]) -> Sequence[str]:
-    """As much of a path as can be drawn."""
+    """The path, or only its two ends if it is too long to draw."""
     return path if len(path) <= 2 * _PATH_ENDS else [*path[:_PATH_ENDS], *path[-_PATH_ENDS:]]
 
 
-def shown(program: Program, names: Iterable[str], dressing: Annotations) -> list[str]:
-    """`names` with what the user asked to see, and without the insides of what they closed."""
-    asked = [name for name in (*dressing.opened, *dressing.pinned) if name in program.instrs]
+def shown(program: Program, names: Iterable[str], annotations: Annotations) -> list[str]:
+    """Adds the nodes that the user asked to see to `names`, and removes those inside the bodies that they closed."""
+    asked = [name for name in (*annotations.opened, *annotations.pinned) if name in program.instrs]
     names = [*asked, *names]
-    names += [inner for name in dressing.opened if name in program.instrs for inner in contents(program, name)]
-    closed = [program.instr(name) for name in dressing.closed if name in program.instrs]
+    names += [inner for name in annotations.opened if name in program.instrs for inner in contents(program, name)]
+    closed = [program.instr(name) for name in annotations.closed if name in program.instrs]
     hidden = {inner for instr in closed for body in instr.bodies for inner in program.reachable(body)}
     kept = [name for name in dict.fromkeys(names) if program.body_of[name] not in hidden]
     bodies = {program.body_of[name] for name in names}
     return kept + [instr.name for instr in closed if bodies.intersection(instr.bodies) and instr.name not in kept]
 
 
-def module_scene(
-    program: Program, names: Sequence[str], dressing: Annotations, title: str = "", marking: Marking | None = None
-) -> Scene:
-    names = shown(program, names, dressing)
-    lens = Lens(program, names)
-    return Scene((cut_long_edges(build_panel(title, lens, names, (), dressing, marking or Marking()), program),))
+def module_scene(program: Program, names: Sequence[str], annotations: Annotations, marking: Marking) -> Scene:
+    names = shown(program, names, annotations)
+    panel = build_panel("", Expansion(program, names), names, (), annotations, marking)
+    return Scene((cut_long_edges(panel, program),))
 
 
 def complete_scene(program: Program, annotate: Annotate = lambda name: None) -> Scene:
-    """Every node with a card of its own and every edge, for those who lay it out themselves."""
+    """A scene with a card for every node and with every edge, for users who lay the graph out themselves."""
     names = list(program.instrs)
-    dressing = Annotations(revealed=names, annotate=annotate)
-    return Scene((build_panel(program.name, Lens(program, names), names, (), dressing, Marking()),))
+    annotations = Annotations(revealed=names, annotate=annotate)
+    return Scene((build_panel(program.name, Expansion(program, names), names, (), annotations, Marking()),))
 
 
 def cut_long_edges(panel: Panel, program: Program) -> Panel:
+    """Replaces the tail of each long edge by a stub: a small card beside the head that names the real tail."""
     heads: dict[str, list[str]] = {card.name: [] for card in panel.cards}
     waiting = dict.fromkeys(heads, 0)
     for edge in panel.edges:
@@ -139,12 +141,14 @@ def cut_long_edges(panel: Panel, program: Program) -> Panel:
         rank[name] = min((rank[head] - 1 for head in heads[name]), default=rank[name])
 
     boxes = {card.name: card.box for card in panel.cards}
+    ids = NameSupply(program.instrs, separator=" stub ")
     stubs: list[Card] = []
     edges = []
     for edge in panel.edges:
         if rank[edge.head] - rank[edge.tail] > _LONGEST_EDGE:
             label = Span(f"↑ {short_op(program.instr(edge.tail).op)} ", "type"), Span(shorten(edge.tail, 16), "name")
-            stubs.append(Card(f"{edge.tail}\0{len(stubs)}", (label,), "stub", boxes[edge.head], tooltip=edge.tail))
-            edge = replace(edge, tail=stubs[-1].name)
+            name = ids.numbered(edge.tail)
+            stubs.append(Card(name, (label,), "stub", boxes[edge.head], tooltip=edge.tail, stands_for=edge.tail))
+            edge = replace(edge, tail=name)
         edges.append(edge)
     return replace(panel, cards=(*panel.cards, *stubs), edges=tuple(edges))

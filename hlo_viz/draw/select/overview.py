@@ -1,4 +1,8 @@
-"""A large module in groups: by name scope, with repeated layers stacked, else by computation, else by position."""
+"""Draws a large module as groups of nodes.
+
+Nodes are grouped by name scope, and repeated layers are stacked. If scopes do not tell the nodes apart, they are
+grouped by computation, and failing that by their position in the program.
+"""
 
 from __future__ import annotations
 
@@ -8,25 +12,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
-from weakref import WeakKeyDictionary
 
 from hlo_viz import ops
 from hlo_viz.draw.cards.labels import short_op
-from hlo_viz.draw.cards.panel import Annotations
+from hlo_viz.draw.cards.panel import Annotations, amount_lines
 from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
 from hlo_viz.ops.definition import Trait
-from hlo_viz.prose import counted
-from hlo_viz.values import ProgramFacts
+from hlo_viz.prose import counted, listed
 
-NODES_AT_MOST = 100
+MAX_NODES = 100
 """A group with more nodes than this is drawn as smaller groups."""
-_GROUPS_AT_MOST = 14
+_MAX_GROUPS = 14
 _SMALL_BODY = 30
 _RUNS = 6
-_OTHER = "other ops"
 _TRANSFORM = re.compile(r"(jit|pjit|jvp|transpose|vmap|pmap|xla_computation|remat|checkpoint)\((.*)\)")
 _DIGITS = re.compile(r"\d+")
 
@@ -36,20 +38,17 @@ class Group:
     label: str
     names: Sequence[str]
     depth: int | None = 0
-    """How many levels of name scope its nodes are known to share; None once scopes cannot tell them apart."""
+    """How many levels of name scope its nodes are known to share. It is None once scopes cannot tell them apart."""
     members: tuple[Group, ...] = ()
-    """The repeats in a stack, or the small groups gathered in "more"."""
+    """The repeated layers of a stack, or the small groups that were gathered into one card."""
     stacked: bool = False
-
-
-# Going into a group splits every group on the way to it, so the tree is kept for as long as its program is.
-_tops: WeakKeyDictionary[Program, Group] = WeakKeyDictionary()
-_splits: WeakKeyDictionary[Group, list[Group]] = WeakKeyDictionary()
+    is_unscoped: bool = False
+    """Whether it holds the nodes that are in none of its siblings' scopes."""
 
 
 @lru_cache(maxsize=16384)
 def _levels(scope: str) -> tuple[str, ...]:
-    """`layer3 (backward)`, `attn` for `jit(f)/transpose(jvp(layer3))/attn/dot_general[…]`."""
+    """The user's own scopes: `jit(f)/transpose(jvp(layer3))/attn/dot_general` gives `layer3 (backward)` and `attn`."""
     levels: list[str] = []
     backward = False
     for part in re.split("[;[]", scope, maxsplit=1)[0].split("/")[:-1]:
@@ -61,12 +60,6 @@ def _levels(scope: str) -> tuple[str, ...]:
     return (f"{levels[0]} (backward)", *levels[1:]) if backward and levels else tuple(levels)
 
 
-def everything(program: Program) -> Group:
-    if program not in _tops:
-        _tops[program] = Group(program.name, list(program.instrs))
-    return _tops[program]
-
-
 def _partition(keys: Mapping[str, str]) -> dict[str, list[str]]:
     parts: dict[str, list[str]] = defaultdict(list)
     for name, key in keys.items():
@@ -75,7 +68,7 @@ def _partition(keys: Mapping[str, str]) -> dict[str, list[str]]:
 
 
 def _owner(program: Program, name: str) -> str:
-    """The instruction under which a node is filed: its caller if it is in a reducer or a small fusion, else itself."""
+    """The instruction that decides a node's group: its caller if it is in a small body, and otherwise itself."""
     body = program.body_of[name]
     callers = program.callers.get(body) if len(program.bodies[body].instrs) <= _SMALL_BODY else None
     return callers[0] if callers else name
@@ -92,7 +85,10 @@ def _by_scope(program: Program, group: Group) -> list[Group]:
     for depth in range(group.depth, max(map(len, scopes.values()))):
         parts = _partition({name: "".join(scope[depth : depth + 1]) for name, scope in scopes.items()})
         if len(parts) > 1:
-            return [Group(key or _OTHER, names, depth + 1 if key else None) for key, names in parts.items()]
+            return [
+                Group(key, names, depth + 1) if key else Group("other ops", names, None, is_unscoped=True)
+                for key, names in parts.items()
+            ]
     return []
 
 
@@ -102,7 +98,7 @@ def _by_body(program: Program, group: Group) -> list[Group]:
 
 
 def _by_position(program: Program, group: Group) -> list[Group]:
-    size = max(NODES_AT_MOST // 2, -(-len(group.names) // _RUNS))
+    size = max(MAX_NODES // 2, -(-len(group.names) // _RUNS))
     runs = [group.names[start : start + size] for start in range(0, len(group.names), size)]
     return [Group(f"ops {i * size + 1:,} to {i * size + len(run):,}", run, None) for i, run in enumerate(runs)]
 
@@ -118,29 +114,8 @@ def _stack(groups: Sequence[Group]) -> list[Group]:
     return [same[0] if len(same) == 1 else _gather(label, same, True) for label, same in alike.items()]
 
 
-def split(program: Program, group: Group) -> list[Group]:
-    """The groups inside a group; none if it is small enough to draw node by node.
-
-    A group that holds nearly everything says nothing, so its own groups stand in its place.
-    """
-    if group in _splits:
-        return _splits[group]
-    parts = _split_once(program, group)
-    while parts and len((bulk := max(parts, key=lambda part: len(part.names))).names) > 0.8 * len(group.names):
-        inner = [] if bulk.stacked else _split_once(program, bulk)
-        rest = [part for part in parts if part is not bulk]
-        if not inner or len(inner) + len(rest) > _GROUPS_AT_MOST + 2:
-            break
-        taken = {part.label for part in rest}
-        parts = rest + [
-            replace(each, label=f"{bulk.label}: {each.label}") if each.label in taken else each for each in inner
-        ]
-    _splits[group] = parts
-    return parts
-
-
 def _split_once(program: Program, group: Group) -> list[Group]:
-    if len(group.names) <= NODES_AT_MOST:
+    if len(group.names) <= MAX_NODES:
         return []
     parts = list(group.members)
     if not parts:
@@ -148,33 +123,60 @@ def _split_once(program: Program, group: Group) -> list[Group]:
         if not parts:
             return _by_position(program, group)
         parts = stacks if len(stacks := _stack(parts)) > 1 else parts
-    if len(parts) <= _GROUPS_AT_MOST:
+    if len(parts) <= _MAX_GROUPS:
         return parts
     if group.stacked:
         size = -(-len(parts) // _RUNS)
         runs = [parts[start : start + size] for start in range(0, len(parts), size)]
         return [_gather(f"{run[0].label} to {run[-1].label}", run, True) if run[1:] else run[0] for run in runs]
-    large = set(sorted(parts, key=lambda part: -len(part.names))[: _GROUPS_AT_MOST - 1])
+    large = set(sorted(parts, key=lambda part: -len(part.names))[: _MAX_GROUPS - 1])
     rest = [part for part in parts if part not in large]
     return [*(part for part in parts if part in large), _gather(f"{len(rest):,} more groups", rest, False)]
 
 
-def descend(program: Program, path: Sequence[str]) -> Group:
-    """The group at a path of labels. Stacks may be skipped: `layer3`, `attn` finds what `layer*` holds."""
-    group = everything(program)
-    for label in path:
-        match = next((each for each in _inner(program, group) if each.label == label), None)
-        if match is None:
-            choices = ", ".join(list(dict.fromkeys(each.label for each in _inner(program, group)))[:20]) or "none"
-            raise HloVizError(f"there is no group {label!r} in {group.label}; its groups are: {choices}")
-        group = match
-    return group
+class GroupTree:
+    """The nested groups of one program. Each group is split when it is first needed, and only once."""
 
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.root = Group(program.name, list(program.instrs))
+        self._splits: dict[Group, list[Group]] = {}
 
-def _inner(program: Program, group: Group) -> Iterator[Group]:
-    """The groups that are drawn, then the scopes that were passed over for holding too much or too little."""
-    yield from _with_members(split(program, group))
-    yield from _by_scope(program, group)
+    def split(self, group: Group) -> list[Group]:
+        """The groups inside a group. There are none if it is small enough to draw node by node.
+
+        An inner group that holds nearly all the nodes would say little, so it is replaced by its own inner groups.
+        """
+        if group in self._splits:
+            return self._splits[group]
+        parts = _split_once(self.program, group)
+        while parts and len((bulk := max(parts, key=lambda part: len(part.names))).names) > 0.8 * len(group.names):
+            inner = [] if bulk.stacked else _split_once(self.program, bulk)
+            rest = [part for part in parts if part is not bulk]
+            if not inner or len(inner) + len(rest) > _MAX_GROUPS + 2:
+                break
+            taken = {part.label for part in rest}
+            parts = rest + [
+                replace(each, label=f"{bulk.label}: {each.label}") if each.label in taken else each for each in inner
+            ]
+        self._splits[group] = parts
+        return parts
+
+    def descend(self, path: Sequence[str]) -> Group:
+        """The group at a path of labels. The path may skip a stack, and name `layer3` without `layer*` before it."""
+        group = self.root
+        for label in path:
+            match = next((each for each in self._inner(group) if each.label == label), None)
+            if match is None:
+                choices = listed(dict.fromkeys(each.label for each in self._inner(group)), 20) or "none"
+                raise HloVizError(f"there is no group {label!r} in {group.label}; its groups are: {choices}")
+            group = match
+        return group
+
+    def _inner(self, group: Group) -> Iterator[Group]:
+        """The groups that are drawn, and then the scopes that got no card because they are too large or too small."""
+        yield from _with_members(self.split(group))
+        yield from _by_scope(self.program, group)
 
 
 def _with_members(groups: Sequence[Group]) -> Iterator[Group]:
@@ -183,53 +185,43 @@ def _with_members(groups: Sequence[Group]) -> Iterator[Group]:
         yield from _with_members(group.members)
 
 
-def overview(
-    program: Program, groups: Sequence[Group], facts: ProgramFacts | None = None, dressing: Annotations | None = None
-) -> Scene:
-    cards = tuple(_dressed(_card(program, group, facts), group, dressing or Annotations()) for group in groups)
-    lit = _crossings(groups, dressing.lit) if dressing and dressing.lit else []
-    flows = dict.fromkeys([*_main_flows(program, groups), *lit])
-    return Scene((Panel("", cards, edges=tuple(Edge(*ends, highlighted=ends in lit) for ends in flows)),))
-
-
-def _crossings(groups: Sequence[Group], path: Sequence[str]) -> list[tuple[str, str]]:
-    """Where a path goes from one group to another. The main flows alone may suggest a route that it does not take."""
+def overview(program: Program, groups: Sequence[Group], annotations: Annotations, overlay: Overlay) -> Scene:
+    """A card for each group, with arrows for the main flows of data and for the highlighted path."""
+    cards = tuple(_card(program, group, annotations, overlay) for group in groups)
     home = {name: group.label for group in groups for name in group.names}
-    return [(tail, head) for tail, head in pairwise(home[name] for name in path if name in home) if tail != head]
+    # The path gets its own arrows, because the main flows alone may suggest a route that it does not take.
+    stops = (home[name] for name in annotations.path if name in home)
+    on_path = [(tail, head) for tail, head in pairwise(stops) if tail != head]
+    flows = dict.fromkeys([*_main_flows(program, groups, home), *on_path])
+    return Scene((Panel("", cards, edges=tuple(Edge(*ends, highlighted=ends in on_path) for ends in flows)),))
 
 
-def _dressed(card: Card, group: Group, dressing: Annotations) -> Card:
-    """Of several marks in one group, the last counts."""
-    names = set(group.names) if dressing.marks or dressing.lit else set()
-    marks = [mark for name, mark in dressing.marks.items() if name in names]
-    return replace(card, mark=marks[-1] if marks else "", highlighted=not names.isdisjoint(dressing.lit))
-
-
-def _card(program: Program, group: Group, facts: ProgramFacts | None) -> Card:
+def _card(program: Program, group: Group, annotations: Annotations, overlay: Overlay) -> Card:
     counts = Counter(program.instrs[name].op for name in group.names)
-    plumbing = (Trait.STRUCTURE, Trait.REARRANGES, Trait.REPEATS)
-    common = [op for op, _ in counts.most_common() if not ops.named(op, program.syntax).has(*plumbing)]
+    trivial = (Trait.STRUCTURE, Trait.REARRANGES, Trait.REPEATS)
+    common = [op for op, _ in counts.most_common() if not ops.named(op, program.syntax).has(*trivial)]
     work = list(map(short_op, common or counts))
     title = [Span(shorten(group.label, 30), "op")]
     if group.stacked:
         title.append(Span(f" ×{len(group.members)}", "literal"))
-    details = [", ".join(work[:2]) if len("".join(work[:2])) < 22 else work[0]]
-    if facts is not None:
-        details = [
-            f"{count:,} {status}" for status, count in Counter(facts[name].status for name in group.names).items()
-        ]
-    lines = (
-        tuple(title),
-        (Span(counted(len(group.names), "node"), "type"),),
-        *((Span(each, "name"),) for each in details),
+    commonest = ", ".join(work[:2]) if len("".join(work[:2])) < 22 else work[0]
+    details = overlay.group_lines(program, group.names) or [commonest]
+    lines = [tuple(title), (Span(counted(len(group.names), "node"), "type"),), *((Span(d, "name"),) for d in details)]
+    amount = overlay.amount(program, group.names)
+    marks = [mark for name, mark in annotations.marks.items() if name in group.names]
+    return Card(
+        group.label,
+        (*lines, *amount_lines(amount)),
+        "stack" if group.stacked else "group",
+        mark=marks[-1] if marks else None,
+        highlighted=bool(annotations.path) and not set(annotations.path).isdisjoint(group.names),
+        tooltip=f"{group.label}: {', '.join(f'{count} {op}' for op, count in counts.most_common(6))}",
+        amount=amount,
     )
-    tooltip = f"{group.label}: {', '.join(f'{count} {op}' for op, count in counts.most_common(6))}"
-    return Card(group.label, lines, "stack" if group.stacked else "group", tooltip=tooltip)
 
 
-def _main_flows(program: Program, groups: Sequence[Group]) -> list[tuple[str, str]]:
-    """The heaviest flows between groups that make no cycle, less those that a longer path implies."""
-    home = {name: group.label for group in groups for name in group.names}
+def _main_flows(program: Program, groups: Sequence[Group], home: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The heaviest flows between groups that form no cycle, without those that a longer path implies."""
     flows: Counter[tuple[str | None, str]] = Counter()
     for name, head in home.items():
         instr = program.instrs[name]
@@ -237,8 +229,9 @@ def _main_flows(program: Program, groups: Sequence[Group]) -> list[tuple[str, st
             if (tail := home.get(source)) != head:
                 flows[tail, head] += 1
     onward: dict[str, list[str]] = {group.label: [] for group in groups}
-    # The odds and ends feed everything and are fed by everything, so their flows count last.
-    for tail, head in sorted(flows, key=lambda ends: (_OTHER in f"{ends}", -flows[ends])):
+    # The nodes outside any scope exchange values with every group, so their flows are considered last.
+    unscoped = {group.label for group in groups if group.is_unscoped}
+    for tail, head in sorted(flows, key=lambda ends: (not unscoped.isdisjoint(ends), -flows[ends])):
         if tail is not None and tail not in _reach(onward, [head]):
             onward[tail].append(head)
     return [

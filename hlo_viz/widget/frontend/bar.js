@@ -1,4 +1,4 @@
-// The row under the graph: paging through a pass's changes, and what this one did.
+// The row under the graph: paging through a pass's changes, and a summary of the current one.
 import { button, choice, h } from "./dom.js";
 
 const MODES = [
@@ -10,11 +10,12 @@ const ORIGINS = {
   log: ["XLA's log", "XLA logged this rewrite"],
   inferred: ["inferred", "Grouped from the difference between the two modules, not reported by the compiler"],
 };
-const BOUNDS = [["value", "Value", "Known values"], ["lower", "Lower", "Lower bounds"], ["upper", "Upper", "Upper bounds"]];
 
 /** @param {{turn: (way: string) => void, play: Function, playing: boolean}} player */
 export function changeBar(frame, act, player) {
   const { view } = frame;
+  const variants = frame.overlays.find(({ name }) => name === view.overlay)?.variants ?? [];
+  const [variant] = variants.find(([value]) => value === view.variant) ?? variants[0] ?? [];
   const isPaged = view.step >= 0 && view.mode !== "module" && !frame.aside && !view.line;
   return [
     isPaged && [
@@ -28,7 +29,7 @@ export function changeBar(frame, act, player) {
     view.group.length > 0 && crumbs(view.group, act),
     h("span.hv-summary", { title: frame.summary }, frame.summary),
     frame.origin && h("i.hv-position", { title: ORIGINS[frame.origin][1] }, ORIGINS[frame.origin][0]),
-    view.overlay === "masks" && choice("Grids show", BOUNDS, view.bound, (bound) => act({ do: "go", bound })),
+    variant && choice("Overlay shows", variants, variant, (value) => act({ do: "go", variant: value })),
     view.step >= 0 && choice("Show", MODES, view.mode, (mode) => act({ do: "go", mode })),
   ];
 }

@@ -42,7 +42,7 @@ export function choice(label, options, current, choose) {
   return h("span.hv-choice", { role: "group", "aria-label": label }, buttons);
 }
 
-/** Scrolls `list` alone, where scrollIntoView would scroll the notebook too. */
+/** Scrolls `list` to show a row. scrollIntoView would scroll the notebook too. */
 export function keepInSight(list, row) {
   if (!row) return;
   const [outer, inner] = [list.getBoundingClientRect(), row.getBoundingClientRect()];

@@ -1,9 +1,9 @@
-// The selected node: its type, source line, mask or values, attributes, neighbours and history.
+// The selected node: its type, source line, what the overlay says of it, attributes, neighbours and history.
 import { button, h } from "./dom.js";
 
 /** @param {{isOpen: boolean, isDrawn: boolean, isLive: boolean}} state */
 export function inspector(node, act, grids, { isOpen, isDrawn, isLive }) {
-  const { name, side } = node;
+  const { name, side, section } = node;
   const link = (other) => button(other, `Show ${other}`, () => act({ do: "show", name: other, side }), { class: "hv-link" });
   const links = (key) => node[key].length > 0 && [node[key].map(link), node.more[key] > 0 && `+${node.more[key]} more`];
   const field = (label, value) => value && [h("dt", {}, label), h("dd", {}, value)];
@@ -26,7 +26,7 @@ export function inspector(node, act, grids, { isOpen, isDrawn, isLive }) {
     h("div.hv-node-head", {}, h("span", { title: name }, h("b", {}, node.op), ` ${node.type} `, h("i", {}, name)), commands),
     node.source && h("p.hv-source-line", {}, h("i", {}, node.source.place), " ", h("code", {}, node.source.text.trim())),
     node.declined.map((reason) => h("p.hv-declined", {}, reason)),
-    node.mask && h("p.hv-why", {}, h("b", {}, node.mask.summary), ". ", node.mask.why, " ", node.mask.path.length > 1 && link(node.mask.path.at(-1))),
+    section && h("p.hv-why", {}, h("b", {}, section.heading), section.text && `. ${section.text} `, section.path.length > 1 && link(section.path.at(-1))),
     node.history && h("div.hv-list.hv-wrap.hv-history", {}, node.history.map(([step, text]) => button(text, text, () => act({ do: "go", step })))),
     node.tensors?.length > 0 && grids.draw(node.tensors, node.element),
     node.about && h("p.hv-about", {}, node.about),

@@ -8,7 +8,7 @@ function render({ model, el }) {
   const draw = () => {
     const tree = model.get("_tree");
     viewer.show(tree, model.get("_frame"));
-    // Counts fill in a slice at a time, between the user's actions.
+    // Python counts the steps' changes a few at a time, between the user's actions.
     clearTimeout(counting);
     if (tree.counting) counting = setTimeout(() => model.send({ do: "count" }), 40);
   };

@@ -1,8 +1,8 @@
-// The viewer on an offline page, where every frame was drawn ahead.
+// The viewer on an offline page, where every frame was drawn in advance.
 import { Viewer } from "./viewer.js";
 
 const { tree, starts, frames, pool } = JSON.parse(document.querySelector('script[type="application/json"]').textContent);
-const KEY_FIELDS = ["step", "mode", "change", "part", "tab", "text_page", "group", "line", "opened"];
+const KEY_FIELDS = ["step", "mode", "change", "part", "tab", "text_page", "group", "line", "opened", "overlay"];
 const RESULTS_SHOWN = 50;
 
 const frameKey = (place) => JSON.stringify(KEY_FIELDS.map((field) => place[field]));
@@ -13,13 +13,19 @@ const nodesAt = (key) => pool[frames[key].nodes].map(([side, , i]) => ({ ...pool
 let place = placeOf(starts[Math.min(1, starts.length - 1)]);
 let [selection, query] = [null, ""];
 
-/** Where a move leads. The Text and Source views were drawn for each step's first picture only. */
+/** The place that a move leads to. The Text and Source views were drawn only for each step's first picture. */
 function moved(fields) {
   const start = placeOf(starts[(fields.step ?? place.step) + 1]);
   if ("step" in fields) return frameKey({ ...start, tab: place.tab }) in frames ? { ...start, tab: place.tab } : start;
   if ("tab" in fields || "mode" in fields) return { ...start, ...fields };
   if ("change" in fields) return { ...start, mode: place.mode, ...fields };
   return { ...place, opened: [], ...fields };
+}
+
+/** The same, with the current overlay if that place was drawn with it, and otherwise with the default one. */
+function movedWithOverlay(fields) {
+  const choices = [place, placeOf(starts[0])].map(({ overlay }) => ({ ...moved(fields), overlay: fields.overlay ?? overlay }));
+  return choices.find((choice) => frameKey(choice) in frames) ?? choices[1];
 }
 
 /** Every node that this step's frames draw, those of the current frame first. */
@@ -42,7 +48,7 @@ function search() {
 
 function drawPage() {
   const key = frameKey(place);
-  if (!(key in frames)) return viewer.show(tree, { view: place, error: "This step was left out of the page." });
+  if (!(key in frames)) return viewer.show(tree, { view: place, overlays: [], error: "This step was left out of the page." });
   const frame = frameAt(key);
   const named = nodesAt(key).filter(({ name }) => name === selection?.name);
   const node = named.find(({ side }) => side === selection.side) ?? named[0] ?? (frame.text && nodesOfStep().find(({ name }) => name === selection?.name));
@@ -54,7 +60,7 @@ function answer({ do: action, ...fields }) {
   let next = place;
   if (action === "select") selection = fields;
   else if (action === "go" && "query" in fields) query = fields.query;
-  else if (action === "go") next = "overlay" in fields ? null : moved(fields);
+  else if (action === "go") next = movedWithOverlay(fields);
   else if (action === "toggle") next = { ...place, opened: fields.opened ? [fields.name] : [] };
   else if (action === "show") {
     const node = nodesOfStep().find(({ name }) => name === fields.name);

@@ -1,8 +1,8 @@
-// The graph panels: one pan and zoom for both, and clicks on what is drawn in them.
+// The graph panels. They pan and zoom together, and report clicks on what is drawn in them.
 import { button, fill, h, svgElement } from "./dom.js";
 
-const LEAST_FIT = 10 / 11; // The smallest text is 11 units high, and must open at 10 pixels or more.
-const LARGEST_FIT = 1.25;
+const MIN_FIT = 10 / 11; // The smallest text is 11 units high, and must open at 10 pixels or more.
+const MAX_FIT = 1.25;
 const DRAG_THRESHOLD = 4;
 
 export class Stage {
@@ -29,7 +29,7 @@ export class Stage {
     if (isNew) this.fit();
   }
 
-  draw({ figure, panels = [], legend = [] }) {
+  draw({ figure, panels = [], legend = [], scale }) {
     const parsed = figure && new DOMParser().parseFromString(figure, "image/svg+xml").documentElement;
     this.panels = panels.map(({ side, title }, i) => {
       const graph = document.importNode(parsed.querySelector(`[data-panel="${i}"]`), true);
@@ -46,7 +46,7 @@ export class Stage {
       h("span", {}, h("b", { style: `background: var(--hv-${colour})` }, sign), mark),
     );
     this.more = button("more lies outside: drag, or fit all", "Fit the whole picture (0)", () => this.fit(0), { hidden: true });
-    const footer = h("div.hv-legend", {}, this.more, keys);
+    const footer = h("div.hv-legend", {}, this.more, scale && h("span", {}, h("span.hv-scale"), scale), keys);
     fill(this.element, this.panels.map((panel) => panel.element), footer);
   }
 
@@ -63,31 +63,31 @@ export class Stage {
     }
   }
 
-  /** The space that a picture gets, as Python needs it to decide how much to draw. */
+  /** The space for the picture. Python needs it to decide how much to draw. */
   size() {
     const { width, height } = this.element.parentElement.getBoundingClientRect();
     return { width: Math.round(width), height: Math.round(height - 40) };
   }
 
-  fit(least = LEAST_FIT) {
-    const room = this.panels[0]?.svg.getBoundingClientRect();
-    if (!room?.width) return;
+  fit(least = MIN_FIT) {
+    const space = this.panels[0]?.svg.getBoundingClientRect();
+    if (!space?.width) return;
     const [width, height] = this.frame.size;
-    const scale = Math.max(least, Math.min(LARGEST_FIT, room.width / width, room.height / height));
-    const centre = this.interest() ?? { x: 0, y: 0 };
+    const scale = Math.max(least, Math.min(MAX_FIT, space.width / width, space.height / height));
+    const centre = this.centreOfInterest() ?? { x: 0, y: 0 };
     const offset = (space, length, middle) =>
       length <= space + 1 ? (space - length) / 2 : Math.min(0, Math.max(space - length, space / 2 - middle));
     this.camera = {
       scale,
-      x: offset(room.width, width * scale, centre.x * scale),
-      y: offset(room.height, height * scale, centre.y * scale),
+      x: offset(space.width, width * scale, centre.x * scale),
+      y: offset(space.height, height * scale, centre.y * scale),
     };
-    this.more.hidden = width * scale <= room.width + 12 && height * scale <= room.height + 12;
-    this.look();
+    this.more.hidden = width * scale <= space.width + 12 && height * scale <= space.height + 12;
+    this.applyCamera();
   }
 
-  /** Where to open a picture that is too large: on the selection, else amid the change, else at the top. */
-  interest() {
+  /** The point to centre a large picture on: the selection, or else the middle of the change, or else the top. */
+  centreOfInterest() {
     const centres = (selector) =>
       this.panels
         .flatMap((panel) => [...panel.graph.querySelectorAll(`${selector} > [data-frame]`)].map((frame) => frame.getBBox()))
@@ -97,7 +97,7 @@ export class Stage {
     return centres(".hv-selected")[0] ?? marked[marked.length >> 1] ?? centres("g")[0];
   }
 
-  look() {
+  applyCamera() {
     const { x, y, scale } = this.camera;
     for (const { graph } of this.panels) graph.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
   }
@@ -105,20 +105,20 @@ export class Stage {
   pan(dx, dy) {
     this.camera.x += dx;
     this.camera.y += dy;
-    this.look();
+    this.applyCamera();
   }
 
   zoom(factor, at) {
-    const room = this.panels[0]?.svg.getBoundingClientRect();
-    if (!room) return;
-    const { x, y } = at ?? { x: room.width / 2, y: room.height / 2 };
+    const space = this.panels[0]?.svg.getBoundingClientRect();
+    if (!space) return;
+    const { x, y } = at ?? { x: space.width / 2, y: space.height / 2 };
     const camera = this.camera;
     const ratio = Math.min(4, Math.max(0.05, camera.scale * factor)) / camera.scale;
     this.camera = { scale: camera.scale * ratio, x: x - (x - camera.x) * ratio, y: y - (y - camera.y) * ratio };
-    this.look();
+    this.applyCamera();
   }
 
-  /** A plain wheel belongs to the notebook until the viewer has the focus. */
+  /** Without Ctrl, the wheel scrolls the notebook until the viewer has the focus. */
   onWheel(event) {
     const svg = event.target.closest("svg");
     if (!svg || !(event.ctrlKey || event.metaKey || this.element.closest(".hv-root").matches(":focus-within"))) return;
@@ -155,7 +155,7 @@ export class Stage {
     if (data("group")) this.act({ do: "go", group: [...this.frame.view.group, data("group")] });
     else if (data("open")) this.act({ do: "toggle", ...node, opened: true });
     else if (data("reveal")) this.act({ do: "reveal", ...node, what: data("reveal"), drawn: this.drawn(node.side) });
-    else this.act({ do: "select", ...node, name: node.name ?? null, cell: data("cell") && Number(data("cell")) });
+    else this.act({ do: "select", ...node, name: node.name ?? null, element: JSON.parse(data("cell") ?? "null") });
   }
 
   toggle(target) {

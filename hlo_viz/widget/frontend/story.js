@@ -1,4 +1,4 @@
-// What the pass is for and what it did: its pattern's words and code, a fold's values, its refusals and its changes.
+// What the pass is for and what it did: a pattern's docstring and code, a fold's values, its refusals and its changes.
 import { button, h } from "./dom.js";
 
 const FITS_THE_BAR = 30;

@@ -1,4 +1,4 @@
-// Tensors as grids with a slice picker. Pointing at a folded cell lights the cell that it came from.
+// Tensors as grids with a slice picker. Pointing at a folded cell highlights the cell that it came from.
 import { h } from "./dom.js";
 
 const CELL_COLOURS = { known: "blue", unknown: "faint", differs: "red", "non-finite": "amber" };
@@ -9,7 +9,7 @@ export class Grids {
     this.lit = null;
   }
 
-  /** @param {number[] | undefined} picked The element whose mask is being explained. */
+  /** @param {number[] | undefined} picked The element that the user picked. */
   draw(tensors, picked) {
     const element = h("div.hv-tensors");
     element.append(...tensors.map((tensor) => this.grid(tensor, element, picked)));
@@ -28,7 +28,7 @@ export class Grids {
     const axes = shape.map((size, axis) => {
       const step = extent[axis];
       if (size <= step) return h("span", {}, step > 1 ? ":" : "0");
-      const onchange = (event) => this.act({ do: "turn-grid", grid: key, at: at.with(axis, Number(event.target.value)) });
+      const onchange = (event) => this.act({ do: "move-grid", grid: key, at: at.with(axis, Number(event.target.value)) });
       const label = `${title}: ${step > 1 ? "first index" : "index"} along dimension ${axis}`;
       const value = Math.floor(at[axis] / step) * step;
       return [h("input", { type: "number", min: 0, max: size - 1, step, value, title: label, "aria-label": label, onchange }), step > 1 && "…"];
@@ -43,13 +43,13 @@ export class Grids {
       title: `[${at}]`,
       "data-at": String(at),
       "data-state": state,
-      "aria-current": tensor.asks && String(picked) === String(at) && "true",
+      "aria-current": tensor.selectable && String(picked) === String(at) && "true",
     };
     if (origin) {
       const point = () => this.point(all, origin);
       Object.assign(props, { tabindex: 0, "aria-label": `result [${at}] is ${text}`, onpointerenter: point, onfocus: point });
     }
-    if (tensor.asks) {
+    if (tensor.selectable) {
       const ask = () => this.act({ do: "pick-element", at });
       const onkeydown = (event) => event.key === "Enter" && ask();
       Object.assign(props, { tabindex: 0, role: "button", "aria-label": `Why is [${at}] ${text}?`, onclick: ask, onkeydown });
@@ -57,11 +57,11 @@ export class Grids {
     return h("td", props, text);
   }
 
-  /** If the cell lies in another slice of the operand, its grid is turned to that slice. */
+  /** If the cell lies in another slice of the operand, its grid is moved to that slice. */
   point(all, origin) {
     const isNew = String(origin) !== String(this.lit);
     this.lit = origin;
-    if (!this.light(all) && isNew) this.act({ do: "turn-grid", grid: origin[0], at: origin[1] });
+    if (!this.light(all) && isNew) this.act({ do: "move-grid", grid: origin[0], at: origin[1] });
   }
 
   light(all) {

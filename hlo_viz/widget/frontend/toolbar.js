@@ -1,12 +1,7 @@
-// The top row: what this trace is, search, the views, and the commands.
+// The top row: the trace's name, the search box, the views, and the commands.
 import { button, choice, counted, fill, h } from "./dom.js";
 
 const TABS = [["graph", "Graph", "Graph (g)"], ["text", "Text", "Text diff (t)"], ["source", "Source", "Source lines (s)"]];
-const OVERLAYS = [
-  ["diff", "Diff", "Mark what changed (d)"],
-  ["masks", "Masks", "Show what is known before the run (m)"],
-  ["values", "Values", "Show actual values (v)"],
-];
 const TYPING_PAUSE = 150;
 
 export class Toolbar {
@@ -46,14 +41,15 @@ export class Toolbar {
     return true;
   }
 
-  show(tree, { view, found }) {
+  show(tree, { view, found, overlays }) {
+    const buttons = overlays.map(({ name, label, key, hint }) => [name, label, `${hint || label} (${key})`]);
     const facts = tree.outline && ` · ${tree.outline}`;
     fill(this.title, tree.entries.length ? this.picker(tree) : h("b", {}, tree.name), facts);
     this.title.title = tree.name + facts;
     fill(
       this.controls,
       choice("View", TABS, view.tab, (tab) => this.act({ do: "go", tab })),
-      this.isLive && choice("Overlay", OVERLAYS, view.overlay, (overlay) => this.act({ do: "go", overlay })),
+      buttons.length > 1 && choice("Overlay", buttons, view.overlay, (overlay) => this.act({ do: "go", overlay })),
       this.isLive && button("Verify", "Find the pass that changed the result", () => this.act({ do: "verify" })),
       button("Export", "Export this picture as SVG (e)", this.commands.export),
       button("?", "Keyboard shortcuts (?)", this.commands.help),

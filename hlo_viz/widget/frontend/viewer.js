@@ -9,7 +9,7 @@ import { Grids } from "./tensor.js";
 import { passLists, story } from "./story.js";
 import { inspector } from "./inspector.js";
 import { sourceListing, textListing } from "./listings.js";
-import { onShortcut, shortcutCard } from "./keys.js";
+import { onShortcut, shortcutList } from "./keys.js";
 
 const PLAY_PAUSE = 1300;
 const RESIZE_PAUSE = 120;
@@ -17,7 +17,7 @@ const WIDE = 1400;
 
 export class Viewer {
   /**
-   * @param {(action: object) => void} send Whoever answers calls `show` with the next frame.
+   * @param {(action: object) => void} send Sends an action. Its receiver calls `show` with the next frame.
    * @param {boolean} isLive Whether Python is there to answer.
    * @param {AbortSignal} signal Aborts when the view is removed.
    */
@@ -32,7 +32,7 @@ export class Viewer {
     this.passes = new Tree(act);
     this.stage = new Stage(act);
     this.grids = new Grids(act);
-    this.shortcuts = shortcutCard();
+    this.shortcuts = h("div.hv-help", { role: "dialog", "aria-label": "Keyboard shortcuts", hidden: true });
     for (const part of ["banner", "listing", "bar", "story", "inspector", "status"]) this[part] = h(`div.hv-${part}`);
     this.status.setAttribute("role", "status");
     this.listing.tabIndex = 0;
@@ -73,6 +73,7 @@ export class Viewer {
     this.root.dataset.tab = frame.error ? "text" : frame.view.tab;
     this.root.dataset.step = frame.view.step;
     this.toolbar.show(this.tree, frame);
+    fill(this.shortcuts, shortcutList(frame));
     this.showListing();
     this.stage.show(frame);
     this.showBar();
@@ -105,7 +106,7 @@ export class Viewer {
     fill(this.banner, outcome, nan, notes.map((note) => h("p", {}, note)));
   }
 
-  /** A redraw replaces the controls, and the keyboard must go on working. */
+  /** A redraw replaces the controls, so this moves the keyboard focus to the new copy of the focused one. */
   restoreFocus(was) {
     if (!was || was.isConnected) return;
     const label = was.getAttribute("aria-label");
@@ -113,7 +114,7 @@ export class Viewer {
     (twin || this.root).focus({ preventScroll: true });
   }
 
-  /** A line over the graph, for work in progress or for an action that failed. */
+  /** Shows a line over the graph, for work in progress or for an action that failed. */
   say(text, isBusy = false) {
     // The end of some work does not clear its error, and a new action does not clear work in progress.
     if (!text && String(isBusy) !== this.status.dataset.busy) return;
@@ -134,7 +135,7 @@ export class Viewer {
     }, RESIZE_PAUSE);
   }
 
-  /** Keys may come faster than frames, so each counts from the last step asked for. */
+  /** Key presses may come faster than frames, so each one counts from the last step that was requested. */
   stepBy(steps) {
     const from = performance.now() - this.steppedAt < 600 ? this.steppedTo : this.frame.view.step;
     const step = Math.max(-1, Math.min(this.tree.steps.length - 1, from + steps));

@@ -1,32 +1,21 @@
-"""A program as a picture sees it: fusions and calls that are open let values pass straight through their walls."""
+"""The data flow of a program in which some bodies are drawn open.
+
+An edge goes straight into or out of an open call or fusion, so its parameters and its terminator get no cards. Unlike
+`ops.flow.Flow`, this stops at closed calls and at tuples, because those are drawn.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
 from hlo_viz.draw.cards.labels import small_literal
-from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.program import Program, Ref
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
+from hlo_viz.ops.flow import argument_for, is_boundary, is_plain_call
 
 
-def is_transparent(program: Program, instr: Instr) -> bool:
-    """Whether the instruction only hands its operands to one body and returns that body's results."""
-    if opcode(instr) not in ("fusion", "call") or len(instr.bodies) != 1:
-        return False
-    body = program.bodies[instr.bodies[0]]
-    return len(body.params) == len(instr.operands) and len(body.outputs) == len(instr.types)
-
-
-def is_wall(program: Program, name: str) -> bool:
-    """Whether this is a parameter or the terminator of a fusion or a call, which an open box does not draw."""
-    if opcode(program.instr(name)) not in ("parameter", "return"):
-        return False
-    callers = program.callers.get(program.body_of[name])
-    return callers is not None and is_transparent(program, program.instr(callers[0]))
-
-
-class Lens:
+class Expansion:
     """Opens the bodies that hold `names`. A body with several callers opens at the first of them that is named."""
 
     def __init__(self, program: Program, names: Iterable[str]) -> None:
@@ -36,25 +25,28 @@ class Lens:
         self.boxed: dict[str, str] = {}
         """For each fusion or call that is drawn as a box, its body."""
         order = {name: place for place, name in enumerate(dict.fromkeys(names))}
-        pending = [name for name in order if not is_wall(program, name)]
+        pending = list(order)
         for name in pending:
             body = program.body_of[name]
             if body == program.entry or body in self.hosts:
                 continue
             callers = program.callers.get(body, [])
+            is_called = bool(callers) and is_plain_call(program, program.instr(callers[0]))
+            if is_called and is_boundary(program.instr(name)):
+                continue  # It would get no card, so it is no reason to open the body.
             host = min((caller for caller in callers if caller in order), key=order.__getitem__, default="")
-            if not host and len(callers) == 1 and is_transparent(program, program.instr(callers[0])):
+            if not host and len(callers) == 1 and is_called:
                 host = callers[0]
             if host and self._is_inside(host, body):
                 host = ""
             self.hosts[body] = host
             if host:
                 pending.append(host)
-                if is_transparent(program, program.instr(host)):
+                if is_plain_call(program, program.instr(host)):
                     self.boxed[host] = body
 
     def _is_inside(self, name: str, body: str) -> bool:
-        """True for a recursive call, which must not open inside itself."""
+        """Whether the instruction is drawn inside the body. A recursive call must not open inside itself."""
         while name:
             if self.program.body_of[name] == body:
                 return True
@@ -67,19 +59,19 @@ class Lens:
         return host if host in self.boxed else ""
 
     def is_drawn(self, name: str) -> bool:
-        """Whether the instruction would get a card, rather than be a box, part of its wall, or out of sight."""
+        """Whether the instruction would get a card, which it does not if it is a box or in a closed body."""
         body = self.program.body_of[name]
         if name in self.boxed or (body != self.program.entry and body not in self.hosts):
             return False
-        return not (self.box_around(name) and opcode(self.program.instr(name)) in ("parameter", "return"))
+        return not (self.box_around(name) and is_boundary(self.program.instr(name)))
 
     def source_of(self, ref: Ref) -> Ref:
-        """Where a value really comes from."""
+        """Follows a value into and out of open boxes, to the card that computes it."""
         while True:
             if ref.name in self.boxed:
                 ref = self.program.bodies[self.boxed[ref.name]].outputs[ref.result]
-            elif (host := self.box_around(ref.name)) and ref.name in (params := self._params(host)):
-                ref = self.program.instr(host).operands[params.index(ref.name)]
+            elif (host := self.box_around(ref.name)) and ref.name in self._params(host):
+                ref = argument_for(self.program, self.program.instr(host), ref.name)
             else:
                 return ref
 
@@ -90,7 +82,7 @@ class Lens:
         return [self.source_of(ref) for ref in self.program.instr(name).operands]
 
     def literal(self, name: str) -> str | None:
-        """What stands for a small constant, or a broadcast of a scalar one, inside its user."""
+        """The text of a small constant, or of a broadcast scalar, for its user's card. Other nodes have None."""
         instr = self.program.instr(name)
         if opcode(instr) == "broadcast" and len(instr.operands) == 1:
             instr = self.program.instr(self.source_of(instr.operands[0]).name)

@@ -1,4 +1,4 @@
-"""Cuts a change into pages small enough to read without zooming."""
+"""Splits a change into parts that are small enough to read without zooming."""
 
 from __future__ import annotations
 
@@ -8,103 +8,110 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hlo_viz.draw.cards.labels import is_simple_reducer
-from hlo_viz.draw.scene import Room
+from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select.comparison import Comparison, Side
-from hlo_viz.draw.select.lens import Lens, is_transparent
+from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord
+from hlo_viz.ops.flow import is_plain_call
 
-_CARD_PITCH = Room(130, 60)
+_CARD_PITCH = Size(130, 60)
 
 Unit = tuple[int, str]
-"""A side and a name. A node that is on both sides counts as the later side's."""
+"""One card of a change, as a side and a name. A node that is on both sides counts once, on the later side."""
 
 
 @dataclass(frozen=True)
-class Page:
+class ChangePart:
     """The nodes that a picture is about, before and after."""
 
     names: tuple[Sequence[str], Sequence[str]]
     pinned: tuple[frozenset[str], frozenset[str]] = (frozenset(), frozenset())
-    """Constants that get a card of their own, since they are the change."""
+    """The constants that get a card of their own, because they are what changed."""
 
     def __contains__(self, unit: Unit) -> bool:
         return unit[1] in self.names[unit[0]]
 
 
 def _without_closed_bodies(side: Side, names: Iterable[str]) -> list[str]:
-    """A card that says `reduce add` tells all, and a loop or reducer that is new or gone is one click from open."""
+    """Leaves out the nodes in bodies that are better drawn closed.
+
+    A one-op reducer is named on its caller's card, as in `reduce add`. If a loop or a reducer was added or removed as a
+    whole, its body says nothing more about the change.
+    """
     program, names = side.program, list(names)
     closed = [
         instr
         for instr in map(program.instr, names)
-        if instr.bodies and not is_transparent(program, instr)
+        if instr.bodies and not is_plain_call(program, instr)
         if is_simple_reducer(program, instr) or side.marks.get(instr.name) in ("added", "removed")
     ]
     inside = {inner for instr in closed for body in instr.bodies for inner in program.reachable(body)}
     return [name for name in names if program.body_of[name] not in inside] or names
 
 
-def page_of(comparison: Comparison, removed: Sequence[str], later: Sequence[str]) -> Page:
+def make_part(comparison: Comparison, removed: Sequence[str], later: Sequence[str]) -> ChangePart:
+    """The part that shows some removed nodes, and some nodes of the later side with their earlier selves."""
     before, after = comparison.sides
     later = _without_closed_bodies(after, later)
     earlier = _without_closed_bodies(before, [*removed, *filter(None, map(after.across, later))])
+    by_patterns = comparison.step.origin == "patterns"
     replacements = {name: comparison.replaced[name] for name in removed if name in comparison.replaced}
 
     def pinned(program: Program, names: Sequence[str], replacing: Iterable[str]) -> frozenset[str]:
         used = {ref.name for name in names for ref in program.instr(name).operands}
-        lowered = (name for name in names if comparison.by_patterns and not is_constant(program.instr(name)))
+        lowered = (name for name in names if by_patterns and not is_constant(program.instr(name)))
         return frozenset([*(name for name in replacing if name not in used), *lowered])
 
     pins = pinned(before.program, earlier, replacements), pinned(after.program, later, replacements.values())
-    return Page((list(dict.fromkeys(earlier)), later), pins)
+    return ChangePart((list(dict.fromkeys(earlier)), later), pins)
 
 
-def pages(comparison: Comparison, change: RewriteRecord, room: Room) -> list[Page]:
-    # Users that were only handed another operand are context, unless they are all that there is.
+def split_change(comparison: Comparison, change: RewriteRecord, space: Size) -> list[ChangePart]:
+    # A node that was only given another operand is drawn as context, unless nothing else changed.
     later = [*change.added, *(name for name in change.changed if name not in comparison.rewired)]
-    whole = page_of(comparison, change.removed, later if later or change.removed else change.changed)
+    whole = make_part(comparison, change.removed, later if later or change.removed else change.changed)
     units = _Units(comparison, whole)
-    rows, columns = max(4, int(room.height / _CARD_PITCH.height)), max(2, int(room.width / _CARD_PITCH.width))
-    rows -= any(lens.hosts for lens in units.lenses)
-    # A change stays whole if it only just fits. One that must be cut leaves a row on each page for its neighbours.
+    rows, columns = max(4, int(space.height / _CARD_PITCH.height)), max(2, int(space.width / _CARD_PITCH.width))
+    rows -= any(expansion.hosts for expansion in units.expansions)
+    # A change stays whole even if it only just fits. If it must be split, each part leaves a row free for context.
     if len(units.order) <= rows * columns and len(units.cut(rows, columns)) <= 1:
         return [whole]
-    parts = units.cut(rows - 1, columns)
     found = []
-    for part in parts:
-        removed, later = ([name for side, name in part if side == wanted] for wanted in (0, 1))
+    for cards in units.cut(rows - 1, columns):
+        removed, later = ([name for side, name in cards if side == wanted] for wanted in (0, 1))
         if not removed and not any(map(comparison.after.across, later)):
-            # Every part of a long replacement stands beside the op that it replaces.
+            # Every part of a long replacement is shown beside the op that it replaces.
             removed = list(change.replaced)[:1]
-        page = page_of(comparison, removed[::-1], later[::-1])
-        names = (units.with_boxes(side, page.names[side]) for side in (0, 1))
-        found.append(Page((next(names), next(names)), whole.pinned))
+        part = make_part(comparison, removed[::-1], later[::-1])
+        names = (units.with_boxes(side, part.names[side]) for side in (0, 1))
+        found.append(ChangePart((next(names), next(names)), whole.pinned))
     return found
 
 
 class _Units:
     """The cards of a change, on both sides, as one graph."""
 
-    def __init__(self, comparison: Comparison, whole: Page) -> None:
+    def __init__(self, comparison: Comparison, whole: ChangePart) -> None:
         self.comparison = comparison
-        self.lenses = [Lens(side.program, names) for side, names in zip(comparison.sides, whole.names)]
+        self.expansions = [Expansion(side.program, names) for side, names in zip(comparison.sides, whole.names)]
         self.order: dict[Unit, int] = {}
-        for side, lens in enumerate(self.lenses):
-            names = sorted(filter(lens.is_drawn, whole.names[side]), key=comparison.sides[side].position)
-            used = {ref.name for name in names for ref in lens.operands(name)} - whole.pinned[side]
+        for side, expansion in enumerate(self.expansions):
+            names = sorted(filter(expansion.is_drawn, whole.names[side]), key=comparison.sides[side].position)
+            used = {ref.name for name in names for ref in expansion.operands(name)} - whole.pinned[side]
             for name in names:
-                is_inside = name in used and lens.literal(name) is not None
+                is_inside = name in used and expansion.literal(name) is not None
                 if not is_inside and (side or comparison.before.marks.get(name) == "removed"):
                     self.order[side, name] = len(self.order)
+        # For each node that replaced a removed one, the removed one. The two are put in the same row.
         self.twins = {(1, comparison.replaced.get(name, "")): (0, name) for side, name in self.order if not side}
 
     def _operands(self, unit: Unit) -> list[Unit]:
         side, name = unit
-        found = [(side, ref.name) for ref in self.lenses[side].operands(name)]
+        found = [(side, ref.name) for ref in self.expansions[side].operands(name)]
         if side and (old := self.comparison.after.across(name)):
-            found += [(0, ref.name) for ref in self.lenses[0].operands(old)]
+            found += [(0, ref.name) for ref in self.expansions[0].operands(old)]
         found += [(1, new) for at, old in found if not at and (new := self.comparison.before.across(old))]
         return [each for each in found if each in self.order]
 
@@ -112,19 +119,24 @@ class _Units:
         waiting = dict.fromkeys(self.order)
         parts = []
         while waiting:
-            parts.append(self._fill_page(waiting, rows, columns))
+            parts.append(self._fill_part(waiting, rows, columns))
         return parts
 
-    def _fill_page(self, waiting: dict[Unit, None], rows: int, columns: int) -> list[Unit]:
-        """Grows a page up from the last nodes not yet shown, while its rows have room."""
-        page: list[Unit] = []
+    def _fill_part(self, waiting: dict[Unit, None], rows: int, columns: int) -> list[Unit]:
+        """Takes the cards of one part out of `waiting`.
+
+        It starts with the last waiting card in the bottom row, and puts each card's operands in the row above it. A
+        card whose row is full stays for a later part. When no operand is left, it starts again from the last waiting
+        card, until half of the grid is used.
+        """
+        part: list[Unit] = []
         filled: Counter[tuple[int, int]] = Counter()
         levels: dict[Unit, int] = {}
         queue: list[tuple[int, Unit]] = []
-        while waiting and len(page) < rows * columns / 2:
+        while waiting and len(part) < rows * columns / 2:
             is_seed = not queue
             unit = next(reversed(waiting)) if is_seed else heapq.heappop(queue)[1]
-            if is_seed and page and self._needs_another_box(unit, page, columns):
+            if is_seed and part and self._needs_another_box(unit, part, columns):
                 break
             level = levels.setdefault(unit, 0)
             sides = (0, 1) if unit[0] and self.comparison.after.across(unit[1]) else (unit[0],)
@@ -134,25 +146,25 @@ class _Units:
                 continue
             del waiting[unit]
             filled.update((side, level) for side in sides)
-            page.append(unit)
+            part.append(unit)
             onward = [(operand, level + 1) for operand in self._operands(unit)]
             for other, at in [*onward, *([(self.twins[unit], level)] if unit in self.twins else [])]:
                 levels[other] = max(at, levels.get(other, 0))
                 heapq.heappush(queue, (-self.order[other], other))
-        return page
+        return part
 
-    def _needs_another_box(self, seed: Unit, page: Sequence[Unit], columns: int) -> bool:
-        """Bodies stand side by side, each at least two columns wide."""
+    def _needs_another_box(self, seed: Unit, part: Sequence[Unit], columns: int) -> bool:
+        """Whether the seed's body would not fit. Boxes are drawn side by side, each at least two columns wide."""
         side = seed[0]
-        body_of = self.lenses[side].program.body_of
-        bodies = {body_of[name] for at, name in (*page, seed) if at == side}
+        body_of = self.expansions[side].program.body_of
+        bodies = {body_of[name] for at, name in (*part, seed) if at == side}
         return len(bodies) > max(1, columns // 2)
 
     def with_boxes(self, side: int, names: Sequence[str]) -> list[str]:
-        """The names, after the calls and fusions that they are in, so that each body opens where this change has it."""
-        lens, hosts = self.lenses[side], list(names)
+        """Puts the enclosing calls and fusions before the names, so that all parts open a body at one caller."""
+        expansion, hosts = self.expansions[side], list(names)
         for name in hosts:
-            host = lens.hosts.get(lens.program.body_of[name], "")
-            if host and host not in hosts and is_transparent(lens.program, lens.program.instr(host)):
+            host = expansion.hosts.get(expansion.program.body_of[name], "")
+            if host and host not in hosts and is_plain_call(expansion.program, expansion.program.instr(host)):
                 hosts.append(host)
         return hosts[len(names) :] + list(names)

@@ -9,6 +9,7 @@ from hlo_viz import nans
 from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.metrics import HALO
+from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.render import svg
 from hlo_viz.draw.render.themes import THEMES
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
@@ -16,9 +17,9 @@ from hlo_viz.draw.select import overview
 from hlo_viz.examples import transformer
 from hlo_viz.widget import actions
 from hlo_viz.widget.frame import frame
-from hlo_viz.widget.picture import picture
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import View
+from hlo_viz.widget.view_figure import view_figure
 
 
 def opened(trace, *args):
@@ -27,7 +28,7 @@ def opened(trace, *args):
 
 
 def cards(timeline, view):
-    return picture(timeline, view).figure.scenes[0].scene.panels[0].cards
+    return view_figure(timeline, view).figure.scenes[0].scene.panels[0].cards
 
 
 def test_the_viewer_opens_on_the_values_of_the_turn_that_failed():
@@ -36,7 +37,7 @@ def test_the_viewer_opens_on_the_values_of_the_turn_that_failed():
     timeline, view = opened(t)
     drawn = {t.initial.node(card.name).op: card for card in cards(timeline, view) if card.grid}
     log, product = drawn["stablehlo.log"], drawn["stablehlo.multiply"]
-    assert (view.selection, log.mark, log.grid.caption) == (log.name, "NaN born", "turn 2")
+    assert (view.selection, log.mark.name, log.grid.caption) == (log.name, "NaN born", "turn 2")
     assert [cell.text for cell in product.grid.rows[0]] == ["10", "-12"]
     assert log.highlighted and drawn["stablehlo.while"].highlighted and not product.highlighted
     assert frame(timeline, view)["node"]["tensors"][0]["rows"][0][1]["text"] == "nan"
@@ -47,9 +48,16 @@ def test_the_viewer_opens_on_the_values_of_the_turn_that_failed():
     assert actions.to_nan(timeline, there).selection == log.name
 
 
+def test_the_inspector_opens_on_the_slice_that_holds_the_nan():
+    x = np.ones((20, 20), np.float32)
+    x[15, 17] = -1
+    (grid,) = frame(*opened(hv.trace(jnp.log, x)))["node"]["tensors"]
+    assert [cell["at"] for row in grid["rows"] for cell in row if cell["text"] == "nan"] == [[15, 17]]
+
+
 def test_a_node_that_the_nan_comes_round_to_still_shows_the_turn_that_failed():
     t = hv.trace(lambda x: jax.lax.fori_loop(0, 9, lambda i, c: c * c - c, x), np.float32(30))
-    drawn = {card.mark: card.grid for card in cards(*opened(t)) if card.mark}
+    drawn = {card.mark.name: card.grid for card in cards(*opened(t)) if card.mark}
     shown = {mark: (grid.caption, grid.rows[0][0].text) for mark, grid in drawn.items()}
     assert shown == {"infinity born": ("turn 5", "inf"), "NaN born": ("turn 5", "nan")}
 
@@ -64,18 +72,20 @@ def test_the_overview_marks_the_layer_that_holds_the_nan():
     top = {card.name: card for card in cards(timeline, actions.go(timeline, view, group=[]))}
     assert [name for name, card in top.items() if card.mark] == ["layer*"] and top["adam"].highlighted
     layers = cards(timeline, actions.go(timeline, view, group=["layer*"]))
-    assert [(card.name, card.mark, card.highlighted) for card in layers] == [
-        ("layer0", "", False),
+    assert [(card.name, card.mark and card.mark.name, card.highlighted) for card in layers] == [
+        ("layer0", None, False),
         ("layer1", "NaN born", True),
     ]
 
 
 def test_the_overview_draws_the_paths_own_arrow_past_a_group_that_it_skips():
-    program = hv.load(
+    module = hv.load(
         "HloModule m\nENTRY e {\n  a = f32[] parameter(0)\n  b = f32[] sine(a)\n  ROOT c = f32[] add(a, b)\n}"
-    ).initial.program
+    ).initial
     groups = [overview.Group(name, (name,)) for name in "abc"]
-    (panel,) = overview.overview(program, groups, dressing=Annotations(lit=["a", "c"])).panels
+    (panel,) = overview.overview(
+        module.program, groups, Annotations(path=["a", "c"]), Overlay(module._timeline())
+    ).panels
     assert {edge.tail + edge.head: edge.highlighted for edge in panel.edges} == {"ab": False, "bc": False, "ac": True}
 
 

@@ -1,0 +1,58 @@
+"""The default overlay. To the marks of the diff it adds the reasons for refusals and the values of folded constants."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from hlo_viz.draw.cards.grids import card_grid
+from hlo_viz.draw.cards.labels import small_literal
+from hlo_viz.draw.cards.panel import Annotate, Annotation
+from hlo_viz.draw.overlay import InspectorGrid, Overlay, SelectedNode, VisibleNodes, grids_of
+from hlo_viz.draw.scene import Mark
+from hlo_viz.draw.select.comparison import Comparison
+from hlo_viz.ir import literals
+from hlo_viz.ir.program import Instr
+from hlo_viz.ir.records import DeclineRecord
+
+_DECLINED = Mark("declined", "!", "amber", "1.5 2")
+
+
+class DiffOverlay(Overlay):
+    name, label, key = "diff", "Diff", "d"
+    hint = "Mark what changed"
+    activity = ""
+    marks = (_DECLINED,)
+    is_default = is_offline = True
+
+    def annotate(self, visible: VisibleNodes) -> Annotate:
+        return _refusals(visible.step.declined if visible.step else ())
+
+    def annotate_pair(self, comparison: Comparison, before: VisibleNodes, after: VisibleNodes) -> Sequence[Annotate]:
+        # A pattern often declines the nodes that it has just made. Marking those would hide the rewrite.
+        refusal = _refusals(
+            each for each in comparison.step.declined if comparison.after.marks.get(each.node) != "added"
+        )
+
+        def constant(visible: VisibleNodes, name: str) -> Annotation | None:
+            return _large_constant(visible.program.instr(name)) if comparison.is_folding else None
+
+        return lambda name: constant(before, name), lambda name: refusal(name) or constant(after, name)
+
+    def grids(self, selected: SelectedNode) -> Sequence[InspectorGrid]:
+        value = literals.constant_value(selected.program.instr(selected.name))
+        return [] if value is None else grids_of("constant", "value", value)
+
+
+def _large_constant(instr: Instr) -> Annotation | None:
+    """A grid for a constant whose value is too long to write on its card."""
+    value = literals.constant_value(instr) if small_literal(instr) is None else None
+    return Annotation(grid=card_grid(value)) if isinstance(value, np.ndarray) else None
+
+
+def _refusals(declined: Iterable[DeclineRecord]) -> Annotate:
+    reasons: dict[str, list[str]] = {}
+    for each in declined:
+        reasons.setdefault(each.node, []).append(each.reason)
+    return lambda name: Annotation(_DECLINED, note="\n".join(reasons[name])) if name in reasons else None
