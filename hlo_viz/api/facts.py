@@ -37,7 +37,7 @@ class Facts(Drawable, Mapping[str, Fact]):
 
     def __init__(self, module: Module) -> None:
         self.module = module
-        self._facts = values.infer(module.program)
+        self._facts = values.infer(module._program)
 
     def __getitem__(self, node: Name) -> Fact:
         return self._facts[node_name(node, self._facts.program)]
@@ -82,7 +82,7 @@ class Facts(Drawable, Mapping[str, Fact]):
         return replace(figure, footnote=why.reason) if why else figure
 
     def _timeline(self) -> Timeline:
-        return Timeline(self.module.record.alone, facts=self._facts)
+        return Timeline(self.module._record.alone, facts=self._facts)
 
     def _overlay(self, bound: str | None = None) -> Overlay:
         subject = self._timeline()

@@ -72,27 +72,26 @@ class Module(Drawable):
     """
 
     def __init__(self, trace: TraceRecord, snapshot: Snapshot) -> None:
-        self.record = ModuleRecord(trace, snapshot)
+        self._record = ModuleRecord(trace, snapshot)
 
     @property
-    def program(self) -> Program:
-        """The module in hlo_viz's own IR, which is not part of the public API."""
-        return self.record.snapshot.program
+    def _program(self) -> Program:
+        return self._record.snapshot.program
 
     @property
     def name(self) -> str:
         """The module's name, as its text gives it."""
-        return self.program.name
+        return self._program.name
 
     @property
     def text(self) -> str:
         """The module as HLO or MLIR text, which `hv.load` can read back."""
-        return text.write(self.program)
+        return text.write(self._program)
 
     @property
     def nodes(self) -> list[Node]:
         """The nodes of every computation, function and region."""
-        return self.record.nodes(self.program.instrs)
+        return self._record.nodes(self._program.instrs)
 
     def node(self, name: str) -> Node:
         """Looks a node up by its name.
@@ -110,7 +109,7 @@ class Module(Drawable):
             >>> hv.load(hv.examples.text("folding")).initial.node("turned")
             <turned = s64[3,2] transpose(table)>
         """
-        return self.record.nodes([node_name(name, self.program)])[0]
+        return self._record.nodes([node_name(name, self._program)])[0]
 
     def run(
         self, /, *args: Any, optimize: bool = False, timeout: float | None = execute.TIMEOUT, **kwargs: Any
@@ -131,10 +130,10 @@ class Module(Drawable):
             >>> hv.trace(lambda x: x / 4, jnp.ones(2)).final.run(np.float32([4, 8]))
             [array([1., 2.], dtype=float32)]
         """
-        trace, snapshot = self.record.trace, self.record.snapshot
+        trace, snapshot = self._record.trace, self._record.snapshot
         if optimize:
             return execute.run_optimized(trace, snapshot, args, kwargs=kwargs, timeout=timeout)
-        return execute.run(self.program, args, call=trace.call, kwargs=kwargs, timeout=timeout)
+        return execute.run(self._program, args, call=trace.call, kwargs=kwargs, timeout=timeout)
 
     def values(self, /, *args: Any, timeout: float | None = execute.TIMEOUT, **kwargs: Any) -> dict[str, Any]:
         """Computes the value of each node through XLA, running the module exactly as written.
@@ -151,7 +150,7 @@ class Module(Drawable):
             >>> hv.load(hv.examples.text("masks")).initial.values(np.int32([8]))["pooled"]
             array([ 8, 14, 14], dtype=int32)
         """
-        program, call = self.program, self.record.trace.call
+        program, call = self._program, self._record.trace.call
         given = call.arguments if call and call.arguments and not (args or kwargs) else args
         found = execute.node_values(program, given, program.instrs, call=call, kwargs=kwargs, timeout=timeout)
         return {
@@ -171,7 +170,7 @@ class Module(Drawable):
             >>> hv.trace(lambda x: x / 4, jnp.ones(2)).final.time(jnp.ones(2)) < 1
             True
         """
-        return execute.time_optimized(self.record.trace, self.record.snapshot, args, kwargs=kwargs)
+        return execute.time_optimized(self._record.trace, self._record.snapshot, args, kwargs=kwargs)
 
     def to_tflite(self, path: FilePath) -> None:
         """Writes a module of float `tfl` ops as a TensorFlow Lite model. This needs the extra `tflite`.
@@ -184,7 +183,7 @@ class Module(Drawable):
             >>> "tfl.pack" in hv.load("pack.tflite").initial.text
             True
         """
-        write_file(path, tflite.write(self.program))
+        write_file(path, tflite.write(self._program))
 
     @svg_method("opened", *OVERLAY, *EXCERPT)
     def to_svg(self, options: SvgOptions) -> Figure:
@@ -195,25 +194,25 @@ class Module(Drawable):
             >>> "a note" in module.to_svg("module.svg", around="turned", notes={"turned": "a note"})
             True
         """
-        program = self.program
+        program = self._program
         (annotations,) = options.annotations(program)
         drawing = ModuleDrawing(program, options.chosen_overlay(self._timeline()), annotations)
         return drawing.figure(options.excerpt(program))
 
     def _timeline(self) -> Timeline:
-        return Timeline(self.record.alone)
+        return Timeline(self._record.alone)
 
     def _scene(self) -> Scene:
-        return complete_scene(self.program)
+        return complete_scene(self._program)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Module) and self.record.snapshot is other.record.snapshot
+        return isinstance(other, Module) and self._record.snapshot is other._record.snapshot
 
     def __hash__(self) -> int:
-        return hash(self.record.snapshot)
+        return hash(self._record.snapshot)
 
     def __str__(self) -> str:
         return self.text
 
     def __repr__(self) -> str:
-        return f"<Module {self.name}: {counted(len(self.program.instrs), 'node')}>"
+        return f"<Module {self.name}: {counted(len(self._program.instrs), 'node')}>"

@@ -56,7 +56,7 @@ class Origin:
         self.is_backward: bool = origin.is_backward if origin else False
         self.device: int | None = origin.device if origin else None
         path = origin.path if origin else ()
-        self.path: list[Node] = module.record.nodes(name for name in path if name in module.program.instrs)
+        self.path: list[Node] = module._record.nodes(name for name in path if name in module._program.instrs)
 
     def to_dict(self) -> dict[str, Any]:
         """Converts the origin to JSON's types.
@@ -131,15 +131,15 @@ class FirstNan(Origin, Drawable):
             >>> "NaN born" in hv.trace(jnp.log, -1.0).first_nan().to_svg("nan.svg")
             True
         """
-        (annotations,) = options.annotations(self.module.program)
-        drawing = ModuleDrawing(self.module.program, options.chosen_overlay(self._timeline()), annotations)
+        (annotations,) = options.annotations(self.module._program)
+        drawing = ModuleDrawing(self.module._program, options.chosen_overlay(self._timeline()), annotations)
         return exported_nan_figure(self._finding, drawing)
 
     def _timeline(self) -> Timeline:
         return Timeline(self._finding.record, nan=self._finding)
 
     def _scene(self) -> Scene:
-        return complete_scene(self.module.program)
+        return complete_scene(self.module._program)
 
     def __str__(self) -> str:
         return nans.sentence(self._finding)

@@ -39,7 +39,7 @@ class Report(Drawable):
     """
 
     def __init__(self, verdict: Verdict, trace: Trace) -> None:
-        self.verdict, self._trace = verdict, trace
+        self._verdict, self._trace = verdict, trace
 
     @property
     def trace(self) -> Trace:
@@ -49,17 +49,17 @@ class Report(Drawable):
     @property
     def outcome(self) -> Outcome:
         """One of `same`, `rounding` (a rounding was amplified), `changed` and `inconclusive`."""
-        return self.verdict.outcome
+        return self._verdict.outcome
 
     @property
     def ok(self) -> bool:
         """True only if the outcome is `same`."""
-        return self.verdict.ok
+        return self._verdict.ok
 
     @property
     def culprit(self) -> Culprit | None:
         """What changed the result, or None. Its `name` is that of a pass, or `stablehlo-to-hlo`, or `codegen`."""
-        return self.verdict.culprit
+        return self._verdict.culprit
 
     @property
     def step(self) -> Step | None:
@@ -69,17 +69,17 @@ class Report(Drawable):
     @property
     def rewrite(self) -> Rewrite | None:
         """The single rewrite at fault within `step`, or None if it is not known."""
-        return None if self.step is None or self.verdict.rewrite is None else self.step.rewrites[self.verdict.rewrite]
+        return None if self.step is None or self._verdict.rewrite is None else self.step.rewrites[self._verdict.rewrite]
 
     @property
     def node(self) -> Node | None:
         """The first node of `step.after` whose value differs, or None."""
-        return None if self.step is None or self.verdict.node is None else self.step.after.node(self.verdict.node)
+        return None if self.step is None or self._verdict.node is None else self.step.after.node(self._verdict.node)
 
     @property
     def amplifier(self) -> Node | None:
         """For the outcome `rounding`, the node at which a rounding grows into the difference."""
-        found = self.verdict.amplifier
+        found = self._verdict.amplifier
         if found is None:
             return None
         return (self._trace[found.position - 1].after if found.position else self._trace.initial).node(found.node)
@@ -87,17 +87,17 @@ class Report(Drawable):
     @property
     def source(self) -> Source | None:
         """The `file` and `line` of the code that was rewritten, or None."""
-        return self.verdict.source
+        return self._verdict.source
 
     @property
     def unchecked(self) -> list[Unchecked]:
         """The steps that could not be run or judged, each with its `name` and the `reason`."""
-        return list(self.verdict.unchecked)
+        return list(self._verdict.unchecked)
 
     @property
     def arguments(self) -> list[np.ndarray]:
         """The flat arguments on which the result changed, or else the first that were tried."""
-        return list(self.verdict.arguments)
+        return list(self._verdict.arguments)
 
     def shrink(self, *, candidates: int = shrink.CANDIDATES) -> Report:
         """Makes the program and its input smaller, for as long as the culprit stays the same.
@@ -118,7 +118,7 @@ class Report(Drawable):
             ('algsimp', False)
         """
         with progress_bar() as progress:
-            verdict = shrink.shrink(shrink.Fault(self.verdict), candidates=candidates, progress=progress)
+            verdict = shrink.shrink(shrink.Fault(self._verdict), candidates=candidates, progress=progress)
         return Report(verdict, type(self._trace)(verdict.record))
 
     def to_script(self, path: FilePath | None = None) -> str:
@@ -142,7 +142,7 @@ class Report(Drawable):
             True
         """
         with progress_bar() as progress:
-            text = shrink.script(shrink.Fault(self.verdict), progress)
+            text = shrink.script(shrink.Fault(self._verdict), progress)
         if path is not None:
             write_file(path, text)
         return text
@@ -158,24 +158,24 @@ class Report(Drawable):
         """
         step, at_fault = self.step, self.rewrite or self.step
         if step is None or at_fault is None:
-            return verdict_figure(self.verdict)
-        before, after = options.annotations(at_fault.before.program, at_fault.after.program)
-        drawing = StepDrawing(step.record, options.chosen_overlay(self._timeline()), (before, after))
-        figure = drawing.rewrite_figure(self.rewrite.record) if self.rewrite else drawing.step_figure()
-        return replace(figure, title=f"{step.name} changed the result", subtitle=self.verdict.sentence)
+            return verdict_figure(self._verdict)
+        before, after = options.annotations(at_fault.before._program, at_fault.after._program)
+        drawing = StepDrawing(step._record, options.chosen_overlay(self._timeline()), (before, after))
+        figure = drawing.rewrite_figure(self.rewrite._record) if self.rewrite else drawing.step_figure()
+        return replace(figure, title=f"{step.name} changed the result", subtitle=self._verdict.sentence)
 
     def _timeline(self) -> Timeline:
-        return Timeline(self.verdict.record, self.verdict)
+        return Timeline(self._verdict.record, self._verdict)
 
     def _scene(self) -> Scene:
         at_fault = self.rewrite or self.step
-        return at_fault._scene() if at_fault else complete_scene(self.verdict.record.final.program)
+        return at_fault._scene() if at_fault else complete_scene(self._verdict.record.final.program)
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        return self.verdict.sentence
+        return self._verdict.sentence
 
     def __repr__(self) -> str:
         return f"<Report: {self}>"

@@ -70,33 +70,33 @@ class Step(Drawable):
 
     def __init__(self, trace: TraceRecord, index: int, before: Module, after: Module) -> None:
         self._trace, self.index, self.before, self.after = trace, index, before, after
-        self.record = trace.steps[index]
+        self._record = trace.steps[index]
 
     @property
     def name(self) -> str:
         """The name of the pass."""
-        return self.record.name
+        return self._record.name
 
     @property
     def pipeline(self) -> tuple[str, ...]:
         """The pipelines around the pass, outermost first."""
-        return self.record.pipeline
+        return self._record.pipeline
 
     @property
     def diff(self) -> Diff:
         """The lists of nodes that the pass `added`, `removed`, `changed` and `moved`."""
-        diff, before, after = step_diff(self.record), self.before.record.nodes, self.after.record.nodes
+        diff, before, after = step_diff(self._record), self.before._record.nodes, self.after._record.nodes
         return Diff(after(diff.added), before(diff.removed), after(diff.changed), after(diff.moved))
 
     @cached_property
     def rewrites(self) -> list[Rewrite]:
         """The single rewrites of the pass, in order. For XLA's passes, the first use compiles again to read its log."""
-        return [Rewrite(self, index, record) for index, record in enumerate(rewrites(self.record, self._trace.call))]
+        return [Rewrite(self, index, record) for index, record in enumerate(rewrites(self._record, self._trace.call))]
 
     @property
     def declined(self) -> list[Declined]:
         """The nodes that a pattern declined, each with the pattern's `name`, the `node` and the `reason`."""
-        return [Declined(each.name, self.after.node(each.node), each.reason) for each in self.record.declined]
+        return [Declined(each.name, self.after.node(each.node), each.reason) for each in self._record.declined]
 
     @svg_method("opened", *OVERLAY, "layout", "page")
     def to_svg(self, options: SvgOptions) -> Figure:
@@ -109,15 +109,15 @@ class Step(Drawable):
         """
         drawing = self._drawing(options, self, ("pair", "overlay", "strip"))
         if options.layout == "strip":
-            return drawing.strip_figure([each.record for each in self.rewrites], options.page)
+            return drawing.strip_figure([each._record for each in self.rewrites], options.page)
         return drawing.step_figure(options.page)
 
     def _drawing(self, options: SvgOptions, shown: Step | Rewrite, layouts: tuple[str, ...]) -> StepDrawing:
         if options.layout not in layouts:
             raise HloVizError(f"there is no layout {options.layout!r}; choose one of {', '.join(layouts)}")
-        before, after = options.annotations(shown.before.program, shown.after.program)
+        before, after = options.annotations(shown.before._program, shown.after._program)
         overlay = options.chosen_overlay(self._timeline())
-        return StepDrawing(self.record, overlay, (before, after), is_merged=options.layout == "overlay")
+        return StepDrawing(self._record, overlay, (before, after), is_merged=options.layout == "overlay")
 
     def _timeline(self) -> Timeline:
         return Timeline(self._trace)
@@ -126,11 +126,11 @@ class Step(Drawable):
         return {"step": self.index}
 
     def _scene(self) -> Scene:
-        sides = comparison.of_step(self.record)
+        sides = comparison.of_step(self._record)
         return change_scene(sides, all_changes(sides))
 
     def __str__(self) -> str:
-        return f"{self.name}: {counts_text(self.record)}"
+        return f"{self.name}: {counts_text(self._record)}"
 
     def __repr__(self) -> str:
         return f"<Step {self.index}: {self.name}>"
@@ -152,33 +152,33 @@ class Rewrite(Drawable):
     """
 
     def __init__(self, step: Step, index: int, record: RewriteRecord) -> None:
-        self.step, self.index, self.record = step, index, record
+        self.step, self.index, self._record = step, index, record
         self.before, self.after = Module(step._trace, record.before), Module(step._trace, record.after)
 
     @property
     def name(self) -> str:
         """The name of the pattern, or a few words on what XLA did."""
-        return self.record.name
+        return self._record.name
 
     @property
     def origin(self) -> str:
         """`pattern` if a pattern made it, `log` if XLA logged it, or `inferred` if it was worked out from the diff."""
-        return self.record.origin
+        return self._record.origin
 
     @property
     def removed(self) -> list[Node]:
         """The nodes of `before` that it removed."""
-        return self.before.record.nodes(self.record.removed)
+        return self.before._record.nodes(self._record.removed)
 
     @property
     def added(self) -> list[Node]:
         """The nodes of `after` that it added."""
-        return self.after.record.nodes(self.record.added)
+        return self.after._record.nodes(self._record.added)
 
     @property
     def changed(self) -> list[Node]:
         """The nodes of `after` that it edited, moved or gave other operands."""
-        return self.after.record.nodes(self.record.changed)
+        return self.after._record.nodes(self._record.changed)
 
     @svg_method("opened", *OVERLAY, "layout")
     def to_svg(self, options: SvgOptions) -> Figure:
@@ -189,7 +189,7 @@ class Rewrite(Drawable):
             >>> "transpose" in rewrite.to_svg("rewrite.svg")
             True
         """
-        return self.step._drawing(options, self, ("pair", "overlay")).rewrite_figure(self.record)
+        return self.step._drawing(options, self, ("pair", "overlay")).rewrite_figure(self._record)
 
     def _timeline(self) -> Timeline:
         return self.step._timeline()
@@ -198,14 +198,14 @@ class Rewrite(Drawable):
         return {"step": self.step.index, "rewrite": self.index}
 
     def _scene(self) -> Scene:
-        sides, record = comparison.of_rewrite(self.step.record, self.record), self.record
+        sides, record = comparison.of_rewrite(self.step._record, self._record), self._record
         return change_scene(sides, make_part(sides, record.removed, [*record.added, *record.changed]))
 
     def __str__(self) -> str:
-        return caption(self.record)
+        return caption(self._record)
 
     def __repr__(self) -> str:
-        return f"<Rewrite {self.index} of {self.step.name}: {describe(self.record)}>"
+        return f"<Rewrite {self.index} of {self.step.name}: {describe(self._record)}>"
 
 
 def diff(a: Module, b: Module) -> Step:
@@ -226,7 +226,7 @@ def diff(a: Module, b: Module) -> Step:
     for module in a, b:
         if not isinstance(module, Module):
             raise HloVizError(f"hv.diff compares modules, such as t.final or step.after, not a {type(module).__name__}")
-    old, new = a.record, b.record
+    old, new = a._record, b._record
     step = StepRecord("diff", old.snapshot, new.snapshot, "xla")
     trace = TraceRecord(new.trace.name, old.snapshot, (step,), call=old.trace.call, source_lines=new.trace.source_lines)
     return Step(trace, 0, a, b)

@@ -52,7 +52,7 @@ class Trace(Viewable):
     """
 
     def __init__(self, record: TraceRecord) -> None:
-        self.record = record
+        self._record = record
         modules = [Module(record, each) for each in (record.initial, *(step.after for step in record.steps))]
         self._modules = modules
         self._steps = [Step(record, i, modules[i], modules[i + 1]) for i in range(len(record.steps))]
@@ -60,12 +60,12 @@ class Trace(Viewable):
     @property
     def name(self) -> str:
         """The name of the program."""
-        return self.record.name
+        return self._record.name
 
     @property
     def notes(self) -> list[str]:
         """Remarks about the input, such as that it is truncated, or that it is the largest of several modules."""
-        return list(self.record.notes)
+        return list(self._record.notes)
 
     @property
     def initial(self) -> Module:
@@ -96,7 +96,7 @@ class Trace(Viewable):
 
     def __contains__(self, key: object) -> bool:
         """Whether a step is one of this trace's, or a pass of that name changed the program: `"fusion" in t`."""
-        return any(step.record is key.record if isinstance(key, Step) else step.name == key for step in self._steps)
+        return any(step._record is key._record if isinstance(key, Step) else step.name == key for step in self._steps)
 
     def first_nan(self, /, *args: Any, timeout: float = execute.TIMEOUT, **kwargs: Any) -> FirstNan | None:
         """Finds where a NaN that reaches an output was born, and the infinity that led to it.
@@ -113,7 +113,7 @@ class Trace(Viewable):
             >>> hv.trace(jnp.log, jnp.array([1.0, -1.0])).first_nan().element
             (1,)
         """
-        finding = nans.first_nan(self.record, args, kwargs, timeout)
+        finding = nans.first_nan(self._record, args, kwargs, timeout)
         return None if finding is None else FirstNan(finding)
 
     def apply(self, *passes: Any) -> Trace:
@@ -176,12 +176,12 @@ class Trace(Viewable):
             >>> hv.trace(lambda x: x / 4, jnp.ones(2)).until("algsimp")[-1].name
             'algsimp'
         """
-        record = (step if isinstance(step, Step) else self[step]).record
-        if record not in self.record.steps:
+        record = (step if isinstance(step, Step) else self[step])._record
+        if record not in self._record.steps:
             raise NotFound(f"{step!r} is a step of another trace")
-        count = self.record.steps.index(record) + 1
-        idle = tuple((position, name) for position, name in self.record.idle if position < count)
-        return Trace(replace(self.record, steps=self.record.steps[:count], idle=idle, failure=None))
+        count = self._record.steps.index(record) + 1
+        idle = tuple((position, name) for position, name in self._record.idle if position < count)
+        return Trace(replace(self._record, steps=self._record.steps[:count], idle=idle, failure=None))
 
     def history(self, node: Node | str) -> History:
         """Follows a node through the trace, to find where it came from and what became of it.
@@ -200,10 +200,10 @@ class Trace(Viewable):
         """
         name = node.name if isinstance(node, Node) else node.removeprefix("%")
         home = node.graph.snapshot if isinstance(node, Node) and isinstance(node.graph, ModuleRecord) else None
-        own = [module for module in self._modules if module.record.snapshot is home]
+        own = [module for module in self._modules if module._record.snapshot is home]
         for module in own or reversed(self._modules):
-            if name in module.program.instrs:
-                return history(self.record, name, self._modules.index(module))
+            if name in module._program.instrs:
+                return history(self._record, name, self._modules.index(module))
         raise NotFound(f"no step of this trace has a node named {name!r}")
 
     def verify(
@@ -237,9 +237,9 @@ class Trace(Viewable):
         tolerance = Tolerance(exact, rtol, atol)
         with progress_bar() as progress:
             verdict = verify(
-                self.record, args, kwargs, tolerance=tolerance, every=every, timeout=timeout, progress=progress
+                self._record, args, kwargs, tolerance=tolerance, every=every, timeout=timeout, progress=progress
             )
-        return Report(verdict, self if verdict.record is self.record else Trace(verdict.record))
+        return Report(verdict, self if verdict.record is self._record else Trace(verdict.record))
 
     def save(self, path: FilePath, *, full_source: bool = False, arguments: bool = False) -> None:
         """Writes the trace to one `.hlotrace` file, which `hv.load` opens.
@@ -257,13 +257,13 @@ class Trace(Viewable):
         """
         steps = []
         with progress_bar() as progress:
-            for i, step in enumerate(self.record.steps):
+            for i, step in enumerate(self._record.steps):
                 progress(i, len(self._steps), f"reading the rewrites of {step.name}")
                 # XLA's log is available only on this machine. Inferred rewrites can be inferred again after loading.
-                steps.append(replace(step, rewrites=rewrites(step, self.record.call)) if step.compilation else step)
+                steps.append(replace(step, rewrites=rewrites(step, self._record.call)) if step.compilation else step)
             # This note says that large constants are fetched on demand, which a saved trace cannot do.
-            notes = tuple(note for note in self.record.notes if note != large_constants.NOTE)
-            record = replace(self.record, steps=tuple(steps), notes=notes)
+            notes = tuple(note for note in self._record.notes if note != large_constants.NOTE)
+            record = replace(self._record, steps=tuple(steps), notes=notes)
             hlotrace.save(record, Path(path), full_source=full_source, arguments=arguments, progress=progress)
 
     def to_html(self, path: FilePath | None = None, *, max_bytes: int = page.BUDGET) -> str:
@@ -281,7 +281,7 @@ class Trace(Viewable):
             '<!doctype html>'
         """
         with progress_bar() as progress:
-            text = page.to_html(self.record, max_bytes, progress)
+            text = page.to_html(self._record, max_bytes, progress)
         if path is not None:
             write_file(path, text)
         return text
@@ -302,15 +302,15 @@ class Trace(Viewable):
         with progress_bar() as progress:
             for step in self._steps:
                 progress(step.index, len(self._steps), step.name)
-                counts = dict(zip(_COUNTS, step_diff(step.record).counts()))
+                counts = dict(zip(_COUNTS, step_diff(step._record).counts()))
                 names = {"index": step.index, "name": step.name, "pipeline": list(step.pipeline)}
-                rows.append({**names, **counts, "nodes": len(step.after.program.instrs)})
+                rows.append({**names, **counts, "nodes": len(step.after._program.instrs)})
         return rows
 
     def __str__(self) -> str:
         numbers = (Column(name, justify="right") for name in (*_COUNTS, "nodes"))
         table = Table(Column("#", justify="right"), "pass", *numbers, "pipeline", box=None, pad_edge=False)
-        table.add_row("", "(input)", *[""] * len(_COUNTS), f"{len(self.initial.program.instrs):,}")
+        table.add_row("", "(input)", *[""] * len(_COUNTS), f"{len(self.initial._program.instrs):,}")
         for row in self.summary():
             counts = (f"{row[key]:,}" if row[key] else "" for key in (*_COUNTS, "nodes"))
             table.add_row(str(row["index"]), row["name"], *counts, " / ".join(row["pipeline"]))
@@ -319,16 +319,16 @@ class Trace(Viewable):
         return "\n".join([self._headline, *self.notes, *map(str.rstrip, text.getvalue().splitlines())])
 
     def _timeline(self) -> Timeline:
-        return Timeline(self.record)
+        return Timeline(self._record)
 
     @property
     def _branch(self) -> TraceRecord:
         """The record that a longer trace starts from. It cannot open other entries, which would lack the new steps."""
-        return replace(self.record, reopen=None)
+        return replace(self._record, reopen=None)
 
     @property
     def _headline(self) -> str:
-        return " · ".join(filter(None, (self.name, self.record.outline)))
+        return " · ".join(filter(None, (self.name, self._record.outline)))
 
     def __repr__(self) -> str:
         return f"<Trace {self._headline}>"

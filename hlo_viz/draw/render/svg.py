@@ -60,6 +60,11 @@ def shade(amount: Amount | None, largest: float, rect: Rect, theme: Theme, corne
     return _rect(rect, -0.5, rx=corner, fill=theme["scale"], fill_opacity=0.04 + 0.66 * share)
 
 
+def _for_shade(theme: Theme, amount: Amount | None) -> Theme:
+    """The faintest text would be hard to read on a shaded card, so it gets more contrast there."""
+    return {**theme, "faint": theme["soft"]} if amount else theme
+
+
 def paint(placed: PlacedPanel, theme: Theme, largest: float = 0.0) -> str:
     """The markup of a panel. `largest` is the amount at the top of the colour scale."""
     panel = placed.panel
@@ -110,7 +115,7 @@ def _heading(box: Box, rect: Rect, theme: Theme, largest: float) -> str:
     """The box's label. It is drawn over the edges that enter the box, on a patch of the box's colour."""
     patch = Rect(rect.x + 8, rect.y + 3, metrics.line_width(box.label) + 4, LINE_HEIGHT)
     parts = [_rect(patch, fill=theme["box"]), shade(box.amount, largest, patch.grown(0.5), theme)]
-    parts.append(_line(box.label, rect.x + 10, rect.y + 3 + _BASELINE, theme))
+    parts.append(_line(box.label, rect.x + 10, rect.y + 3 + _BASELINE, _for_shade(theme, box.amount)))
     if box.note:
         height = metrics.note_size(box.note)[1]
         parts.append(_note(box.note, Rect(rect.x + 4, rect.y + LINE_HEIGHT + 4, rect.width - 8, height), theme))
@@ -134,6 +139,7 @@ def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme, largest: 
     # A card that is shaded by its amount shows its mark only in its outline and its badge.
     fill = theme[f"{mark.colour}-fill" if mark and not card.amount else "card"]
     outline = _outline(mark, theme)
+    theme = _for_shade(theme, card.amount)
     parts = [element("title", escape(card.tooltip))] if card.tooltip else []
     if card.highlighted:
         parts.append(_rect(rect, metrics.HALO, rx=9, fill=theme["highlight"]))
