@@ -11,7 +11,6 @@ from playwright.sync_api import expect
 import hlo_viz as hv
 from hlo_viz import overlays
 from hlo_viz.draw.render.themes import THEMES
-from tests.widget.conftest import browser  # noqa: F401
 from tests.widget.test_notebook import act
 
 SOURCE = Path(__file__).with_name("result_bytes.py")
@@ -89,7 +88,7 @@ def test_the_viewer_gets_its_button_legend_explanation_and_inspector_section():
     assert frame["about"] == "How many bytes each node's result takes."
 
 
-def test_the_page_has_its_button_and_its_key(trace, browser, tmp_path):  # noqa: F811
+def test_the_page_has_its_button_and_its_key(trace, browser, tmp_path):
     trace.to_html(tmp_path / "page.html")
     page = browser.new_page()
     page.goto((tmp_path / "page.html").as_uri())
