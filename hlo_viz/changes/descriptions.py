@@ -21,8 +21,6 @@ _MAX_VALUE = 30
 
 def describe(rewrite: RewriteRecord) -> str:
     """A caption, such as `divide(x, 4) → multiply(x, 0.25)`."""
-    if rewrite.summary:
-        return rewrite.summary
     change = _Change(rewrite)
     if change.is_swap:
         return " → ".join(change.swap_texts)
@@ -45,13 +43,9 @@ class _Change:
 
     @cached_property
     def kind(self) -> str:
-        """The kind that a rewrite of XLA's is named after; a pattern's name is its author's to choose."""
-        word = self.rewrite.name.partition(" ")[0]
-        if self.rewrite.origin != "pattern" and word in _PHRASES:
-            return word
-        if self.swap:
-            return "replace"
-        return "remove" if self.removed else "insert" if self.added else "edit"
+        """A pattern's rewrite has no kind, and is described by its effect."""
+        effect = "replace" if self.swap else "remove" if self.removed else "insert" if self.added else "edit"
+        return self.rewrite.kind or effect
 
     @cached_property
     def swap(self) -> tuple[str, str] | None:
@@ -63,7 +57,7 @@ class _Change:
 
     @property
     def swap_texts(self) -> tuple[str, str]:
-        """Where both sides read the same, as a constant does in any dialect, their ops or types tell them apart."""
+        """The old and the new expression. If they read the same, each is preceded by its op or its type."""
         first, second = self.old_text, self.new_text
         if first != second or self.swap is None:
             return first, second
@@ -82,7 +76,7 @@ class _Change:
 
 
 def _ops(instrs: Iterable[Instr]) -> str:
-    """The ops that do the work, or else those that there are."""
+    """Lists the ops that compute something, or all of them if none does."""
     everything = list(instrs)
     working = [instr for instr in everything if not ops.has(instr, Trait.STRUCTURE, Trait.CALL)]
     telling = [instr for instr in working if opcode(instr) not in ("broadcast", "bitcast")] or working or everything

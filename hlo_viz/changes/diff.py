@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import by_name, identify
@@ -14,13 +13,11 @@ from hlo_viz.changes.matching.matches import Matches
 from hlo_viz.changes.matching.signatures import same_attributes, shape_text, signature
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Instr, Program
-from hlo_viz.ir.records import RewriteRecord, StepRecord
+from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import Place
-
-# These take the position of the op that they serve, so they are paired only with each other.
 
 
 class Renaming(Mapping[str, str]):
@@ -30,7 +27,7 @@ class Renaming(Mapping[str, str]):
         self._snapshot, self._renamed, self._unmatched = snapshot, renamed, frozenset(unmatched)
 
     def of(self, name: str) -> str | None:
-        """As `get`, for a name known to be in the snapshot, which is then not built."""
+        """Like `get`, but it assumes that the name is in the snapshot, and so does not have to build the program."""
         return None if name in self._unmatched else self._renamed.get(name, name)
 
     def __getitem__(self, name: str) -> str:
@@ -49,7 +46,10 @@ class Renaming(Mapping[str, str]):
 
 @dataclass(frozen=True, eq=False)
 class ProgramDiff:
-    """Names only. `removed` are names in the earlier program; `added`, `changed` and `moved` are in the later one."""
+    """A diff, as the names of instructions.
+
+    `removed` are names in the earlier program; `added`, `changed` and `moved` are names in the later one.
+    """
 
     added: tuple[str, ...]
     removed: tuple[str, ...]
@@ -58,7 +58,7 @@ class ProgramDiff:
     moved: tuple[str, ...]
     """The same op in another body or syntax: inlined, fused, copied with its body, or exported."""
     backward: Renaming
-    """For each later name, the earlier one. Copies share theirs."""
+    """For each later name, the earlier one. The copies of an instruction all map to it."""
     forward: Renaming
     """For each earlier name, the later one: the one that stayed in place, or else its first copy."""
     replaced: Mapping[str, str]
@@ -72,54 +72,40 @@ class ProgramDiff:
         return len(self.added), len(self.removed), len(self.changed), len(self.moved)
 
 
-def diff(before: Program, after: Program) -> ProgramDiff:
-    """Names count only if the programs are snapshots of one history."""
-    return _compare(Snapshot.of(before), Snapshot.of(after), None)
-
-
-_diffs: WeakKeyDictionary[StepRecord, ProgramDiff] = WeakKeyDictionary()
-
-
-def step_diff(step: StepRecord) -> ProgramDiff:
-    if step not in _diffs:
-        is_recorded = bool(step.rewrites) and all(rewrite.origin == "pattern" for rewrite in step.rewrites or ())
-        _diffs[step] = _compare(step.before, step.after, step.rewrites if is_recorded else None)
-    return _diffs[step]
-
-
 @no_cycle_collection()
-def _compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, ...] | None) -> ProgramDiff:
+def compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, ...] = ()) -> ProgramDiff:
+    """The diff of two programs. If patterns `recorded` their rewrites, the names are exact and nothing is guessed."""
     before, after = earlier.program, later.program
     matcher = Matcher(before, after, by_name(before, after) if recorded else identify(before, after))
     if not recorded:
         matcher.run()
-    sorter = _Sorter(matcher)
-    sorter.sort()
+    classifier = _Classifier(matcher)
+    classifier.classify()
     gone, fresh = matcher.identity.gone, matcher.identity.fresh
-    removed = tuple(name for name in gone if name not in sorter.forward)
+    removed = tuple(name for name in gone if name not in classifier.forward)
     added = tuple(name for name in fresh if name not in matcher.found)
     replaced = {
         **_replaced_at_same_position([gone[name] for name in removed], [fresh[name] for name in added]),
-        **sorter.replaced,
-        **_recorded_replacements(recorded or (), after),
+        **classifier.replaced,
+        **_recorded_replacements(recorded, after),
     }
-    inlined = {name: matcher.found[name].calls for name in sorter.moved if name in matcher.found}
+    inlined = {name: matcher.found[name].calls for name in classifier.moved if name in matcher.found}
     lost = frozenset(removed)
     return ProgramDiff(
         added=added,
         removed=removed,
-        changed=tuple(sorter.changed),
-        moved=tuple(sorter.moved),
+        changed=tuple(classifier.changed),
+        moved=tuple(classifier.moved),
         backward=Renaming(later, {name: place.instr.name for name, place in matcher.found.items()}, added),
-        forward=Renaming(earlier, sorter.forward, lost),
+        forward=Renaming(earlier, classifier.forward, lost),
         replaced={name: replaced[name] for name in removed if name in replaced},
-        rewired=frozenset(sorter.rewired),
+        rewired=frozenset(classifier.rewired),
         inlined={name: left for name, calls in inlined.items() if (left := tuple(filter(lost.__contains__, calls)))},
     )
 
 
-class _Sorter:
-    """Decides of each match whether it is no change, a change, a move, or no match after all."""
+class _Classifier:
+    """Classifies each match as unchanged, changed or moved, and rejects those that are really new instructions."""
 
     def __init__(self, matcher: Matches) -> None:
         self.matcher = matcher
@@ -129,24 +115,24 @@ class _Sorter:
         self.moved: list[str] = []
         self.rewired: list[str] = []
         kept = matcher.after.program.bodies if matcher.identity.trusted else {}
-        self._successor = {old: old if old in kept else new for new, old in reversed(matcher.body_pairs.items())}
+        self._later_body = {old: old if old in kept else new for new, old in reversed(matcher.body_pairs.items())}
 
-    def sort(self) -> None:
+    def classify(self) -> None:
         matcher = self.matcher
         matches = [(matcher.found[name], new) for name, new in matcher.identity.fresh.items() if name in matcher.found]
-        pairs = [(old, new) for old, new in matches if self._stands(old, new)]
+        pairs = [(old, new) for old, new in matches if self._confirm(old, new)]
         for old, new in pairs:
             if old.instr.name in matcher.identity.gone:
                 self.forward.setdefault(old.instr.name, new.name)
         for old, new in [*pairs, *((Place(old), new) for old, new in matcher.identity.edited)]:
-            self._sort_pair(old, new)
+            self._classify_pair(old, new)
         for new_name, old_name in matcher.body_pairs.items():
             self._compare_outputs(old_name, new_name)
         if matcher.translated:
             self._share_constants()
 
     def _share_constants(self) -> None:
-        """The export writes equal constants, and their broadcasts, once. None of them is lost by that."""
+        """Maps equal constants, and equal broadcasts of them, to the one copy that the export writes."""
         before, after = self.matcher.before.instrs, self.matcher.after.instrs
         pairs = list(self.replaced.items())
         for old, new in pairs:
@@ -160,10 +146,14 @@ class _Sorter:
 
     def _stays(self, old: Instr, new: Instr) -> bool:
         first, second = self.matcher.before.body_of[old.name], self.matcher.after.body_of[new.name]
-        return self._successor.get(first, first if self.matcher.identity.trusted else None) == second
+        return self._later_body.get(first, first if self.matcher.identity.trusted else None) == second
 
-    def _stands(self, old: Place, new: Instr) -> bool:
-        """A second one in the same body is no copy, and what a pass built anew from other operands is new."""
+    def _confirm(self, old: Place, new: Instr) -> bool:
+        """Keeps or rejects a match.
+
+        A match in another body is a move or a copy. In the same body an instruction has at most one match, and one that
+        has both a new name and other operands is a new instruction.
+        """
         matcher = self.matcher
         if not self._stays(old.instr, new):
             return True
@@ -181,7 +171,7 @@ class _Sorter:
         pairs = matcher.operand_pairs(old, Place(new)) if new.op == "fusion" else list(zip(olds, news))
         return not len(olds) == len(news) == len(pairs) or not all(matcher.corresponds(*pair) for pair in pairs)
 
-    def _sort_pair(self, old: Place, new: Instr) -> None:
+    def _classify_pair(self, old: Place, new: Instr) -> None:
         matcher = self.matcher
         lost_one = any(ref.name in matcher.identity.gone and ref.name not in self.forward for ref in old.instr.operands)
         # An op with other attributes, such as a dot that took in a transpose, expects other values as operands.
@@ -218,7 +208,7 @@ class _Sorter:
         if matcher.translated and old.root and new.root and opcode(old.by_name[old.root]) == "return":
             # HLO says with ROOT what MLIR says with a terminator.
             self.forward.setdefault(old.root, new.root)
-            if len(new.params) == 1:  # A loop's arguments that it does not read stay packed in its one parameter.
+            if len(new.params) == 1:  # The values that a loop does not read stay packed in its one parameter.
                 self.forward.update({name: new.params[0] for name in old.params if name not in self.forward})
         elif not matcher.translated and old.root and new.root:
             is_lost = old.root in matcher.identity.gone and old.root not in self.forward
@@ -230,7 +220,11 @@ class _Sorter:
 
 
 def _replaced_at_same_position(removed: list[Instr], added: list[Instr]) -> dict[str, str]:
-    """Where a user was replaced as well, no edge shows what took over. XLA hands the position on, though."""
+    """Pairs a removed and an added instruction that are the only ones with their source position and shape.
+
+    If the users were replaced too, no edge shows what replaced an instruction, but XLA copies its position. Reshapes
+    and converts take the position of the op that they serve, so they are paired only with each other.
+    """
 
     def sole(instrs: list[Instr]) -> dict[object, str]:
         keys = {
@@ -246,7 +240,7 @@ def _replaced_at_same_position(removed: list[Instr], added: list[Instr]) -> dict
 
 
 def _recorded_replacements(rewrites: tuple[RewriteRecord, ...], after: Program) -> dict[str, str]:
-    """What a pattern put in may be replaced by a later one."""
+    """The final replacement of each instruction. What one pattern built may have been replaced by another."""
     last: dict[str, str] = {}
     for rewrite in reversed(rewrites):
         last.update({old: last.get(new, new) for old, new in rewrite.replaced.items()})

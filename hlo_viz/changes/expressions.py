@@ -1,4 +1,4 @@
-"""Writes instructions, numbers and lists in a few characters: `multiply(x, 0.25)`."""
+"""Writes instructions and constants in a few characters, such as `multiply(x, 0.25)`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _MAX_DEPTH = 3
 _MAX_LENGTH = 56
 _MAX_OPERANDS = 4
 _MAX_ELEMENTS = 4
+_MAX_INDICES = 5
+_MAX_LITERAL_LENGTH = 120
 _MAX_DECODED = 4096
 
 
@@ -41,7 +43,7 @@ def _call(program: Program, instr: Instr, inside: Container[str], depth: int) ->
 
 def _operand(program: Program, instr: Instr, inside: Container[str], depth: int) -> str:
     if instr.op == "parameter" and (passed := Flow(program).unwrap(Place(instr))):
-        instr, inside = passed.instr, ()  # A fusion's parameter goes by what the fusion is given.
+        instr, inside = passed.instr, ()  # A fusion's parameter is written as the fusion's operand.
     if (value := constant_text(program, instr)) is not None:
         return value
     if instr.name not in inside or opcode(instr) == "parameter":
@@ -54,36 +56,56 @@ def op_name(instr: Instr) -> str:
 
 
 def label(instr: Instr) -> str:
-    """An argument goes by the name that the user gave it."""
+    """An instruction's name, or for an argument the name that the user gave it."""
     if opcode(instr) == "parameter" and re.fullmatch(r"\w[^/]{0,30}", instr.scope):
         return instr.scope.replace("\\'", "'")
     return instr.name
 
 
 def mention(instr: Instr) -> str:
-    """Its name, after its op unless the name says that already. XLA's names mislead: `sub.8` may be a broadcast."""
+    """An instruction's op and name, since `sub.8` may be a broadcast. The op is left out if the name starts with it."""
     op, name = op_name(instr), label(instr)
     return name if name.partition(".")[0] == op else f"{op} {name}"
 
 
+def short_constant(instr: Instr) -> str | None:
+    """The value of a scalar constant, a splat or a short list of integers; None for any other instruction."""
+    if instr.op == "tfl.no_value" or (is_constant(instr) and str(instr.type) == "none"):
+        return "none"
+    value = _array(instr) if is_constant(instr) and len(instr.attrs["value"]) <= _MAX_LITERAL_LENGTH else None
+    if value is None:
+        return None
+    if _is_index_list(value, _MAX_INDICES):
+        return f"[{','.join(map(number, value))}]"
+    return number(value.flat[0]) if value.size == 1 or not any(value.strides) else None
+
+
 def constant_text(program: Program, instr: Instr) -> str | None:
-    """The value of a constant or of a broadcast of one, if it is short; else its type."""
+    """The value of a constant or of a broadcast of one, for a caption. If the value is too long, its type."""
     if opcode(instr) == "broadcast" and instr.operands:
         instr = program.instrs[instr.operands[0].name]
     if not is_constant(instr):
         return None
-    unread = f"constant {instr.type}"
     if not isinstance(instr.type, Tensor):
         return instr.attrs["value"].partition(" :")[0][:_MAX_LENGTH]
-    if (instr.type.size or 0) > _MAX_DECODED:
-        return unread
+    value = _array(instr) if (instr.type.size or 0) <= _MAX_DECODED else None
+    if value is not None:
+        if not _is_index_list(value, _MAX_ELEMENTS) and value.tobytes() == value.flat[0].tobytes() * value.size:
+            return number(value.flat[0])
+        if value.size <= _MAX_ELEMENTS:
+            return f"[{', '.join(map(number, value.flat))}]"
+    return f"constant {instr.type}"
+
+
+def _array(constant: Instr) -> np.ndarray | None:
+    """A constant's elements, if it has any and they can be read."""
     try:
-        value = constant_value(instr)
+        value = constant_value(constant)
     except HloVizError:
-        return unread
-    if not isinstance(value, np.ndarray) or value.size == 0:
-        return unread
-    is_shape = value.ndim == 1 and value.size <= _MAX_ELEMENTS and value.dtype.kind in "iu"
-    if not is_shape and value.tobytes() == value.flat[0].tobytes() * value.size:
-        return number(value.flat[0])
-    return f"[{', '.join(map(number, value.flat))}]" if value.size <= _MAX_ELEMENTS else unread
+        return None
+    return value if isinstance(value, np.ndarray) and value.size else None
+
+
+def _is_index_list(value: np.ndarray, most: int) -> bool:
+    """Whether this looks like a shape or a permutation, which is written as a list even if its elements are equal."""
+    return value.ndim == 1 and value.size <= most and value.dtype.kind in "iu"

@@ -5,28 +5,29 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
+from hlo_viz.changes.expressions import op_name
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes
 from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ir.records import RewriteKind, RewriteRecord, StepRecord
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 
-Kind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit", "move", "export", "prune"]
-
-# The most operands that one group takes in on either side: about what one picture shows legibly.
-_SMALL = 16
-# Nested calls are one change while they hold this few instructions together.
-_SMALL_CALL = 32
+# The most instructions that a group takes from either program, which is about what one picture can show.
+_MAX_GROUP = 16
+# Inlining nested calls counts as one change if they hold at most this many instructions.
+_MAX_NESTED_CALL = 32
+# The size of a reduction's body: two parameters, an op and a terminator.
+_MAX_REDUCER = 4
 
 
 @dataclass(eq=False)
 class ChangeGroup:
-    """`head` is the instruction that the change is about. It is of the earlier program if `is_early`."""
+    """One change. `head` is the instruction that it is about, which is in the earlier program if `is_early`."""
 
-    kind: Kind
+    kind: RewriteKind
     head: str
     is_early: bool
     earlier: list[str] = field(default_factory=list)
@@ -36,7 +37,7 @@ class ChangeGroup:
     logged: bool = False
 
 
-class _Side:
+class _Differences:
     """One program's instructions that differ, and the group that each has joined."""
 
     def __init__(self, program: Program, names: Iterable[str], members: Callable[[ChangeGroup], list[str]]) -> None:
@@ -56,15 +57,15 @@ class _Side:
         return True
 
     def take_bodies(self, group: ChangeGroup, bodies: Iterable[str]) -> None:
-        """Takes what differs in these bodies, and in those that it calls."""
+        """Adds to a group the differing instructions of these bodies, and of the bodies that they call."""
         pending = list(bodies)
         for body in pending:
             for instr in self.program.bodies[body].instrs:
                 if instr.name not in self.reserved and self.take(group, instr.name):
                     pending.extend(instr.bodies)
 
-    def take_cone(self, group: ChangeGroup, name: str, within: Callable[[str], bool], room: int = _SMALL) -> None:
-        """Takes an instruction and the nearest of the operands that came or went with it."""
+    def take_cone(self, group: ChangeGroup, name: str, within: Callable[[str], bool], room: int = _MAX_GROUP) -> None:
+        """Adds to a group an instruction and its nearest operands that are `within`, until there is no more `room`."""
         cone = [name] if self.take(group, name) else []
         for member in cone:
             instr = self.instrs[member]
@@ -76,7 +77,7 @@ class _Side:
                     cone.append(operand)
 
     def position(self, name: str) -> tuple[int, float]:
-        """The entry comes first. Positions are fractions, so that the two programs' can be compared."""
+        """A key for program order, with the entry first. It uses fractions, so that it compares across programs."""
         body = self.program.bodies[self.program.body_of[name]]
         order = -1 if body.name == self.program.entry else self._body_order[body.name]
         return order, body.positions[name] / len(body.instrs)
@@ -87,26 +88,28 @@ class _Side:
 
 
 class Grouper:
-    """Every instruction that differs joins exactly one group. XLA's log forms some between the two stages."""
+    """Puts every instruction that differs into exactly one group.
 
-    def __init__(self, before: Program, after: Program, diff: ProgramDiff) -> None:
-        self.diff = diff
+    Fusions and inlined calls are grouped at once. The caller may then add groups from XLA's log, and `finish` groups
+    the rest.
+    """
+
+    def __init__(self, step: StepRecord, diff: ProgramDiff) -> None:
+        self.step, self.diff = step, diff
+        before, after = step.before.program, step.after.program
         self.added, self.moved = frozenset(diff.added), frozenset(diff.moved)
         self.removed = frozenset(diff.removed)
-        self.earlier = _Side(before, diff.removed, lambda group: group.earlier)
-        self.later = _Side(after, (*diff.added, *diff.changed, *diff.moved), lambda group: group.later)
+        self.earlier = _Differences(before, diff.removed, lambda group: group.earlier)
+        self.later = _Differences(after, (*diff.added, *diff.changed, *diff.moved), lambda group: group.later)
         self.groups: list[ChangeGroup] = []
         self._edited = frozenset(diff.changed) - diff.rewired
         self._is_export = before.syntax != after.syntax
-
-    def start(self, kind: Kind, head: str, *, is_early: bool) -> ChangeGroup:
-        self.groups.append(ChangeGroup(kind, head, is_early))
-        return self.groups[-1]
-
-    def group_calls(self) -> None:
-        """The first stage: fusions made and calls inlined."""
         self._group_fusions()
         self._group_inlined_calls()
+
+    def start(self, kind: RewriteKind, head: str, *, is_early: bool) -> ChangeGroup:
+        self.groups.append(ChangeGroup(kind, head, is_early))
+        return self.groups[-1]
 
     def finish(self) -> list[ChangeGroup]:
         """Groups the rest. The groups come in program order, with mere moves and unused computations last."""
@@ -118,11 +121,26 @@ class Grouper:
         self._group_moves()
         return sorted((group for group in self.groups if group.earlier or group.later), key=self._order)
 
+    def record(self, group: ChangeGroup) -> RewriteRecord:
+        head = (self.earlier if group.is_early else self.later).instrs[group.head]
+        replaced = {name: group.replaced.get(name) or self.diff.replaced.get(name) for name in group.earlier}
+        return RewriteRecord(
+            name=group.kind if group.kind in ("export", "move", "prune", "fuse") else f"{group.kind} {op_name(head)}",
+            before=self.step.before,
+            after=self.step.after,
+            removed=tuple(group.earlier),
+            added=tuple(name for name in group.later if name in self.added),
+            changed=tuple(name for name in group.later if name not in self.added),
+            replaced={old: new for old, new in replaced.items() if new},
+            origin="log" if group.logged else "inferred",
+            kind=group.kind,
+        )
+
     def take_replacement(self, group: ChangeGroup, old: str, new: str | None) -> None:
         self.earlier.take_cone(group, old, self.removed.__contains__)
         if new is not None and new in self.added:
-            # However much one op is expanded into, that is one change.
-            room = len(self.added) if len(group.earlier) == 1 else _SMALL
+            # The expansion of a single op is one change, however large it is.
+            room = len(self.added) if len(group.earlier) == 1 else _MAX_GROUP
             self.later.take_cone(group, new, self.added.__contains__, room)
 
     def _order(self, group: ChangeGroup) -> tuple[int, int, float]:
@@ -148,7 +166,7 @@ class Grouper:
     def _group_inlined_calls(self) -> None:
         sizes = Counter(calls[0] for calls in self.diff.inlined.values())
         for name, calls in self.diff.inlined.items():
-            site = calls[0] if sizes[calls[0]] <= _SMALL_CALL else calls[-1]
+            site = calls[0] if sizes[calls[0]] <= _MAX_NESTED_CALL else calls[-1]
             group = self.later.owner.get(name) or self.earlier.owner.get(site)
             group = group or self.start("inline", site, is_early=True)
             self.later.take(group, name)
@@ -168,7 +186,7 @@ class Grouper:
         self.earlier.reserved.clear()
         self.later.reserved.clear()
 
-    def kind_of(self, old: str, new: str | None) -> Kind:
+    def kind_of(self, old: str, new: str | None) -> RewriteKind:
         if new is None:
             return "remove"
         first, second = self.earlier.instrs[old], self.later.instrs[new]
@@ -176,7 +194,7 @@ class Grouper:
         return "merge" if is_twin and self.diff.backward.of(new) not in dict(first.operands) else "replace"
 
     def _group_users(self) -> None:
-        """An instruction that was handed another operand goes with whatever brought that about."""
+        """Puts an instruction whose operand changed into the group that changed the operand."""
         later = self.later
         for name in self.diff.changed:
             new, old = later.instrs[name], self.earlier.instrs[self.diff.backward.of(name) or name]
@@ -231,7 +249,7 @@ class Grouper:
         return next((self.later.owner[name] for name in names if name in self.later.owner), None)
 
     def _owner_in_same_body(self, name: str) -> ChangeGroup | None:
-        """A parameter goes because of some other change to its body."""
+        """For a removed parameter, the group of the change to its body that made it unnecessary."""
         if opcode(self.earlier.instrs[name]) != "parameter":
             return None
         body = self.earlier.program.body_of[name]
@@ -240,7 +258,7 @@ class Grouper:
 
     def _group_additions(self) -> None:
         later = self.later
-        # What an export adds without replacing anything is spelling, and goes with the ops around it.
+        # What the export adds is only HLO's way of writing the same thing, so it is grouped with the moves.
         for name in () if self._is_export else self._users_first(later):
             if name not in later.free or name not in self.added:
                 continue
@@ -254,35 +272,35 @@ class Grouper:
             if name in self.later.free:
                 instr = self.later.instrs[name]
                 group = _owner_of_operand(instr, self.later, self._edited)
-                if group is None or len(group.later) >= _SMALL:
+                if group is None or len(group.later) >= _MAX_GROUP:
                     group = self.start("edit", name, is_early=False)
                 self.later.take(group, name)
 
     def _group_moves(self) -> None:
-        """What is left is cut into runs of neighbours. A small body goes with its caller."""
+        """Cuts what is left into runs of neighbouring instructions. A small body joins the group of its caller."""
         later, group, last_body = self.later, None, ""
-        is_small = len(later.free) <= _SMALL_CALL
+        is_small = len(later.free) <= _MAX_NESTED_CALL
         for name in sorted(later.free, key=later.position):
             if name not in later.free:
                 continue
             instr, body = later.instrs[name], later.program.body_of[name]
-            if group is None or (not is_small and (body != last_body or len(group.later) >= _SMALL)):
+            if group is None or (not is_small and (body != last_body or len(group.later) >= _MAX_GROUP)):
                 group = self.start("export" if self._is_export else "move", name, is_early=False)
             later.take(group, name)
             later.take_bodies(group, (body for body in instr.bodies if _is_tiny(later.program.bodies[body])))
             last_body = body
 
     @staticmethod
-    def _users_first(side: _Side) -> list[str]:
-        """Callers come before what they call, too."""
+    def _users_first(side: _Differences) -> list[str]:
+        """The ungrouped instructions, with users before their operands and callers before the bodies that they call."""
         called = {body for name in side.free for body in side.instrs[name].bodies}
         return sorted(side.free, key=lambda name: side.program.body_of[name] not in called)[::-1]
 
 
 def _is_tiny(body: Body) -> bool:
-    return len(body.instrs) <= 4 and not any(instr.bodies for instr in body.instrs)
+    return len(body.instrs) <= _MAX_REDUCER and not any(instr.bodies for instr in body.instrs)
 
 
-def _owner_of_operand(instr: Instr, side: _Side, among: frozenset[str] | None = None) -> ChangeGroup | None:
+def _owner_of_operand(instr: Instr, side: _Differences, among: frozenset[str] | None = None) -> ChangeGroup | None:
     names = (name for name, _ in instr.operands if among is None or name in among)
     return next((side.owner[name] for name in names if name in side.owner), None)

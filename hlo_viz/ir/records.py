@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from hlo_viz.ir.call import TracedCall
@@ -15,14 +16,22 @@ EXPORT = "stablehlo-to-hlo"
 CODEGEN = "codegen"
 
 Progress = Callable[[int, int, str], None]
-"""Told how many units of long work are done, out of how many, and what is being done. It may raise to stop it."""
+"""A callback for long work. It takes the units done, their total and a description, and may raise to stop the work."""
+RewriteKind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit", "move", "export", "prune"]
+
+
+class _Caching:
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        """What has been computed from this record. It is released with the record, and `replace` does not copy it."""
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
 class RewriteRecord:
     """One rewrite. `removed` names instructions of `before`; `added` and `changed` name instructions of `after`.
 
-    XLA keeps no module between its rewrites, so theirs are the snapshots around the whole pass.
+    XLA keeps no module between its rewrites, so for those `before` and `after` are the snapshots around the whole pass.
     """
 
     name: str
@@ -33,10 +42,10 @@ class RewriteRecord:
     changed: tuple[str, ...] = ()
     """Instructions that stayed, but were edited, moved or given other operands."""
     replaced: Mapping[str, str] = field(default_factory=dict)
-    """For each removed instruction whose users were handed another, the name of that one."""
+    """For a removed instruction, the one that its users read in its place."""
     origin: Literal["pattern", "log", "inferred"] = "pattern"
-    summary: str = ""
-    """One line, such as `divide(x, 4) → multiply(x, 0.25)`; empty if it is to be worked out from the modules."""
+    kind: RewriteKind | None = None
+    """What sort of change a logged or inferred rewrite is. It is None for the rewrite of a pattern."""
     doc: str = ""
     code: str = ""
     """The pattern's docstring and its source."""
@@ -44,7 +53,7 @@ class RewriteRecord:
 
 @dataclass(frozen=True)
 class DeclineRecord:
-    """A pattern looked at an instruction of the step's `after` and passed."""
+    """A pattern was offered an instruction of the step's `after`, and declined to rewrite it."""
 
     name: str
     node: str
@@ -52,7 +61,7 @@ class DeclineRecord:
 
 
 @dataclass(frozen=True, eq=False)
-class Compilation:
+class Compilation(_Caching):
     """One run of XLA's pipeline, with what it takes to run it again."""
 
     start: Snapshot
@@ -72,8 +81,8 @@ class Failure:
 
 
 @dataclass(frozen=True, eq=False)
-class StepRecord:
-    """One pass. Its `before` is the very snapshot that is the previous step's `after`."""
+class StepRecord(_Caching):
+    """One pass. Its `before` is the same object as the previous step's `after`."""
 
     name: str
     before: Snapshot
@@ -82,12 +91,12 @@ class StepRecord:
     pipeline: tuple[str, ...] = ()
     """The pipelines around it, outermost first."""
     rewrites: tuple[RewriteRecord, ...] | None = None
-    """None until they are gathered from XLA's log or inferred from the diff."""
+    """The rewrites that were recorded or saved. If it is None, they come from XLA's log or from the diff."""
     declined: tuple[DeclineRecord, ...] = ()
     compilation: Compilation | None = None
     """Set on the export and on XLA's passes when they ran here; None in a dump from elsewhere."""
     reference: bool = False
-    """Whether this is a built-in lowering that itself defines how its ops run, so that replay cannot check it."""
+    """Whether this is the built-in lowering that defines how its ops run, so that there is nothing to check it with."""
     again: Callable[[Snapshot], StepRecord] | None = None
     """Applies the same pass to another program. None for XLA's passes, and for a step that was read from a file."""
 
@@ -99,7 +108,7 @@ class TraceRecord:
     steps: tuple[StepRecord, ...] = ()
     backend: str = ""
     notes: tuple[str, ...] = ()
-    """What the user should know of the input: that it is cut short, or is the largest module of several."""
+    """What the user should know about the input, such as that it is truncated."""
     entries: tuple[str, ...] = ()
     entry: str = ""
     reopen: Callable[[str], TraceRecord] | None = None
@@ -114,7 +123,7 @@ class TraceRecord:
 
     @property
     def outline(self) -> str:
-        """`cpu · 14 passes changed it`. A pass that only declined is a step, but changed nothing."""
+        """A line such as `cpu · 14 passes changed it`. A step whose patterns all declined is not counted."""
         count = sum(step.after is not step.before for step in self.steps)
         changed = f"{counted(count, 'pass')} changed it" if self.steps else ""
         return " · ".join(filter(None, (self.backend, changed)))

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hlo_viz import rewrite
-from hlo_viz.changes.diff import diff, step_diff
-from hlo_viz.changes.rewrites import describe, inferred
+from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.descriptions import describe
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.formats.hlo.cache import Cache
 from hlo_viz.ir.records import StepRecord, trace_of
@@ -38,6 +38,10 @@ def snapshots(*texts):
 
 def unrelated(*texts):
     return [hlo.read(text) for text in texts]
+
+
+def diff(before, after):
+    return StepAnalysis(StepRecord("diff", Snapshot.of(before), Snapshot.of(after), "xla")).diff
 
 
 def ops(program, names):
@@ -185,7 +189,7 @@ def test_a_long_chain_needs_no_deep_stack():
 )
 def test_the_export_reads_as_moves(function):
     step = trace(function, X).steps[0]
-    changes, after = step_diff(step), step.after.program
+    changes, after = StepAnalysis(step).diff, step.after.program
     assert set(ops(step.before.program, changes.removed)) <= {"convert"}
     assert set(ops(after, changes.added)) <= {"parameter", "tuple", "get-tuple-element"}
     assert len(changes.moved) + len(changes.added) == len(after.instrs)
@@ -193,7 +197,7 @@ def test_the_export_reads_as_moves(function):
 
 def test_the_export_shows_what_it_drops():
     step = trace(lambda x: 1 / (x + 0.0), X).steps[0]
-    assert ops(step.before.program, step_diff(step).removed) == ["add", "broadcast", "constant"]
+    assert ops(step.before.program, StepAnalysis(step).diff.removed) == ["add", "broadcast", "constant"]
 
 
 def test_two_compiles_of_one_function_do_not_differ_and_a_disabled_pass_does():
@@ -216,7 +220,7 @@ def test_a_pattern_pass_is_diffed_exactly_as_recorded():
         return b.hlo.sine(*op.operands) if op.name == "a" else None
 
     (step,) = rewrite.apply(trace_of(hlo.read(module("ROOT a = f32[4] sine(x)"))), [registry.resolve(rebuild)]).steps
-    changes = step_diff(step)
+    changes = StepAnalysis(step).diff
     assert changes.removed == ("a",)
     assert changes.replaced == {"a": changes.added[0]}
 
@@ -224,12 +228,21 @@ def test_a_pattern_pass_is_diffed_exactly_as_recorded():
 def test_a_cached_diff_keeps_no_program_alive():
     text = module("ROOT a = f32[4] sine(x)")
     step = StepRecord("pass", Snapshot(lambda: hlo.read(text)), Snapshot(lambda: hlo.read(text)), "xla")
-    changes, program = step_diff(step), weakref.ref(step.before.program)
+    changes, program = StepAnalysis(step).diff, weakref.ref(step.before.program)
     for _ in range(20):
         assert Snapshot(lambda: hlo.read(text)).program
     gc.collect()
     assert program() is None
-    assert step_diff(step) is changes
+    assert StepAnalysis(step).diff is changes
+
+
+def test_a_step_and_its_analyses_are_released_without_the_garbage_collector():
+    before, after = map(Snapshot.of, snapshots(module("ROOT a = f32[4] sine(x)"), module("ROOT b = f32[4] abs(x)")))
+    step = StepRecord("pass", before, after, "xla")
+    assert [rewrite.kind for rewrite in StepAnalysis(step).inferred] == ["replace"]
+    changes = weakref.ref(StepAnalysis(step).diff)
+    del step
+    assert changes() is None
 
 
 def random_lines(rng, size):
@@ -268,7 +281,7 @@ def test_any_two_programs_are_accounted_for(seed, read):
     rng = random.Random(seed)
     before, after = read(*(module(*random_lines(rng, rng.randint(1, 30))) for _ in range(2)))
     step = StepRecord("diff", Snapshot.of(before), Snapshot.of(after), "xla")
-    changes, groups = step_diff(step), inferred(step)
+    changes, groups = StepAnalysis(step).diff, StepAnalysis(step).inferred
     assert sorted([*changes.forward, *changes.removed]) == sorted(before.instrs)
     assert sorted([*changes.backward, *changes.added]) == sorted(after.instrs)
     assert all(before.instrs[old].op == after.instrs[new].op for new, old in changes.backward.items())

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from hlo_viz import rewrite
-from hlo_viz.changes.diff import step_diff
-from hlo_viz.changes.rewrites import describe, inferred, rewrites
+from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.descriptions import describe
 from hlo_viz.examples import transformer
 from hlo_viz.formats.load import load
 from hlo_viz.passes import registry
@@ -22,11 +22,11 @@ def step_named(record, name):
 
 def rewrites_of(name, function, *args):
     record = trace(function, *args)
-    return rewrites(step_named(record, name), record.call)
+    return StepAnalysis(step_named(record, name)).rewrites(record.call)
 
 
 def assert_partition(step, groups):
-    changes = step_diff(step)
+    changes = StepAnalysis(step).diff
     assert sorted(name for group in groups for name in group.removed) == sorted(changes.removed)
     assert sorted(name for group in groups for name in group.added) == sorted(changes.added)
     assert sorted(name for group in groups for name in group.changed) == sorted((*changes.changed, *changes.moved))
@@ -49,9 +49,9 @@ def test_algsimp_is_told_from_the_log_without_noise(capfd):
 def test_the_log_splits_a_chain_that_the_diff_sees_as_one():
     record = trace(lambda x, y: jnp.tanh(jnp.abs(jnp.abs(x / 4)) * y.astype(np.float32)), X, X > 0)
     step = step_named(record, "algsimp")
-    logged = rewrites(step, record.call)
+    logged = StepAnalysis(step).rewrites(record.call)
     assert {"replace divide", "replace multiply"} <= {each.name for each in logged if each.origin == "log"}
-    assert len(logged) >= len(inferred(step))
+    assert len(logged) >= len(StepAnalysis(step).inferred)
     assert_partition(step, logged)
 
 
@@ -65,7 +65,7 @@ def test_a_lowered_constant_is_told_by_its_ops_and_a_shape_stays_a_list():
 
 def test_a_step_with_no_log_is_inferred():
     step = replace(step_named(trace(lambda x: x / 4, X), "algsimp"), compilation=None)
-    (only,) = rewrites(step)
+    (only,) = StepAnalysis(step).rewrites()
     assert (only.origin, describe(only)) == ("inferred", "divide(x, 4) → multiply(x, 0.25)")
 
 
@@ -81,8 +81,8 @@ def test_cse_is_told_from_the_log():
 
 def test_leaky_relu_is_one_inlining_and_one_fusion():
     record = trace(lambda x: jax.nn.leaky_relu(x), X)
-    (inlining,) = inferred(step_named(record, "call-inliner"))
-    (fusion,) = rewrites(step_named(record, "fusion"), record.call)
+    (inlining,) = StepAnalysis(step_named(record, "call-inliner")).inferred
+    (fusion,) = StepAnalysis(step_named(record, "fusion")).rewrites(record.call)
     assert describe(inlining).startswith("inlined leaky_relu")
     assert describe(fusion).startswith("fused compare, multiply, select into ")
     assert (fusion.origin, fusion.removed) == ("log", ())
@@ -90,16 +90,16 @@ def test_leaky_relu_is_one_inlining_and_one_fusion():
 
 def test_every_node_that_differs_is_in_one_small_rewrite(train_step):
     for step in train_step.steps:
-        for groups in (inferred(step), rewrites(step, train_step.call)):
+        for groups in (StepAnalysis(step).inferred, StepAnalysis(step).rewrites(train_step.call)):
             assert_partition(step, groups)
             sizes = [len(each.removed + each.added + each.changed) for each in groups if each.name != "prune"]
             assert max(sizes, default=0) <= 64, step.name
 
 
 def test_the_log_explains_most_of_algsimp_and_nothing_of_layouts(train_step):
-    origins = [each.origin for each in rewrites(step_named(train_step, "algsimp"), train_step.call)]
+    origins = [each.origin for each in StepAnalysis(step_named(train_step, "algsimp")).rewrites(train_step.call)]
     assert origins.count("log") > 0.8 * len(origins)
-    layouts = rewrites(step_named(train_step, "layout-assignment"), train_step.call)
+    layouts = StepAnalysis(step_named(train_step, "layout-assignment")).rewrites(train_step.call)
     assert {each.origin for each in layouts} == {"inferred"}
 
 
@@ -107,9 +107,9 @@ def test_fusion_makes_one_rewrite_for_each_fusion_and_loses_no_op(train_step):
     step = step_named(train_step, "fusion")
     before, after = step.before.program, step.after.program
     made = [name for name, instr in after.instrs.items() if instr.op == "fusion" and name not in before.instrs]
-    assert len([each for each in inferred(step) if each.name == "fuse"]) == len(made)
-    assert {after.instrs[name].op for name in step_diff(step).added} == {"fusion", "parameter"}
-    assert not step_diff(step).removed
+    assert len([each for each in StepAnalysis(step).inferred if each.name == "fuse"]) == len(made)
+    assert {after.instrs[name].op for name in StepAnalysis(step).diff.added} == {"fusion", "parameter"}
+    assert not StepAnalysis(step).diff.removed
 
 
 @pytest.mark.parametrize("path", ["mlir_logs/llcompiler_tree_dir", "mlir_logs/llcompiler_9417c27_log.mlir"])
@@ -117,4 +117,4 @@ def test_logs_of_other_compilers_are_grouped(corpus, path):
     steps = load(corpus / path).steps
     assert steps
     for step in steps:
-        assert_partition(step, rewrites(step))
+        assert_partition(step, StepAnalysis(step).rewrites())

@@ -42,9 +42,7 @@ def example(options=None):
     start = Snapshot.of(mlir.read(MLIR))
     first, middle, last = (Snapshot.of(hlo.read(HLO.replace("OP", op))) for op in ("abs", "sine", "tan"))
     rewrites = (
-        RewriteRecord(
-            "to_sine", first, middle, ("y",), ("y",), ("t",), {"y": "y"}, "pattern", "abs → sine", "Doc.", "def"
-        ),
+        RewriteRecord("to_sine", first, middle, ("y",), ("y",), ("t",), {"y": "y"}, "pattern", None, "Doc.", "def"),
         RewriteRecord("to_tan", middle, last, (), (), ("y",), origin="inferred"),
     )
     compilation = Compilation(start, "cpu", ("cse",), options or {"xla_cpu_enable_fast_math": True})
@@ -64,7 +62,7 @@ def contents(value):
         bodies = [(b.name, b.instrs, b.params, b.root, b.kind, dict(b.attrs)) for b in program.bodies.values()]
         return program.name, program.syntax, bodies, program.entry, dict(program.attrs), program.preamble
     if isinstance(value, StepRecord | RewriteRecord | Compilation):
-        return {field: contents(each) for field, each in vars(value).items() if field != "again"}
+        return {field: contents(each) for field, each in vars(value).items() if field not in ("again", "cache")}
     return tuple(map(contents, value)) if isinstance(value, tuple) else value
 
 
@@ -90,6 +88,13 @@ def test_a_trace_comes_back_whole(path):
     assert loaded.call.placement == record.call.placement
     assert loaded.steps[1].before is loaded.steps[0].after is loaded.steps[1].rewrites[0].before
     assert loaded.steps[1].before.program.instr("x") is loaded.final.program.instr("x")
+
+
+def test_the_kinds_of_xlas_rewrites_come_back(path):
+    t = hv.trace(lambda x: x / 4, np.ones(4, np.float32))
+    kinds = [rewrite.record.kind for rewrite in t["algsimp"].rewrites]
+    t.save(path)
+    assert [rewrite.kind for rewrite in hv.load(path)["algsimp"].record.rewrites] == kinds == ["replace"]
 
 
 def test_arguments_and_other_source_lines_are_left_out_unless_asked_for(path):

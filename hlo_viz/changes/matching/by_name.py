@@ -1,4 +1,4 @@
-"""Matches instructions by name, where names can be trusted. It looks only at the bodies that are not shared."""
+"""Matches instructions by name, where names can be trusted. Bodies that both programs share are skipped."""
 
 from __future__ import annotations
 
@@ -6,51 +6,48 @@ from dataclasses import dataclass
 
 from hlo_viz.ir.program import Instr, Program
 
+# Names are trusted if, for each name that now has another op, at least this many names kept theirs.
+_KEPT_PER_REUSED_NAME = 20
+
 
 @dataclass(frozen=True)
 class Identity:
-    """What is left once names have been matched. Both dicts are in program order."""
+    """The result of matching by name. `gone` and `fresh` hold the unmatched instructions, in program order."""
 
     trusted: bool
     gone: dict[str, Instr]
     fresh: dict[str, Instr]
     edited: list[tuple[Instr, Instr]]
-    """Pairs of one name that are not the same object in the same body."""
+    """The instructions that kept their name and op, but were edited or moved to another body."""
     bodies: list[str]
-    """The bodies of one name that are not the same object."""
+    """The bodies that kept their name, but were edited."""
 
 
 def by_name(before: Program, after: Program) -> Identity:
-    gone: dict[str, Instr] = {}
-    fresh: dict[str, Instr] = {}
-    bodies = []
-    for name, body in after.bodies.items():
-        old = before.bodies.get(name)
-        if old is None:
-            fresh.update(body.by_name)
-        elif old is not body:
-            bodies.append(name)
-            known = old.by_name.get
-            fresh.update({instr.name: instr for instr in body.instrs if known(instr.name) is not instr})
-    for name, body in before.bodies.items():
-        new = after.bodies.get(name)
-        if new is None:
-            gone.update(body.by_name)
-        elif new is not body:
-            known = new.by_name.get
-            gone.update({instr.name: instr for instr in body.instrs if known(instr.name) is not instr})
+    gone, fresh = _unshared(before, after), _unshared(after, before)
+    bodies = [name for name, body in after.bodies.items() if before.bodies.get(name, body) is not body]
     edited = [(gone[name], instr) for name, instr in fresh.items() if name in gone and gone[name].op == instr.op]
     for _, instr in edited:
         del gone[instr.name], fresh[instr.name]
     return Identity(True, gone, fresh, edited, bodies)
 
 
+def _unshared(program: Program, other: Program) -> dict[str, Instr]:
+    """The instructions of a program that the other does not have as the same object in the same body."""
+    found: dict[str, Instr] = {}
+    for name, body in program.bodies.items():
+        if other.bodies.get(name) is not body:
+            known = other.bodies[name].by_name if name in other.bodies else {}
+            found.update({instr.name: instr for instr in body.instrs if known.get(instr.name) is not instr})
+    return found
+
+
 def identify(before: Program, after: Program) -> Identity:
-    """Trusts names only between snapshots of one history: those share objects, and a name keeps its op."""
+    """Matches by name if the programs are snapshots of one compile: they share objects, and names keep their ops."""
     if before.syntax == after.syntax:
         found = by_name(before, after)
         shares = len(found.fresh) + len(found.edited) < len(after.instrs)
         reused = len(found.fresh.keys() & found.gone.keys())
-        if shares and reused * 20 <= len(found.edited):
+        if shares and reused * _KEPT_PER_REUSED_NAME <= len(found.edited):
             return found
     return Identity(False, dict(before.instrs), dict(after.instrs), [], [])

@@ -1,4 +1,4 @@
-"""Matches the instructions that names did not, by walking both programs in step from what is already matched."""
+"""Matches the instructions that names left unmatched, by walking both programs together from the matched ones."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import Identity
-from hlo_viz.changes.matching.loops import carried_slots, unpacked
-from hlo_viz.changes.matching.matches import Matches, Pair
+from hlo_viz.changes.matching.matches import Matches, Pair, carried_slots, unpacked
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, signature
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import opcode
@@ -16,9 +15,9 @@ from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place
 
 Key = Callable[[Instr, bool], Hashable | None]
-"""What two instructions must have in common to be matched; told whether the instruction is of the later program."""
+"""Gives what two instructions must share to be matched. Its second argument is true in the later program."""
 
-
+# How many values are tried when the walk resumes after a mismatch: an op, and two levels of binary operands.
 _NEARBY = 7
 
 
@@ -27,11 +26,11 @@ class Matcher(Matches):
         super().__init__(before, after, identity)
         self._claimed: set[str] = set()
         self._pending: deque[Pair] = deque()
-        self._doubtful: deque[Pair] = deque()
+        self._mismatches: deque[Pair] = deque()
         self._print_sets = set(self.prints[0].values()), set(self.prints[1].values())
 
     def run(self) -> None:
-        """The surest evidence goes first, and each match is followed down its operands before the next is sought."""
+        """Uses the strongest evidence first. Each match is followed down its operands before the next is sought."""
         for old, new in self.identity.edited:
             self._follow(Place(old), Place(new))
             if new.op == ELEMENT:
@@ -45,12 +44,12 @@ class Matcher(Matches):
         if self.prints[0]:
             self._match_by(self._fingerprint_key, users_first=True)
         self._match_by(self._operands_key)
-        self._settle_doubts()
+        self._resolve_mismatches()
         self._match_by(self._position_key, users_first=True)
         self._match_copies()
         if not self.identity.trusted:
             self._match_by(self._first_operand_key)
-        self._settle_doubts()
+        self._resolve_mismatches()
         if self.prints[0]:
             self._match_by(self._unused_key, users_first=True)
         self._match_fusions()
@@ -62,7 +61,7 @@ class Matcher(Matches):
                 self._pair_bodies(name, name, None, None)
         self._descend()
 
-    def _is_open(self, name: str) -> bool:
+    def _is_unmatched(self, name: str) -> bool:
         return name in self.identity.fresh and name not in self.found
 
     def _match(self, old: Place, new: Place) -> None:
@@ -86,16 +85,16 @@ class Matcher(Matches):
         # Only a region can use the values around it, and so the parameters of the call that it sits in.
         old_caller = old_caller if old.kind == "region" else None
         new_caller = new_caller if new.kind == "region" else None
-        if len(old.params) == len(new.params) and any(map(self._is_open, new.params)):
+        if len(old.params) == len(new.params) and any(map(self._is_unmatched, new.params)):
             for first, second in zip(old.params, new.params):
-                if self._is_open(second) and not self.after.fusion_of(new_name):
+                if self._is_unmatched(second) and not self.after.fusion_of(new_name):
                     self._match(Place(old.by_name[first]), Place(new.by_name[second]))
         if self.translated and old.root and new.root:
             self._match_packing(old, new)
         self._pending.extend(self.output_pairs(old, new, old_caller, new_caller))
 
     def _match_packing(self, old: Body, new: Body) -> None:
-        """HLO packs a body's many results into a tuple, and a loop's many arguments too."""
+        """Matches MLIR's terminator and a loop's arguments with the tuples that HLO packs them into."""
         roots = old.by_name[old.root], new.by_name[new.root]
         if {opcode(root) for root in roots} == {"return", "tuple"} and len(old.outputs) != len(new.outputs):
             self._match(*map(Place, roots))
@@ -107,16 +106,16 @@ class Matcher(Matches):
     def _descend(self) -> None:
         while self._pending:
             old, new = self._align(*self._pending.pop())
-            if not self._is_open(new.instr.name):
+            if not self._is_unmatched(new.instr.name):
                 continue
-            if self._is_alike(old.instr, new.instr) and not self._has_better(old.instr, new.instr):
+            if self._is_alike(old.instr, new.instr) and not self._has_exact_twin(old.instr, new.instr):
                 self._match(old, new)
                 self._follow(old, new)
             elif not self.is_exact(new.instr.name):
-                self._doubtful.append((old, new))
+                self._mismatches.append((old, new))
 
     def _align(self, old: Place, new: Place) -> Pair:
-        """Takes wrappers off either value until both have the same one or none."""
+        """Looks through calls, fusions and tuples on either side, until both values have the same wrapper or none."""
         for _ in range(MAX_UNWRAPS):
             first, second = opcode(old.instr), opcode(new.instr)
             if first not in WRAPPERS and second not in WRAPPERS:
@@ -142,7 +141,7 @@ class Matcher(Matches):
     def _is_same_wrapper(self, old: Instr, new: Instr) -> bool:
         if opcode(new) == ELEMENT:
             wholes = self.before.instrs[old.operands[0].name], self.after.instrs[new.operands[0].name]
-            return self._is_open(new.name) and self._is_alike(old, new) and same_shapes(*wholes)
+            return self._is_unmatched(new.name) and self._is_alike(old, new) and same_shapes(*wholes)
         if not old.bodies or not new.bodies or len(old.operands) != len(new.operands):
             return False
         callees = self.before.program.bodies[old.bodies[0]], self.after.program.bodies[new.bodies[0]]
@@ -166,16 +165,20 @@ class Matcher(Matches):
             return True
         return same_shapes(old, new) and (self.translated or (old.op == new.op and same_attributes(old, new)))
 
-    def _has_better(self, old: Instr, new: Instr) -> bool:
-        """Whether either has an exact twin elsewhere, as when an op was put into a chain of its own kind."""
+    def _has_exact_twin(self, old: Instr, new: Instr) -> bool:
+        """Whether either has an exact match elsewhere, as happens when an add is inserted into a chain of adds."""
         first, second = self.prints[0].get(old.name), self.prints[1].get(new.name)
         return first != second and (first in self._print_sets[1] or second in self._print_sets[0])
 
-    def _settle_doubts(self) -> None:
-        """The same op in the same part was edited. Around any other op, the walk picks up again nearby."""
-        while self._doubtful:
-            old, new = self._doubtful.popleft()
-            if not self._is_open(new.instr.name):
+    def _resolve_mismatches(self) -> None:
+        """Revisits the pairs at which the walk stopped.
+
+        If both have the same op, the instruction was edited, and they match. Otherwise the walk resumes at the nearest
+        operands that are alike.
+        """
+        while self._mismatches:
+            old, new = self._mismatches.popleft()
+            if not self._is_unmatched(new.instr.name):
                 continue
             is_same_op = old.instr.op == new.instr.op and opcode(new.instr) != "parameter"
             is_free = old.instr.name in self.identity.gone and old.instr.name not in self._claimed
@@ -189,7 +192,7 @@ class Matcher(Matches):
     def _resume_near(self, old: Place, new: Place) -> None:
         olds = [place for place in _nearby(self.before, old) if not self.before.is_filler(place.instr)]
         for candidate in _nearby(self.after, new):
-            if not self._is_open(candidate.instr.name) or self.after.is_filler(candidate.instr):
+            if not self._is_unmatched(candidate.instr.name) or self.after.is_filler(candidate.instr):
                 continue
             for place in olds:
                 if place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr):
@@ -222,7 +225,7 @@ class Matcher(Matches):
                 self._take(Place(stack.pop()), Place(new))
 
     def _match_copies(self) -> None:
-        """An op that was fused more than once has been claimed by its first copy."""
+        """Matches the further copies of an op that was fused into several fusions."""
         news = [
             new
             for name, new in self.identity.fresh.items()
@@ -232,7 +235,7 @@ class Matcher(Matches):
         claimed = (self.before.instrs[name] for name in sorted(self._claimed)) if news else ()
         originals = {(self._operands_key(old, False), old.scope): old for old in claimed if old.operands}
         for new in news:
-            if self._is_open(new.name) and (old := originals.get((self._operands_key(new, True), new.scope))):
+            if self._is_unmatched(new.name) and (old := originals.get((self._operands_key(new, True), new.scope))):
                 self._take(Place(old), Place(new))
 
     def _take(self, old: Place, new: Place) -> None:
@@ -253,7 +256,7 @@ class Matcher(Matches):
         return (self.prints[is_new].get(instr.name), self._host(instr, is_new)) if instr.operands else None
 
     def _unused_key(self, instr: Instr, is_new: bool) -> Hashable | None:
-        """No walk reaches what nothing uses."""
+        """A key for the instructions that nothing uses, which the walk from the roots cannot reach."""
         is_used = instr.name in (self.after if is_new else self.before).program.users
         return None if is_used else (self.prints[is_new].get(instr.name), self._host(instr, is_new))
 
@@ -275,12 +278,12 @@ class Matcher(Matches):
         return self._signature(instr), instr.source, instr.scope
 
     def _match_fusions(self) -> None:
-        """A fusion is the one that most of its ops were in, and its parameters are those that pass the same values."""
+        """Matches a fusion with the one that held most of its ops, and the parameters that pass the same values."""
         for new in self.identity.fresh.values():
             if new.op == "fusion" and new.bodies:
                 inside = self.after.program.bodies[new.bodies[0]].by_name
                 votes = Counter(self.before.body_of[origin] for inner in inside if (origin := self.origin(inner)))
-                # A fusion that only hands its parameter on has no op to vote.
+                # A fusion that only returns its parameter has no ops, and is matched by its fingerprint.
                 for body in [body for body, _ in votes.most_common()] or self._twin_bodies(new):
                     old = self.before.fusion_of(body)
                     if old and old.name in self.identity.gone and old.name not in self._claimed:
@@ -288,7 +291,7 @@ class Matcher(Matches):
                         self.body_pairs[new.bodies[0]] = body
                         break
         for name, earlier in self.body_pairs.items():
-            params = [param for param in self.after.program.bodies[name].params if self._is_open(param)]
+            params = [param for param in self.after.program.bodies[name].params if self._is_unmatched(param)]
             if params and self.after.fusion_of(name):
                 self._match_parameters(self.before.program.bodies[earlier], params)
 
@@ -302,7 +305,7 @@ class Matcher(Matches):
     def _match_parameters(self, body: Body, params: list[str]) -> None:
         olds = [Place(body.by_name[name]) for name in body.params if name in self.identity.gone]
         for test in (self.corresponds, lambda old, new: same_shapes(old.instr, new.instr)):
-            for new in [Place(self.after.instrs[name]) for name in params if self._is_open(name)]:
+            for new in [Place(self.after.instrs[name]) for name in params if self._is_unmatched(name)]:
                 old = next((old for old in olds if old.instr.name not in self._claimed and test(old, new)), None)
                 if old:
                     self._match(old, new)
@@ -313,7 +316,7 @@ def _is_keyed(instr: Instr) -> bool:
 
 
 def _nearby(flow: Flow, place: Place) -> list[Place]:
-    """A value and the nearest that it is computed from."""
+    """A value and the nearest values that it is computed from, breadth first."""
     places = [place]
     for known in places:
         places.extend(map(flow.see_through, flow.operands(known)[: _NEARBY - len(places)]))

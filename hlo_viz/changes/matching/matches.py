@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import Identity
-from hlo_viz.changes.matching.loops import Slots
-from hlo_viz.changes.matching.signatures import fingerprints
-from hlo_viz.ir.program import Body, Program
+from hlo_viz.changes.matching.signatures import fingerprints, same_shapes
+from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import Flow, Place
+from hlo_viz.ops.flow import ELEMENT, Flow, Place, element_index
 
 Pair = tuple[Place, Place]
+Slots = list[tuple[int, int]]
+"""For a loop, pairs of the index of an MLIR argument and the index of the element of HLO's tuple that it becomes."""
+
+# How alike two operands are. These scores decide whether a commutative op's operands were swapped.
+_OPPOSED, _UNLIKE, _SAME_OP, _SAME_OP_AND_LINE, _MATCHED = range(-1, 4)
 
 
 class Matches:
@@ -21,19 +25,19 @@ class Matches:
         self.found: dict[str, Place] = {}
         """For each later instruction that was matched other than by name, its place in the earlier program."""
         self.body_pairs: dict[str, str] = {}
-        """From a later body to the earlier one."""
+        """For each later body that is matched, the earlier one."""
         self.slots: dict[str, Slots | None] = {}
         is_whole = not identity.trusted and not self.translated
         self.prints = (fingerprints(before), fingerprints(after)) if is_whole else ({}, {})
 
     def origin(self, name: str) -> str | None:
-        """The earlier instruction that a later one is."""
+        """The earlier instruction that a later one is matched with."""
         if name not in self.identity.fresh:
             return name
         return self.found[name].instr.name if name in self.found else None
 
     def corresponds(self, old: Place, new: Place) -> bool:
-        """Whether two values are the same one, however it is wrapped."""
+        """Whether two values are matched, looking through the calls, fusions and tuples around them."""
         if self.origin(new.instr.name) == old.instr.name:
             return old.result == new.result or self.translated
         old, new = self.before.see_through(old), self.after.see_through(new)
@@ -49,7 +53,7 @@ class Matches:
         )
 
     def operand_pairs(self, old: Place, new: Place) -> list[Pair]:
-        """The operands of two matched instructions, each beside the one that plays its part."""
+        """Pairs each operand of an instruction with the operand that has the same role in its match."""
         olds, news = self.before.operands(old), self.after.operands(new)
         code = opcode(new.instr)
         if code == "fusion" and old.instr.bodies and new.instr.bodies:
@@ -63,8 +67,8 @@ class Matches:
             olds = [place for place in olds if place.instr.name not in kept]
             news = [place for place in news if self.origin(place.instr.name) not in kept]
         elif ops.has(old.instr, Trait.COMMUTATIVE) and len(olds) == len(news) == 2:
-            straight = self._likeness(olds[0], news[0]) + self._likeness(olds[1], news[1])
-            if straight < 4 and self._likeness(olds[0], news[1]) + self._likeness(olds[1], news[0]) > straight:
+            straight = sum(map(self._likeness, olds, news))
+            if straight < 2 * _SAME_OP_AND_LINE and sum(map(self._likeness, olds, news[::-1])) > straight:
                 news.reverse()
         return list(zip(olds, news))
 
@@ -87,20 +91,45 @@ class Matches:
         return [(olds[first], news[second]) for first, second in slots if first < len(olds) and second < len(news)]
 
     def is_exact(self, name: str) -> bool:
-        """Whether a new name in this place means that the compiler made a new instruction."""
+        """Whether names are reliable in this instruction's body, so that a new name means a new instruction."""
         return self.identity.trusted and self.after.body_of[name] in self.before.program.bodies
 
     def _likeness(self, old: Place, new: Place) -> int:
         if self.origin(new.instr.name) == old.instr.name:
-            return 3
+            return _MATCHED
         first, second = self.before.see_through(old).instr, self.after.see_through(new).instr
         if self.origin(second.name) == first.name:
-            return 3
+            return _MATCHED
         if self.before.is_filler(first) != self.after.is_filler(second):
-            return -1
-        return 0 if opcode(first) != opcode(second) else 1 + (first.source == second.source)
+            return _OPPOSED
+        alike = _SAME_OP_AND_LINE if first.source == second.source else _SAME_OP
+        return alike if opcode(first) == opcode(second) else _UNLIKE
 
 
 def _spread(flow: Flow, places: list[Place]) -> list[Place]:
-    """HLO packs into one tuple what MLIR lists."""
+    """The elements of a lone tuple, since HLO packs into a tuple the values that MLIR lists."""
     return flow.operands(places[0]) if len(places) == 1 and places[0].instr.op == "tuple" else places
+
+
+def carried_slots(region: Body, computation: Body) -> Slots | None:
+    """Pairs the values that a loop's body changes. The export keeps their order, and puts the unchanged ones last."""
+    if region.kind != "region" or not computation.root or computation.by_name[computation.root].op != "tuple":
+        return None
+    given = unpacked(computation)
+    results = [computation.by_name[ref.name] for ref in computation.by_name[computation.root].operands]
+    elements = [(index, instr) for index, instr in enumerate(results) if instr is not given.get(index)]
+    slots: Slots = []
+    for index, (param, output) in enumerate(zip(region.params, region.outputs)):
+        remaining = elements[len(slots) :]
+        if output.name != param and remaining and same_shapes(region.by_name[param], remaining[0][1]):
+            slots.append((index, remaining[0][0]))
+    return slots
+
+
+def unpacked(computation: Body) -> dict[int, Instr]:
+    """The instructions that read the elements of a computation's one parameter, by index."""
+    return {
+        element_index(instr): instr
+        for instr in computation.instrs
+        if instr.op == ELEMENT and (instr.operands[0].name,) == computation.params
+    }

@@ -1,4 +1,4 @@
-"""What an instruction is apart from its name, alone and together with all that it is computed from."""
+"""Compares instructions without regard to names: by themselves, or with everything that they are computed from."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.types import Type
 from hlo_viz.ops import opcode
 
-# These hold names, and renaming is no change.
+# These attributes hold the names of bodies, and renaming a body is not a change.
 _NAMING = frozenset(
     {
         "body", "branch_computations", "called_computations", "callee", "calls", "condition", "decomposition",
@@ -20,7 +20,7 @@ _NAMING = frozenset(
 
 @lru_cache(maxsize=4096)
 def shape_text(types: tuple[Type, ...]) -> str:
-    """Result types without layouts. Many results read as one tuple does."""
+    """The result types without their layouts. Several results are written as a tuple."""
     return str(types[0]) if len(types) == 1 else f"({', '.join(map(str, types))})"
 
 
@@ -43,7 +43,7 @@ def signature(instr: Instr, *, with_attributes: bool = True) -> Hashable:
 
 
 def fingerprints(program: Program) -> dict[str, int]:
-    """A hash for each instruction, equal where two compute the same from the same parameters, fused or not."""
+    """A hash for each instruction. Two are equal if they compute the same from the same parameters, fused or not."""
     prints: dict[str, int] = {}
     fused = {instr.bodies[0] for instr in program.instrs.values() if instr.op == "fusion" and instr.bodies}
     for body in program.bodies.values():

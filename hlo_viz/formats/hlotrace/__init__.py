@@ -1,4 +1,4 @@
-"""A whole trace in one file that is only data."""
+"""The `.hlotrace` format: a whole trace in one file, which holds only data and no code."""
 
 from hlo_viz.formats.hlotrace.reader import is_hlotrace, read
 from hlo_viz.formats.hlotrace.writer import save

@@ -22,7 +22,7 @@ LACKS_WEIGHTS = f"This trace was saved without the arrays that its function clos
 
 @dataclass(frozen=True, eq=False)
 class Closure:
-    """Takes the arguments of a module whose first `count` parameters are the arrays that its function closed over."""
+    """Binds the arguments of a module whose first `count` parameters are arrays that its function closed over."""
 
     count: int
     inputs: int
@@ -77,7 +77,7 @@ def read(document: Mapping[str, Any]) -> TracedCall | None:
 
 
 def from_version_1(document: Mapping[str, Any], initial: Program) -> dict[str, Any]:
-    """That version kept closed-over arrays among the arguments, and only JAX's mark on a parameter tells of them."""
+    """Splits closed-over arrays from the arguments, where version 1 kept them. JAX marks them with `jax.const`."""
     parameters, arguments = _parameters(initial), document["arguments"]
     count = sum("jax.const" in initial.instr(name).attrs for name in parameters)
     return {

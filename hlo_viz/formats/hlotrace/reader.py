@@ -11,7 +11,7 @@ from functools import partial
 from graphlib import TopologicalSorter
 from importlib.metadata import version
 from itertools import pairwise, repeat
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 from weakref import WeakValueDictionary
 
 from hlo_viz.errors import HloVizError
@@ -20,7 +20,7 @@ from hlo_viz.formats.hlotrace import call, schema
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Body, Instr, Program, Ref, Source, Syntax
-from hlo_viz.ir.records import Compilation, DeclineRecord, Failure, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.records import Compilation, DeclineRecord, Failure, RewriteKind, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Opaque, Tensor, Token, Tuple, Type
 from hlo_viz.ir.versions import Versions
@@ -51,7 +51,7 @@ def read(data: bytes) -> TraceRecord:
 
 
 def _record(document: dict[str, Any], format_: int) -> TraceRecord:
-    snapshots = _Programs(document).snapshots
+    snapshots = _SnapshotReader(document).snapshots
     patterns = _Table(document, "patterns", tuple)
     compilations = _Table(document, "compilations", partial(_compilation, snapshots, document["jaxlib"]))
     initial = before = snapshots[document["initial"]]
@@ -107,8 +107,8 @@ class _Table(dict[int, T], Generic[T]):
         return self._build(row)
 
 
-class _Programs:
-    """Builds programs that share their instructions, and their bodies for as long as some program holds them."""
+class _SnapshotReader:
+    """Builds the programs of a file. They share instructions, and share a body for as long as some program holds it."""
 
     def __init__(self, document: dict[str, Any]) -> None:
         self._types = _types(document["types"])
@@ -242,15 +242,15 @@ def _check(program: Program) -> None:
 
 
 def _rewrite(row: Sequence[Any], snapshots: _Table[Snapshot], patterns: _Table[Any]) -> RewriteRecord:
-    name, before, after, removed, added, changed, replaced, origin, summary, pattern = row
+    name, before, after, removed, added, changed, replaced, origin, _, pattern = row
     names = (tuple(removed), tuple(added), tuple(changed))
-    return RewriteRecord(
-        name, snapshots[before], snapshots[after], *names, replaced, origin, summary, *patterns[pattern]
-    )
+    word = name.partition(" ")[0]
+    kind = word if origin != "pattern" and word in get_args(RewriteKind) else None
+    return RewriteRecord(name, snapshots[before], snapshots[after], *names, replaced, origin, kind, *patterns[pattern])
 
 
 def _compilation(snapshots: _Table[Snapshot], jaxlib: str, row: Sequence[Any]) -> Compilation | None:
-    """None, as for a dump, unless compiling again here is safe and would do the same."""
+    """The compilation, or None unless running it again here is safe and would give the same steps."""
     start, backend, disable, options = row
     return None if _why_unrepeatable(jaxlib, row) else Compilation(snapshots[start], backend, tuple(disable), options)
 
@@ -269,7 +269,10 @@ def _why_unrepeatable(jaxlib: str, row: Sequence[Any]) -> str:
 
 
 def _unrepeatable(document: dict[str, Any], snapshots: _Table[Snapshot]) -> dict[Snapshot, str]:
-    """The snapshots that such a compile made, and those that lead up to it if it had settings of its own."""
+    """The snapshots that cannot be compiled again here, each with the reason.
+
+    They are those that an unrepeatable compile made, and those that lead up to it if it had settings of its own.
+    """
     found = {snapshots[position]: why for position, why in document["unrepeatable"]}
     leading = [document["initial"]]
     for _, after, _, _, _, _, compilation, _ in document["steps"]:

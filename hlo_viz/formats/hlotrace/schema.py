@@ -1,8 +1,8 @@
 """The layout of a `.hlotrace`: a line with its version, then gzipped JSON.
 
-The JSON is tables of rows that refer to each other by position. Whatever snapshots share is stored once, and a list of
-positions is stored as runs, `[start, length, start, length, …]`, so a step costs about what it changed. The
-modules between a pass's rewrites are stored as its edits.
+The JSON is tables of rows that refer to each other by position. What snapshots share is stored once, and a list of
+positions is stored as runs, `[start, length, start, length, …]`, so a step takes space in proportion to what it
+changed. The modules between a pass's rewrites are stored as the pass's edits.
 """
 
 from __future__ import annotations
@@ -72,7 +72,8 @@ TABLES = {
     "compilations": (int, str, _NAMES, {str: object}),  # as in Compilation
     "patterns": (str, str),  # doc, code
 }
-# As in RewriteRecord, with its pattern last.
+# As in RewriteRecord, with its pattern last. Unless the origin is `pattern`, the first word of the name is the kind.
+# The string before the pattern is unused.
 REWRITE = (str, int, int, _NAMES, _NAMES, _NAMES, {str: str}, {"pattern", "log", "inferred"}, str, int)
 # As in StepRecord, without `before`.
 STEP = (str, int, {"xla", "mlir", "patterns"}, _NAMES, Maybe([REWRITE]), [(str, str, str)], Maybe(int), bool)

@@ -35,7 +35,7 @@ def save(
     arguments: bool = False,
     progress: Progress | None = None,
 ) -> None:
-    """Argument values, closed-over weights, and source that no node points at go in only if asked."""
+    """Writes a trace. Argument values, closed-over weights and unreferenced source lines are saved only on request."""
     text = json.dumps(_document(record, full_source, arguments, progress), separators=(",", ":"), default=str)
     write_file(path, b"%b%d\n%b" % (schema.MAGIC, schema.VERSION, gzip.compress(text.encode(), _COMPRESSION, mtime=0)))
 
@@ -102,7 +102,7 @@ def _options(compilation: Compilation) -> Mapping[str, Any]:
 
 
 class _Tables:
-    """Each method adds a thing to its table, unless an equal one is there, and gives its position."""
+    """The tables of a file. Each method adds a row, unless an equal one is there, and returns the row's position."""
 
     def __init__(self, paths: Paths, with_constants: Callable[[Program], Program] | None) -> None:
         self._paths, self._with_constants = paths, with_constants
@@ -128,7 +128,7 @@ class _Tables:
         return self._add("snapshots", self._program(snapshot.program), key=snapshot) if known is None else known
 
     def _snapshots_between_rewrites(self, step: StepRecord) -> None:
-        """Adds them as a pass's edits where it kept those, since building each would cost the whole program."""
+        """Saves these snapshots as the pass's edits if it recorded them, since building each is slow."""
         between = [rewrite.after for rewrite in (step.rewrites or ())[:-1]]
         origin = origin_of(between[-1].program) if between and step.origin == "patterns" else None
         if origin and origin[0].start is step.before.program and origin[1] == len(between):
@@ -150,7 +150,7 @@ class _Tables:
     def _rewrite(self, rewrite: RewriteRecord) -> Sequence[Any]:
         return (
             rewrite.name, self.snapshot(rewrite.before), self.snapshot(rewrite.after), rewrite.removed, rewrite.added,
-            rewrite.changed, dict(rewrite.replaced), rewrite.origin, self._prose(rewrite.summary),
+            rewrite.changed, dict(rewrite.replaced), rewrite.origin, "",
             self._add("patterns", (self._prose(rewrite.doc), self._prose(rewrite.code))),
         )  # fmt: skip
 

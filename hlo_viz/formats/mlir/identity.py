@@ -1,4 +1,4 @@
-"""MLIR numbers its values anew whenever it prints. This gives what survived a pass its old name back."""
+"""Gives the ops that survived an MLIR pass their old names back, since MLIR renumbers values whenever it prints."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Pairs = dict[str, str]
 
 
 def pair_by_tags(before: Program, after: Program, tags: Mapping[str, str]) -> Pairs:
-    """By the names in the locations. Of several copies, as inlining makes, the one that stayed at home wins."""
+    """Pairs ops by the names in their locations. Of several copies, the one still in the same function is paired."""
     homes, new_homes = _functions_of(before), _functions_of(after)
     same_op = [(n, tag) for n, tag in tags.items() if tag in homes and before.instr(tag).op == after.instr(n).op]
     owners: dict[str, str] = {}
@@ -54,7 +54,7 @@ def pair_by_structure(before: Program, after: Program, known: Pairs, *, loosely:
 
 
 def _corresponding_bodies(before: Program, after: Program, pairs: Pairs) -> Iterator[tuple[Body, Body]]:
-    """Functions by name, then the regions of each op that has been paired by the time its body is left."""
+    """Yields functions of the same name, and then the regions of the ops that the caller has paired meanwhile."""
     bodies = [(b, before.bodies[n]) for n, b in after.bodies.items() if b.kind == "function" and n in before.bodies]
     if after.entry not in before.bodies and before.entry not in after.bodies:
         bodies.append((after.main, before.main))  # It was renamed.

@@ -1,4 +1,4 @@
-"""The dumps of `--mlir-print-ir-after-all`, `-before-all` and `-tree-dir`, as traces."""
+"""Reads the output of MLIR's `--mlir-print-ir-after-all`, `-before-all` and `-tree-dir` as a trace."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ UNDUMPED = "undumped-passes"
 _BANNER = re.compile(r"(?://\s*-----//|\*\*\*) IR Dump (After|Before) ([^\n]*?) ?(?://-----|\*\*\*)[^\n]*")
 _NOT_PASSES = ("Pattern Application", "Successful Folding")
 _DEBUG_LOG = re.compile(r"^Load new dialect in Context |^Processing operation : '|^Legalizing operation : '", re.M)
-# With --debug, these land in the middle of whatever is being printed.
+# With --debug, MLIR prints these lines in the middle of a dump.
 _INTERJECTION = re.compile(r"ImplicitTypeIDRegistry::lookupOrInsert\([^\n]*")
 _PASS_ARGUMENT = re.compile(r"[^ ]: ([\w-]+)|\(([\w-]+)(?:\{.*\})?\)")
 _TREE_FILE = re.compile(r"((?:\d+_)+)(.+)\.mlir")
@@ -50,7 +50,7 @@ class _Printed(NamedTuple):
 
 @dataclass
 class _State:
-    """The whole program at one moment. A pass on a function prints only that, so its parts come from many dumps."""
+    """The whole program at one moment. A pass on a function prints only that function, so this joins many dumps."""
 
     made_by: str
     shell: Module | None = None
@@ -75,7 +75,7 @@ def is_tree(folder: str | Path) -> bool:
 
 
 def load_tree(folder: str | Path, entry: str | None = None) -> TraceRecord:
-    """A file's name counts the passes so far on each op around it, which puts the files in order."""
+    """Reads a tree of dumps. A file's name counts the passes so far on each enclosing op, which gives the order."""
     numbered = ((_TREE_FILE.fullmatch(path.name), path) for path in Path(folder).rglob("*_*.mlir"))
     files = sorted(([int(n) for n in name[1].split("_")[:-1]], path, name[2]) for name, path in numbered if name)
     limits.check_count(len(files), str(folder))
@@ -115,7 +115,7 @@ def _is_cut_short(module: Module) -> bool:
 
 
 def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
-    """One for the start, and one for each pass that changed something."""
+    """The state at the start, and the state after each pass that changed something."""
     states = [_State("")]
     running: dict[str, str] = {}
     """For each function, the pass that has been announced on it and has not printed its result."""
@@ -131,7 +131,7 @@ def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
             continue
         if any(map(_is_cut_short, modules)):
             notes.append(f"The dump of {dump.pass_name} is cut short at line {dump.scanner.last_line}.")
-            if states[0].functions:  # What it lacks would look like the work of a pass.
+            if states[0].functions:  # The missing ops would look as if a pass had removed them.
                 continue
         printed = {f.name: _printed(module, f) for module in modules for f in module.functions.values()}
         shell = None if modules[0].is_implicit else modules[0]
@@ -140,8 +140,8 @@ def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
         passes[dump.pass_name] = None
         if dump.failed:
             notes.append(f"{dump.pass_name} failed.")
-        culprit = announced if shell else running.get(next(iter(printed)), "")
-        _advance(states, dump.pass_name if dump.is_after else culprit or UNDUMPED, shell, printed)
+        cause = announced if shell else running.get(next(iter(printed)), "")
+        _advance(states, dump.pass_name if dump.is_after else cause or UNDUMPED, shell, printed)
         announced = "" if dump.is_after else dump.pass_name
         running |= dict.fromkeys(printed, announced)
     if announced:
@@ -158,7 +158,7 @@ def _advance(states: list[_State], pass_name: str, shell: Module | None, printed
             state.shell = shell
             state.functions |= {name: each for name, each in printed.items() if name not in state.functions}
     last = states[-1]
-    # A pass on a function cannot add one, so a stranger in a module of one function is that one, renamed.
+    # A pass on a function cannot add a function. So in a module with one function, a new name is a renaming.
     functions = dict(printed) if shell or len(last.functions) == 1 else {**last.functions, **printed}
     old, new = ({name: each.fingerprint for name, each in side.items()} for side in (last.functions, functions))
     if old == new and (not shell or not last.shell or shell.attrs == last.shell.attrs):
@@ -170,8 +170,8 @@ def _advance(states: list[_State], pass_name: str, shell: Module | None, printed
         states.append(_State(pass_name, shell or last.shell, functions, set() if shell else set(printed)))
 
 
-class _Programs:
-    """Reads the states when they are asked for, in order, since each takes its names from the one before."""
+class _StateReader:
+    """Parses the states when they are asked for. It goes in order, since each takes its names from the one before."""
 
     def __init__(self, states: list[_State], entry: str) -> None:
         self._states, self._entry = states, entry
@@ -184,7 +184,7 @@ class _Programs:
         with self._lock:
             while len(self._read) <= index:
                 try:
-                    self._latest = self._successor(self._states[len(self._read)])
+                    self._latest = self._read_state(self._states[len(self._read)])
                     self._read.append(self._latest)
                 except HloVizError as error:
                     self._read.append(error)
@@ -193,7 +193,7 @@ class _Programs:
             raise found
         return found
 
-    def _successor(self, state: _State) -> Program:
+    def _read_state(self, state: _State) -> Program:
         defined = [name for name, each in state.functions.items() if each.function.is_defined]
         entry = self._entry if self._entry in defined else defined[0]
         reader = Reader(state.functions)
@@ -221,7 +221,7 @@ def _trace(dumps: Iterable[_Dump], entry: str | None) -> TraceRecord:
 
     def open_(wanted: str | None) -> TraceRecord:
         chosen = resolve(wanted, names) if wanted else "main" if "main" in names else names[0]
-        programs = _Programs(states, chosen)
+        programs = _StateReader(states, chosen)
         snapshots = [Snapshot(partial(programs.at, index)) for index in range(len(states))]
         steps = tuple(StepRecord(s.made_by, a, b, "mlir") for s, a, b in zip(states[1:], snapshots, snapshots[1:]))
         name = snapshots[0].program.name
