@@ -28,7 +28,7 @@ def with_a_jump_inside(step: Callable[..., Any], args: tuple[Any, ...]) -> hv.Tr
 
 
 def with_a_wrong_pattern(step: Callable[..., Any], args: tuple[Any, ...]) -> hv.Trace:
-    trace = hv.Trace(hv.trace(step, *args).initial.alone)
+    trace = hv.Trace(hv.trace(step, *args).initial._record.alone)
     pending = [node.name for node in trace.initial.nodes if node.op == "stablehlo.tanh"][3:4]
 
     @hv.pattern("stablehlo.tanh")

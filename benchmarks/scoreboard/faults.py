@@ -66,7 +66,7 @@ KINDS: dict[str, tuple[Callable[[hv.Node], bool], Callable[..., hv.Node]]] = {
 
 def _sites(module: hv.Module) -> list[hv.Node]:
     """The float ops outside combiners, whose bodies XLA has to recognise."""
-    program = module.program
+    program = module._program
     combiners = {
         body
         for instr in program.instrs.values()

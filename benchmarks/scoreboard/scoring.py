@@ -22,7 +22,7 @@ Score = Literal["blamed", "caught", "missed", "no effect"]
 def start(function: Any, args: tuple[Any, ...]) -> hv.Trace:
     """A trace of the function with no steps yet."""
     trace = hv.trace(function, *args)
-    return hv.Trace(trace.initial.alone)
+    return hv.Trace(trace.initial._record.alone)
 
 
 def reaches_an_output(trace: hv.Trace, fault: Fault, args: tuple[Any, ...]) -> bool:
@@ -31,8 +31,8 @@ def reaches_an_output(trace: hv.Trace, fault: Fault, args: tuple[Any, ...]) -> b
     A fault that the program cancels, as softmax cancels a scaled `exp`, changes only the rounding. Its effect is then
     2**29 times smaller in f64.
     """
-    programs = [trace.apply(planting(trace.initial, fault, is_faulty=each)).final.program for each in (True, False)]
-    flat = execute.bind(programs[0], args, call=trace.record.call)
+    programs = [trace.apply(planting(trace.initial, fault, is_faulty=each)).final._program for each in (True, False)]
+    flat = execute.bind(programs[0], args, call=trace._record.call)
     narrow = _gaps(programs, flat)
     if not narrow.any():
         return False

@@ -54,10 +54,9 @@ class TracedNode(Node):
     def source(self) -> Source | None:
         """The `file` and `line` that this node came from, or those of the node that it replaced, or None."""
         module = cast(ModuleRecord, self.graph)
-        snapshots = [module.trace.initial, *(step.after for step in module.trace.steps)]
-        if self.instr.source is not None or module.snapshot not in snapshots:
+        if self.instr.source is not None or module.snapshot not in module.trace.snapshots:
             return history.position(module.snapshot.program, self.name)
-        return history.source_of(module.trace, self.name, snapshots.index(module.snapshot))
+        return history.source_of(module.trace, self.name, module.trace.snapshots.index(module.snapshot))
 
     def __dir__(self) -> list[str]:
         return [name for name in super().__dir__() if name not in ("graph", "instr", "ref")]

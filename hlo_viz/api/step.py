@@ -9,8 +9,8 @@ from typing import Any
 from hlo_viz.api.displayable import Drawable
 from hlo_viz.api.module import Module
 from hlo_viz.api.svg_options import OVERLAY, SvgOptions, svg_method
-from hlo_viz.changes.diff import step_diff
-from hlo_viz.changes.rewrites import describe, rewrites
+from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.descriptions import describe
 from hlo_viz.draw.figures.step_figure import StepDrawing, caption, counts_text
 from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Scene
@@ -85,13 +85,16 @@ class Step(Drawable):
     @property
     def diff(self) -> Diff:
         """The lists of nodes that the pass `added`, `removed`, `changed` and `moved`."""
-        diff, before, after = step_diff(self._record), self.before._record.nodes, self.after._record.nodes
+        diff, before, after = StepAnalysis(self._record).diff, self.before._record.nodes, self.after._record.nodes
         return Diff(after(diff.added), before(diff.removed), after(diff.changed), after(diff.moved))
 
     @cached_property
     def rewrites(self) -> list[Rewrite]:
         """The single rewrites of the pass, in order. For XLA's passes, the first use compiles again to read its log."""
-        return [Rewrite(self, index, record) for index, record in enumerate(rewrites(self._record, self._trace.call))]
+        return [
+            Rewrite(self, index, record)
+            for index, record in enumerate(StepAnalysis(self._record).rewrites(self._trace.call))
+        ]
 
     @property
     def declined(self) -> list[Declined]:

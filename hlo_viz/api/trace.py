@@ -20,9 +20,8 @@ from hlo_viz.api.nan import FirstNan
 from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.report import Report
 from hlo_viz.api.step import Step
-from hlo_viz.changes.diff import step_diff
+from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.history import History, history
-from hlo_viz.changes.rewrites import inferred, rewrites
 from hlo_viz.errors import HloVizError, NotFound
 from hlo_viz.formats import hlotrace
 from hlo_viz.formats import load as loading
@@ -53,7 +52,7 @@ class Trace(Viewable):
 
     def __init__(self, record: TraceRecord) -> None:
         self._record = record
-        modules = [Module(record, each) for each in (record.initial, *(step.after for step in record.steps))]
+        modules = [Module(record, each) for each in record.snapshots]
         self._modules = modules
         self._steps = [Step(record, i, modules[i], modules[i + 1]) for i in range(len(record.steps))]
 
@@ -260,7 +259,9 @@ class Trace(Viewable):
             for i, step in enumerate(self._record.steps):
                 progress(i, len(self._steps), f"reading the rewrites of {step.name}")
                 # XLA's log is available only on this machine. Inferred rewrites can be inferred again after loading.
-                steps.append(replace(step, rewrites=rewrites(step, self._record.call)) if step.compilation else step)
+                steps.append(
+                    replace(step, rewrites=StepAnalysis(step).rewrites(self._record.call)) if step.compilation else step
+                )
             # This note says that large constants are fetched on demand, which a saved trace cannot do.
             notes = tuple(note for note in self._record.notes if note != large_constants.NOTE)
             record = replace(self._record, steps=tuple(steps), notes=notes)
@@ -302,7 +303,7 @@ class Trace(Viewable):
         with progress_bar() as progress:
             for step in self._steps:
                 progress(step.index, len(self._steps), step.name)
-                counts = dict(zip(_COUNTS, step_diff(step._record).counts()))
+                counts = dict(zip(_COUNTS, StepAnalysis(step._record).diff.counts()))
                 names = {"index": step.index, "name": step.name, "pipeline": list(step.pipeline)}
                 rows.append({**names, **counts, "nodes": len(step.after._program.instrs)})
         return rows
@@ -340,8 +341,8 @@ def _trace_so_far() -> Iterator[None]:
     try:
         yield
     except HloVizError as error:
-        if isinstance(error.trace, TraceRecord):
-            error.trace = Trace(error.trace)
+        if error._record:
+            error.trace = Trace(error._record)
         raise
 
 
@@ -364,7 +365,7 @@ def trace(fn: Any, /, *args: Any, **kwargs: Any) -> Trace:
         True
     """
     with _trace_so_far():
-        return Trace(compilation.trace_and_prepare(fn, args, kwargs, inferred))
+        return Trace(compilation.trace_reading_ahead(fn, args, kwargs, lambda step: StepAnalysis(step).inferred))
 
 
 def load(source: FilePath, *, entry: str | None = None) -> Trace:

@@ -40,11 +40,11 @@ class PassRun:
 
 def runs_of(compilation: Compilation, call: TracedCall | None) -> list[PassRun]:
     """The log of a compilation. The first call compiles again, with logging turned on."""
-    from hlo_viz.xla.capture.rewrite_log import pass_log
+    from hlo_viz.xla.capture.pipeline import rewrite_log
 
     if "log" not in compilation.cache:
         try:
-            compilation.cache["log"] = read(pass_log(compilation, call))
+            compilation.cache["log"] = read(rewrite_log(compilation, call))
         except HloVizError:  # A compile that failed midway has steps but no log.
             compilation.cache["log"] = []
     return compilation.cache["log"]

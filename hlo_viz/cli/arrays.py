@@ -38,10 +38,10 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
     """
     if not words:
         return []
-    call = module.record.trace.call
+    call = module._record.trace.call
     closed_over = len(call.closed_over) if call else 0
-    signature = execute.signature(module.program)[closed_over:]
-    wanted = parameters(module.program, module.record.trace.initial.program)[closed_over:]
+    signature = execute.signature(module._program)[closed_over:]
+    wanted = parameters(module._program, module._record.trace.initial.program)[closed_over:]
     bound: dict[int, Any] = {}
     in_order = []
     unmatched: dict[str, list[str]] = {}

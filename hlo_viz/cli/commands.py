@@ -193,8 +193,8 @@ def run(
     """Run the last module, or the one after a step, through XLA."""
     refuse_to_overwrite([output], [source, *(arguments or ())])
     module = _module(_open(source, entry, apply, compile_, arguments), step)
-    call = module.record.trace.call
-    values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module.record.alone)
+    call = module._record.trace.call
+    values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module._record.alone)
     if values and not arguments and not (call and call.arguments):
         _tell("No arguments were given, so these are the results for seeded random ones.")
     results = module.run(*values, optimize=optimize)
@@ -269,7 +269,7 @@ def first_nan(
     trace = _open(source, entry, apply, compile_, arguments)
     found = trace.first_nan(*arrays.read_arguments(arguments or (), trace.initial))
     if found is None:
-        if not arguments and not (trace.record.call and trace.record.call.arguments):
+        if not arguments and not (trace._record.call and trace._record.call.arguments):
             _tell("No arguments were given, so any that the program takes were made up.")
         _print("null" if as_json else "No output has a NaN.")
         return
@@ -328,11 +328,11 @@ def _open(
 
 def _example(module: hv.Module, arguments: Sequence[str] | None) -> Sequence[Any] | None:
     """Example arguments that fix the module's dynamic shapes, or None if it has none."""
-    if all(type_.max_shape is not None for type_ in execute.signature(module.program)):
+    if all(type_.max_shape is not None for type_ in execute.signature(module._program)):
         return None
     if arguments:
         return arrays.read_arguments(arguments, module)
-    values = sample_arguments(module.record.alone)
+    values = sample_arguments(module._record.alone)
     _tell(f"Its shapes are dynamic, so it is compiled for ({', '.join(str(Tensor.of(value)) for value in values)}).")
     return values
 

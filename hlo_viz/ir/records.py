@@ -129,6 +129,11 @@ class TraceRecord:
         return " · ".join(filter(None, (self.backend, changed)))
 
     @property
+    def snapshots(self) -> tuple[Snapshot, ...]:
+        """The initial snapshot, and the one after each step."""
+        return (self.initial, *(step.after for step in self.steps))
+
+    @property
     def final(self) -> Snapshot:
         return self.steps[-1].after if self.steps else self.initial
 

@@ -97,9 +97,9 @@ class Fault:
         try:
             record = self._rerun(record)
         except HloVizError as error:
-            if not (self.is_failure and isinstance(error.trace, TraceRecord) and error.trace.failure):
+            if not (self.is_failure and error._record and error._record.failure):
                 raise
-            return error.trace if error.trace.failure.name == self.name else None
+            return error._record if error._record.failure.name == self.name else None
         acted = {CODEGEN, *(step.name for step in record.steps if step.after is not step.before)}
         return record if self.name in acted and not self.is_failure else None
 

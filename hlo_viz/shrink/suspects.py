@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.history import follow
-from hlo_viz.changes.rewrites import rewrites
 from hlo_viz.ir.program import Instr, Source
 from hlo_viz.shrink.control_flow import COPY
 from hlo_viz.shrink.specimen import Specimen
@@ -28,7 +28,7 @@ class Hint:
         step = record.steps[index]
         places = [(verdict.node, index + 1)] if verdict.node else []
         if verdict.rewrite is not None:
-            rewrite = rewrites(step, record.call)[verdict.rewrite]
+            rewrite = StepAnalysis(step).rewrites(record.call)[verdict.rewrite]
             olds = [name for name in rewrite.replaced or rewrite.removed if name in step.before.program.instrs]
             places = [(name, index) for name in olds] or places
         names = (follow(record, name, at, start) for name, at in places)

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.descriptions import predicate
-from hlo_viz.changes.diff import step_diff
 from hlo_viz.changes.expressions import mention
 from hlo_viz.changes.history import position, source_of
-from hlo_viz.changes.rewrites import rewrites
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Instr, Program, Source
 from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
@@ -114,7 +113,7 @@ def _among_nodes(replays: Replays, index: int, mismatch: Mismatch) -> Cause:
     record = replays.record
     step = record.steps[index]
     before, after = step.before.program, step.after.program
-    made, forward = rewrites(step, record.call), step_diff(step).forward
+    made, forward = StepAnalysis(step).rewrites(record.call), StepAnalysis(step).diff.forward
     replaced = {old: new for rewrite in made for old, new in rewrite.replaced.items()}
     counterparts = {old: new for old in before.instrs if (new := forward.of(old) or replaced.get(old))}
     models = replays.model(step.before, mismatch.trial), replays.model(step.after, mismatch.trial)

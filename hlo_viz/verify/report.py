@@ -46,10 +46,10 @@ def verify(
         try:
             record = execute.compile(record, like=trials[0])
         except HloVizError as error:
-            if not (isinstance(error.trace, TraceRecord) and error.trace.failure):
+            if not (error._record and error._record.failure):
                 verdict = _nothing_ran(record, sentences.no_steps(str(error)), trials[0], tolerance)
                 return replace(verdict, unchecked=(Unchecked(CODEGEN, str(error)),))
-            record = error.trace
+            record = error._record
     if failure := record.failure:
         verdict = _nothing_ran(record, sentences.failed(failure), trials[0], tolerance)
         return replace(

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from hlo_viz import overlays
-from hlo_viz.changes.diff import step_diff
+from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.draw.figures.module_figure import Excerpt
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.render.figure import render
@@ -74,7 +74,7 @@ def _story(timeline: Timeline, view: View, drawn: ViewFigure) -> Frame:
         return {"about": explanations.of_input(timeline.program(view)), "summary": drawn.figure.footnote}
     step, changes = timeline.step(view), timeline.changes(view)
     # Refusals of nodes that were there before the pass matter more than those of nodes that it made.
-    added = set(step_diff(step).added)
+    added = set(StepAnalysis(step).diff.added)
     declined = sorted(step.declined, key=lambda each: each.node in added)
     first = view.change // _CHANGES_LISTED * _CHANGES_LISTED
     story: Frame = {

@@ -70,15 +70,6 @@ def _shareable(value: Any, paths: Paths) -> Any:
     return [_shareable(each, paths) for each in value] if isinstance(value, list | tuple) else value
 
 
-def _with_shareable_reasons(record: TraceRecord, paths: Paths) -> TraceRecord:
-    """Shortens the paths in refusals before drawing, because a picture may wrap a path over several lines."""
-    steps = []
-    for step in record.steps:
-        declined = tuple(replace(each, reason=paths.prose(each.reason)) for each in step.declined)
-        steps.append(step if declined == step.declined else replace(step, declined=declined))
-    return replace(record, steps=tuple(steps))
-
-
 def _line(view: View, paths: Paths) -> list[Any] | None:
     return [paths.file(view.line[0]), view.line[1]] if view.line else None
 
@@ -126,7 +117,7 @@ def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int,
 
 def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | None = None) -> str:
     paths = Paths()
-    timeline, pool = Timeline(_with_shareable_reasons(record, paths)), _Pool(paths)
+    timeline, pool = Timeline(record), _Pool(paths)
     frames, key = {}, partial(_key, paths=paths)
     timeline.count_for(float("inf"))
     tree: dict[str, Any] = _shareable(timeline.tree() | {"entries": []}, paths)

@@ -9,8 +9,8 @@ from functools import cache, lru_cache
 from typing import Any
 
 from hlo_viz import overlays
-from hlo_viz.changes.diff import step_diff
-from hlo_viz.changes.rewrites import describe, inferred, rewrites
+from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.descriptions import describe
 from hlo_viz.draw.metrics import SMALL
 from hlo_viz.draw.overlay import Overlay, SelectedNode, Subject
 from hlo_viz.draw.scene import Size
@@ -69,7 +69,11 @@ class Timeline(Subject):
     def changes(self, view: View) -> Sequence[RewriteRecord]:
         if view.step == INPUT or view.mode == "module":
             return ()
-        return rewrites(self.step(view), self.record.call) if view.mode == "rewrites" else inferred(self.step(view))
+        return (
+            StepAnalysis(self.step(view)).rewrites(self.record.call)
+            if view.mode == "rewrites"
+            else StepAnalysis(self.step(view)).inferred
+        )
 
     def rewrite(self, view: View) -> RewriteRecord | None:
         changes = self.changes(view)
@@ -112,7 +116,7 @@ class Timeline(Subject):
         return SelectedNode(self.program(view, side), name, view.element, comparison, side)
 
     def count(self, index: int) -> None:
-        changes = (0, 0, 0, 0) if index == INPUT else step_diff(self.record.steps[index]).counts()
+        changes = (0, 0, 0, 0) if index == INPUT else StepAnalysis(self.record.steps[index]).diff.counts()
         self.counts[index] = [*changes, len(self.program_at(index + 1).instrs)]
 
     def count_for(self, seconds: float) -> None:

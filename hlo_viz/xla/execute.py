@@ -205,7 +205,7 @@ def _with_lowering_steps(record: TraceRecord, like: Sequence[Any] | None) -> Tra
         try:
             record = _with_step(record, "refine-shapes", stages.lowered(program, flat, xla.run))
         except HloVizError as error:
-            error.trace = record
+            error._record = record
             raise
     return record
 

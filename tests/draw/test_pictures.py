@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import pytest
 
 import hlo_viz as hv
-from hlo_viz.changes.rewrites import inferred
+from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.figures.step_figure import StepDrawing
 from hlo_viz.draw.overlay import Overlay
@@ -27,7 +27,7 @@ def drawing(step, **options):
 
 def scenes(step, most=None):
     sides = comparison.of_step(step.record)
-    for change in inferred(step.record)[:most]:
+    for change in StepAnalysis(step.record).inferred[:most]:
         for part in split_change(sides, change, PANEL):
             yield drawing(step, space=PANEL).part_scene(sides, part)
 

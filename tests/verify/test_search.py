@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from hlo_viz import rewrite
-from hlo_viz.changes.rewrites import describe, rewrites
+from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.descriptions import describe
 from hlo_viz.errors import HloVizError
 from hlo_viz.examples import transformer
 from hlo_viz.formats import hlo, mlir
@@ -94,7 +95,7 @@ def test_the_sentence_names_the_rewrite_and_then_the_op_that_amplified_it():
 )
 def test_the_rewrite_at_fault_is_told_from_harmless_ones(function):
     verdict = verify(trace(function, f32([1, 2, 41, 5])))
-    made = rewrites(verdict.record.steps[verdict.culprit.step], verdict.record.call)
+    made = StepAnalysis(verdict.record.steps[verdict.culprit.step]).rewrites(verdict.record.call)
     assert len(made) > 1
     assert describe(made[verdict.rewrite]).endswith(", 0.0244)")
     assert verdict.source.line == floored.__code__.co_firstlineno + 1

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from hlo_viz.changes.diff import step_diff
-from hlo_viz.changes.rewrites import describe, inferred
+from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.descriptions import describe
 from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.layout.placement import PlacedScene, place
 from hlo_viz.draw.metrics import shorten
@@ -29,7 +29,7 @@ _MAX_REFUSALS = 6
 
 
 def counts_text(step: StepRecord) -> str:
-    counts = zip(step_diff(step).counts(), ("added", "removed", "changed", "moved"))
+    counts = zip(StepAnalysis(step).diff.counts(), ("added", "removed", "changed", "moved"))
     return ", ".join(f"{count:,} {what}" for count, what in counts if count) or "no change"
 
 
@@ -90,7 +90,7 @@ class StepDrawing:
 
     def step_figure(self, page: int = 0) -> Figure:
         """The step in one scene if that is possible, and otherwise one page of its changes."""
-        changes = inferred(self.step)
+        changes = StepAnalysis(self.step).inferred
         if (page == 0 or not changes) and (placed := self.summary_scene(of_step(self.step), changes)):
             return self.figure_of([placed])
         return self._page(changes, "change", _CHANGES_PER_PAGE, page, max(1, _CHANGES_PER_PAGE // len(changes)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from hlo_viz.changes.diff import step_diff
+from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.draw.cards.panel import Marking
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord
@@ -62,7 +62,7 @@ class Comparison:
 
 
 def of_step(step: StepRecord) -> Comparison:
-    diff = step_diff(step)
+    diff = StepAnalysis(step).diff
     kept = {**dict.fromkeys(diff.moved, "moved"), **dict.fromkeys(diff.changed, "changed")}
     earlier = {old: mark for name, mark in kept.items() if (old := diff.backward.of(name))}
     return Comparison(

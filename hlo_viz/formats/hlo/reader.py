@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.hlo import computation, frames, through_xla
+from hlo_viz.formats.hlo import computation, frames
 from hlo_viz.formats.hlo.cache import Cache
 from hlo_viz.formats.hlo.computation import ParsedBody, skip
 from hlo_viz.formats.hlo.grammar import HEADER, Malformed, Shorthand, read_attributes
@@ -37,7 +38,7 @@ def read_with_notes(text: str, *, cache: Cache | None = None, first_line: int = 
         return reader.read(), reader.notes
     except Shorthand as error:
         try:
-            return _ModuleReader(through_xla.reprint(text), cache or Cache(), first_line).read(), []
+            return _ModuleReader(worker.call(jaxlib_api.reprint_hlo, text), cache or Cache(), first_line).read(), []
         except HloVizError as refusal:
             raise HloVizError(f"{reader.located(error)}\nXLA cannot read it either: {refusal!s:.500}") from None
     except Malformed as error:

@@ -58,7 +58,7 @@ def _document(record: TraceRecord, full_source: bool, arguments: bool, progress:
     jitted = tables.compilation(origin) if origin and _options(origin) else None
     unrepeatable = [
         (tables.snapshot(snapshot), traced.unrepeatable[snapshot])
-        for snapshot in (record.initial, *(step.after for step in record.steps))
+        for snapshot in record.snapshots
         if snapshot in traced.unrepeatable
     ]
     lines = source.lines_to_share(record, tables.sources, full_source=full_source)

@@ -8,8 +8,8 @@ import struct
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.choice import resolve
-from hlo_viz.formats.mlir.assemble import read_printed
 from hlo_viz.formats.mlir.native import print_generic
+from hlo_viz.formats.mlir.reader import read_printed
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 

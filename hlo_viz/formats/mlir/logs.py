@@ -13,11 +13,10 @@ from typing import NamedTuple
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import limits
 from hlo_viz.formats.choice import resolve
-from hlo_viz.formats.mlir.assemble import assemble
 from hlo_viz.formats.mlir.identity import carry_over, pair_by_structure
 from hlo_viz.formats.mlir.names import MlirNames
-from hlo_viz.formats.mlir.outline import Function, Module, outline
-from hlo_viz.formats.mlir.reader import Reader
+from hlo_viz.formats.mlir.outline import Function, ModuleOutline, outline
+from hlo_viz.formats.mlir.reader import FunctionReader, assemble
 from hlo_viz.formats.mlir.scanner import PASTED, Scanner, TextError
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import StepRecord, TraceRecord
@@ -43,7 +42,7 @@ class _Dump(NamedTuple):
 
 
 class _Printed(NamedTuple):
-    module: Module
+    module: ModuleOutline
     function: Function
     fingerprint: int
 
@@ -53,7 +52,7 @@ class _State:
     """The whole program at one moment. A pass on a function prints only that function, so this joins many dumps."""
 
     made_by: str
-    shell: Module | None = None
+    shell: ModuleOutline | None = None
     functions: dict[str, _Printed] = field(default_factory=dict)
     touched: set[str] = field(default_factory=set)
 
@@ -101,13 +100,13 @@ def _dumps(text: str, file: str) -> Iterator[_Dump]:
             yield _Dump(name, banner[1] == "After", " Failed" in banner[2], Scanner(printed, file, line))
 
 
-def _printed(module: Module, function: Function) -> _Printed:
+def _printed(module: ModuleOutline, function: Function) -> _Printed:
     scanner = module.scanner
     text = scanner.expand(scanner.text[function.position : function.end or function.body or function.position])
     return _Printed(module, function, hash(_LAYOUT.sub("", text)))
 
 
-def _is_cut_short(module: Module) -> bool:
+def _is_cut_short(module: ModuleOutline) -> bool:
     return module.is_cut_short or any(
         module.scanner.is_cut_at(function.error) if function.error else function.is_defined and function.end is None
         for function in module.functions.values()
@@ -151,7 +150,9 @@ def _states(dumps: Iterable[_Dump], notes: list[str]) -> list[_State]:
     return states
 
 
-def _advance(states: list[_State], pass_name: str, shell: Module | None, printed: Mapping[str, _Printed]) -> None:
+def _advance(
+    states: list[_State], pass_name: str, shell: ModuleOutline | None, printed: Mapping[str, _Printed]
+) -> None:
     if states[-1].shell is None:
         # Until a whole module is printed, a function seen for the first time was there all along.
         for state in states:
@@ -196,7 +197,7 @@ class _StateReader:
     def _read_state(self, state: _State) -> Program:
         defined = [name for name, each in state.functions.items() if each.function.is_defined]
         entry = self._entry if self._entry in defined else defined[0]
-        reader = Reader(state.functions)
+        reader = FunctionReader(state.functions)
         for name in sorted(state.functions, key=lambda name: name != entry):
             reader.read_function(*state.functions[name][:2])
         program = assemble(state.shell or state.functions[entry].module, reader, state.functions, entry)

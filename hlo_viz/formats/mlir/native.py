@@ -8,9 +8,9 @@ from typing import Any
 
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.mlir.assemble import read_printed
 from hlo_viz.formats.mlir.identity import carry_over, pair_by_structure, pair_by_tags
 from hlo_viz.formats.mlir.names import MlirNames
+from hlo_viz.formats.mlir.reader import read_printed
 from hlo_viz.formats.mlir.scanner import describe
 from hlo_viz.formats.mlir.writer import write_generic
 from hlo_viz.ir.program import Instr, Program

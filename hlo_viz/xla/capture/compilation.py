@@ -147,19 +147,19 @@ def failure_from(error: HloVizError, compilation: Compilation) -> Failure:
 def append_steps_or_raise(
     record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, error: HloVizError | None
 ) -> TraceRecord:
-    """Appends a compilation's steps to the record. If it failed, raises its error with that record as `trace`."""
+    """Appends a compilation's steps to the record. If it failed, raises its error with that record."""
     steps = tuple(step if step.compilation else replace(step, compilation=compilation) for step in steps)
     failure = failure_from(error, compilation) if error else None
     record = replace(record, steps=record.steps + steps, backend=compilation.backend, failure=failure)
     if error and failure:
         stage = _STAGES.get(failure.name, f"in the pass {failure.name}")
         message = f"{error}\nXLA was {stage}. The error's .trace holds the steps so far."
-        raise type(error)(message, trace=record) from error
+        raise type(error)(message, record=record) from error
     if not steps:
         raise HloVizError(
             f"XLA's {compilation.backend} backend compiled the module and dumped no passes. Check that no flag turns "
             "dumping off, and that files can be written in the temporary folder (TMPDIR)",
-            trace=record,
+            record=record,
         )
     return record
 

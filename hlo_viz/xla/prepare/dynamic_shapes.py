@@ -7,10 +7,10 @@ from dataclasses import replace
 from hlo_viz import jaxlib_api, ops, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.formats.mlir.assemble import read_printed
 from hlo_viz.formats.mlir.identity import carry_over, pair_by_tags
 from hlo_viz.formats.mlir.names import MlirNames
 from hlo_viz.formats.mlir.native import print_generic
+from hlo_viz.formats.mlir.reader import read_printed
 from hlo_viz.ir.edits import expand, namer, with_main
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, leaves

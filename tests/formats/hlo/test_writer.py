@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import pytest
 from jaxlib import _hlo
 
+from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.formats.hlo import through_xla
 from hlo_viz.ir.program import Body, Instr, Program, Ref, Source
 from hlo_viz.ir.types import Tensor
 
@@ -64,7 +64,7 @@ def test_instructions_built_by_hand_are_written_so_that_xla_reads_them():
     )
     branch = Body("branch", (inner.instrs[0]._replace(name="q"),), ("q",), "q")
     bodies = {"main": Body("main", instrs, ("x",), "if"), "inner": inner, "branch": branch}
-    printed = hlo.read(through_xla.reprint(hlo.write(Program("m", "hlo", bodies, "main"))))
+    printed = hlo.read(worker.call(jaxlib_api.reprint_hlo, hlo.write(Program("m", "hlo", bodies, "main"))))
     assert (printed.instr("x").source, printed.instr("x").scope) == (Source('a "b".py', 3), "f/<x>\n")
     assert printed.instr("fused").attrs["control-predecessors"] == "{%t}"
     assert printed.instr("if").bodies == ("branch", "branch")
@@ -80,7 +80,7 @@ def test_a_retargeted_call_is_written_with_its_new_callee_whatever_its_attribute
 
 def test_a_negative_zero_that_xla_printed_keeps_its_sign_on_the_way_back():
     program = hlo.read("ENTRY e { c = f32[4] constant({-0, 0, -0.5, 1e-0}) z = c64[] constant((1, -0)) }")
-    printed = hlo.read(through_xla.reprint(hlo.write_for_xla(program)))
+    printed = hlo.read(worker.call(jaxlib_api.reprint_hlo, hlo.write_for_xla(program)))
     assert [instr.attrs["value"] for instr in printed.instrs.values()] == ["{-0, 0, -0.5, 1}", "(1, -0)"]
 
 
@@ -97,7 +97,7 @@ def test_public_hlo_has_xlas_instruction_count_and_loses_nothing(corpus, name):
         written = hlo.write(program)
         assert hlo.read(written).instrs == program.instrs
     try:
-        through_xla.reprint(without_elision(text))  # Where XLA would abort, it does so in the worker.
+        worker.call(jaxlib_api.reprint_hlo, without_elision(text))  # Where XLA would abort, it does so in the worker.
     except HloVizError:
         return
     printed, count = as_xla_sees_it(text)
