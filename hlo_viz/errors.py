@@ -9,15 +9,15 @@ class HloVizError(Exception):
     """The base of every error that bad input can cause. Its message names the cause, the place and what to try.
 
     Args:
-      message: What went wrong.
-      record: For hlo_viz's own use: the steps that had finished, from which `trace` is made.
+        message: What went wrong.
+        record: For hlo_viz's own use: the steps that had finished, from which `trace` is made.
 
     Example:
-      >>> try:
-      ...     hv.load("no_such_file.hlo")
-      ... except hv.HloVizError as error:
-      ...     print(error)
-      no_such_file.hlo: there is no such file or folder
+        >>> try:
+        ...     hv.load("no_such_file.hlo")
+        ... except hv.HloVizError as error:
+        ...     print(error)
+        no_such_file.hlo: there is no such file or folder
     """
 
     trace: Any = None

@@ -13,7 +13,7 @@ from hlo_viz.errors import HloVizError
 
 
 def refuse(message):
-    raise HloVizError(message, trace=3)
+    raise HloVizError(message, record=3)
 
 
 def die_like_xla():
@@ -42,7 +42,7 @@ def test_one_child_process_answers_call_after_call():
 def test_our_error_crosses_as_itself():
     with pytest.raises(HloVizError, match=r"^no such thing$") as caught:
         worker.call(refuse, "no such thing")
-    assert caught.value.trace == 3
+    assert caught.value._record == 3
 
 
 def test_any_other_error_crosses_as_ours():

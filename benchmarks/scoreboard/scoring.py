@@ -9,6 +9,7 @@ import hlo_viz as hv
 from benchmarks.scoreboard.faults import Fault, planting
 from hlo_viz.interpreter.precision import distance, widened
 from hlo_viz.interpreter.xla_kernel import with_wide_floats
+from hlo_viz.ir.call import Flat
 from hlo_viz.ir.edits import expand
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.xla import execute
@@ -42,7 +43,7 @@ def reaches_an_output(trace: hv.Trace, fault: Fault, args: tuple[Any, ...]) -> b
 
 def _gaps(programs: list[Program], args: Sequence[np.ndarray]) -> np.ndarray:
     """The largest difference in each output."""
-    results = zip(*(execute.run(program, execute.Flat(args)) for program in programs))
+    results = zip(*(execute.run(program, Flat(args)) for program in programs))
     return np.array([min(distance(a, b).max(), 1e300) for a, b in results])
 
 

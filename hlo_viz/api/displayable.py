@@ -54,10 +54,6 @@ class Viewable(ABC):
     def _ipython_display_(self) -> None:
         self.widget()._display(repr(self))
 
-    def __getattr__(self, name: str) -> Any:
-        """Gives tests and tools the lower layers' objects. Unlike properties, these names are never tab-completed."""
-        return object.__getattribute__(self, f"_{name}" if name in ("program", "record", "verdict") else name)
-
 
 class Drawable(Viewable):
     @abstractmethod

@@ -29,16 +29,16 @@ class Node:
     If an op has several results, a node among the `operands` of another op stands for the one result that is used.
 
     Args:
-      graph: The module that holds the instruction. Only hlo_viz constructs nodes.
-      instr: The instruction.
-      result: The index of the result that the node stands for, or None for the whole instruction.
+        graph: The module that holds the instruction. Only hlo_viz constructs nodes.
+        instr: The instruction.
+        result: The index of the result that the node stands for, or None for the whole instruction.
 
     Example:
-      >>> node = hv.load(hv.examples.text("folding")).initial.node("y")
-      >>> node
-      <y = f32[2,2] multiply(x, scale)>
-      >>> [operand.op for operand in node.operands]
-      ['parameter', 'convert']
+        >>> node = hv.load(hv.examples.text("folding")).initial.node("y")
+        >>> node
+        <y = f32[2,2] multiply(x, scale)>
+        >>> [operand.op for operand in node.operands]
+        ['parameter', 'convert']
     """
 
     graph: Graph
@@ -102,15 +102,15 @@ class Node:
         """Reads an attribute as a Python value.
 
         Args:
-          key: The name of the attribute, as the module's text writes it.
-          default: What to return if the op does not have the attribute.
+            key: The name of the attribute, as the module's text writes it.
+            default: What to return if the op does not have the attribute.
 
         Returns:
-          A bool, number, string, list, dict or numpy array. An attribute that is none of these is returned as its text.
+            A bool, number, string, list, dict or numpy array. Any other attribute is returned as its text.
 
         Example:
-          >>> hv.load(hv.examples.text("folding")).initial.node("turned").attr("dimensions")
-          [1, 0]
+            >>> hv.load(hv.examples.text("folding")).initial.node("turned").attr("dimensions")
+            [1, 0]
         """
         return literals.attribute(self.instr, key, default)
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from hlo_viz.changes.expressions import short_constant
 from hlo_viz.draw.cards.grids import card_grid
-from hlo_viz.draw.cards.labels import small_literal
 from hlo_viz.draw.cards.panel import Annotate, Annotation
 from hlo_viz.draw.overlay import InspectorGrid, Overlay, SelectedNode, VisibleNodes, grids_of
 from hlo_viz.draw.scene import Mark
@@ -47,7 +47,7 @@ class DiffOverlay(Overlay):
 
 def _large_constant(instr: Instr) -> Annotation | None:
     """A grid for a constant whose value is too long to write on its card."""
-    value = literals.constant_value(instr) if small_literal(instr) is None else None
+    value = literals.constant_value(instr) if short_constant(instr) is None else None
     return Annotation(grid=card_grid(value)) if isinstance(value, np.ndarray) else None
 
 

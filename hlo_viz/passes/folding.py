@@ -17,15 +17,15 @@ def constant_folding(*, max_elements: int = 45_000_000) -> Pass:
     """Makes the pass that replaces each op whose operands are constants by its value, as XLA's own pass does.
 
     Args:
-      max_elements: An op stays as it is if its result, or its operands together, have more elements than this.
+        max_elements: An op stays as it is if its result, or its operands together, have more elements than this.
 
     Returns:
-      The `Pass` named `constant-folding`, to give to `Trace.apply`.
+        The `Pass` named `constant-folding`, to give to `Trace.apply`.
 
     Example:
-      >>> t = hv.load(hv.examples.text("folding")).apply(hv.passes.constant_folding())
-      >>> [node.op for node in t.final.nodes]
-      ['parameter', 'constant', 'multiply']
+        >>> t = hv.load(hv.examples.text("folding")).apply(hv.passes.constant_folding())
+        >>> [node.op for node in t.final.nodes]
+        ['parameter', 'constant', 'multiply']
     """
     if not isinstance(max_elements, int) or max_elements < 0:
         raise HloVizError(f"max_elements must be a whole number of elements, such as 1000; got {max_elements!r}")

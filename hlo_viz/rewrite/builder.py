@@ -61,17 +61,17 @@ class Builder:
     New nodes take the matched op's place, and inherit its source position and scope.
 
     Args:
-      graph: The module that is being rewritten. Only hlo_viz constructs builders.
-      matched: The name of the op that the pattern matched.
-      trusted: Whether to skip jaxlib's verifier, as built-in patterns do.
+        graph: The module that is being rewritten. Only hlo_viz constructs builders.
+        matched: The name of the op that the pattern matched.
+        trusted: Whether to skip jaxlib's verifier, as built-in patterns do.
 
     Example:
-      >>> @hv.pattern("negate")
-      ... def rewrite(op, b):
-      ...     return b.hlo.subtract(0, op.operands[0])
-      >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
-      >>> [node.op for node in t.final.nodes]
-      ['parameter', 'constant', 'broadcast', 'subtract']
+        >>> @hv.pattern("negate")
+        ... def rewrite(op, b):
+        ...     return b.hlo.subtract(0, op.operands[0])
+        >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+        >>> [node.op for node in t.final.nodes]
+        ['parameter', 'constant', 'broadcast', 'subtract']
     """
 
     def __init__(self, graph: WorkingGraph, matched: str, *, trusted: bool = False) -> None:
@@ -105,18 +105,18 @@ class Builder:
         """Counts the ops that use a node, including those that this builder has built so far.
 
         Args:
-          node: Any node of the module.
+            node: Any node of the module.
 
         Returns:
-          The number of ops. One that uses the node twice counts once.
+            The number of ops. One that uses the node twice counts once.
 
         Example:
-          >>> @hv.pattern("negate")
-          ... def rewrite(op, b):
-          ...     return hv.Decline(f"users of x: {b.uses(op.operands[0])}")
-          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
-          >>> t[0].declined[0].reason
-          'users of x: 1'
+            >>> @hv.pattern("negate")
+            ... def rewrite(op, b):
+            ...     return hv.Decline(f"users of x: {b.uses(op.operands[0])}")
+            >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+            >>> t[0].declined[0].reason
+            'users of x: 1'
         """
         new = sum(any(ref.name == node.name for ref in instr.operands) for instr in self.built.values())
         return new + (0 if node.name in self.built else len(self.graph.users(node.name)))
@@ -133,23 +133,23 @@ class Builder:
         """Builds a constant.
 
         Args:
-          value: A number, a nested list or an array.
-          dtype: The element type, such as `"f32"` or `np.int8`. By default an array keeps its own, and Python's numbers
-            become f32 or s32.
-          shape: A shape to broadcast the value to.
-          type: A whole type, such as `op.type`, in place of `dtype` and `shape`.
-          op: The op that holds the constant, such as `"tf.Const"`. It defaults to HLO's or StableHLO's.
+            value: A number, a nested list or an array.
+            dtype: The element type, such as `"f32"` or `np.int8`. By default an array keeps its own, and numbers
+                become f32 or s32.
+            shape: A shape to broadcast the value to.
+            type: A whole type, such as `op.type`, in place of `dtype` and `shape`.
+            op: The op that holds the constant, such as `"tf.Const"`. It defaults to HLO's or StableHLO's.
 
         Returns:
-          The new node.
+            The new node.
 
         Example:
-          >>> @hv.pattern("negate")
-          ... def rewrite(op, b):
-          ...     return b.constant([3.0, 4.0])
-          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
-          >>> t.final.nodes[-1].constant.tolist()
-          [3.0, 4.0]
+            >>> @hv.pattern("negate")
+            ... def rewrite(op, b):
+            ...     return b.constant([3.0, 4.0])
+            >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+            >>> t.final.nodes[-1].constant.tolist()
+            [3.0, 4.0]
         """
         array = spelling.filled(value, *spelling.asked_types(type, shape, dtype))
         constant = ops.new(self._syntax, "", "constant", (), Tensor.of(array))
@@ -159,19 +159,19 @@ class Builder:
         """Builds an array that has one number in every element, even if its shape is known only at run time.
 
         Args:
-          like: The node whose shape and element type the array takes.
-          value: The number.
+            like: The node whose shape and element type the array takes.
+            value: The number.
 
         Returns:
-          The new node.
+            The new node.
 
         Example:
-          >>> @hv.pattern("negate")
-          ... def rewrite(op, b):
-          ...     return b.constant_like(op.operands[0], 7)
-          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
-          >>> t.final.nodes[-1].op, str(t.final.nodes[-1].type)
-          ('broadcast', 'f32[2]')
+            >>> @hv.pattern("negate")
+            ... def rewrite(op, b):
+            ...     return b.constant_like(op.operands[0], 7)
+            >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+            >>> t.final.nodes[-1].op, str(t.final.nodes[-1].type)
+            ('broadcast', 'f32[2]')
         """
         return self._filled(like, value, "hlo" if self._syntax == "hlo" else "stablehlo")
 
@@ -192,27 +192,27 @@ class Builder:
         """Builds any op, by its name. The result type is inferred if hlo_viz has a typing rule for the op.
 
         Args:
-          name: The op as it is written, such as `"add"` in HLO or `"stablehlo.add"`.
-          operands: Nodes, lists of nodes, or numbers and arrays to make constants of.
-          types: The result types of an op that has several results.
-          attrs: Attributes whose names cannot be keywords, as Python values.
-          type: The result type, if it cannot be inferred.
-          shape: The result's shape, if it cannot be inferred.
-          dtype: The result's element type, if it cannot be inferred.
-          body: For a reduction, a function that builds the reducer from its scalar arguments.
-          bodies: The names of regions that `region` built, or of the functions to call.
-          **keywords: The op's attributes, as Python values.
+            name: The op as it is written, such as `"add"` in HLO or `"stablehlo.add"`.
+            operands: Nodes, lists of nodes, or numbers and arrays to make constants of.
+            types: The result types of an op that has several results.
+            attrs: Attributes whose names cannot be keywords, as Python values.
+            type: The result type, if it cannot be inferred.
+            shape: The result's shape, if it cannot be inferred.
+            dtype: The result's element type, if it cannot be inferred.
+            body: For a reduction, a function that builds the reducer from its scalar arguments.
+            bodies: The names of regions that `region` built, or of the functions to call.
+            **keywords: The op's attributes, as Python values.
 
         Returns:
-          The new node, or a tuple of nodes if the op has several results.
+            The new node, or a tuple of nodes if the op has several results.
 
         Example:
-          >>> @hv.pattern("negate")
-          ... def rewrite(op, b):
-          ...     return b.op("reverse", op.operands, dimensions=[0])
-          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
-          >>> t.final.nodes[-1].attr("dimensions")
-          [0]
+            >>> @hv.pattern("negate")
+            ... def rewrite(op, b):
+            ...     return b.op("reverse", op.operands, dimensions=[0])
+            >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+            >>> t.final.nodes[-1].attr("dimensions")
+            [0]
         """
         self._check_syntax(name)
         row = ops.named(name, self._syntax)
@@ -235,21 +235,21 @@ class Builder:
         """Builds a copy of an op, with other operands or attributes.
 
         Args:
-          op: The node to copy.
-          operands: The operands of the copy. They default to those of `op`.
-          **options: Attributes to replace, or any keyword of `Builder.op`.
+            op: The node to copy.
+            operands: The operands of the copy. They default to those of `op`.
+            **options: Attributes to replace, or any keyword of `Builder.op`.
 
         Returns:
-          The new node, or a tuple of nodes if the op has several results.
+            The new node, or a tuple of nodes if the op has several results.
 
         Example:
-          >>> @hv.pattern("add")
-          ... def rewrite(op, b):
-          ...     x, y = op.operands
-          ...     return b.clone(op, [y, x]) if x.name > y.name else None
-          >>> t = hv.load("y = f32[] add(f32[] z, f32[] a)").apply(rewrite)
-          >>> [operand.name for operand in t.final.nodes[-1].operands]
-          ['a', 'z']
+            >>> @hv.pattern("add")
+            ... def rewrite(op, b):
+            ...     x, y = op.operands
+            ...     return b.clone(op, [y, x]) if x.name > y.name else None
+            >>> t = hv.load("y = f32[] add(f32[] z, f32[] a)").apply(rewrite)
+            >>> [operand.name for operand in t.final.nodes[-1].operands]
+            ['a', 'z']
         """
         if opcode(op) == "constant":
             return self._append(op.instr._replace(metadata=""))
@@ -263,20 +263,20 @@ class Builder:
         """Builds the body of an op: a region in MLIR, or a computation in HLO.
 
         Args:
-          types: The type of each argument of the body.
-          build: A function that is given a node for each argument, and returns the body's result or a list of results.
+            types: The type of each argument of the body.
+            build: A function that takes a node for each argument, and returns the result or a list of results.
 
         Returns:
-          The name of the body, to pass in `bodies=[...]`.
+            The name of the body, to pass in `bodies=[...]`.
 
         Example:
-          >>> @hv.pattern("negate")
-          ... def rewrite(op, b):
-          ...     body = b.region([op.type], lambda x: b.hlo.multiply(x, -1))
-          ...     return b.hlo.call(op.operands, bodies=[body])
-          >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
-          >>> sorted({node.op for node in t.final.nodes})
-          ['broadcast', 'call', 'constant', 'multiply', 'parameter']
+            >>> @hv.pattern("negate")
+            ... def rewrite(op, b):
+            ...     body = b.region([op.type], lambda x: b.hlo.multiply(x, -1))
+            ...     return b.hlo.call(op.operands, bodies=[body])
+            >>> t = hv.load("y = f32[2] negate(f32[2] x)").apply(rewrite)
+            >>> sorted({node.op for node in t.final.nodes})
+            ['broadcast', 'call', 'constant', 'multiply', 'parameter']
         """
         try:
             inspect.signature(build).bind(*types)

@@ -20,11 +20,11 @@ def dce() -> Pass:
     It keeps the ops that may have side effects, which include those of dialects that it does not know.
 
     Returns:
-      The `Pass` named `dce`, to give to `Trace.apply`.
+        The `Pass` named `dce`, to give to `Trace.apply`.
 
     Example:
-      >>> t = hv.load("unused = f32[] negate(f32[] x)  ROOT y = f32[] abs(x)").apply(hv.passes.dce())
-      >>> [node.name for node in t.final.nodes]
-      ['x', 'y']
+        >>> t = hv.load("unused = f32[] negate(f32[] x)  ROOT y = f32[] abs(x)").apply(hv.passes.dce())
+        >>> [node.name for node in t.final.nodes]
+        ['x', 'y']
     """
     return pattern_pass("dce", built_in(remove_unused))

@@ -21,16 +21,16 @@ class Pass:
     """A transformation of a module, which `Trace.apply` records as one step. The functions of `hv.passes` make them.
 
     Args:
-      name: The name of the pass, and of the step that it makes.
-      run: For hlo_viz's own use: the function that applies the pass to one snapshot.
-      patterns: The patterns that the pass is made of. It is empty unless they are a fixed list.
+        name: The name of the pass, and of the step that it makes.
+        run: For hlo_viz's own use: the function that applies the pass to one snapshot.
+        patterns: The patterns that the pass is made of. It is empty unless they are a fixed list.
 
     Example:
-      >>> folding = hv.passes.constant_folding()
-      >>> folding
-      Pass(name='constant-folding')
-      >>> hv.load(hv.examples.text("folding")).apply(folding)[0].name
-      'constant-folding'
+        >>> folding = hv.passes.constant_folding()
+        >>> folding
+        Pass(name='constant-folding')
+        >>> hv.load(hv.examples.text("folding")).apply(folding)[0].name
+        'constant-folding'
     """
 
     name: str

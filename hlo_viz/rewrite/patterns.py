@@ -19,15 +19,15 @@ class Decline(Exception):
     """Says why a pattern leaves an op alone. Return it from the pattern, or raise it from a function that it calls.
 
     Args:
-      reason: A sentence, which the viewer shows on the node and `Step.declined` lists.
+        reason: A sentence, which the viewer shows on the node and `Step.declined` lists.
 
     Example:
-      >>> @hv.pattern("multiply")
-      ... def by_constant(op, b):
-      ...     if op.operands[1].constant is None:
-      ...         return hv.Decline("the factor is not a constant")
-      >>> hv.load(hv.examples.text("folding")).apply(by_constant)[0].declined[0].reason
-      'the factor is not a constant'
+        >>> @hv.pattern("multiply")
+        ... def by_constant(op, b):
+        ...     if op.operands[1].constant is None:
+        ...         return hv.Decline("the factor is not a constant")
+        >>> hv.load(hv.examples.text("folding")).apply(by_constant)[0].declined[0].reason
+        'the factor is not a constant'
     """
 
     def __init__(self, reason: str) -> None:
@@ -82,21 +82,21 @@ def pattern(*ops: Any, name: str | None = None, timeout: float = 10) -> Any:
     an op that nothing uses, it returns `()`. The viewer shows the function's docstring and source beside each rewrite.
 
     Args:
-      *ops: The ops to match, as they are written: `"add"` in HLO, or `"stablehlo.add"`. `"tf.*"` matches a whole
-        dialect. If none are given, every op matches, except for terminators and parameters.
-      name: The name of the pattern and of its step. It defaults to the function's name.
-      timeout: How many seconds one call of the function may take.
+        *ops: The ops to match, as they are written: `"add"` in HLO, or `"stablehlo.add"`. `"tf.*"` matches a whole
+            dialect. If none are given, every op matches, except for terminators and parameters.
+        name: The name of the pattern and of its step. It defaults to the function's name.
+        timeout: How many seconds one call of the function may take.
 
     Returns:
-      A decorator that makes the pattern. Plain `@hv.pattern`, with no parentheses, works too.
+        A decorator that makes the pattern. Plain `@hv.pattern`, with no parentheses, works too.
 
     Example:
-      >>> @hv.pattern("negate")
-      ... def as_product(op, b):
-      ...     return b.hlo.multiply(op.operands[0], -1)
-      >>> t = hv.load("y = f32[] negate(f32[] x)").apply(as_product)
-      >>> [node.op for node in t.final.nodes]
-      ['parameter', 'constant', 'multiply']
+        >>> @hv.pattern("negate")
+        ... def as_product(op, b):
+        ...     return b.hlo.multiply(op.operands[0], -1)
+        >>> t = hv.load("y = f32[] negate(f32[] x)").apply(as_product)
+        >>> [node.op for node in t.final.nodes]
+        ['parameter', 'constant', 'multiply']
     """
     if len(ops) == 1 and callable(ops[0]):
         return pattern(name=name, timeout=timeout)(ops[0])

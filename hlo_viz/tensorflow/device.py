@@ -162,11 +162,11 @@ def tfl_device_transform() -> Pass:
     concatenations four-dimensional.
 
     Returns:
-      The `Pass` named `tfl-device-transform`, to give to `Trace.apply`.
+        The `Pass` named `tfl-device-transform`, to give to `Trace.apply`.
 
     Example:
-      >>> t = hv.load(hv.examples.text("pack")).apply(hv.passes.tfl_device_transform())
-      >>> t[0].rewrites[0].name
-      'pack_to_concatenation'
+        >>> t = hv.load(hv.examples.text("pack")).apply(hv.passes.tfl_device_transform())
+        >>> t[0].rewrites[0].name
+        'pack_to_concatenation'
     """
     return pattern_pass("tfl-device-transform", _PATTERNS)

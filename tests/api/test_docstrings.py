@@ -34,6 +34,7 @@ PUBLIC = {
     "nan.infinity": ORIGIN,
 }
 INTERNAL = {"alone", "graph", "instr", "position", "program", "record", "ref", "snapshot", "trace", "verdict"}
+INTERNAL |= {"adopt", "instrs", "retype", "signature", "syntax"}
 FRAMEWORK_HOOKS = {"notify_change"}
 
 

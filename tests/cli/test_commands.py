@@ -366,7 +366,7 @@ def test_a_partial_or_ambiguous_match_names_its_cause(hlo_viz, tmp_path, text, k
 
 
 def test_run_uses_a_traces_own_weights_and_makes_none_up(hlo_viz):
-    trace = hv.Trace(replace(hv.load(subtraction("w", "x")).record, call=TracedCall(closed_over=(np.float32(10),))))
+    trace = hv.Trace(replace(hv.load(subtraction("w", "x"))._record, call=TracedCall(closed_over=(np.float32(10),))))
     trace.save("with", arguments=True)
     trace.save("without")
     assert results(hlo_viz("run", "with", "1", "--json")) == [9]

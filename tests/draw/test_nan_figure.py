@@ -23,7 +23,7 @@ from hlo_viz.widget.view_figure import view_figure
 
 
 def opened(trace, *args):
-    timeline = Timeline(trace.record, nan=nans.first_nan(trace.record, args, {}))
+    timeline = Timeline(trace._record, nan=nans.first_nan(trace._record, args, {}))
     return timeline, actions.opening(timeline, View())
 
 
@@ -84,7 +84,7 @@ def test_the_overview_draws_the_paths_own_arrow_past_a_group_that_it_skips():
     ).initial
     groups = [overview.Group(name, (name,)) for name in "abc"]
     (panel,) = overview.overview(
-        module.program, groups, Annotations(path=["a", "c"]), Overlay(module._timeline())
+        module._program, groups, Annotations(path=["a", "c"]), Overlay(module._timeline())
     ).panels
     assert {edge.tail + edge.head: edge.highlighted for edge in panel.edges} == {"ab": False, "bc": False, "ac": True}
 

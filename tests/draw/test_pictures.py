@@ -22,12 +22,12 @@ PANEL = Size(396, 451)
 
 
 def drawing(step, **options):
-    return StepDrawing(step.record, Overlay(step._timeline()), (Annotations(), Annotations()), **options)
+    return StepDrawing(step._record, Overlay(step._timeline()), (Annotations(), Annotations()), **options)
 
 
 def scenes(step, most=None):
-    sides = comparison.of_step(step.record)
-    for change in StepAnalysis(step.record).inferred[:most]:
+    sides = comparison.of_step(step._record)
+    for change in StepAnalysis(step._record).inferred[:most]:
         for part in split_change(sides, change, PANEL):
             yield drawing(step, space=PANEL).part_scene(sides, part)
 
@@ -71,8 +71,8 @@ def test_paging_shows_every_op_that_a_pass_removed(train_trace):
 
 def test_a_long_lowering_keeps_the_lowered_op_in_sight_and_its_reducer_closed():
     step = hv.load(hv.examples.text("argmax"), entry="sample").apply("legalize-tf")[0]
-    rewrite = step.rewrites[-1].record
-    found = split_change(comparison.of_rewrite(step.record, rewrite), rewrite, PANEL)
+    rewrite = step.rewrites[-1]._record
+    found = split_change(comparison.of_rewrite(step._record, rewrite), rewrite, PANEL)
     assert len(found) > 1
     assert all("draws" in part.names[0] for part in found)
     assert {rewrite.after.program.body_of[name] for part in found for name in part.names[1]} == {"sample"}
@@ -109,7 +109,7 @@ def test_operand_order_is_drawn_only_where_it_matters():
 
 
 def test_the_overview_stacks_layers_and_loses_no_node(train_trace):
-    program = train_trace.initial.program
+    program = train_trace.initial._program
     tree = overview.GroupTree(program)
     top = tree.split(tree.root)
     assert {group.label: len(group.members) for group in top if group.stacked} == {"layer*": 2, "layer* (backward)": 2}
@@ -128,7 +128,7 @@ def test_paths_hold_exactly_the_nodes_between_their_ends(seed):
     rng = random.Random(seed)
     operands = {i: (rng.randrange(i), rng.randrange(i)) for i in range(1, 30)}
     lines = [f"n{i} = f32[] add(n{a}, n{b})" for i, (a, b) in operands.items()]
-    program = hv.load("\n".join(["ENTRY e {", "n0 = f32[] parameter(0)", *lines, "}"])).initial.program
+    program = hv.load("\n".join(["ENTRY e {", "n0 = f32[] parameter(0)", *lines, "}"])).initial._program
     ancestors = {0: {0}}
     for i, (a, b) in operands.items():
         ancestors[i] = {i} | ancestors[a] | ancestors[b]

@@ -92,9 +92,9 @@ def test_a_trace_comes_back_whole(path):
 
 def test_the_kinds_of_xlas_rewrites_come_back(path):
     t = hv.trace(lambda x: x / 4, np.ones(4, np.float32))
-    kinds = [rewrite.record.kind for rewrite in t["algsimp"].rewrites]
+    kinds = [rewrite._record.kind for rewrite in t["algsimp"].rewrites]
     t.save(path)
-    assert [rewrite.kind for rewrite in hv.load(path)["algsimp"].record.rewrites] == kinds == ["replace"]
+    assert [rewrite.kind for rewrite in hv.load(path)["algsimp"]._record.rewrites] == kinds == ["replace"]
 
 
 def test_arguments_and_other_source_lines_are_left_out_unless_asked_for(path):
@@ -232,7 +232,7 @@ def pruned_hlo():
     "make", [lambda: chain(3), pruned_hlo, lambda: hv.load(hv.examples.text("gpu_model")).apply("tfl-device-transform")]
 )
 def test_every_module_between_rewrites_comes_back_however_often_it_is_saved(path, make):
-    loaded = record = make().record
+    loaded = record = make()._record
     assert len(record.steps[0].rewrites) > 2
     for _ in range(2):
         hlotrace.save(loaded, path)
@@ -241,7 +241,7 @@ def test_every_module_between_rewrites_comes_back_however_often_it_is_saved(path
 
 
 def test_saving_and_loading_build_no_module_for_each_rewrite(path, monkeypatch):
-    record, built, build = chain(200).record, [], Versions.program
+    record, built, build = chain(200)._record, [], Versions.program
     monkeypatch.setattr(Versions, "program", lambda self, version: built.append(version) or build(self, version))
     hlotrace.save(record, path)
     hlotrace.save(load(path), path)
@@ -275,7 +275,7 @@ def test_a_file_of_version_1_knows_its_weights_by_their_mark(path):
         hlotrace.save(replace(load(WEIGHTED), call=call), path, arguments=arguments)
         document = {key: value for key, value in document_of(path).items() if key not in schema.ABSENT_IN_VERSION_1}
         trace = hv.load(with_document(document))
-        assert trace.record.call.lacks_weights == bool(trace.notes) == (not arguments)
+        assert trace._record.call.lacks_weights == bool(trace.notes) == (not arguments)
     assert trace.final.run([3, 4])[0].tolist() == [7, 16]
 
 
@@ -288,12 +288,12 @@ def closure(request):
 
 def test_a_trace_has_its_closed_over_weights_or_says_how_to_keep_them(path, closure):
     loaded, weights, x = closure
-    lacks = bool(loaded.record.call.closed_over) or len(weights) > 2**17
+    lacks = bool(loaded._record.call.closed_over) or len(weights) > 2**17
     for _ in range(2):
         loaded.save(path)
         loaded = hv.load(path)
         assert ["arguments=True" in note for note in loaded.notes] == [True] * lacks
-        assert bool(loaded.record.call and loaded.record.call.lacks_weights) == lacks
+        assert bool(loaded._record.call and loaded._record.call.lacks_weights) == lacks
     if lacks:
         with pytest.raises(HloVizError, match="arguments=True"):
             loaded.final.run(x)
@@ -305,7 +305,7 @@ def test_weights_that_were_asked_for_are_the_only_ones_that_run(path, closure):
     trace, weights, x = closure
     trace.save(path, arguments=True)
     loaded = hv.load(path)
-    assert (loaded.notes, loaded.record.call.lacks_weights) == ([], False)
+    assert (loaded.notes, loaded._record.call.lacks_weights) == ([], False)
     for module in (loaded.initial, loaded.final):
         np.testing.assert_array_equal(module.run(2 * x)[0], 2 * weights)
     assert loaded.verify().ok

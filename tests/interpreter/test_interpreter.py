@@ -19,7 +19,7 @@ f32 = np.float32
 
 
 def interpreter(module, *args):
-    call = module.trace.call
+    call = module._record.trace.call
     return Interpreter(module.program, execute.bind(module.program, args, call=call), call)
 
 

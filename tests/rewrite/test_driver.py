@@ -63,7 +63,7 @@ def test_a_rewrite_records_its_pattern_and_takes_dead_operands_with_it():
     assert ops(rewrite.removed) == ["stablehlo.constant", "stablehlo.divide"]
     assert ops(rewrite.added) == ["stablehlo.constant", "stablehlo.multiply"]
     assert {node.source for node in rewrite.added} == {("model.py", 7)}
-    record = trace.steps[0].record.rewrites[0]
+    record = trace.steps[0]._record.rewrites[0]
     assert (record.doc, set(record.changed)) == ("x / c -> x * (1 / c).", {"ratio", "sum"})
     assert "1 / divisor.constant" in record.code
     np.testing.assert_array_equal(trace.final.run(X)[0], 0.25 + X / 4)
@@ -86,7 +86,7 @@ def test_hlo_is_rewritten_inside_called_computations_and_at_their_roots():
     trace = hv.load(HLO).apply(subtract_negation)
     assert ops(trace.steps[0].rewrites[0].removed) == ["negate", "subtract"]
     assert trace.final.run(X) == [15]
-    assert trace.final.program.main is trace.initial.program.main
+    assert trace.final._program.main is trace.initial._program.main
 
 
 def test_a_replaced_op_takes_its_computation_with_it_and_passes_on_its_scope():
@@ -163,14 +163,14 @@ def test_every_snapshot_is_what_its_record_says_and_computes_the_same(recipe):
         return values[program.main.root]
 
     trace = hv.load(text).apply([double_negation, subtract_negation])
-    for rewrite in reversed([rewrite for step in trace.steps for rewrite in step.record.rewrites]):
+    for rewrite in reversed([rewrite for step in trace.steps for rewrite in step._record.rewrites]):
         before, after = rewrite.before.program.instrs, rewrite.after.program.instrs
         assert (before.keys() - after.keys(), after.keys() - before.keys()) == (
             set(rewrite.removed),
             set(rewrite.added),
         )
         assert {name for name in before.keys() & after.keys() if before[name] != after[name]} == set(rewrite.changed)
-        assert evaluate(rewrite.after.program) == evaluate(trace.initial.program)
+        assert evaluate(rewrite.after._program) == evaluate(trace.initial._program)
 
 
 def test_a_pattern_that_raises_is_named_with_the_node_the_line_and_the_trace_so_far():

@@ -21,8 +21,8 @@ def test_axes_of_one_size_shrink_apart_unless_an_op_ties_them(syntax):
 
     x, w = np.random.default_rng(0).normal(size=(2, 6, 6)).astype(np.float32)
     module = hv.load(jax.jit(function).lower(x, w).as_text("stablehlo" if syntax == "mlir" else "hlo")).initial
-    specimen = inlined(Specimen.of(module.program, [x, w]))
-    first = module.program.main.params[0]
+    specimen = inlined(Specimen.of(module._program, [x, w]))
+    first = module._program.main.params[0]
     wanted = {(first, 0): range(2, 5), (first, 1): range(1, 3)}
     ranges = {
         group: wanted[place]

@@ -141,7 +141,7 @@ def test_a_weight_that_is_cut_to_one_element_is_still_made_up(tmp_path):
     small = division_by(WEIGHTS).apply(forget_reciprocal).verify(np.ones(4, f32)).shrink()
     assert small.arguments[0].size == 1
     small.trace.save(tmp_path / "small.hlotrace")
-    again = hv.Trace(replace(hv.load(tmp_path / "small.hlotrace").record, steps=())).apply(forget_reciprocal)
+    again = hv.Trace(replace(hv.load(tmp_path / "small.hlotrace")._record, steps=())).apply(forget_reciprocal)
     for report in (small, again.verify(*small.arguments)):
         text = report.to_script()
         assert "real data" not in text

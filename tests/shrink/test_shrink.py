@@ -106,7 +106,7 @@ def test_a_what_if_keeps_its_settings_and_the_export_can_be_the_culprit():
     trace = hv.trace(lambda x, w: (1 / (x + 0.0), w @ w), f32(-0.0), with_one_41(3, 3))
     what_if = trace.compile(disable=["algsimp"], options={"xla_cpu_enable_fast_min_max": False})
     small = what_if.verify().shrink()
-    compilation = small.trace.record.steps[-1].compilation
+    compilation = small.trace._record.steps[-1].compilation
     assert small.culprit.name == "stablehlo-to-hlo" and "dot_general" not in ops(small)
     assert (compilation.disable, compilation.options) == (("algsimp",), {"xla_cpu_enable_fast_min_max": False})
 

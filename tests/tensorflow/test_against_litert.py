@@ -54,6 +54,6 @@ def extremes():
 def test_lowerings_match_litert(ops, family):
     cases = [ops.case(*case) for case in family()]
     text, args = ops.write(cases)
-    for case, expected in zip(cases, ops.interpret(tflite.write(hv.load(text).final.program), args), strict=True):
+    for case, expected in zip(cases, ops.interpret(tflite.write(hv.load(text).final._program), args), strict=True):
         case.expected = expected
     assert not ops.check(cases, "legalize-tfl").steps[0].declined

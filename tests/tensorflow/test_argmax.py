@@ -23,7 +23,7 @@ def test_ties_infinities_axes_and_element_types_go_as_in_numpy(ops, form, tie_lo
     lowering = hv.passes.legalize_tf(argmax=form, tie_low=tie_low)
     trace = ops.check(list(cases(ops, tie_low, with_nan=form == "one-pass")), lowering, shapes=shapes)
     assert not trace.steps[0].declined
-    assert trace.steps[0].record.reference == (form == "one-pass" and tie_low)
+    assert trace.steps[0]._record.reference == (form == "one-pass" and tie_low)
 
 
 @pytest.mark.parametrize(("form", "reduces"), [("one-pass", 1), ("two-pass", 2)])

@@ -93,7 +93,7 @@ def test_patterns_match_numpy_through_xla_and_in_litert(ops, family):
     }
     assert all(node.type.rank >= 4 for node in final.nodes if node.op in ("tfl.slice", "tfl.concatenation"))
     assert "tfl.no_value" not in {node.op for node in final.nodes}
-    ops.compare(cases, ops.interpret(tflite.write(final.program), ops.write(cases)[1]))
+    ops.compare(cases, ops.interpret(tflite.write(final._program), ops.write(cases)[1]))
 
 
 @pytest.mark.parametrize("family", [packs, splits])

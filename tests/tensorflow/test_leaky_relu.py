@@ -19,13 +19,13 @@ def both(ops, alpha):
 def test_any_shape_lowers_to_constant_like_multiply_compare_select(ops, shapes):
     trace = ops.check(both(ops, 2.0) + both(ops, -0.5), "legalize-tf", shapes=shapes)
     assert ops.names(trace.final) == CURRENT * 4
-    assert trace.steps[0].record.reference
+    assert trace.steps[0]._record.reference
 
 
 def test_the_older_form_broadcasts_alpha(ops):
     trace = ops.check(both(ops, 0.25), hv.passes.legalize_tf(leaky_relu="broadcast"))
     assert ops.names(trace.final) == ["stablehlo.broadcast_in_dim", *CURRENT[2:]] * 2
-    assert not trace.steps[0].record.reference
+    assert not trace.steps[0]._record.reference
 
 
 @pytest.mark.parametrize(("shapes", "shown"), [("batch", "f32[?,4]"), ("unranked", "f32[*]")])

@@ -46,7 +46,7 @@ def test_a_lowering_that_learns_a_shape_keeps_a_callees_signature():
       %0 = "tf.Neg"(%v) : (tensor<2x3xf32>) -> tensor<?x?xf32>
       return %0 : tensor<?x?xf32>
     }"""
-    mlir.verify(hv.load(text).apply("legalize-tf").final.program)
+    mlir.verify(hv.load(text).apply("legalize-tf").final._program)
     np.testing.assert_array_equal(run_everywhere(text, X)[0], -X)
 
 
@@ -111,7 +111,7 @@ def test_upstreams_functions_lower_or_say_why_not(corpus, folder):
     names = [name for name in hv.entries(path) if name.startswith(wanted)]
     assert len(names) > 20
     for name in names:
-        trace = hv.Trace(whole.record.reopen(name)).apply("legalize-tf")
+        trace = hv.Trace(whole._record.reopen(name)).apply("legalize-tf")
         left = {node.name for node in trace.final.nodes if node.op.startswith("tf.")}
         assert left == {refusal.node.name for refusal in trace.steps[0].declined}
         assert not (left and name.startswith(("leaky_relu", "argm", "conv_simple")))

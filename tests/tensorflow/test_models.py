@@ -52,7 +52,7 @@ def test_tfl_samples_match_litert_at_every_step(ops, path):
     assert dialects(lowered.final) == {"stablehlo"}
     for module in (device.initial, device.final, lowered.final):
         assert_close(module.run(*args), expected)
-    assert_close(ops.interpret(tflite.write(device.final.program), args), expected)
+    assert_close(ops.interpret(tflite.write(device.final._program), args), expected)
 
 
 def test_every_rewrite_of_a_dynamic_model_leaves_a_module_that_runs():
@@ -79,7 +79,7 @@ def test_float_models_match_litert_before_and_after_the_device_transform(ops, co
     expected = ops.interpret(path.read_bytes(), args)
     assert_close(trace.initial.run(*args), expected, 1e-3)
     assert_close(trace.apply("legalize-tfl").final.run(*args), expected, 1e-3)
-    assert_close(ops.interpret(tflite.write(trace.final.program), args), expected, 1e-3)
+    assert_close(ops.interpret(tflite.write(trace.final._program), args), expected, 1e-3)
 
 
 @pytest.mark.parametrize("name", QUANTIZED_MODELS)
@@ -87,4 +87,4 @@ def test_quantized_models_are_declined_by_the_lowering_and_refused_by_run(corpus
     trace = hv.load(corpus / "tflite" / f"{name}.tflite").apply("tfl-device-transform", "legalize-tfl")
     assert any("quantized" in refusal.reason for refusal in trace.steps[-1].declined)
     with pytest.raises(hv.HloVizError, match="quantized"):
-        lower(trace.initial.program, None, run)
+        lower(trace.initial._program, None, run)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import hlo_viz as hv
+from hlo_viz.overlays.values import ValuesOverlay
 
 f32 = np.float32
 W = np.ones((2, 2), f32)
@@ -112,7 +113,7 @@ def test_other_mathematics_is_told_from_an_amplified_rounding(function, args, ou
     ],
 )
 def test_rewrites_that_a_compiler_might_make(before, after, x, outcome):
-    trace = hv.Trace(hv.diff(stablehlo_of(before, x).final, stablehlo_of(after, x).final).trace)
+    trace = hv.Trace(hv.diff(stablehlo_of(before, x).final, stablehlo_of(after, x).final)._trace)
     assert trace.verify(x).outcome == outcome
 
 
@@ -227,7 +228,7 @@ def test_a_chaotic_result_cannot_be_vouched_for():
     def regrouped(x):
         return jax.lax.fori_loop(0, 100, lambda i, c: 3.9 * (c - c * c), x)
 
-    report = hv.Trace(hv.diff(stablehlo_of(logistic_map, x).final, stablehlo_of(regrouped, x).final).trace).verify(x)
+    report = hv.Trace(hv.diff(stablehlo_of(logistic_map, x).final, stablehlo_of(regrouped, x).final)._trace).verify(x)
     assert report.outcome == "inconclusive"
     assert "no definite value" in str(report)
 
@@ -325,7 +326,7 @@ def test_a_difference_whose_rounding_cannot_be_measured_is_inconclusive():
       d = f32[<=4] set-dimension-size(x, n), dimensions={{0}}
       ROOT r = f32[<=4] {}(d)
     }}"""
-    trace = hv.Trace(hv.diff(*(hv.load(text.format(op)).final for op in ("sine", "cosine"))).trace)
+    trace = hv.Trace(hv.diff(*(hv.load(text.format(op)).final for op in ("sine", "cosine")))._trace)
     report = trace.verify(normal(4), 3)
     assert report.outcome == "inconclusive"
     assert "Pass rtol= or atol=" in str(report)
@@ -336,13 +337,13 @@ def test_a_difference_whose_rounding_cannot_be_measured_is_inconclusive():
 def test_the_values_picture_marks_an_output_where_the_verdict_does(name):
     function, args = JUMPS[name]
     report = hv.trace(function, *args).verify()
-    step, verdict = report.step.record, report.verdict
+    step, verdict = report.step._record, report._verdict
     programs = [step.before.program, step.after.program]
     roots = tuple(program.main.root for program in programs)
-    values = report.widget()._timeline.values
+    values = ValuesOverlay(report.widget()._timeline)
     ((_, compared),) = values.compare(programs, [roots])[roots]
     np.testing.assert_array_equal(compared.differs, verdict.mismatch.mask)
-    quotients = next(iter(report.rewrite.record.replaced.items()))
+    quotients = next(iter(report.rewrite._record.replaced.items()))
     assert not any(each.differs.any() for both in values.compare(programs, [quotients])[quotients] for each in both)
 
 

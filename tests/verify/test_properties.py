@@ -40,7 +40,7 @@ def test_equal_mathematics_never_changes_and_a_small_fault_always_does(layers, d
         return hv.load(jax.jit(function).lower(*args).as_text()).final
 
     def outcome(before, after):
-        return hv.Trace(hv.diff(before, after).trace).verify(*args).outcome
+        return hv.Trace(hv.diff(before, after)._trace).verify(*args).outcome
 
     written = program(0, 1)
     assert outcome(written, program(1, 1)) == "same"

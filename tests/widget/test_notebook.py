@@ -149,5 +149,5 @@ def test_counts_fill_in_to_match_the_diffs(trace):
 
 def test_every_pass_and_op_of_a_train_step_is_explained(train_trace):
     assert [step.name for step in train_trace.steps if not explanations.of_pass(step.name)] == []
-    instrs = [instr for module in (train_trace.initial, train_trace.final) for instr in module.program.instrs.values()]
+    instrs = [instr for module in (train_trace.initial, train_trace.final) for instr in module._program.instrs.values()]
     assert {instr.op for instr in instrs if not ops.describe(instr)} == set()

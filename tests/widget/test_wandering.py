@@ -45,7 +45,7 @@ def clicks(rng, timeline, view, shown):
 
 
 def wander(trace, seed, length):
-    rng, timeline = random.Random(seed), Timeline(trace.record)
+    rng, timeline = random.Random(seed), Timeline(trace._record)
     view, done = go_to_step(timeline, View(), min(0, len(trace.steps) - 1)), []
     for _ in range(length):
         shown = json.loads(json.dumps(frame(timeline, view), allow_nan=False))

@@ -299,7 +299,7 @@ def test_a_failure_midway_keeps_the_passes_up_to_it():
 
     with pytest.raises(HloVizError, match="nobody_registered_this") as caught:
         trace(unknown, X)
-    assert "algsimp" in [step.name for step in caught.value.trace.steps]
+    assert "algsimp" in [step.name for step in caught.value._record.steps]
 
 
 @pytest.mark.parametrize(

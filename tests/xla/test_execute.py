@@ -90,7 +90,7 @@ def test_an_op_with_no_lowering_is_named(op):
         execute.run(program, [1.0])
     with pytest.raises(HloVizError, match=op) as caught:
         execute.compile(trace_of(program))
-    assert caught.value.trace.initial.program is program
+    assert caught.value._record.initial.program is program
 
 
 def test_a_quantized_model_is_refused_whatever_the_arguments():

@@ -45,7 +45,7 @@ def unknown(x):
 def test_an_abort_in_the_compiler_spares_the_caller_and_names_the_pass():
     with pytest.raises(worker.Aborted, match="in the pass algsimp") as caught:
         hv.trace(drop_first_row, X)
-    record = caught.value.trace.record
+    record = caught.value.trace._record
     assert (record.failure.name, record.steps[0].name) == ("algsimp", "stablehlo-to-hlo")
     assert "algsimp" not in [step.name for step in record.steps]
     np.testing.assert_array_equal(caught.value.trace.initial.run(X), [X[1:]])
@@ -71,16 +71,16 @@ def test_a_failure_is_placed_whether_or_not_a_pass_had_finished(text, name):
     record = trace_of(hlo.read(text))
     with pytest.raises(HloVizError, match=name) as caught:
         execute.compile(record)
-    failure = caught.value.trace.failure
+    failure = caught.value._record.failure
     assert (failure.name, failure.compilation.start, failure.compilation.end()) == (name, record.initial, None)
-    assert bool(caught.value.trace.steps) == (name != "stablehlo-to-hlo")
+    assert bool(caught.value._record.steps) == (name != "stablehlo-to-hlo")
     assert failure_of(record).name == name
 
 
 def test_a_failure_after_the_last_pass_is_in_code_generation(capfd):
     with pytest.raises(HloVizError, match="in codegen") as caught:
         trace(unknown, X)
-    record = caught.value.trace
+    record = caught.value._record
     assert record.failure.name == failure_of(replace(record, steps=())).name == "codegen"
     assert "nobody_registered_this" in record.failure.message
     assert "HLO pass" not in capfd.readouterr().err

@@ -139,8 +139,8 @@ def test_a_failure_in_the_worker_keeps_the_passes_up_to_it():
     text = HAND_WRITTEN.replace("divide(same, constant)", 'custom-call(same), custom_call_target="absent"')
     with pytest.raises(HloVizError, match="absent") as caught:
         execute.compile(trace_of(hlo.read(text)))
-    assert "algsimp" in names(caught.value.trace)
-    assert not execute.ends_compile(caught.value.trace)
+    assert "algsimp" in names(caught.value._record)
+    assert not execute.ends_compile(caught.value._record)
 
 
 def test_a_what_if_runs_as_it_was_compiled_at_every_step(traced):
@@ -156,7 +156,7 @@ def test_a_what_ifs_final_module_runs_and_times_its_own_executable(traced, monke
     monkeypatch.setattr(worker, "call", lambda f, job, *rest, **how: sent.append(job) or call(f, job, *rest, **how))
     assert without.final.run(41.0, optimize=True) == [0]
     assert without.final.time(41.0) > 0
-    assert {job.module for job in sent} == {without.record.steps[-1].compilation.executable()}
+    assert {job.module for job in sent} == {without._record.steps[-1].compilation.executable()}
 
 
 def test_a_saved_what_if_still_runs_with_its_settings(traced, tmp_path):

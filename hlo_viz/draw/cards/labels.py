@@ -8,11 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hlo_viz import ops
+from hlo_viz.changes.expressions import short_constant
 from hlo_viz.draw.metrics import line_width, shorten
 from hlo_viz.draw.scene import Line, Span
-from hlo_viz.errors import HloVizError
 from hlo_viz.ir import literals
-from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor, Tuple, Type
 from hlo_viz.ops import opcode
@@ -24,23 +23,6 @@ _LINE_WIDTH = 116.0
 
 _EMPTY_VALUES = {"", "[]", "{}", "NONE"}
 _DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
-
-
-def small_literal(instr: Instr) -> str | None:
-    """The value of a scalar constant, a splat or a short list of integers; None for any other instruction."""
-    if instr.op == "tfl.no_value" or (is_constant(instr) and str(instr.type) == "none"):
-        return "none"
-    if not is_constant(instr) or len(instr.attrs["value"]) > 120:
-        return None
-    try:
-        value = literals.constant_value(instr)
-    except HloVizError:
-        return None
-    if not isinstance(value, np.ndarray) or value.size == 0:
-        return None
-    if value.ndim == 1 and value.size <= 5 and value.dtype.kind in "iu":
-        return f"[{','.join(map(number, value))}]"
-    return number(value.flat[0]) if value.size == 1 or not any(value.strides) else None
 
 
 def short_op(op: str) -> str:
@@ -126,7 +108,7 @@ def card_lines(
     """
     head = [Span(short_op(instr.op) + _reducer(program, instr), "op")]
     lines = [head]
-    if (value := small_literal(instr)) is not None:
+    if (value := short_constant(instr)) is not None:
         head.append(Span(f" {value}", "literal"))
     elif any(inlined):
         arguments = Span(shorten(f"({', '.join(text or '·' for text in inlined)})", 30), "literal")

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from hlo_viz.draw.cards.labels import small_literal
+from hlo_viz.changes.expressions import short_constant
 from hlo_viz.ir.program import Program, Ref
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
@@ -88,7 +88,7 @@ class Expansion:
             instr = self.program.instr(self.source_of(instr.operands[0]).name)
             if not (isinstance(instr.type, Tensor) and instr.type.shape == ()):
                 return None
-        return small_literal(instr)
+        return short_constant(instr)
 
     def users(self, name: str) -> list[str]:
         return list(dict.fromkeys(self._users(name)))

@@ -45,19 +45,19 @@ def legalize_tf(
     """Makes the pass that lowers TensorFlow's ops (the tf dialect) to CHLO and StableHLO.
 
     Args:
-      leaky_relu: How to lower LeakyRelu. `"constant-like"` works for any shape. `"broadcast"` is TensorFlow's older
-        lowering, which needs a static shape.
-      argmax: How to lower ArgMax and ArgMin. `"one-pass"` is one reduce over values and indices together.
-        `"two-pass"` is TensorFlow's older lowering, with one reduce for the best value and another for its index.
-      tie_low: Whether ArgMax and ArgMin give the lowest index among equal elements. If False, they give the highest.
+        leaky_relu: How to lower LeakyRelu. `"constant-like"` works for any shape. `"broadcast"` is TensorFlow's older
+            lowering, which needs a static shape.
+        argmax: How to lower ArgMax and ArgMin. `"one-pass"` is one reduce over values and indices together.
+            `"two-pass"` is TensorFlow's older lowering, with one reduce for the best value and another for its index.
+        tie_low: Whether ArgMax and ArgMin give the lowest index among equal elements. If False, they give the highest.
 
     Returns:
-      The `Pass` named `legalize-tf`, to give to `Trace.apply`.
+        The `Pass` named `legalize-tf`, to give to `Trace.apply`.
 
     Example:
-      >>> t = hv.load(hv.examples.text("leaky_relu"), entry="dynamic")
-      >>> t.apply(hv.passes.legalize_tf(leaky_relu="broadcast"))[0].declined[0].reason
-      'the input is f32[?,3], and this rewrite needs a static shape'
+        >>> t = hv.load(hv.examples.text("leaky_relu"), entry="dynamic")
+        >>> t.apply(hv.passes.legalize_tf(leaky_relu="broadcast"))[0].declined[0].reason
+        'the input is f32[?,3], and this rewrite needs a static shape'
     """
     for option, value, forms in (("leaky_relu", leaky_relu, LEAKY_RELU_FORMS), ("argmax", argmax, ARGMAX_FORMS)):
         if value not in list(forms):
@@ -72,12 +72,12 @@ def legalize_tfl() -> Pass:
     """Makes the pass that lowers LiteRT's ops (the tfl dialect) to StableHLO. It declines quantized ops.
 
     Returns:
-      The `Pass` named `legalize-tfl`, to give to `Trace.apply`.
+        The `Pass` named `legalize-tfl`, to give to `Trace.apply`.
 
     Example:
-      >>> t = hv.load(hv.examples.text("pack")).apply(hv.passes.legalize_tfl())
-      >>> sorted({node.dialect for node in t.final.nodes})
-      ['builtin', 'func', 'stablehlo']
+        >>> t = hv.load(hv.examples.text("pack")).apply(hv.passes.legalize_tfl())
+        >>> sorted({node.dialect for node in t.final.nodes})
+        ['builtin', 'func', 'stablehlo']
     """
     return pattern_pass("legalize-tfl", _for_dialect("tfl", [argmax_of_numbers]), reference=True)
 

@@ -46,7 +46,7 @@ def graph(program):
 
 
 def transformed(path):
-    return hv.load(path).apply("tfl-device-transform").final.program
+    return hv.load(path).apply("tfl-device-transform").final._program
 
 
 def main(*lines, results=V):
@@ -144,7 +144,7 @@ def test_what_a_file_cannot_hold_is_named(line, cause):
 
 def test_hlo_is_refused():
     with pytest.raises(HloVizError, match="is HLO"):
-        tflite.write(hv.load("HloModule m\nENTRY e {\n ROOT x = f32[] parameter(0)\n}").final.program)
+        tflite.write(hv.load("HloModule m\nENTRY e {\n ROOT x = f32[] parameter(0)\n}").final._program)
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
