@@ -145,4 +145,4 @@ def test_typing_rules_accept_what_jax_writes(both_syntaxes):
 
 def test_typing_rules_accept_stablehlos_test_programs(corpus):
     for path in sorted((corpus / "stablehlo" / "testdata").glob("*.mlir")):
-        assert_rules_give_the_written_types(hv.load(path).initial.program)
+        assert_rules_give_the_written_types(hv.load(path).initial._program)

@@ -170,7 +170,7 @@ def test_every_snapshot_is_what_its_record_says_and_computes_the_same(recipe):
             set(rewrite.added),
         )
         assert {name for name in before.keys() & after.keys() if before[name] != after[name]} == set(rewrite.changed)
-        assert evaluate(rewrite.after._program) == evaluate(trace.initial._program)
+        assert evaluate(rewrite.after.program) == evaluate(trace.initial._program)
 
 
 def test_a_pattern_that_raises_is_named_with_the_node_the_line_and_the_trace_so_far():
