@@ -158,8 +158,8 @@ def _describe(ranges: Ranges) -> str:
     known = int(ranges.known.sum()) * (size // ranges.known.size)
     parts = [f"{known:,} of {size:,} known"] if 0 < known < size else []
     if ranges.type.kind != "complex":
-        low = number(ranges.low.min(), 6) if ranges.has_lower.all() else ""
-        high = number(ranges.high.max(), 6) if ranges.has_upper.all() else ""
+        low = number(ranges.low.min(), 6, "down") if ranges.has_lower.all() else ""
+        high = number(ranges.high.max(), 6, "up") if ranges.has_upper.all() else ""
         if low or high:
             parts.append(f"{low} to {high}" if low and high else f"at least {low}" if low else f"at most {high}")
     return ", ".join(parts)

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hlo_viz.interpreter.precision import distance, magnitude
 from hlo_viz.ir.records import Failure
 from hlo_viz.ir.types import Tensor
-from hlo_viz.prose import counted, listed, number
+from hlo_viz.prose import counted, distinct, exact, listed
 from hlo_viz.verify.cause import Cause
 from hlo_viz.verify.comparison import Tolerance
 from hlo_viz.verify.replays import Mismatch
@@ -59,13 +58,10 @@ def _difference(mismatch: Mismatch) -> str:
 
 def _distinct_texts(old: np.generic, new: np.generic) -> tuple[str, str]:
     """Both with as few digits as show the difference; their bits, for two NaNs."""
-    gap, size = float(distance(old, new)), float(magnitude(np.asarray(old)))
-    for digits in (4, 6, 9, 17):
-        # A whole number is written in full, so two texts may differ though one lacks the digits that matter.
-        is_too_short = 0 < gap < 10.0**-digits * size
-        if number(old, digits) != number(new, digits) and not is_too_short:
-            return number(old, digits), number(new, digits)
-    return f"{number(old)} (0x{old.tobytes()[::-1].hex()})", f"{number(new)} (0x{new.tobytes()[::-1].hex()})"
+    first, second = distinct([old, new], 4)
+    if first != second:
+        return first, second
+    return f"{first} (0x{old.tobytes()[::-1].hex()})", f"{second} (0x{new.tobytes()[::-1].hex()})"
 
 
 def kind_of_difference(mismatch: Mismatch, amplifier: Amplifier | None, tolerance: Tolerance) -> str:
@@ -92,7 +88,7 @@ def _closeness(tolerance: Tolerance) -> str:
 def failing_input(arguments: Sequence[np.ndarray]) -> str:
     if sum(array.size for array in arguments) > _MAX_SHOWN:
         return f"The input was made up: {listed([str(Tensor.of(array)) for array in arguments])}, in report.arguments."
-    texts = (", ".join(number(value, 9) for value in array.flat) for array in arguments)
+    texts = (", ".join(map(exact, array.flat)) for array in arguments)
     shown = (f"[{text}]" if array.ndim else text for text, array in zip(texts, arguments))
     return f"The input was made up: ({', '.join(shown)})."
 

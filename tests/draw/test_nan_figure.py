@@ -40,7 +40,7 @@ def test_the_viewer_opens_on_the_values_of_the_turn_that_failed():
     assert (view.selection, log.mark.name, log.grid.caption) == (log.name, "NaN born", "turn 2")
     assert [cell.text for cell in product.grid.rows[0]] == ["10", "-12"]
     assert log.highlighted and drawn["stablehlo.while"].highlighted and not product.highlighted
-    assert frame(timeline, view)["node"]["tensors"][0]["rows"][0][1]["text"] == "nan"
+    assert frame(timeline, view)["node"]["tensors"][0]["rows"][0][1]["text"] == "NaN"
     for step in range(len(t.steps)):
         there = actions.go(timeline, view, step=step, overlay="diff")
         assert "error" not in frame(timeline, there)
@@ -52,14 +52,14 @@ def test_the_inspector_opens_on_the_slice_that_holds_the_nan():
     x = np.ones((20, 20), np.float32)
     x[15, 17] = -1
     (grid,) = frame(*opened(hv.trace(jnp.log, x)))["node"]["tensors"]
-    assert [cell["at"] for row in grid["rows"] for cell in row if cell["text"] == "nan"] == [[15, 17]]
+    assert [cell["at"] for row in grid["rows"] for cell in row if cell["text"] == "NaN"] == [[15, 17]]
 
 
 def test_a_node_that_the_nan_comes_round_to_still_shows_the_turn_that_failed():
     t = hv.trace(lambda x: jax.lax.fori_loop(0, 9, lambda i, c: c * c - c, x), np.float32(30))
     drawn = {card.mark.name: card.grid for card in cards(*opened(t)) if card.mark}
     shown = {mark: (grid.caption, grid.rows[0][0].text) for mark, grid in drawn.items()}
-    assert shown == {"infinity born": ("turn 5", "inf"), "NaN born": ("turn 5", "nan")}
+    assert shown == {"infinity born": ("turn 5", "inf"), "NaN born": ("turn 5", "NaN")}
 
 
 def test_the_overview_marks_the_layer_that_holds_the_nan():

@@ -68,7 +68,8 @@ def test_known_changes_of_result_are_blamed_on_the_right_step(function, args, wr
     assert (verdict.ok, verdict.unchecked) == (not is_changed, ())
     if is_changed:
         assert verdict.culprit.name == culprit
-        assert f"output[0] went from {written:.4g} to {compiled:.4g}".replace("e+", "e") in verdict.sentence
+        change = f"output[0] went from {written:.4g} to {compiled:.4g}".replace("e+", "e").replace("nan", "NaN")
+        assert change in verdict.sentence.replace("≈", "")
         assert verdict.source.file == __file__
         assert (verdict.rewrite is None) == (verdict.node is None) == (culprit == "codegen")
 
@@ -77,7 +78,7 @@ def test_the_sentence_names_the_rewrite_and_then_the_op_that_amplified_it():
     verdict = verify(trace(floored, f32(41)))
     line = floored.__code__.co_firstlineno + 1
     assert verdict.sentence == (
-        f"algsimp replaced divide(x, 41) by multiply(x, 0.0244) at test_search.py:{line}; output[0] went from 1 to 0. "
+        f"algsimp replaced divide(x, 41) by multiply(x, ≈0.0244) at test_search.py:{line}; output[0] went from 1 to 0. "
         f"The mathematics is the same, but floor.1 at test_search.py:{line + 1} amplified a rounding."
     )
     assert node_of(verdict).op == "multiply"
@@ -97,7 +98,7 @@ def test_the_rewrite_at_fault_is_told_from_harmless_ones(function):
     verdict = verify(trace(function, f32([1, 2, 41, 5])))
     made = StepAnalysis(verdict.record.steps[verdict.culprit.step]).rewrites(verdict.record.call)
     assert len(made) > 1
-    assert describe(made[verdict.rewrite]).endswith(", 0.0244)")
+    assert describe(made[verdict.rewrite]).endswith(", ≈0.0244)")
     assert verdict.source.line == floored.__code__.co_firstlineno + 1
 
 
