@@ -152,6 +152,10 @@ class Overlay:
         """Totals to write on a group's card in an overview, in place of the group's commonest ops."""
         return ()
 
+    def group_mark(self, program: Program, names: Sequence[str]) -> Mark | None:
+        """The mark of a group's card in an overview."""
+        return None
+
     def explain(self, program: Program) -> str:
         """The explanation to show beside a picture of this program."""
         return self.explanation

@@ -122,6 +122,8 @@ class Panel:
     cards: tuple[Card, ...]
     boxes: tuple[Box, ...] = ()
     edges: tuple[Edge, ...] = ()
+    above: tuple[tuple[str, str], ...] = ()
+    """Pairs of cards of which the first must lie above the second, though no edge joins them."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from hlo_viz.draw.figures.step_figure import StepDrawing
 from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select import comparison, overview
-from hlo_viz.draw.select.module import between
+from hlo_viz.draw.select.paths import between
 from hlo_viz.draw.select.parts import split_change
 
 PANEL = Size(396, 451)

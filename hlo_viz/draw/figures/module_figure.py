@@ -10,7 +10,8 @@ from hlo_viz.draw.layout.placement import place
 from hlo_viz.draw.overlay import Overlay, VisibleNodes
 from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Size
-from hlo_viz.draw.select import module
+from hlo_viz.draw.select import module, paths
+from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.draw.select.overview import GroupTree, overview
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import StepRecord
@@ -59,9 +60,9 @@ class ModuleDrawing:
     def figure(self, excerpt: Excerpt) -> Figure:
         program, total = self.program, counted(len(self.program.instrs), "node")
         if excerpt.between:
-            names, more = module.between(program, *excerpt.between)
+            names, more, entries = paths.between(program, *excerpt.between)
             footnote = f"{more:,} more nodes lie on longer paths" if more else ""
-            return self._of_nodes(names, f"The paths between {' and '.join(excerpt.between)}", footnote)
+            return self._of_nodes(names, f"The paths between {' and '.join(excerpt.between)}", footnote, entries)
         if excerpt.around:
             for most in _NEIGHBOURHOOD_SIZES:
                 names = module.around(program, excerpt.around, most)
@@ -79,10 +80,12 @@ class ModuleDrawing:
         where = f"{' / '.join(excerpt.group)}: {len(group.names):,} of {total}" if excerpt.group else total
         if not (groups := tree.split(group)):
             return self._of_nodes(group.names, where)
-        scenes = [place(overview(program, groups, self.annotations, self.overlay), self.space)]
+        scenes = [place(overview(tree, groups, self.annotations, self.overlay), self.space)]
         if near := [each for name in self.annotations.pinned for each in module.around(program, name, 5)]:
             scenes += self._of_nodes(near, "").scenes
         subtitle = f"{where}, in groups. Arrows show the main flows between them"
+        if evidence := max(each.inferred_from for each in groups):
+            subtitle += f". The layers are inferred from {evidence}"
         return Figure(program.name, scenes, subtitle, overlay=self.overlay)
 
     def annotations_for(self, names: Sequence[str]) -> Annotations:
@@ -93,8 +96,12 @@ class ModuleDrawing:
         revealed = names if shows_constants else self.annotations.revealed
         return replace(self.annotations, annotate=annotate, revealed=revealed)
 
-    def _of_nodes(self, names: Sequence[str], subtitle: str, footnote: str = "") -> Figure:
+    def _of_nodes(
+        self, names: Sequence[str], subtitle: str, footnote: str = "", entries: Sequence[tuple[str, str]] = ()
+    ) -> Figure:
         names = module.shown(self.program, names, self.annotations)
         scene = module.module_scene(self.program, names, self.annotations_for(names), self.marking)
+        if entries:
+            scene = paths.with_entries(scene, Expansion(self.program, names), entries)
         subtitle = ". ".join(filter(None, (subtitle, self.overlay.subtitle)))
         return Figure(self.program.name, [place(scene, self.space)], subtitle, footnote, self.overlay)

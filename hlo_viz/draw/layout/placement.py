@@ -169,7 +169,8 @@ def _union(
         # Lighter edges from parameters and weights let the main line of the program run straight.
         length, weight = 1 + (tail in moved_out or head in moved_out), 1 + 3 * (tail in computed)
         root.edge(tail, head, id=name, minlen=str(length), weight=str(weight))
-    for tail, head in _above_boxes(pairs, clusters):
+    above = [(names[upper], names[lower]) for panel, names in zip(panels, slots) for upper, lower in panel.above]
+    for tail, head in (*above, *_above_boxes(pairs, clusters)):
         root.edge(tail, head, style="invis", weight="0")
     return str(root.source)
 

@@ -1,8 +1,8 @@
-"""Builds scenes of one module: all of it, some named nodes, a neighbourhood, or the paths between two nodes."""
+"""Builds scenes of one module: all of it, some named nodes, or a neighbourhood."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from hlo_viz.draw.cards.labels import short_op
@@ -10,17 +10,15 @@ from hlo_viz.draw.cards.panel import Annotate, Annotations, Marking, build_panel
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Panel, Scene, Span
 from hlo_viz.draw.select.expansion import Expansion
-from hlo_viz.errors import HloVizError
 from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Program
 from hlo_viz.ops import opcode
-from hlo_viz.ops.flow import argument_for, is_plain_call
+from hlo_viz.ops.flow import is_plain_call
 
 _LONGEST_EDGE = 8
 """The most rows that an edge may span. Longer ones slow Graphviz down and are hard to follow."""
 _HUB = 6
 """A neighbourhood does not grow through a node with more neighbours than this, such as the root tuple."""
-_MAX_PATH_NODES = 80
 _PATH_ENDS = 8
 
 
@@ -54,42 +52,6 @@ def around(program: Program, name: str, most: int) -> list[str]:
                 near.append(other)
                 frontier.append((other, direction, distance + 1))
     return near
-
-
-def between(program: Program, first: str, second: str) -> tuple[list[str], int]:
-    """The nodes on the paths from one node to the other, shortest paths first, and the number that were left out."""
-
-    def upstream(name: str) -> Iterable[str]:
-        instr, body = program.instr(name), program.bodies[program.body_of[name]]
-        yield from (program.bodies[callee].root for callee in instr.bodies if program.bodies[callee].root)
-        if not is_plain_call(program, instr):
-            yield from (ref.name for ref in instr.operands)
-        if name in body.params:
-            for caller in map(program.instr, program.callers.get(body.name, ())):
-                if is_plain_call(program, caller):
-                    yield argument_for(program, caller, name).name
-
-    for start, end in (first, second), (second, first):
-        to_end = _distances(end, upstream)
-        if start in to_end:
-            downstream: dict[str, list[str]] = {name: [] for name in to_end}
-            for name in to_end:
-                for source in upstream(name):
-                    downstream[source].append(name)
-            from_start = _distances(start, downstream.__getitem__)
-            names = sorted(from_start, key=lambda name: (name != end, from_start[name] + to_end[name]))
-            return names[:_MAX_PATH_NODES], max(0, len(names) - _MAX_PATH_NODES)
-    raise HloVizError(f"no value flows between {first} and {second}")
-
-
-def _distances(start: str, onward: Callable[[str], Iterable[str]]) -> dict[str, int]:
-    distances, queue = {start: 0}, [start]
-    for name in queue:
-        for other in onward(name):
-            if other not in distances:
-                distances[other] = distances[name] + 1
-                queue.append(other)
-    return distances
 
 
 def ends_of(path: Sequence[str]) -> Sequence[str]:

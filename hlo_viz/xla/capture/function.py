@@ -47,7 +47,7 @@ class Traced:
 
 
 def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
-    if _is_equinox(function):
+    if _is_equinox(function) or _is_flax(function):
         function = getattr(function, "lowered", function)
     if isinstance(function, jax.stages.Traced):
         function = function.lower()
@@ -61,7 +61,7 @@ def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Tr
             "For IR as text or in a file, use hv.load"
         )
     try:
-        if isinstance(function, jax.stages.Wrapped):
+        if isinstance(function, jax.stages.Wrapped) and not _is_flax(function):
             return _lower_jitted(function, args, kwargs)
         return _lower_plain(function, args, kwargs)
     except Exception as error:
@@ -82,6 +82,11 @@ def _is_equinox(function: Any) -> bool:
     return type(function).__module__.startswith("equinox.") and (
         hasattr(function, "lower") or hasattr(function, "lowered")
     )
+
+
+def _is_flax(function: Any) -> bool:
+    """Whether this comes from Flax's `nnx.jit` or its `lower`, which only look like JAX's types."""
+    return type(function).__module__.startswith("flax.nnx.transforms.")
 
 
 def _lower_jitted(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:

@@ -1,0 +1,109 @@
+"""Reads the layer of each node from its name scope."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence, Set
+from functools import lru_cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from hlo_viz import ops
+from hlo_viz.draw.select.groups.order import FlowOrder
+from hlo_viz.ops.definition import Trait
+
+_TRANSFORM = re.compile(r"(jit|pjit|jvp|transpose|vmap|pmap|xla_computation|remat|checkpoint)\((.*)\)")
+# JAX adds these itself. A scope such as `ij,jk->ik` is an einsum's.
+_NOT_A_LAYER = re.compile(r"|main|checkpoint|rematted_computation|closed_call|.*->.*")
+
+
+class Scope(NamedTuple):
+    levels: tuple[str, ...] = ()
+    """The user's own scopes, outermost first."""
+    is_backward: bool = False
+    is_differentiated: bool = False
+    """Whether it is in the forward or the backward pass of a gradient, and not in the code around them."""
+
+
+def scopes_of(order: FlowOrder) -> dict[str, Scope]:
+    """The scope of each node, including the scope of the call that it is in."""
+    program, found = order.program, {}
+    instrs, leaders, nameless = program.instrs, order.leaders, set()
+    # A called function's scopes are relative to the call. This has its scope and the start of its name.
+    calls: dict[str, tuple[Scope, str]] = {}
+    for name in reversed(order.sources):
+        if name in leaders:
+            continue
+        instr = instrs[name]
+        written = instr.scope or (instrs[root].scope if instr.op == "fusion" and (root := _root(order, name)) else "")
+        scope = _parse(written.partition(";")[0].partition("[")[0])
+        call, start = calls.get(program.body_of[name], (None, ""))
+        if call and not (start and written.startswith(start)):
+            scope = Scope(
+                call.levels + scope.levels,
+                call.is_backward or scope.is_backward,
+                call.is_differentiated or scope.is_differentiated,
+            )
+        found[name] = scope
+        if not written and not call and name not in program.main.params:
+            nameless.add(name)
+        for body in instr.bodies:
+            if order.hosts.get(body) is not instr:
+                continue
+            if ops.has(instr, Trait.CALL):
+                calls[body] = scope, start or "".join(written.partition("/")[:2] if "/" in written else "")
+            elif call:
+                calls[body] = call, start
+    found |= _of_nameless(order, found, nameless)
+    return found | {name: found.get(leader, Scope()) for name, leader in leaders.items()}
+
+
+def _of_nameless(order: FlowOrder, scopes: Mapping[str, Scope], nameless: Set[str]) -> dict[str, Scope]:
+    """XLA's passes make nodes with no metadata. Each is in the scopes that the nodes before and after it share."""
+    if not nameless or len(nameless) == len(scopes):
+        return {}
+    leaders, params = order.leaders, set(order.program.main.params)
+    before: dict[str, Scope] = {}
+    for name, sources in order.sources.items():
+        if name in nameless:
+            read = [each for each in sources if each not in leaders and each not in params]
+            known = [(order.depths[each], each) for each in read if each in before or each not in nameless]
+            if known:
+                before[name] = before.get(latest := max(known)[1]) or scopes[latest]
+    after: dict[str, Scope] = {}
+    for name, sources in reversed(order.sources.items()):
+        if scope := after.get(name) if name in nameless else scopes.get(name):
+            after.update((source, scope) for source in sources if source in nameless)
+    found = {}
+    for name, later in after.items():
+        earlier = before.get(name, later)
+        found[name] = (later if later.is_differentiated else earlier)._replace(
+            levels=common(earlier.levels, later.levels)
+        )
+    return found
+
+
+def common(first: Sequence[str], second: Sequence[str]) -> tuple[str, ...]:
+    """The outer levels that two scopes share."""
+    return tuple(a for a, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second)))
+
+
+def _root(order: FlowOrder, fusion: str) -> str:
+    bodies = order.program.instrs[fusion].bodies
+    return order.program.bodies[bodies[0]].root if bodies else ""
+
+
+@lru_cache(maxsize=16384)
+def _parse(text: str) -> Scope:
+    """`jit(f)/transpose(jvp(layer3))/attn/mul` has the levels `layer3` and `attn`, in the backward pass."""
+    levels: list[str] = []
+    transforms = set()
+    parts = text.split("/")
+    for place, part in enumerate(parts, 1):
+        while transform := _TRANSFORM.fullmatch(part):
+            transforms.add(transform[1])
+            part = "" if "jit" in transform[1] else transform[2]
+        is_loops_own = part in ("body", "cond") and levels[-1:] == ["while"]
+        if place < len(parts) and not is_loops_own and not _NOT_A_LAYER.fullmatch(part):
+            levels.append(part)
+    return Scope(tuple(levels), "transpose" in transforms, not transforms.isdisjoint(("jvp", "transpose")))
