@@ -42,6 +42,7 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
     closed_over = len(call.closed_over) if call else 0
     signature = execute.signature(module._program)[closed_over:]
     wanted = parameters(module._program, module._record.trace.initial.program)[closed_over:]
+    shown = [names[0] for names in wanted]
     bound: dict[int, Any] = {}
     in_order = []
     unmatched: dict[str, list[str]] = {}
@@ -54,7 +55,7 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
             elif key not in positions:
                 in_order.append(value)
             elif positions[key] in bound:
-                raise HloVizError(f"`{key}` in {word} is a second array for the parameter {wanted[positions[key]]}")
+                raise HloVizError(f"`{key}` in {word} is a second array for the parameter {shown[positions[key]]}")
             else:
                 bound[positions[key]] = value
     free = [index for index in range(len(signature)) if index not in bound]
@@ -62,7 +63,7 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
         unknown = f"{listed(keys, 8)} name{'s' * (len(keys) == 1)} none"
         if free:
             raise HloVizError(
-                f"{file} has arrays that are named as parameters, but {unknown}; the parameters are {listed(wanted, 8)}"
+                f"{file} has arrays that are named as parameters, but {unknown}; the parameters are {listed(shown, 8)}"
             )
         note = f"The module has no parameter for {listed(keys, 8)} in {file}. JAX drops arguments that are not used."
         typer.echo(printable(note), err=True)
@@ -71,7 +72,7 @@ def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
             raise HloVizError(LACKS_WEIGHTS)
         if bound and len(in_order) < len(free):
             raise HloVizError(
-                f"the arrays are bound by name, and none is named for {listed([wanted[index] for index in free], 8)}; "
+                f"the arrays are bound by name, and none is named for {listed([shown[index] for index in free], 8)}; "
                 f"give {len(free)} more, not {len(in_order)}"
             )
         given = len(bound) + len(in_order)
@@ -122,14 +123,15 @@ def _positions(file: str, keys: Sequence[str], wanted: Sequence[ParameterNames])
     matches = {key: named(key, wanted) for key in keys if key}
     for key, found in matches.items():
         if len(found) > 1:
-            candidates = listed([wanted[index].names[-1] for index in found], 8)
+            candidates = listed([wanted[index][-1] for index in found], 8)
             raise HloVizError(
                 f"`{key}` in {file} could name any of the parameters {candidates}; use one of those names"
             )
     positions = {key: found[0] for key, found in matches.items() if found}
     unmatched = [key for key in matches if key not in positions and not _UNNAMED.fullmatch(key)]
     if not positions and len(unmatched) > 1:
-        note = f"No name in {file} is a parameter's ({listed(wanted, 8)}), so its arrays count in their stored order."
+        shown = listed([names[0] for names in wanted], 8)
+        note = f"No name in {file} is a parameter's ({shown}), so its arrays count in their stored order."
         typer.echo(printable(note), err=True)
     return positions
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Token, leaves
@@ -14,29 +13,24 @@ _SIGNATURE_NAME = re.compile(r'\[\s*"([^"]+)"\s*\]')
 _INPUTS = re.compile(r'\binputs\s*=\s*"([^"]*)"')
 
 
-@dataclass(frozen=True)
-class ParameterNames:
-    names: tuple[str, ...]
-    """The framework's names for one parameter, and then the module's own."""
-
-    def __str__(self) -> str:
-        return self.names[0]
+ParameterNames = tuple[str, ...]
+"""The framework's names for one parameter, and then the module's own."""
 
 
 def parameters(program: Program, origin: Program) -> list[ParameterNames]:
     """The names of each flat argument. Compiling renames parameters, so their names in `origin` are included."""
     own, earlier = list(_names(program)), list(_names(origin))
-    return [ParameterNames((*more, *names)) for names, more in zip(own, earlier if len(earlier) == len(own) else own)]
+    return [(*more, *names) for names, more in zip(own, earlier if len(earlier) == len(own) else own)]
 
 
 def named(key: str, candidates: Sequence[ParameterNames]) -> list[int]:
     """The positions of the parameters with that name. If there is no exact match, `x` also matches `x.1` and `x:0`."""
     key = key.removeprefix("%")
-    exact = [index for index, each in enumerate(candidates) if key in each.names]
+    exact = [index for index, each in enumerate(candidates) if key in each]
     return exact or [
         index
         for index, each in enumerate(candidates)
-        if any(name.startswith(key) and _SUFFIX.fullmatch(name, len(key)) for name in each.names)
+        if any(name.startswith(key) and _SUFFIX.fullmatch(name, len(key)) for name in each)
     ]
 
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from hlo_viz import ops
 from hlo_viz.ir import literals
+from hlo_viz.ir.edits import renamed, rewired
 from hlo_viz.ir.names import NameSupply
-from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.program import Body, Instr, Program, Ref, regions_of
 from hlo_viz.ir.types import Tensor, Tuple, Type, flattened
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing.pieces import Shape, shape_of
@@ -57,22 +58,6 @@ class Evaluation:
     @property
     def inputs(self) -> list[Term]:
         return flattened((*self.operands, *self.captured.values()))
-
-
-def regions_of(program: Program, instr: Instr) -> list[Body]:
-    """The regions of `instr`, and those nested in them."""
-    bodies = [program.bodies.get(name) for name in instr.bodies]
-    regions = [body for body in bodies if body and body.kind == "region"]
-    for region in regions:
-        nested = (program.bodies.get(name) for inner in region.instrs for name in inner.bodies)
-        regions += [body for body in nested if body and body.kind == "region"]
-    return regions
-
-
-def captures(program: Program, instr: Instr) -> list[Ref]:
-    """The values that the regions of `instr` use from outside it."""
-    inside = {inner.name: inner for region in regions_of(program, instr) for inner in region.instrs}
-    return list(dict.fromkeys(ref for inner in inside.values() for ref in inner.operands if ref.name not in inside))
 
 
 def assemble(
@@ -128,22 +113,18 @@ class _Assembler:
             elements = tuple(self._ref(element) for element in operand)
             return self._add(ops.new(self.syntax, "", "tuple", elements, _type_of(operand)))
         if operand not in self.refs:
-            self.params.append(
-                ops.new_parameter(self.syntax, self.names.numbered("term"), operand.type, len(self.params))
-            )
+            name = self.names.numbered("term")
+            self.params.append(ops.new_parameter(self.syntax, name, operand.type, len(self.params)))
             self.arguments.append(np.asarray(operand.value, order="C"))
-            self.refs[operand] = Ref(self.params[-1].name)
+            self.refs[operand] = Ref(name)
         return self.refs[operand]
 
     def _constant(self, operand: Operand, into: list[Instr]) -> Ref | None:
         """The operand as a StableHLO constant, if its value is known."""
         if not isinstance(operand, Term) or operand.value is None:
             return None
-        into.append(
-            literals.with_value(
-                ops.new("mlir", self.names.numbered("term"), "constant", (), operand.type), operand.value
-            )
-        )
+        constant = ops.new("mlir", self.names.numbered("term"), "constant", (), operand.type)
+        into.append(literals.with_value(constant, operand.value))
         return Ref(into[-1].name)
 
     def _leaves(self, ref: Ref, type_: Type) -> Iterator[Ref]:
@@ -156,40 +137,24 @@ class _Assembler:
     def _bodies(self, evaluation: Evaluation, prefix: str) -> tuple[str, ...]:
         """Adds the bodies that the op calls. A region belongs to one op, so each evaluation gets its own copy."""
         instr = evaluation.instr
-        regions = regions_of(self.source, instr)
-        copied = {region.name: f"{prefix}_{region.name}" for region in regions}
+        copied = {region.name: f"{prefix}_{region.name}" for region in regions_of(self.source.bodies, [instr])}
         for callee in instr.bodies:
             for name in reversed(self.source.reachable(callee)):
                 if name not in copied:
                     self.bodies.setdefault(name, self.source.bodies[name])
-        for top in instr.bodies:
-            if top in copied:
-                nested = [body for inner in self.source.bodies[top].instrs for body in regions_of(self.source, inner)]
-                self._copy([self.source.bodies[top], *nested], evaluation.captured, prefix, copied)
+        for top in filter(copied.__contains__, instr.bodies):
+            self._copy(self.source.bodies[top], evaluation.captured, prefix, copied)
         return tuple(copied.get(name, name) for name in instr.bodies)
 
-    def _copy(self, regions: list[Body], captured: Mapping[Ref, Operand], prefix: str, copied: dict[str, str]) -> None:
+    def _copy(self, top: Body, captured: Mapping[Ref, Operand], prefix: str, copied: dict[str, str]) -> None:
         # XLA lets a reducer capture only constants, so each known value becomes a constant inside the region.
         constants: list[Instr] = []
         outer = {ref: self._constant(operand, constants) or self._ref(operand) for ref, operand in captured.items()}
-        for region in regions:
-            instrs = [
-                inner._replace(
-                    name=f"{prefix}_{inner.name}",
-                    operands=tuple(outer.get(ref, Ref(f"{prefix}_{ref.name}", ref.result)) for ref in inner.operands),
-                    bodies=tuple(copied.get(name, name) for name in inner.bodies),
-                )
-                for inner in region.instrs
-            ]
-            if region is regions[0]:
-                instrs[len(region.params) : len(region.params)] = constants
-            self.bodies[copied[region.name]] = replace(
-                region,
-                name=copied[region.name],
-                instrs=tuple(instrs),
-                params=tuple(f"{prefix}_{name}" for name in region.params),
-                root=f"{prefix}_{region.root}",
-            )
+        originals = [top, *regions_of(self.source.bodies, top.instrs)]
+        names = {name: f"{prefix}_{name}" for region in originals for name in region.by_name}
+        top, *nested = (rewired(renamed(region, names, copied), outer) for region in originals)
+        top = replace(top, instrs=(*top.instrs[: len(top.params)], *constants, *top.instrs[len(top.params) :]))
+        self.bodies.update((region.name, region) for region in (top, *nested))
 
 
 def _type_of(operand: Operand) -> Type:

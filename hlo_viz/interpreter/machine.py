@@ -14,7 +14,6 @@ import numpy as np
 
 from hlo_viz import ops, worker
 from hlo_viz.errors import HloVizError
-from hlo_viz.evaluator.assembly import captures
 from hlo_viz.interpreter.kernels import Kernel, numpy_kernel
 from hlo_viz.interpreter.precision import Dtype, is_inexact, round_to, widened
 from hlo_viz.interpreter.xla_kernel import XlaKernel, can_widen
@@ -227,7 +226,7 @@ class Interpreter:
             body, live, scheduled = self.program.bodies[name], {ref.name for ref in outputs}, []
             for instr in reversed(body.instrs):
                 if instr.name in live and (code := self._code(instr)) != "parameter":
-                    inputs = (*instr.operands, *(captures(self.program, instr) if instr.bodies else ()))
+                    inputs = self.program.inputs(instr)
                     last_uses = list({used for used, _ in inputs if used not in live and used in body.by_name})
                     live.update(last_uses)
                     scheduled.append(_ScheduledOp(instr, code, inputs, last_uses))

@@ -10,7 +10,7 @@ import numpy as np
 
 from hlo_viz import ops
 from hlo_viz.errors import HloVizError
-from hlo_viz.evaluator.assembly import Operand, Term, assemble, captures
+from hlo_viz.evaluator.assembly import Operand, Term, assemble
 from hlo_viz.evaluator.batch import Batch
 from hlo_viz.interpreter.precision import narrowed, wide_dtype, widened
 from hlo_viz.ir.call import TracedCall
@@ -62,7 +62,7 @@ class XlaKernel:
     def _assembled(self, captured: Sequence[np.ndarray]) -> Program:
         source, instr = self._source, self._instr
         # XLA lets a combiner capture only constants, so the values from the first call are right for every call.
-        outer = {ref: self._term(source.type_of(ref), value) for ref, value in zip(captures(source, instr), captured)}
+        outer = {ref: self._term(source.type_of(ref), value) for ref, value in zip(source.captures(instr), captured)}
         self._term(instr.type)
         results = Batch(source).apply(instr, [self._term(source.type_of(ref)) for ref in instr.operands], None, outer)
         assert results[0].evaluation is not None

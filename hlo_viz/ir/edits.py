@@ -54,15 +54,6 @@ def with_control_predecessors(instr: Instr, names: list[str]) -> Instr:
     return instr._replace(attrs={**instr.attrs, CONTROL: text} if names else without(instr.attrs, [CONTROL]))
 
 
-def with_regions(bodies: Mapping[str, Body], outermost: Body) -> list[Body]:
-    """Returns a body, followed by all the regions that are nested in it."""
-    found = [outermost]
-    for body in found:
-        inner = (bodies.get(name) for instr in body.instrs for name in instr.bodies)
-        found += [each for each in inner if each and each.kind == "region"]
-    return found
-
-
 def renamed(body: Body, names: Mapping[str, str], body_names: Mapping[str, str] = NO_ATTRS) -> Body:
     """Copies a body with new names for instructions and for bodies. A name that is not mapped stays as it is."""
 
@@ -88,5 +79,5 @@ def rewired(body: Body, uses: Mapping[Ref, Ref]) -> Body:
 
 
 def namer(program: Program) -> Callable[[str], str]:
-    """Returns a function that turns a stem into a name that no instruction has, and that it has not given before."""
-    return NameSupply(program.instrs).fresh
+    """Returns a function that turns a stem into a name that nothing in the program has, and that it has not given before."""
+    return NameSupply(program.instrs, program.bodies).fresh

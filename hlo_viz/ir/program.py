@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PureWindowsPath
@@ -197,3 +197,30 @@ class Program:
                         seen.add(callee)
                         order.append(callee)
         return order
+
+    def captures(self, instr: Instr) -> list[Ref]:
+        """The values that the regions of `instr` use from outside it."""
+        inside = {inner.name: inner for region in regions_of(self.bodies, [instr]) for inner in region.instrs}
+        return list(dict.fromkeys(ref for each in inside.values() for ref in each.operands if ref.name not in inside))
+
+    def inputs(self, instr: Instr) -> tuple[Ref, ...]:
+        """Every value that an instruction needs: its operands, and what its regions capture."""
+        return (*instr.operands, *self.captures(instr)) if instr.bodies else instr.operands
+
+    def needed_for(self, refs: Iterable[Ref]) -> set[str]:
+        """The instructions of the entry that these values are computed from, themselves included."""
+        needed = {ref.name for ref in refs}
+        for instr in reversed(self.main.instrs):
+            if instr.name in needed:
+                needed.update(ref.name for ref in self.inputs(instr))
+        return needed
+
+
+def regions_of(bodies: Mapping[str, Body], instrs: Iterable[Instr]) -> list[Body]:
+    """The regions of these instructions, and then those that are nested in them."""
+    pending, regions = list(instrs), []
+    for instr in pending:
+        own = [bodies[name] for name in instr.bodies if name in bodies and bodies[name].kind == "region"]
+        regions += own
+        pending += (inner for region in own for inner in region.instrs)
+    return regions

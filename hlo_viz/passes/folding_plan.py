@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from hlo_viz import ops
-from hlo_viz.evaluator.assembly import Operand, Term, captures
+from hlo_viz.evaluator.assembly import Operand, Term
 from hlo_viz.evaluator.batch import Batch
 from hlo_viz.evaluator.obstacles import Obstacles, run_time_only
 from hlo_viz.ir import literals
@@ -79,7 +79,7 @@ class _Planner:
         return self.plan
 
     def _consider(self, instr: Instr, body: Body) -> None:
-        captured = captures(self.program, instr)
+        captured = self.program.captures(instr)
         refs = [*instr.operands, *captured]
         if obstacle := self.obstacles.of(instr):
             self.plan.refusals[instr.name] = f"it {obstacle}"

@@ -77,13 +77,6 @@ class Specimen:
         """The entry's nodes that are neither parameters nor literals, in order."""
         return [i.name for i in self.instrs if opcode(i) != "parameter" and i.name not in self.literals]
 
-    def uses(self, instr: Instr) -> list[Ref]:
-        """The values of the entry that an instruction needs: its operands, and what its regions capture."""
-        program = self.program
-        bodies = [program.bodies[name] for body in instr.bodies for name in program.reachable(body)]
-        inner = (ref for body in bodies if body.kind == "region" for each in body.instrs for ref in each.operands)
-        return [*instr.operands, *(ref for ref in inner if ref.name in program.main.by_name)]
-
     def output_at(self, position: int) -> Ref | None:
         """The output that holds the flat result at `position`."""
         flat = [ref for ref in self.outputs for _ in array_types(self.program.type_of(ref))]
@@ -102,9 +95,9 @@ class Specimen:
         kept = [instr for instr in self.instrs if instr.name in names or instr.name in free]
         dropped = [instr for instr in self.instrs if instr.name not in names and instr.name not in free]
         gone = {instr.name for instr in dropped}
-        given = [*self.outputs, *(ref for instr in dropped for ref in self.uses(instr))]
+        given = [*self.outputs, *(ref for instr in dropped for ref in self.program.inputs(instr))]
         outputs = list(dict.fromkeys(ref for ref in given if ref.name in names))
-        taken = list(dict.fromkeys(ref for instr in kept for ref in self.uses(instr) if ref.name in gone))
+        taken = list(dict.fromkeys(ref for instr in kept for ref in self.program.inputs(instr) if ref.name in gone))
         self.fetch(taken, evaluate)
         fresh = namer(self.program)
         params = [self.parameter(fresh("x"), self.program.type_of(r), self.program.instr(r.name).source) for r in taken]
@@ -158,10 +151,7 @@ class Specimen:
         program = expand(program, lambda instr: [instr._replace(operands=tuple(map(resolved, instr.operands)))])
         outputs = [resolved(ref) for ref in outputs]
 
-        draft, live = Specimen(program, {}), {ref.name for ref in outputs}
-        for instr in reversed(program.main.instrs):
-            if instr.name in live:
-                live.update(ref.name for ref in draft.uses(instr))
+        live = program.needed_for(outputs)
         needed = [i._replace(attrs=without(i.attrs, _SIGNATURE)) for i in program.main.instrs if i.name in live]
         params = [instr for instr in needed if opcode(instr) == "parameter"]
         body = [instr for instr in needed if opcode(instr) != "parameter"]

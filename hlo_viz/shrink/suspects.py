@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.history import follow
+from hlo_viz.ir.inlining import COPY
 from hlo_viz.ir.program import Instr, Source
-from hlo_viz.shrink.control_flow import COPY
 from hlo_viz.shrink.specimen import Specimen
 from hlo_viz.verify import Verdict
 
@@ -44,7 +44,7 @@ class Hint:
 def around(specimen: Specimen, names: Iterable[str], radius: int) -> set[str]:
     """The ops at most `radius` steps upstream or downstream of the named ones."""
     ops = set(specimen.ops)
-    sources = {i.name: [ref.name for ref in specimen.uses(i)] for i in specimen.instrs if i.name in ops}
+    sources = {i.name: [ref.name for ref in specimen.program.inputs(i)] for i in specimen.instrs if i.name in ops}
     users: dict[str, list[str]] = {}
     for name, used in sources.items():
         for source in used:

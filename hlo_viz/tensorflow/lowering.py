@@ -9,6 +9,7 @@ import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.edits import prune, with_main
+from hlo_viz.ir.inlining import inline_calls
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.records import StepRecord
@@ -18,7 +19,6 @@ from hlo_viz.ops import opcode
 from hlo_viz.rewrite import Builder, Pass, Pattern, built_in, pattern, run_patterns
 from hlo_viz.rewrite.dead_code import dce
 from hlo_viz.tensorflow import refinement
-from hlo_viz.tensorflow.inlining import inline_calls
 from hlo_viz.tensorflow.legalize import NO_LOWERING, legalize_tf, legalize_tfl
 from hlo_viz.tensorflow.preconditions import is_quantized
 from hlo_viz.tensorflow.refinement import has_unknown_size
@@ -27,6 +27,8 @@ from hlo_viz.tensorflow.shape_values import is_shape_like, known
 Run = Callable[[Program, Sequence[np.ndarray]], list[np.ndarray]]
 
 _LOWERINGS = {"tf": legalize_tf, "tfl": legalize_tfl}
+# shape.assuming runs its region as a call would, after a check of shapes that refinement makes anyway.
+_CALLS = frozenset({"func.call", "shape.assuming", "tf.LegacyCall", "tf.PartitionedCall", "tf.StatefulPartitionedCall"})
 
 
 def lowerings(program: Program) -> list[Pass]:
@@ -61,8 +63,8 @@ def lower(program: Program, args: Sequence[np.ndarray] | None, run: Run) -> Prog
     program = prune(program)
     _refuse_quantized(program)
     patterns = [*(each for make in _LOWERINGS.values() for each in make().patterns), *refinement.PATTERNS]
-    if any(map(has_unknown_size, program.instrs.values())):
-        program = inline_calls(program)
+    if any(map(has_unknown_size, program.instrs.values())):  # Each call's own shapes then flow through its copy.
+        program = inline_calls(program, lambda instr: instr.op in _CALLS)
     program = dce().run(Snapshot.of(program if args is None else specialize(program, args))).after.program
     step = run_patterns("lower", Snapshot.of(program), patterns)
     while args is not None and (wanted := _blocking_values(step)):
@@ -120,16 +122,7 @@ def _blocking_values(step: StepRecord) -> list[Ref]:
 def _returning(program: Program, refs: Sequence[Ref]) -> Program:
     """The part of the program that computes `refs`, and returns them."""
     main = program.main
-    needed = {*main.params, *(ref.name for ref in refs)}
-    for instr in reversed(main.instrs):
-        if instr.name in needed:
-            inner = (
-                each
-                for body in instr.bodies
-                for name in program.reachable(body)
-                for each in program.bodies[name].instrs
-            )
-            needed.update(ref.name for each in (instr, *inner) for ref in each.operands)
+    needed = program.needed_for(refs).union(main.params)
     returning = main.by_name[main.root]._replace(operands=tuple(refs))
     prefix = replace(main, instrs=(*(instr for instr in main.instrs if instr.name in needed), returning), attrs={})
     return prune(with_main(program, prefix))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from hlo_viz import ops
-from hlo_viz.evaluator.assembly import captures
 from hlo_viz.evaluator.obstacles import Obstacles, run_time_only
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tuple, Type, flattened, leaves, nested
@@ -195,7 +194,7 @@ class Unrolled:
         kind = rule_table.rule_for(self.program, instr, self._obstacles)
         if isinstance(kind, str):
             return self._unknown(instr, instr.type, kind)
-        captured = {ref: self._look_up(scope, ref) for ref in captures(self.program, instr)} if instr.bodies else {}
+        captured = {ref: self._look_up(scope, ref) for ref in self.program.captures(instr)} if instr.bodies else {}
         arrays = [each for each in (*operands, *captured.values()) if isinstance(each, NodeArray)]
         if len(arrays) < len(operands) + len(captured):
             return self._unknown(instr, instr.type, "takes a tuple, which only calls and tuple ops are followed with")

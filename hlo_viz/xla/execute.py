@@ -28,11 +28,6 @@ from hlo_viz.xla.job import Job
 from hlo_viz.xla.prepare import probe, refusals, stages
 from hlo_viz.xla.run import TIMEOUT, Prepared
 
-__all__ = [
-    "TIMEOUT", "bind", "compile", "ends_compile", "node_values", "prepare", "probed", "run", "run_executable",
-    "run_optimized", "signature", "time_optimized",
-]  # fmt: skip
-
 Kwargs = Mapping[str, Any] | None
 
 

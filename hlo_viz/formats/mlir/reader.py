@@ -27,8 +27,7 @@ from hlo_viz.formats.mlir.scanner import Scanner, TextError
 from hlo_viz.formats.mlir.verbatim import read_verbatim
 from hlo_viz.ir import dialects
 from hlo_viz.ir.dialects import Support, support_for
-from hlo_viz.ir.edits import with_regions
-from hlo_viz.ir.program import NO_ATTRS, Body, Instr, Program, Ref, Source
+from hlo_viz.ir.program import NO_ATTRS, Body, Instr, Program, Ref, Source, regions_of
 from hlo_viz.ir.syntax.mlir_lexis import STRING, unquote
 from hlo_viz.ir.types import Type
 
@@ -360,7 +359,8 @@ class FunctionReader:
 
 def assemble(module: ModuleOutline, reader: FunctionReader, functions: Iterable[str], entry: str) -> Program:
     """Makes a program of functions that have been read. Each function comes before its regions."""
-    bodies = {body.name: body for name in functions for body in with_regions(reader.bodies, reader.bodies[name])}
+    outer = [reader.bodies[name] for name in functions]
+    bodies = {body.name: body for each in outer for body in (each, *regions_of(reader.bodies, each.instrs))}
     attrs = dict(module.attrs)
     name = unquote(attrs.pop("sym_name", "")) or entry
     return Program(name, "mlir", bodies, entry, attrs, "\n  ".join(module.others))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from hlo_viz import worker
 from hlo_viz.errors import HloVizError
@@ -24,8 +23,6 @@ from hlo_viz.xla.dispatch import dispatch, platform_name
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.prepare import stages
 from hlo_viz.xla.run import job_of
-
-_run_again: WeakKeyDictionary[Compilation, Captured] = WeakKeyDictionary()
 
 
 def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mapping[str, Any]) -> TraceRecord:
@@ -89,12 +86,10 @@ def captured(compilation: Compilation, call: TracedCall | None) -> Captured:
     """The compilation with its job and executable. One that was read from a file is repeated, once, to get them."""
     if isinstance(compilation, Captured):
         return compilation
-    if compilation not in _run_again:
-        record = TraceRecord("", compilation.start, call=call)
-        again = compile_final(record, compilation.disable, compilation.options).steps[0].compilation
-        assert isinstance(again, Captured)
-        _run_again[compilation] = again
-    return _run_again[compilation]
+    if "again" not in compilation.cache:
+        record = compile_final(TraceRecord("", compilation.start, call=call), compilation.disable, compilation.options)
+        compilation.cache["again"] = record.steps[0].compilation
+    return compilation.cache["again"]
 
 
 def flags_of(compilation: Compilation) -> tuple[tuple[str, Any], ...]:
