@@ -7,7 +7,7 @@ import json
 import math
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ import numpy as np
 import typer
 
 from hlo_viz.api.module import Module
-from hlo_viz.cli.parameters import ParameterNames, named, parameters
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.files import printable
-from hlo_viz.ir.types import NUMPY_DTYPES, Tensor
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Token, leaves
 from hlo_viz.prose import listed
 from hlo_viz.verify.inputs import LACKS_WEIGHTS
 from hlo_viz.xla import execute
@@ -27,6 +27,13 @@ from hlo_viz.xla import execute
 _NOT_FINITE = re.compile(r'"?(-?)(nan|inf)\b"?')
 _JSON_SPELLING = {"nan": "NaN", "inf": "{}Infinity"}
 _UNNAMED = re.compile(r"arr_\d+")
+_SUFFIX = re.compile(r"[.:]\d+$")
+_SIGNATURE_NAME = re.compile(r'\[\s*"([^"]+)"\s*\]')
+_INPUTS = re.compile(r'\binputs\s*=\s*"([^"]*)"')
+
+
+ParameterNames = tuple[str, ...]
+"""The framework's names for one parameter, and then the module's own."""
 
 
 def read_arguments(words: Sequence[str], module: Module) -> list[Any]:
@@ -149,3 +156,36 @@ def _plain(value: Any) -> Any:
     if isinstance(value, complex):
         return [_plain(value.real), _plain(value.imag)]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def parameters(program: Program, origin: Program) -> list[ParameterNames]:
+    """The names of each flat argument. Compiling renames parameters, so their names in `origin` are included."""
+    own, earlier = list(_names(program)), list(_names(origin))
+    return [(*more, *names) for names, more in zip(own, earlier if len(earlier) == len(own) else own)]
+
+
+def named(key: str, candidates: Sequence[ParameterNames]) -> list[int]:
+    """The positions of the parameters with that name. If there is no exact match, `x` also matches `x.1` and `x:0`."""
+    key = key.removeprefix("%")
+    exact = [index for index, each in enumerate(candidates) if key in each]
+    return exact or [
+        index
+        for index, each in enumerate(candidates)
+        if any(name.startswith(key) and _SUFFIX.fullmatch(name, len(key)) for name in each)
+    ]
+
+
+def _names(program: Program) -> Iterator[list[str]]:
+    listed = _INPUTS.search(program.main.attrs.get("tf.entry_function", ""))
+    inputs = listed[1].split(",") if listed else []
+    for index, name in enumerate(program.main.params):
+        instr = program.instr(name)
+        names = list(filter(None, [_signature_name(instr), instr.scope, *inputs[index : index + 1], name]))
+        arrays = [leaf for leaf in leaves(instr.type) if not isinstance(leaf, Token)]
+        for leaf in range(len(arrays)):
+            yield names if len(arrays) == 1 else [f"{each}[{leaf}]" for each in names]
+
+
+def _signature_name(instr: Instr) -> str:
+    match = _SIGNATURE_NAME.fullmatch(instr.attrs.get("tf_saved_model.index_path", ""))
+    return match[1] if match else ""

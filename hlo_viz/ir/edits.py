@@ -79,5 +79,5 @@ def rewired(body: Body, uses: Mapping[Ref, Ref]) -> Body:
 
 
 def namer(program: Program) -> Callable[[str], str]:
-    """Returns a function that turns a stem into a name that nothing in the program has, and that it has not given before."""
+    """Returns a function that turns a stem into a name that is new to the program, and never repeats one."""
     return NameSupply(program.instrs, program.bodies).fresh

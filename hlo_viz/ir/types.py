@@ -135,7 +135,7 @@ def element_name(dtype: Any) -> str:
 
 
 def is_quantized_type(type_: Type) -> bool:
-    return isinstance(type_, Tensor) and type_.dtype.startswith("!quant")
+    return isinstance(type_, Tensor) and type_.dtype.startswith(("!quant", "!tf_type.q"))
 
 
 def without_layout(type_: Type) -> Type:

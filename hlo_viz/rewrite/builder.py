@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from hlo_viz import ops
-from hlo_viz.errors import InvalidRewrite
+from hlo_viz.errors import HloVizError, InvalidRewrite
+from hlo_viz.formats import mlir
 from hlo_viz.ir import dialects, literals
+from hlo_viz.ir.dialects import Support
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.program import Body, Instr, Ref
+from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Opaque, Tensor, Type, without_layout
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.type_inference import has_rule, result_types
 from hlo_viz.rewrite import spelling
 from hlo_viz.rewrite.graph import WorkingGraph
-from hlo_viz.rewrite.verifier import verify_op
 
 _METHODS = ("clone", "constant", "constant_like", "op", "region", "uses")
 """The methods that users' patterns may call. The others are for the driver and for built-in patterns."""
@@ -227,7 +228,7 @@ class Builder:
         untyped = Instr(self._syntax, "", name, tuple(node.ref for node in nodes), asked, written, tuple(bodies))
         instr = untyped._replace(types=result_types(Node(self, untyped), [self.signature(name) for name in bodies]))
         if not self._trusted and not has_rule(row):
-            verify_op(Node(self, instr))
+            _verify_op(Node(self, instr))
         node = self._append(instr)
         return node if len(instr.types) == 1 else node.results
 
@@ -404,3 +405,21 @@ def _tensor(node: Node) -> Tensor:
     if not isinstance(node.type, Tensor):
         raise InvalidRewrite(f"{node.name} has type {node.type}, where an array is needed")
     return node.type
+
+
+def _verify_op(op: Node) -> None:
+    """Has jaxlib verify an op that has no typing rule. It does so alone, so that nothing else can be at fault."""
+    types = [*op.instr.types, *(operand.type for operand in op.operands)]
+    unranked = any(isinstance(type_, Tensor) and type_.shape is None for type_ in types)
+    if op.syntax == "hlo" or dialects.support_for(op.op) < Support.NATIVE or op.instr.bodies or unranked:
+        return
+    params = [
+        Instr("mlir", f"arg{number}", "argument", (), (operand.type,)) for number, operand in enumerate(op.operands)
+    ]
+    alone = op.instr._replace(name="new", operands=tuple(Ref(param.name) for param in params))
+    instrs = (*params, alone, Instr("mlir", "return", "func.return", (), ()))
+    main = Body("main", instrs, tuple(param.name for param in params), "return", "function")
+    try:
+        mlir.verify(Program("op", "mlir", {"main": main}, "main"))
+    except HloVizError as error:
+        raise InvalidRewrite(f"{op.op}: {error}") from None

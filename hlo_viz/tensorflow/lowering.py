@@ -20,7 +20,6 @@ from hlo_viz.rewrite import Builder, Pass, Pattern, built_in, pattern, run_patte
 from hlo_viz.rewrite.dead_code import dce
 from hlo_viz.tensorflow import refinement
 from hlo_viz.tensorflow.legalize import NO_LOWERING, legalize_tf, legalize_tfl
-from hlo_viz.tensorflow.preconditions import is_quantized
 from hlo_viz.tensorflow.refinement import has_unknown_size
 from hlo_viz.tensorflow.shape_values import is_shape_like, known
 
@@ -61,7 +60,6 @@ def lower(program: Program, args: Sequence[np.ndarray] | None, run: Run) -> Prog
     if not (any(map(_needs_lowering, program.instrs.values())) or (args and _has_shapes_from_values(program))):
         return program
     program = prune(program)
-    _refuse_quantized(program)
     patterns = [*(each for make in _LOWERINGS.values() for each in make().patterns), *refinement.PATTERNS]
     if any(map(has_unknown_size, program.instrs.values())):  # Each call's own shapes then flow through its copy.
         program = inline_calls(program, lambda instr: instr.op in _CALLS)
@@ -136,15 +134,6 @@ def _substitution(values: Mapping[Ref, np.ndarray]) -> Pattern:
         return [b.constant(values[result.ref]) if result.ref in values else result for result in op.results]
 
     return substitute
-
-
-def _refuse_quantized(program: Program) -> None:
-    for instr in program.instrs.values():
-        if instr.op != "argument" and _is_tf(instr) and is_quantized(Node(program, instr)):
-            raise HloVizError(
-                f"this model is quantized (node {instr.name}, a {instr.op}), so it can be viewed but not run. "
-                "Run the float model that it was made from, or run this one in LiteRT"
-            )
 
 
 def _refuse_unlowered(step: StepRecord) -> None:

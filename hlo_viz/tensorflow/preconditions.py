@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.types import Opaque, Tensor
+from hlo_viz.ir.types import Opaque, Tensor, is_quantized_type
 from hlo_viz.ops.type_rules.checks import Shape
 from hlo_viz.rewrite import Decline
 from hlo_viz.tensorflow.shape_values import known
@@ -62,4 +62,4 @@ def is_absent(node: Node) -> bool:
 def is_quantized(node: Node) -> bool:
     """Whether an op takes or gives quantized elements."""
     types = (*node.instr.types, *(operand.type for operand in node.operands))
-    return any(isinstance(type_, Tensor) and type_.dtype.startswith(("!quant", "!tf_type.q")) for type_ in types)
+    return any(map(is_quantized_type, types))

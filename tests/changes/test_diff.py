@@ -14,7 +14,7 @@ from hlo_viz import rewrite
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.descriptions import describe
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.formats.hlo.cache import Cache
+from hlo_viz.formats.hlo.reader import Cache
 from hlo_viz.ir.records import StepRecord, trace_of
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ops import opcode

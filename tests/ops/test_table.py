@@ -19,7 +19,7 @@ from hlo_viz.ops import attributes
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing import pieces
 from hlo_viz.ops.type_inference import result_types
-from hlo_viz.passes import folding_plan
+from hlo_viz.passes import folding
 from hlo_viz.values import floats, integers, rule_table
 
 
@@ -38,7 +38,7 @@ def test_no_op_has_two_rows():
 
 def test_every_rule_of_an_analysis_is_for_an_op_of_the_table():
     rules = (
-        rule_table._RULES, floats._RULES, integers._RULES, pieces._PIECES, folding_plan._LEFT_ALONE, kernels._MOVEMENT,
+        rule_table._RULES, floats._RULES, integers._RULES, pieces._PIECES, folding._LEFT_ALONE, kernels._MOVEMENT,
         kernels._ARITHMETIC, [code for code, _ in kernels._BY_KIND],
     )  # fmt: skip
     assert {code for table in rules for code in table} - ops.BY_OPCODE.keys() == set()

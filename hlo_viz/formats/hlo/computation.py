@@ -12,7 +12,6 @@ from itertools import compress, count
 
 from hlo_viz import ops
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.hlo.calls import callee_attrs
 from hlo_viz.formats.hlo.grammar import (
     ARRAY_TYPE,
     GAP,
@@ -21,6 +20,7 @@ from hlo_viz.formats.hlo.grammar import (
     TO_CLOSING_PARENTHESIS,
     Malformed,
     Shorthand,
+    callee_attrs,
     read_attributes,
     without_comments,
 )

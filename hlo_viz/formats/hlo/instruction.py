@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hlo_viz.formats.hlo import calls, frames
+from hlo_viz.formats.hlo import frames
 from hlo_viz.formats.hlo.grammar import (
     ARRAY_TYPE,
     LAYOUT,
@@ -16,6 +16,7 @@ from hlo_viz.formats.hlo.grammar import (
     Malformed,
     Shorthand,
     read_attributes,
+    take_callees,
     without_comments,
 )
 from hlo_viz.formats.hlo.shapes import read_type
@@ -122,7 +123,7 @@ class Instructions(dict[str, Instr]):
         metadata = attrs.pop("metadata", "")
         if metadata not in self._origins:
             self._origins[metadata] = (*frames.read_metadata(metadata, self.frames), metadata)
-        bodies = calls.take_callees(op, attrs)
+        bodies = take_callees(op, attrs)
         return _new(_Tail, (attrs or NO_ATTRS, bodies, *self._origins[metadata]))
 
 

@@ -4,27 +4,63 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
+from weakref import WeakValueDictionary
 
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.hlo import computation, frames
-from hlo_viz.formats.hlo.cache import Cache
 from hlo_viz.formats.hlo.computation import ParsedBody, skip
 from hlo_viz.formats.hlo.grammar import HEADER, Malformed, Shorthand, read_attributes
+from hlo_viz.formats.hlo.instruction import Instructions
 from hlo_viz.formats.hlo.writer import CUT_SHORT
 from hlo_viz.ir.edits import renamed
 from hlo_viz.ir.names import NameSupply
-from hlo_viz.ir.program import Body, Program
+from hlo_viz.ir.program import Body, Program, Source
 from hlo_viz.prose import listed
 
+# Dropping the cache only makes reading slower. This limit keeps its memory to about a gigabyte, for a dump of any
+# length.
+_MAX_INSTRUCTIONS = 1_000_000
+_MAX_NUMBERINGS = 4
+
+Fingerprint = tuple[int, int]
+"""A text's length and hash. The text itself, as a key, would keep the whole dump in memory."""
 _ENTRY = re.compile(r"ENTRY\s")
 _ARRAY = re.compile(r"\b\w++\[[\d,<=?]*+\]")
 _MAIN = re.compile(r"(?:main|entry)(?:\.\d+)?", re.IGNORECASE)
 _PRINTED_TITLE = re.compile(r"%\S+ \(.*\) -> |\S+\.\d+ \{")
 _COMMENT_LINE = re.compile(r"^\s*//", re.MULTILINE)
 _FRAGMENT = "fragment"
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The instructions and computations that were read under one numbering of stack frames."""
+
+    instructions: Instructions = field(default_factory=Instructions)
+    bodies: WeakValueDictionary[Fingerprint, Body] = field(default_factory=WeakValueDictionary)
+    callees: dict[Fingerprint, tuple[str, ...]] = field(default_factory=dict)
+
+
+class Cache:
+    """What the snapshots of one module share. With it, only what changed is parsed, and programs share the rest."""
+
+    def __init__(self) -> None:
+        self._numberings: list[Seen] = []
+
+    def under(self, frames: Mapping[int, Source]) -> Seen:
+        """Finds the cache for these stack frames. A pass may renumber frames, which changes what equal lines mean."""
+        kept = [seen for seen in self._numberings if len(seen.instructions) < _MAX_INSTRUCTIONS]
+        found = next((seen for seen in kept if _agree(seen.instructions.frames, frames)), None) or Seen()
+        found.instructions.frames.update(frames)
+        self._numberings = [found, *(seen for seen in kept if seen is not found)][:_MAX_NUMBERINGS]
+        return found
+
+
+def _agree(known: Mapping[int, Source], frames: Mapping[int, Source]) -> bool:
+    return bool(known) == bool(frames) and all(known.get(frame, source) == source for frame, source in frames.items())
 
 
 def read(text: str, *, cache: Cache | None = None) -> Program:

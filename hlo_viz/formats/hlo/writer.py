@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from hlo_viz.formats.hlo import calls, frames, shapes
+from hlo_viz.formats.hlo import frames, grammar, shapes
 from hlo_viz.ir.edits import CONTROL, control_predecessors, expand
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.syntax.hlo_attributes import with_signed_zeros
@@ -43,7 +43,7 @@ def write_instr(instr: Instr, body: Body) -> str:
     else:
         inside = ", ".join([f"%{operand.name}" for operand in instr.operands])
     if instr.bodies:
-        attrs.update(calls.callee_attrs(instr, on_predicate=_branches_on_predicate(instr, body)))
+        attrs.update(grammar.callee_attrs(instr, on_predicate=_branches_on_predicate(instr, body)))
     if CONTROL in attrs:
         # A rewrite that removes an instruction does not edit those that were merely ordered after it.
         remaining = [f"%{name}" for name in control_predecessors(instr) if name in body.by_name]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from hlo_viz.formats.mlir.form_reader import regular_form
+from hlo_viz.formats.mlir.custom_reader import regular_form
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.syntax.mlir_attributes import decode
 from hlo_viz.ir.syntax.mlir_lexis import STRING, identifier, unquote, write_entries

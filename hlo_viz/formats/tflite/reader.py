@@ -18,8 +18,7 @@ from hlo_viz.formats.tflite.schema import list_of, text_of
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.records import TraceRecord, trace_of
 from hlo_viz.ir.syntax.mlir_attributes import encode, encode_literal
-from hlo_viz.ir.syntax.mlir_lexis import quote
-from hlo_viz.ir.syntax.mlir_numbers import write_numbers
+from hlo_viz.ir.syntax.mlir_lexis import quote, write_numbers
 from hlo_viz.ir.syntax.mlir_types import write_element, write_type
 from hlo_viz.ir.types import NUMPY_DTYPES, Opaque, Tensor, Type
 

@@ -11,8 +11,16 @@ import ml_dtypes
 import numpy as np
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.syntax.mlir_lexis import STRING, quote, read_entries, split, unquote, write_entries
-from hlo_viz.ir.syntax.mlir_numbers import read_numbers, write_numbers
+from hlo_viz.ir.syntax.mlir_lexis import (
+    STRING,
+    quote,
+    read_entries,
+    read_numbers,
+    split,
+    unquote,
+    write_entries,
+    write_numbers,
+)
 from hlo_viz.ir.syntax.mlir_types import read_element, read_type, write_element, write_type
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type
 

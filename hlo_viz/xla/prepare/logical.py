@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.edits import expand, namer, without
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type, without_layout
 from hlo_viz.ops.attributes import PERMUTATION
-from hlo_viz.xla.prepare.replica_groups import with_listed_groups
 
 _MODULE_ATTRS = ("num_partitions", "replica_count", "frontend_attributes")
 _PHYSICAL_ATTRS = ("control-predecessors", "origin", "statistics", "parameter_replication", "schedule")
 _CALL_ATTRS = ("sharding",)
+_GROUPS = re.compile(r"mesh\[(?P<mesh>.*?)\](?:, device_ids=\((?P<ids>.*)\))? *\{(?P<axes>.*)\}")
+_NAME = r"""['"]?([^'",=:]+)['"]?"""
+_MESH_AXIS = re.compile(rf"{_NAME}=(\d+)")
+_GROUP_AXIS = re.compile(rf"{_NAME}(?::\((\d+)\)(\d+))?")
 
 
 def logical(program: Program) -> Program:
@@ -122,3 +129,41 @@ def _major_to_minor(type_: Tensor) -> list[int]:
     if not minor_to_major.strip():
         return list(range(type_.rank or 0))
     return [int(axis) for axis in reversed(minor_to_major.split(","))]
+
+
+def with_listed_groups(attrs: Mapping[str, str]) -> Mapping[str, str]:
+    """Lists replica groups that are written as axes of a mesh, since converting those to StableHLO loses their order.
+
+    For example, `mesh['a'=2,'b'=2] {'a'}` becomes `{{0,2},{1,3}}`.
+    """
+    written = attrs.get("replica_groups", "") + (f", device_ids={attrs['device_ids']}" if "device_ids" in attrs else "")
+    match = _GROUPS.fullmatch(written)
+    if match is None:
+        return attrs
+    sizes = {name: int(size) for name, size in _MESH_AXIS.findall(match["mesh"])}
+    # A whole axis, or a sub-axis written `:(before)size`, is held as the range of factors that it covers.
+    spans = [
+        (name, int(before or 1), int(before or 1) * int(size or sizes[name]))
+        for name, before, size in _GROUP_AXIS.findall(match["axes"].replace(", ", ","))
+    ]
+    parts = [
+        (name, start, end)
+        for name, size in sizes.items()
+        for start, end in pairwise(
+            sorted({1, size, *(edge for axis, *edges in spans if axis == name for edge in edges)})
+        )
+    ]
+    devices = _device_ids(match["ids"], math.prod(sizes.values())).reshape([end // start for _, start, end in parts])
+    inner = [parts.index(span) for span in spans if span in parts]
+    outer = [index for index in range(len(parts)) if index not in inner]
+    groups = devices.transpose(outer + inner).reshape(-1, math.prod(devices.shape[index] for index in inner))
+    listed = ",".join(f"{{{','.join(map(str, group))}}}" for group in groups.tolist())
+    return {**without(attrs, ("device_ids",)), "replica_groups": f"{{{listed}}}"}
+
+
+def _device_ids(text: str | None, count: int) -> np.ndarray:
+    """Parses device ids, which are written as a list or as a transposed iota such as `[4,2]T(1,0)`."""
+    if not text:
+        return np.arange(count)
+    shape, order = ([int(number) for number in re.findall(r"\d+", part)] for part in text.partition("T")[::2])
+    return np.arange(count).reshape(shape).transpose(order or range(len(shape))) if "[" in text else np.array(shape)

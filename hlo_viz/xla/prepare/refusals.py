@@ -8,7 +8,7 @@ from hlo_viz.ir import dialects
 from hlo_viz.ir.dialects import Support
 from hlo_viz.ir.literals import is_elided
 from hlo_viz.ir.program import Instr, Program
-from hlo_viz.ir.types import Tensor, leaves
+from hlo_viz.ir.types import is_quantized_type, leaves
 from hlo_viz.ops import opcode
 from hlo_viz.ops.attributes import call_target
 
@@ -32,7 +32,7 @@ def refuse_unknown_values(program: Program) -> None:
                 f"the elements of the constant {_place(instr)} were left out of the dump, so the module can be viewed "
                 f"and cannot run. {_ELIDED_FIX[program.syntax]}"
             )
-        if any(isinstance(leaf, Tensor) and leaf.dtype.startswith("!quant") for leaf in leaves(instr.type)):
+        if any(map(is_quantized_type, leaves(instr.type))):
             raise HloVizError(
                 f"{_place(instr)} is quantized ({instr.type}). A quantized model can be viewed and cannot run: "
                 "export the float model"

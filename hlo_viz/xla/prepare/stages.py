@@ -18,10 +18,9 @@ from hlo_viz.tensorflow import lowering
 from hlo_viz.xla.arguments import parameter_types
 from hlo_viz.xla.devices import without_stale_shardings
 from hlo_viz.xla.prepare import dynamic_shapes, refusals
-from hlo_viz.xla.prepare.barriers import with_barriers
+from hlo_viz.xla.prepare.as_written import with_barriers, with_short_windows, with_wide_sums
 from hlo_viz.xla.prepare.entry import as_main, without_checks
 from hlo_viz.xla.prepare.logical import logical
-from hlo_viz.xla.prepare.sums import with_short_windows, with_wide_sums
 from hlo_viz.xla.recent import recent
 
 WithConstants = Callable[[Program], Program] | None

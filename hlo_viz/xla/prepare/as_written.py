@@ -1,5 +1,6 @@
-"""Keeps long sums accurate and fast in a run as written, where XLA's own passes for them are turned off.
+"""The edits for a run as written, in which XLA's own optimisations are turned off.
 
+`with_barriers` keeps the export to HLO and XLA from rewriting across ops. The others keep long sums accurate and fast.
 Without `with_wide_sums`, a million times 0.1 in f32 would be 1% off, and a sum of ones in bf16 would stop at 256.
 Without `with_short_windows`, the cumulative sum of n elements would take n² additions instead of n log n.
 """
@@ -11,15 +12,62 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hlo_viz import ops
-from hlo_viz.ir.edits import expand, namer, prune
+from hlo_viz.ir.edits import expand, map_bodies, namer, prune
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type
 from hlo_viz.ops import attributes, opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.xla.devices import inherited_keys
 
+# No rewrite sees through a custom call, and partitioning looks for some of them right next to their operands.
+_OPAQUE = frozenset({"custom-call", "opt-barrier"})
 _WIDE = {"float": "f64", "complex": "c128"}
 _SHORT_DOT = 256
 """Up to this many terms a dot accumulates in f32 well enough, and widening them all slows the compile by a third."""
+
+
+def with_barriers(program: Program) -> Program:
+    """The program with a barrier between each value and its users."""
+    fresh = namer(program)
+    combiners = _combiners(program)
+    inherited = inherited_keys(program)
+
+    def hide(body: Body) -> Body:
+        # A barrier goes in the body that uses the value: a combiner may capture outer constants, and nothing else.
+        hidden: dict[Ref, Ref] = {}
+        instrs: list[Instr] = []
+        for instr in body.instrs:
+            needs_constants = ops.has(instr, Trait.TAKES_SHAPE) or opcode(instr) == "rng"
+            if opcode(instr) not in _OPAQUE and not needs_constants:
+                for ref in instr.operands:
+                    producer = program.instr(ref.name)
+                    if ref not in hidden and _is_hidden(producer, ref, body.name in combiners):
+                        attrs = {key: producer.attrs[key] for key in inherited if key in producer.attrs}
+                        type_ = program.type_of(ref)
+                        instrs.append(ops.new(program.syntax, fresh("barrier"), "opt-barrier", (ref,), type_, attrs))
+                        hidden[ref] = Ref(instrs[-1].name)
+                instr = instr._replace(operands=tuple(hidden.get(ref, ref) for ref in instr.operands))
+            instrs.append(instr)
+        return replace(body, instrs=tuple(instrs))
+
+    return map_bodies(program, hide)
+
+
+def _is_hidden(producer: Instr, ref: Ref, in_combiner: bool) -> bool:
+    type_ = producer.types[ref.result]
+    if not (isinstance(type_, Tensor) and type_.is_static and type_.kind != "opaque"):
+        return False
+    if in_combiner:
+        return is_constant(producer)
+    return opcode(producer) not in _OPAQUE and opcode(producer) != "parameter"
+
+
+def _combiners(program: Program) -> set[str]:
+    """The bodies that combine scalars. XLA must recognise them, so only their constants are hidden."""
+    runs_on_arrays = (Trait.CALL, Trait.CONTROL_FLOW, Trait.SHARDING_REGION)
+    direct = {body for instr in program.instrs.values() if not ops.has(instr, *runs_on_arrays) for body in instr.bodies}
+    return {reached for body in direct for reached in program.reachable(body)}
 
 
 def with_wide_sums(program: Program) -> Program:
