@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 import hlo_viz as hv
-from assets import lessons
+from assets import lessons, tour
 from tests.widget import jupyterlab
 
 HERE = Path(__file__).parent
@@ -59,6 +59,7 @@ def screenshots(scratch: Path) -> None:
 
 if __name__ == "__main__":
     gallery()
+    tour.main()
     with tempfile.TemporaryDirectory() as folder:
         screenshots(Path(folder))
         for lesson in lessons.LESSONS:
