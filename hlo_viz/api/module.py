@@ -46,7 +46,7 @@ class ModuleRecord:
 
 
 class TracedNode(Node):
-    """A node of a trace's module. Unlike a plain node, it can inherit its source position from earlier steps."""
+    """A node of a trace's module. If it has no source position, it takes one from an earlier step."""
 
     __slots__ = ()
 

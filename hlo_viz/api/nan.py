@@ -22,7 +22,7 @@ from hlo_viz.widget.timeline import Timeline
 
 
 class Origin:
-    """Where a NaN or an infinity was born.
+    """Where a NaN or an infinity was created.
 
     Attributes:
         module: The module that the nodes are in.

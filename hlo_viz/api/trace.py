@@ -98,10 +98,10 @@ class Trace(Viewable):
         return any(step._record is key._record if isinstance(key, Step) else step.name == key for step in self._steps)
 
     def first_nan(self, /, *args: Any, timeout: float = execute.TIMEOUT, **kwargs: Any) -> FirstNan | None:
-        """Finds where a NaN that reaches an output was born, and the infinity that led to it.
+        """Finds the op that created a NaN that reaches an output, and the infinity that led to it.
 
         Args:
-            *args, **kwargs: The function's arguments. The default is those given to `hv.trace`, or else made-up ones.
+            *args, **kwargs: The function's arguments. The default is those given to `hv.trace`, or else generated ones.
             timeout: The number of seconds that one run may take.
 
         Returns:
@@ -141,7 +141,7 @@ class Trace(Viewable):
         *,
         like: Sequence[Any] | None = None,
     ) -> Trace:
-        """Takes the trace on through XLA's pipeline. If it has been through the pipeline, the pipeline starts again.
+        """Runs XLA's passes on the program. If the trace already ends with XLA's passes, the new steps replace them.
 
         Args:
             disable: The names of passes or pipelines to skip.
@@ -222,7 +222,7 @@ class Trace(Viewable):
             *args, **kwargs: The program's arguments. The default is those given to `hv.trace`, or else seeded random
                 values and edge cases.
             exact: Whether any difference in the bits counts as a change.
-            rtol, atol: Your own tolerances. By default each element may differ by its own measured rounding.
+            rtol, atol: Your own tolerances. By default each element may differ by as much as rounding can move it.
             every: Whether to run each step of a long trace, and so find a change that a later step undoes.
             timeout: The number of seconds that one run may take.
 

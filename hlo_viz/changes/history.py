@@ -26,18 +26,27 @@ class Event(NamedTuple):
     name: str
     what: str
     nodes: tuple[str, ...]
-    """What it is after the step: itself or its replacement first, then any copies. Empty if it died."""
+    """What it is after the step: itself or its replacement first, then any copies. Empty if it was removed."""
 
 
 @dataclass(frozen=True)
 class History:
+    """Where a node came from and what each step did to it, as `Trace.history` finds. It prints as a table.
+
+    Attributes:
+        node: The name of the node.
+        source: The `file` and `line` that it came from, or None.
+        origin: What it was in the initial program. It is empty if a pass made the node from nothing.
+        events: One item for each step that touched the node, with the `step`, its `name`, `what` happened, and the
+            names of the `nodes` that the node became.
+        end: The names of what it is in the final program. It is empty if the node was removed.
+    """
+
     node: str
     source: Source | None
     origin: str
-    """What it was in the initial program; empty if a pass made it from nothing."""
     events: tuple[Event, ...]
     end: tuple[str, ...]
-    """What it is in the final program; empty if it died."""
 
     @property
     def lines(self) -> list[str]:

@@ -16,7 +16,8 @@ TypeRule = Callable[[Node], Type | Sequence[Type]]
 Form = Literal["same", "function", "result", "arrow", "operands"]
 """The types that follow the colon in an op's custom MLIR syntax, `op operands, keyword = value : types`.
 
-They are one type if all are the same; `(a, b) -> c`; only the result's; `a, b -> c`; or only the operands'.
+`same` writes one type if all are the same. `function` writes `(a, b) -> c`, and `arrow` writes `a, b -> c`. `result`
+writes only the result's type, and `operands` writes only the operands' types.
 """
 
 
