@@ -62,6 +62,7 @@ def verify(
     verdict = Verdict(
         record, "inconclusive", "", marks, unchecked, next(iter(search.replays.trials.values())), tolerance
     )
+    verdict = replace(verdict, is_made_up=made_up, every=every)
     verdict = _blamed(verdict, search, search.found) if search.found else _agreed(verdict, search)
     references = [step.name for step, mark in zip(record.steps, marks) if mark == "reference"]
     return replace(verdict, sentence=" ".join([verdict.sentence, *sentences.caveats(references, unchecked)]))

@@ -56,6 +56,9 @@ class Verdict:
     """An index into the culprit's rewrites."""
     source: Source | None = None
     amplifier: Amplifier | None = None
+    is_made_up: bool = False
+    every: bool = False
+    """Whether the inputs were made up, and whether every step was asked for. Verifying again needs both."""
 
     @property
     def ok(self) -> bool:

@@ -1,4 +1,7 @@
-"""What each of the user's actions does to the view."""
+"""What each of the user's actions does to the view.
+
+Keys send relative moves, such as `step-by` and `turn`. So several presses that wait for a busy kernel all count.
+"""
 
 from __future__ import annotations
 
@@ -7,48 +10,86 @@ from dataclasses import replace
 from typing import Any
 
 from hlo_viz import overlays
-from hlo_viz.changes.history import follow
+from hlo_viz.changes.summary import most_telling
 from hlo_viz.draw.figures.module_figure import Excerpt
 from hlo_viz.draw.scene import Size
+from hlo_viz.draw.select import module
 from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.errors import HloVizError
+from hlo_viz.widget import notes, paging
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 
 _REVEALED_PER_CLICK = 6
+# A program with more nodes than this is not tried in one picture with a pass, since the attempt would take a diff.
+_MAX_NODES_IN_OPENING_PASS = 60
 
 
 def go_to_step(timeline: Timeline, view: View, step: int) -> View:
-    """Moves to a step. The selection follows its node, and the picture opens on the change that holds the node."""
+    """Moves to a step's summary. The selection follows its node, and leads to the change that holds the node."""
     steps = timeline.record.steps
     if not INPUT <= step < len(steps):
         raise HloVizError(f"there is no step {step}: this trace has {len(steps)}, and {INPUT} is its input")
     by_patterns = step != INPUT and steps[step].origin == "patterns"
-    asked_for_log = view.mode == "rewrites" and view.step != INPUT and steps[view.step].origin != "patterns"
-    mode = "module" if view.mode == "module" else "rewrites" if by_patterns or asked_for_log else "changes"
-    there = replace(view.collapsed(), step=step, mode=mode, change=0, part=0, text_page=0, element=None, anchor=None)
+    asked_for_log = view.paged_mode == "rewrites" and view.step != INPUT and steps[view.step].origin != "patterns"
+    paged = "rewrites" if by_patterns or asked_for_log else "changes"
+    there = replace(view.collapsed(), step=step, mode="module" if view.mode == "module" else paged, paged_mode=paged)
+    there = replace(there, level="pass", change=None, part=0, landmark=None, text_page=None, element=None, anchor=None)
     if view.selection is None:
         return there
     name, side = _followed(timeline, view, step)
-    there = replace(there, selection=name, side=side)
-    if name is None or (mode == "rewrites" and not by_patterns):
-        return there
-    return _at_change_of(timeline, there, name, side) or there
+    return replace(there, selection=name, side=side, landmark=(side, name) if name else None)
+
+
+def step_by(timeline: Timeline, view: View, steps: int) -> View:
+    step = min(max(view.step + steps, INPUT), len(timeline.record.steps) - 1)
+    return view if step == view.step else go_to_step(timeline, view, step)
+
+
+def turn(timeline: Timeline, view: View, way: str) -> View:
+    """Moves to the `previous`, the `next` or the `first` kind, change or part."""
+    view = paging.settled(timeline, view)
+    place = getattr(paging.paging(timeline, view), way)
+    return go(timeline, view, **place) if place else view
+
+
+def toggle_instances(timeline: Timeline, view: View) -> View:
+    """Goes from a kind's example to the first of its instances, or from an instance back to the example."""
+    view = paging.settled(timeline, view)
+    if view.mode != "changes" or not timeline.changes(view):
+        return view
+    examples, instances, of_change = paging.kinds(timeline, timeline.step(view))
+    kind = of_change[view.change or 0]
+    if view.level == "instance":
+        return go(timeline, view, level="kind", change=examples[kind])
+    return go(timeline, view, level="instance", change=instances[kind][0])
 
 
 def opening(timeline: Timeline, view: View) -> View:
-    """What a viewer shows first."""
-    view = replace(view, overlay=overlays.default(timeline).name)
+    """What a viewer shows first. That is the most telling pass if one picture holds it with the whole program.
+
+    Otherwise it is the program, with that pass's summary below it. A pass that the user applied is always opened.
+    """
+    view, record = replace(view, overlay=overlays.default(timeline).name), timeline.record
     if timeline.nan:
         return to_nan(timeline, view)
-    return to_culprit(timeline, go_to_step(timeline, view, 0) if timeline.record.steps else view)
+    if not record.steps or (timeline.verdict and timeline.verdict.culprit):
+        return to_culprit(timeline, view)
+    is_chosen = len(record.steps) == 1 or any(step.origin == "patterns" for step in record.steps)
+    try:
+        if is_chosen or len(record.initial.program.instrs) <= _MAX_NODES_IN_OPENING_PASS:
+            there = go_to_step(timeline, view, most_telling(record) or 0)
+            return there if is_chosen or paging.fits_whole(timeline, there) else view
+    except HloVizError:
+        pass  # The frame of the step that cannot be read shows the error.
+    return view
 
 
 def to_nan(timeline: Timeline, view: View) -> View:
     """Goes to the node at which the NaN was born. If no such node was found, it goes to the module that makes it."""
     if timeline.nan is None:
         return view
-    view = replace(view, selection=None, tab="graph", line=None)
+    view = replace(view, selection=None, tab="graph", group=())
     view, origin = go(timeline, view, step=timeline.nan.position - 1, mode="module"), timeline.nan.nan
     if origin is None:
         return view
@@ -61,58 +102,65 @@ def to_culprit(timeline: Timeline, view: View) -> View:
     verdict = timeline.verdict
     if verdict is None or verdict.culprit is None:
         return view
-    view = replace(view, selection=None, tab="graph", line=None)
+    view = replace(view, selection=None, tab="graph")
     if verdict.culprit.step is None:
         return go(timeline, view, step=len(timeline.record.steps) - 1, mode="module")
-    mode = "changes" if verdict.rewrite is None else "rewrites"
-    overlay = overlays.default(timeline).name
-    view = go(timeline, view, step=verdict.culprit.step, mode=mode, change=verdict.rewrite or 0, overlay=overlay)
+    view = go(timeline, view, step=verdict.culprit.step, mode="changes", overlay=overlays.default(timeline).name)
+    if verdict.rewrite is not None:
+        view = go(timeline, view, mode="rewrites", change=verdict.rewrite)
     if verdict.node is None or verdict.node not in timeline.program(view).instrs:
         return view
-    part = next((i for i, each in enumerate(timeline.parts(view)) if (AFTER, verdict.node) in each), 0)
-    return replace(view, part=part, selection=verdict.node, side=AFTER, revealed=((AFTER, verdict.node),))
+    node = AFTER, verdict.node
+    return replace(view, selection=verdict.node, side=AFTER, landmark=node, revealed=(node,))
 
 
 def _followed(timeline: Timeline, view: View, step: int) -> tuple[str | None, int]:
     """The name that the selected node has at another step, and the side of that step that it is on."""
-    record, name = timeline.record, view.selection or ""
-    here = [at for at in (view.step + view.side, view.step + 1 - view.side) if at >= 0]
-    at = next((at for at in here if name in timeline.program_at(at).instrs), None)
-    for side in AFTER, BEFORE:
-        if at is not None and step + side >= 0 and (found := follow(record, name, at, step + side)):
-            return found, side
+    name = view.selection or ""
+    at = notes.snapshot_of(timeline, view, name, view.side)
+    if name in timeline.program_at(at).instrs:
+        for side in AFTER, BEFORE:
+            if step + side >= 0 and (found := timeline.follow(name, at, step + side)):
+                return found, side
     return None, AFTER
 
 
-def _at_change_of(timeline: Timeline, view: View, name: str, side: int) -> View | None:
-    """Moves to the change that holds a node, and to the right part of it. It returns None if no change does."""
-    changes = timeline.changes(view)
-    later = name if side == AFTER or not changes else timeline.comparison(view).before.across(name)
-    for i, change in enumerate(changes):
-        if (side == BEFORE and name in change.removed) or later in change.added or later in change.changed:
-            there = replace(view.collapsed(), change=i, part=0)
-            part = next((j for j, each in enumerate(timeline.parts(there)) if (side, name) in each), None)
-            return replace(there, part=part or 0, revealed=() if part is not None else ((side, name),))
-    return None
+def _in_mode(timeline: Timeline, view: View, mode: str) -> View:
+    """Switches the mode and keeps the change, although Pass and Rewrites may list the changes in different orders."""
+    there = replace(view.collapsed(), mode=mode, text_page=None)
+    if mode in ("module", view.paged_mode) or view.step == INPUT:
+        return there
+    there = replace(there, paged_mode=mode)
+    if view.level == "pass":
+        return replace(there, change=None)
+    if timeline.step(view).rewrites is not None:
+        return there
+    return replace(there, change=None, landmark=paging.landmark(timeline, view))
+
+
+def toggle_mode(timeline: Timeline, view: View, mode: str) -> View:
+    other = view.paged_mode if mode == "module" else "changes"
+    return _in_mode(timeline, view, other if view.mode == mode else mode)
 
 
 def go(timeline: Timeline, view: View, **fields: Any) -> View:
-    """Sets fields of the view. A new step or mode starts at its first change, and a move closes what was opened."""
+    """Sets fields of the view. A move to another picture closes what was opened in the last one."""
     if "step" in fields:
         view = go_to_step(timeline, view, fields.pop("step"))
     if "mode" in fields:
-        view = replace(view.collapsed(), mode=fields.pop("mode"), change=0, part=0)
+        view = _in_mode(timeline, view, fields.pop("mode"))
     if "change" in fields:
-        view = replace(view.collapsed(), change=fields.pop("change"), part=fields.pop("part", 0))
+        view = replace(view.collapsed(), level="instance", part=0, landmark=None, text_page=None)
     if "group" in fields:
-        view = replace(view.collapsed(), excerpt=Excerpt(group=tuple(fields.pop("group"))))
-    if "line" in fields:
-        line = fields.pop("line")
-        view = replace(view.collapsed(), line=(line[0], line[1]) if line else None)
+        mode = view.mode if view.step == INPUT else "module"
+        view = replace(view.collapsed(), mode=mode, group=tuple(fields.pop("group")))
     if "overlay" in fields:
         overlays.named(fields["overlay"])
     if "tab" in fields:
         view = replace(view, line=None)
+    if "line" in fields:
+        line = fields.pop("line")
+        view = replace(view.collapsed(), line=(line[0], line[1]) if line else None)
     return replace(view, **fields)
 
 
@@ -123,23 +171,36 @@ def select(
     if name is None:
         return replace(view, selection=None, element=None, anchor=None, history=False)
     side = timeline.locate(view, name, side)
-    there = replace(view, selection=name, side=side, element=None, windows=(), anchor=None)
+    there = replace(view, selection=name, side=side, element=None, windows=(), anchor=None, text_page=None)
     if view.anchor not in (None, name) and view.anchor in timeline.program(view, side).instrs:
-        return replace(there.collapsed(), excerpt=Excerpt(between=(view.anchor or "", name)))
+        ends = view.anchor or "", name
+        # If there is no path this raises an error, so the user gets a message and keeps the picture.
+        module.between(timeline.program(view, side), *ends)
+        return replace(there.collapsed(), excerpt=Excerpt(between=ends))
     return there if element is None else pick_element(timeline, there, element)
 
 
-def show(timeline: Timeline, view: View, name: str, side: int = AFTER) -> View:
-    """Selects a node anywhere in the module, and brings it on screen."""
-    there = replace(select(timeline, view, name, side), query="", line=None)
+def show(timeline: Timeline, view: View, name: str, side: int = AFTER, step: int | None = None) -> View:
+    """Selects a node anywhere in the step, or in another step, and brings it on screen."""
+    if step not in (None, view.step):
+        view = go_to_step(timeline, replace(view, selection=None), step or 0)
+    view = replace(paging.settled(timeline, view), query="")
     if view.anchor:
-        return there
-    at_change = None if timeline.overlay(view).replaces_diff else _at_change_of(timeline, there, name, there.side)
-    return at_change or replace(there.collapsed(), excerpt=Excerpt(around=name))
+        return select(timeline, view, name, side)
+    # The node may be in the step but not in the modules of the rewrite on screen.
+    is_here = any(name in timeline.program(view, each).instrs for each in (BEFORE, AFTER))
+    side = timeline.locate(view if is_here else replace(view, change=None), name, side)
+    change = paging.change_of(timeline, view, side, name)
+    if change is None or (is_here and timeline.overlay(view).replaces_diff):
+        return replace(select(timeline, view, name, side).collapsed(), excerpt=Excerpt(around=name))
+    there = paging.settled(timeline, replace(view.collapsed(), change=change, part=0, landmark=(side, name)))
+    there = select(timeline, there, name, side)
+    is_drawn = any((there.side, name) in part for part in timeline.parts(there))
+    return there if is_drawn else replace(there, revealed=((there.side, name),))
 
 
 def around(timeline: Timeline, view: View) -> View:
-    return replace(view.collapsed(), excerpt=Excerpt(around=view.selection), tab="graph", line=None)
+    return replace(view.collapsed(), excerpt=Excerpt(around=view.selection), tab="graph")
 
 
 def _both_sides(timeline: Timeline, view: View, name: str, side: int) -> list[tuple[int, str]]:
@@ -181,16 +242,28 @@ def pick_element(timeline: Timeline, view: View, at: Sequence[int]) -> View:
     return replace(view, element=tuple(at))
 
 
-def write_note(timeline: Timeline, view: View, name: str, text: str) -> View:
-    return replace(view, notes=tuple(each for each in {**dict(view.notes), name: text}.items() if each[1]))
+def write_note(timeline: Timeline, view: View, name: str, text: str, at: int | None = None) -> View:
+    """`at` is the position that has the node. The default is the step on screen."""
+    return notes.written(timeline, view, name, notes.snapshot_of(timeline, view, name, AFTER) if at is None else at, text)
 
 
 def resize(timeline: Timeline, view: View, width: float, height: float) -> View:
-    return replace(view, stage=Size(max(width, 300), max(height, 200)), part=0)
+    """Changes the space for the picture. A change may then have other parts, so its part is found again by a node."""
+    stage = Size(max(width, 300), max(height, 200))
+    if stage == view.stage or view.step == INPUT or view.change is None:
+        return replace(view, stage=stage)
+    if (view.mode, view.level, view.landmark) == ("changes", "kind", None) and not paging.paging(timeline, view).previous:
+        return replace(view, stage=stage, level="pass")  # The whole pass did not fit, but it may now.
+    is_first = not (view.part or view.landmark)
+    return replace(view, stage=stage, landmark=None if is_first else paging.landmark(timeline, view))
 
 
 ACTIONS: dict[str, Callable[..., View]] = {
     "go": go,
+    "step-by": step_by,
+    "turn": turn,
+    "toggle-mode": toggle_mode,
+    "toggle-instances": toggle_instances,
     "select": select,
     "show": show,
     "around": around,

@@ -11,6 +11,8 @@ from hlo_viz.draw.render.themes import THEMES
 
 _FRONTEND = files(__package__) / "frontend"
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
+# Every widget and every page carries a copy of the front end, so its comment lines and indentation are left out.
+_UNNEEDED = re.compile(r"^ *(//.*|/\*(?s:.*?)\*/)?\n|^ +", re.MULTILINE)
 
 
 @cache
@@ -26,9 +28,9 @@ def script(entry: str) -> str:
             sources[name] = _IMPORT.sub("", source)
 
     add(entry)
-    return f"const THEMES = {json.dumps(THEMES)};\n" + "\n".join(sources.values())
+    return f"const THEMES = {json.dumps(THEMES)};\n" + _UNNEEDED.sub("", "\n".join(sources.values()))
 
 
 @cache
 def style() -> str:
-    return (_FRONTEND / "viewer.css").read_text(encoding="utf-8")
+    return _UNNEEDED.sub("", (_FRONTEND / "viewer.css").read_text(encoding="utf-8"))

@@ -25,9 +25,9 @@ def of_pass(name: str) -> str:
     return _glossary().get(_key(name), "")
 
 
-def of_input(program: Program) -> str:
+def of_module(program: Program) -> str:
     syntax = "HLO, XLA's own notation" if program.syntax == "hlo" else "MLIR"
     return (
-        f"The program as it came in, in {syntax}. Each card is an operation with the type of its result, "
+        f"It is written in {syntax}. Each card is an operation with the type of its result, or a group of operations, "
         "and values flow down the arrows."
     )

@@ -2,55 +2,68 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from hlo_viz import overlays
-from hlo_viz.changes.analysis import StepAnalysis
-from hlo_viz.draw.figures.module_figure import Excerpt
-from hlo_viz.draw.metrics import shorten
-from hlo_viz.draw.render.figure import render
-from hlo_viz.draw.render.themes import LIVE
 from hlo_viz.errors import HloVizError
-from hlo_viz.widget import explanations, inspector, listings, tensors
+from hlo_viz.widget import arguments, inspector, notes, paging, story
+from hlo_viz.widget.search import search
+from hlo_viz.widget.source_listing import source_listing, touched_lines
+from hlo_viz.widget.text_listing import text_listing
 from hlo_viz.widget.timeline import Timeline
-from hlo_viz.widget.view import AFTER, INPUT, View
+from hlo_viz.widget.view import AFTER, View
 from hlo_viz.widget.view_figure import ViewFigure, view_figure
 
 Frame = dict[str, Any]
-_CHANGES_LISTED = 30
-_REFUSALS_LISTED = 50
-_DOCSTRING = re.compile(r'(?<=:\n) *""".*?"""\n', re.DOTALL)
+_FIELDS = ("step", "mode", "level", "change", "part", "tab", "overlay", "variant", "selection", "side")
 
 
 def frame(timeline: Timeline, view: View) -> Frame:
     """The frame for a view. An error becomes part of the frame, so that the user can still move to another view."""
-    fields = ("step", "mode", "change", "part", "tab", "overlay", "variant", "selection", "side", "text_page")
-    shown: Frame = {"view": {field: getattr(view, field) for field in fields}}
-    shown["view"] |= {"group": list(view.excerpt.group), "line": view.line and list(view.line)}
-    shown["overlays"] = [
-        {key: getattr(each, key) for key in ("name", "label", "key", "hint", "variants")}
-        for each in overlays.registered().values()
-    ]
     try:
-        view = timeline.clamped(view)
-        drawn = view_figure(timeline, view)
-        shown |= _graph(timeline, view, drawn) | _story(timeline, view, drawn)
-        shown["about"] = timeline.overlay(view).explain(timeline.program(view)) or shown["about"]
-        shown["node"] = inspector.inspect(timeline, view)
-        shown["text"] = listings.text(timeline, view) if view.tab == "text" else None
-        shown["source"] = listings.source(timeline, view) if view.tab == "source" else None
-        shown["found"] = listings.search(timeline, view) if view.query.strip() else None
+        view = paging.settled(timeline, view)
+        return _controls(view) | _contents(timeline, view)
     except HloVizError as error:
-        shown["error"] = str(error)
-    return shown
+        runs_program = not overlays.named(view.overlay).is_default
+        return _controls(view) | {"error": str(error), "shapes": arguments.form(timeline.record) if runs_program else []}
 
 
-def _graph(timeline: Timeline, view: View, drawn: ViewFigure) -> Frame:
+def _controls(view: View) -> Frame:
+    fields = {field: getattr(view, field) for field in _FIELDS}
+    buttons = ("name", "label", "key", "hint", "variants")
+    return {
+        "view": fields | {"group": list(view.group) if view.shows_module else [], "line": view.line and list(view.line)},
+        "overlays": [{key: getattr(each, key) for key in buttons} for each in overlays.registered().values()],
+        "aside": [view.excerpt.around, view.excerpt.between, view.line] if view.is_aside else None,
+    }
+
+
+def _contents(timeline: Timeline, view: View) -> Frame:
+    drawn, arrows = view_figure(timeline, view), paging.paging(timeline, view)
+    shown = {"summary": drawn.figure.footnote} | _graph(drawn) | story.of_view(timeline, view)
+    noted = notes.on_pair(timeline, view)
+    return shown | {
+        "about": timeline.overlay(view).explain(timeline.program(view)) or shown["about"],
+        "position": drawn.remark or arrows.position,
+        "previous": arrows.previous,
+        "next": arrows.next,
+        "first": arrows.first,
+        "touched": paging.touched(timeline, view),
+        "touched_lines": touched_lines(timeline, view),
+        "holder": _group_of_selection(timeline, view) if drawn.is_overview else None,
+        "notes": [[side, name, text] for side, texts in enumerate(noted) for name, text in texts.items()],
+        "node": inspector.inspect(timeline, view),
+        "text": text_listing(timeline, view) if view.tab == "text" else None,
+        "source": source_listing(timeline, view) if view.tab == "source" else None,
+        "found": search(timeline, view) if view.query.strip() else None,
+    }
+
+
+def _graph(drawn: ViewFigure) -> Frame:
     placed = drawn.figure.scenes[0]
     titles = [panel.title or f"{drawn.figure.title} · {drawn.figure.subtitle}" for panel in placed.scene.panels]
     return {
-        "figure": render(drawn.figure, LIVE),
+        "figure": drawn.svg,
         "size": [placed.width, placed.height],
         "panels": [{"side": side, "title": title} for side, title in zip(drawn.sides, titles)],
         "cards": [
@@ -61,39 +74,13 @@ def _graph(timeline: Timeline, view: View, drawn: ViewFigure) -> Frame:
         "twins": dict(placed.scene.places),
         "legend": [[mark.name, mark.sign, mark.colour] for mark in drawn.figure.marks],
         "scale": drawn.figure.scale_key,
-        "position": drawn.position,
-        "previous": drawn.previous,
-        "next": drawn.next,
-        "aside": view.excerpt != Excerpt() and not view.excerpt.group,
     }
 
 
-def _story(timeline: Timeline, view: View, drawn: ViewFigure) -> Frame:
-    """What the pass is for, and what this change did."""
-    if view.step == INPUT:
-        return {"about": explanations.of_input(timeline.program(view)), "summary": drawn.figure.footnote}
-    step, changes = timeline.step(view), timeline.changes(view)
-    # Refusals of nodes that were there before the pass matter more than those of nodes that it made.
-    added = set(StepAnalysis(step).diff.added)
-    declined = sorted(step.declined, key=lambda each: each.node in added)
-    first = view.change // _CHANGES_LISTED * _CHANGES_LISTED
-    story: Frame = {
-        "about": explanations.of_pass(step.name),
-        "summary": drawn.figure.footnote,
-        "changes": [
-            [first + i, shorten(timeline.describe(each), 120)]
-            for i, each in enumerate(changes[first:][:_CHANGES_LISTED])
-        ],
-        "total": len(changes),
-        "turns": bool(drawn.previous or drawn.next),
-        "declined": [[each.name, each.node, each.reason, AFTER] for each in declined[:_REFUSALS_LISTED]],
-        "more_declined": len(step.declined[_REFUSALS_LISTED:]),
-    }
-    if drawn.is_one_change and (rewrite := timeline.rewrite(view)):
-        story |= {"summary": timeline.describe(rewrite), "fold": tensors.of_fold(timeline, view)}
-        if rewrite.origin == "pattern":
-            code = _DOCSTRING.sub("", rewrite.code, count=1)
-            story["pattern"] = {"name": rewrite.name, "doc": rewrite.doc, "code": code}
-        else:
-            story["origin"] = rewrite.origin
-    return story
+def _group_of_selection(timeline: Timeline, view: View) -> str | None:
+    """The label of the card of an overview that holds the selected node."""
+    if view.selection is None or view.side != AFTER:
+        return None
+    tree = timeline.group_tree(timeline.program(view))
+    groups = tree.split(tree.descend(view.group if view.shows_module and not view.line else ()))
+    return next((group.label for group in groups if view.selection in group.names), None)

@@ -5,22 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from hlo_viz import ops
-from hlo_viz.changes.history import history, position, source_of
+from hlo_viz.changes.history import History, history, position, source_of
 from hlo_viz.draw.metrics import shorten
-from hlo_viz.formats.source import source_line
 from hlo_viz.ir import literals
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.types import Tensor
-from hlo_viz.widget import tensors
+from hlo_viz.widget import notes, story, tensors
 from hlo_viz.widget.timeline import Timeline
-from hlo_viz.widget.view import AFTER, INPUT, View
+from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 
 _LINKS_SHOWN = 24
 
 
-def _source(timeline: Timeline, source: Source | None) -> dict[str, str] | None:
-    return {"place": str(source), "text": source_line(timeline.record, source) or ""} if source else None
+def _source(timeline: Timeline, source: Source | None) -> dict[str, Any] | None:
+    return story.of_line(timeline, source) if source else None
 
 
 def describe_node(timeline: Timeline, view: View, name: str, side: int) -> dict[str, Any]:
@@ -58,20 +57,27 @@ def inspect(timeline: Timeline, view: View) -> dict[str, Any] | None:
     if name is None or name not in program.instrs:
         return None
     details = describe_node(timeline, view, name, view.side)
-    details |= {"side": view.side, "note": dict(view.notes).get(name, ""), "anchored": view.anchor == name}
+    at, note = notes.snapshot_of(timeline, view, name, view.side), notes.on_side(timeline, view, view.side).get(name)
+    details |= {"side": view.side, "at": at, "note": note or "", "anchored": view.anchor == name}
     selected = timeline.selected(view, name, view.side)
     grids = timeline.overlay(view).grids(selected) if program.instr(name).types else ()
     details["tensors"] = [tensors.window(view, grid) for grid in grids]
     details["element"] = view.element and list(view.element)
-    at = max(view.step + view.side, 0)
     if name not in timeline.program_at(at).instrs:
         return details  # The node exists only between two rewrites of one pass, so it has no history.
     # Inheriting a source position may need the diff of every earlier step, so a large trace does it only on request.
-    if program.instr(name).source is None and (view.history or not timeline.is_large):
+    if program.instr(name).source is None and (view.history or not timeline.census.is_large):
         details["source"] = _source(timeline, source_of(timeline.record, name, at))
     if view.history:
-        story = history(timeline.record, name, at)
-        start, *_, end = story.lines
-        events = [[event.step, f"{event.name}: {event.what}"] for event in story.events]
-        details["history"] = [[INPUT, start], *events, [len(timeline.record.steps) - 1, end]]
+        details["history"] = _history_rows(timeline, history(timeline.record, name, at), at)
     return details
+
+
+def _history_rows(timeline: Timeline, found: History, at: int) -> list[list[Any]]:
+    """The text of each row, with the step that it leads to, and the side and the name of the node there, if any."""
+    start, *_, end = found.lines
+    rows: list[list[Any]] = [[start, INPUT, AFTER, timeline.follow(found.node, at, 0)]]
+    for event in found.events:
+        node = (AFTER, event.nodes[0]) if event.nodes else (BEFORE, timeline.follow(found.node, at, event.step))
+        rows.append([f"{event.name}: {event.what}", event.step, *node])
+    return [*rows, [end, len(timeline.record.steps) - 1, AFTER, next(iter(found.end), None)]]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from os import PathLike
+from typing import Any
 
 import anywidget
 import traitlets
@@ -13,63 +16,20 @@ from IPython.display import display
 from hlo_viz import overlays
 from hlo_viz.draw.render.themes import THEMES, in_theme
 from hlo_viz.errors import HloVizError
-from hlo_viz.verify import Tolerance, verify
-from hlo_viz.widget import actions, bundle
+from hlo_viz.formats.paths import Paths
+from hlo_viz.output import write_file
+from hlo_viz.widget import actions, arguments, bundle, paging
 from hlo_viz.widget.background import Background, SetStatus
+from hlo_viz.widget.census import Census
 from hlo_viz.widget.frame import frame
+from hlo_viz.widget.journey import Journey
+from hlo_viz.widget.outline import outline
+from hlo_viz.widget.still import Stills
 from hlo_viz.widget.timeline import Timeline
-from hlo_viz.widget.view import INPUT, TABS, View
+from hlo_viz.widget.traits import TRAITS
+from hlo_viz.widget.view import AFTER, BEFORE, INPUT, TABS, View
 
-_COUNTING_SECONDS = 0.1
-
-
-class _TraitBinding(NamedTuple):
-    """How one of the widget's public traits is read from a view, and what setting it does to the view."""
-
-    read: Callable[[View], Any]
-    write: Callable[[Timeline, View, Any], View]
-
-
-def _set_rewrite(timeline: Timeline, view: View, index: int | None) -> View:
-    if index is None:
-        return actions.go(timeline, view, mode="changes")
-    there = actions.go(timeline, view, mode="rewrites", change=index)
-    if not 0 <= index < len(timeline.changes(there)):
-        raise HloVizError(f"there is no rewrite {index}: this step has {len(timeline.changes(there))}")
-    return there
-
-
-def _set_selection(timeline: Timeline, view: View, name: str | None) -> View:
-    return actions.show(timeline, view, name) if name else actions.select(timeline, view.collapsed(), None)
-
-
-def _set_variant(timeline: Timeline, view: View, variant: str) -> View:
-    choices = [value for overlay in overlays.registered().values() for value, *_ in overlay.variants]
-    if variant not in choices:
-        raise HloVizError(f"there is no bound {variant!r}; choose one of {', '.join(choices)}")
-    return replace(view, variant=variant)
-
-
-def _set_notes(timeline: Timeline, view: View, notes: dict[str, str]) -> View:
-    return replace(view, notes=tuple(notes.items()))
-
-
-def _field(name: str) -> _TraitBinding:
-    return _TraitBinding(
-        lambda view: getattr(view, name), lambda timeline, view, new: actions.go(timeline, view, **{name: new})
-    )
-
-
-# When several traits are set together they are set in this order, because each may depend on those above it.
-TRAITS = {
-    "step": _field("step"),
-    "rewrite": _TraitBinding(lambda view: view.change if view.mode == "rewrites" else None, _set_rewrite),
-    "tab": _field("tab"),
-    "overlay": _field("overlay"),
-    "bound": _TraitBinding(lambda view: view.variant, _set_variant),
-    "notes": _TraitBinding(lambda view: dict(view.notes), _set_notes),
-    "selection": _TraitBinding(lambda view: view.selection, _set_selection),
-}
+_COUNTING_SECONDS = 0.05
 
 
 class Viewer(anywidget.AnyWidget):
@@ -82,7 +42,8 @@ class Viewer(anywidget.AnyWidget):
         tab: `graph`, `text` or `source`.
         overlay: The name of the overlay to show, such as `diff`, `masks` or `values`.
         bound: The overlay's setting. For masks it is `value`, `lower` or `upper`.
-        notes: Text to pin to nodes, by node name.
+        notes: Text to pin to nodes, by the names that they have at this step. A note follows its node to other steps.
+        arguments: A tuple of arguments for Values and Verify to run the program on, in place of the default ones.
         theme: `auto`, `light`, `dark` or `print`.
 
     Example:
@@ -99,6 +60,7 @@ class Viewer(anywidget.AnyWidget):
     overlay = traitlets.Unicode(help="The name of the overlay to show.")
     bound = traitlets.Unicode(help="The overlay's setting, such as which bound the masks' grids show.")
     notes = traitlets.Dict(value_trait=traitlets.Unicode(), help="Text to pin to nodes, by name.")
+    arguments = traitlets.Any(None, allow_none=True, help="The arguments that Values and Verify run the program on.")
     theme = traitlets.Enum(("auto", *THEMES), "auto").tag(sync=True)
 
     _esm = bundle.script("notebook.js")
@@ -106,46 +68,60 @@ class Viewer(anywidget.AnyWidget):
     _tree = traitlets.Dict().tag(sync=True)
     _frame = traitlets.Dict().tag(sync=True)
     _busy = traitlets.Unicode().tag(sync=True)
+    _answered = traitlets.Unicode(help="The id of the front end's last action that was carried out.").tag(sync=True)
 
     def __init__(self, timeline: Timeline, **traits: Any) -> None:
-        self._timeline, self._view = timeline, View()
         self._drawing = Background(self._show_status, self._show_error)
         self._verifying = Background(self._show_status, self._show_error)
-        super().__init__()
-        self.on_msg(lambda _widget, message, _buffers: self._receive(**message))
+        # Background work may finish just as the user moves, and only the later of the two views must stay.
+        self._lock = threading.RLock()
+        self._stills, self._page_theme = Stills(), "light"
+        self._timeline = timeline
         if unknown := traits.keys() - self.trait_names():
             raise HloVizError(f"the viewer has no trait {min(unknown)!r}; it has {', '.join(TRAITS)} and theme")
-        self._set_view(actions.opening(timeline, self._view))
-        for name in [*filter(traits.__contains__, TRAITS), *traits.keys() - TRAITS.keys()]:
-            self.set_trait(name, traits[name])
-        self._draw(self._view)
+        self._timeline = self._with_arguments(traits.get("arguments"))
+        self._view = self._first_view(traits)
+        self._journey = Journey(self._view)
+        # The first frame is part of the widget's first message, so the front end never has a widget without one.
+        values = {name: trait.read(self._timeline, self._view) for name, trait in TRAITS.items()}
+        self._is_open = False
+        super().__init__(**traits | values, _frame=self._frame_of(self._view), _tree=outline(self._timeline))
+        self._is_open = True
+        self.on_msg(lambda _widget, message, _buffers: self._receive(**message))
 
-    def to_svg(self, theme: str = "light") -> str:
+    def to_svg(self, path: str | PathLike[str] | None = None, *, theme: str | None = None) -> str:
         """Exports the picture that is on screen, as the Export button does.
 
         Args:
-            theme: `light`, `dark` or `print`.
+            path: A file to write the SVG to.
+            theme: `light`, `dark` or `print`. The default is the theme on screen.
 
         Returns:
             The SVG's text.
 
         Example:
             >>> viewer = hv.load(hv.examples.text("folding")).widget(selection="turned")
-            >>> "Around turned" in viewer.to_svg(theme="dark")
+            >>> "Around turned" in viewer.to_svg("turned.svg", theme="dark")
             True
         """
+        if path in THEMES and theme is None:  # The theme may also be given alone, in the place of the path.
+            path, theme = None, str(path)
         if "error" in self._frame:
             raise HloVizError(self._frame["error"])
-        return in_theme(self._frame["figure"], theme)
+        on_screen = self._page_theme if self.theme == "auto" else self.theme
+        text = Paths().prose(in_theme(self._frame["figure"], theme or on_screen))
+        if path is not None:
+            write_file(path, text)
+        return text
 
     def _ipython_display_(self) -> None:
         self._display(repr(self))
 
     def _display(self, text: str) -> None:
-        """Displays the widget and then a static picture, which a saved notebook keeps. A live widget hides it."""
+        """Displays the widget and then a still picture, which a saved notebook keeps. A live widget hides it."""
         display(self._repr_mimebundle_()[0] | {"text/plain": repr(self)}, raw=True)
         if "error" not in self._frame:
-            display({"image/svg+xml": self.to_svg(), "text/plain": text}, raw=True)
+            self._stills.display(self.to_svg(), text)
 
     def __repr__(self) -> str:
         return f"<Viewer of {self._timeline.record.name} at step {self.step}>"
@@ -161,43 +137,91 @@ class Viewer(anywidget.AnyWidget):
         self._verifying.stop()
         super().close()
 
-    def _moved_by(self, name: str, value: Any) -> View:
-        trait = TRAITS[name]
-        return self._view if value == trait.read(self._view) else trait.write(self._timeline, self._view, value)
+    def _first_view(self, traits: dict[str, Any]) -> View:
+        timeline = self._timeline
+        view = View(overlay=overlays.default(timeline).name)
+        is_about_result = timeline.nan or timeline.verdict
+        if "step" in traits and not is_about_result:
+            view = actions.go_to_step(timeline, view, traits["step"])
+        elif traits.keys() & {"rewrite", "selection", "notes"} and timeline.record.steps and not is_about_result:
+            view = actions.go_to_step(timeline, view, 0)
+        else:
+            view = actions.opening(timeline, view)
+        for name in filter(traits.__contains__, TRAITS):
+            view = self._moved_by(view, name, traits[name])
+        return self._settled(view)
 
-    @traitlets.validate(*TRAITS)
+    def _moved_by(self, view: View, name: str, value: Any) -> View:
+        trait = TRAITS[name]
+        return view if value == trait.read(self._timeline, view) else trait.write(self._timeline, view, value)
+
+    def _settled(self, view: View) -> View:
+        with suppress(HloVizError):  # The view's frame shows the error.
+            return paging.settled(self._timeline, view)
+        return view
+
+    def _with_arguments(self, values: Any) -> Timeline:
+        if not isinstance(values, tuple | list | None):
+            raise HloVizError("arguments takes a tuple of the program's arguments, such as (x,)")
+        return self._timeline if values is None else arguments.with_arguments(self._timeline, values)
+
+    @traitlets.validate("arguments", *TRAITS)
     def _check(self, proposal: dict[str, Any]) -> Any:
-        self._moved_by(proposal["trait"].name, proposal["value"])
-        return proposal["value"]
+        name, value = proposal["trait"].name, proposal["value"]
+        if name == "arguments":
+            self._with_arguments(value)
+        else:
+            self._moved_by(self._view, name, value)
+        return value
 
     def notify_change(self, change: Any) -> None:
         """Notifies observers of the trait that was set, and then of the traits that follow. Links need this order."""
+        if not self._is_open or change.name not in (*TRAITS, "arguments", "theme"):
+            return super().notify_change(change)
         was = self._view
-        if change.name in TRAITS:
-            self._view = self._moved_by(change.name, change.new)
-        is_moved = self._view is not was
+        if change.name in TRAITS and (moved := self._moved_by(was, change.name, change.new)) is not was:
+            self._journey.record(was, moved)
+            self._view = self._settled(moved)
+        elif change.name == "arguments":
+            self._verifying.stop()
+            self._timeline = self._with_arguments(change.new)
+        is_moved = self._view is not was or change.name == "arguments"
         super().notify_change(change)
         if is_moved:
             self._set_view(self._view)
-        # Nothing is drawn until the constructor has set every trait that it was given.
-        if is_moved and self._frame:
             self._drawing.stop()
             self._draw(self._view)
+        elif change.name == "theme":
+            self._keep_picture()
 
     def _set_view(self, view: View) -> None:
         """Sets the view and updates the traits to match. Meanwhile an observer may change the view again."""
-        self._view = view
-        for name, trait in TRAITS.items():
-            self.set_trait(name, trait.read(self._view))
+        with self._lock:
+            self._view = view
+            for name, trait in TRAITS.items():
+                self.set_trait(name, trait.read(self._timeline, self._view))
 
-    def _draw(self, view: View) -> None:
+    def _frame_of(self, view: View) -> dict[str, Any]:
         timeline = self._timeline
         drawn = frame(timeline, view)
-        if view is self._view:
-            if "error" not in drawn:
-                timeline.count(view.step)
-            with self.hold_sync():
-                self._frame, self._tree = drawn, timeline.tree()
+        for side in BEFORE, AFTER:
+            timeline.census.count(timeline.record, view.position(side))
+        return drawn | {"back": bool(self._journey)}
+
+    def _draw(self, view: View) -> None:
+        settled = self._settled(view)
+        drawn = self._frame_of(settled)
+        with self._lock:
+            if view is not self._view:
+                return
+            self._tree, self._frame = outline(self._timeline), drawn
+            self._keep_picture()
+            if settled is not view:
+                self._set_view(settled)
+
+    def _keep_picture(self) -> None:
+        if self._stills and "error" not in self._frame:
+            self._stills.update(self.to_svg())
 
     def _move(self, view: View) -> None:
         self._set_view(view)
@@ -214,44 +238,72 @@ class Viewer(anywidget.AnyWidget):
     def _show_error(self, message: str) -> None:
         self.send({"error": message})
 
-    def _receive(self, do: str, **arguments: Any) -> None:
+    def _receive(self, do: str, id: str = "", seen: int | None = None, **fields: Any) -> None:
+        """Carries out one of the front end's actions. `seen` is the step whose picture was clicked, if one was."""
         commands: dict[str, Callable[..., None]] = {
+            "back": lambda: self._move(self._journey.back(self._timeline, self._view)),
             "count": self._count,
             "verify": lambda: self._verifying.start("Verifying", self._verify),
             "stop": self._stop,
             "entry": self._reopen,
+            "shapes": self._make_arguments,
+            "theme": self._follow_page,
         }
         try:
             if do in commands:
-                commands[do](**arguments)
-            else:
-                self._move(actions.ACTIONS[do](self._timeline, self._view, **arguments))
+                commands[do](**fields)
+                return
+            was = self._view
+            start = was if seen is None else self._journey.last_at(self._timeline, was, seen)
+            view = actions.ACTIONS[do](self._timeline, start, **fields)
+            if do != "resize":
+                self._journey.record(was, view)
+            self._move(view)
         except HloVizError as error:
             self._show_error(str(error))
+        finally:
+            self._answered = id
 
     def _stop(self) -> None:
         self._verifying.stop()
         if self._drawing.status:
-            self._move(actions.go(self._timeline, self._view, mode="changes", overlay=View().overlay, history=False))
+            mode = "changes" if self._view.mode == "rewrites" else self._view.mode
+            view = replace(self._view, mode=mode, paged_mode="changes", overlay=View().overlay, history=False)
+            self._move(view if self._view.paged_mode == "changes" else replace(view, change=None))
 
     def _count(self) -> None:
-        self._timeline.count_for(_COUNTING_SECONDS)
-        self._tree = self._timeline.tree()
+        self._timeline.census.continue_for(self._timeline.record, _COUNTING_SECONDS)
+        self._tree = outline(self._timeline)
+
+    def _follow_page(self, name: str) -> None:
+        self._page_theme = name
+        self._keep_picture()
+
+    def _make_arguments(self, shapes: list[str]) -> None:
+        self.arguments = arguments.made_up(self._timeline.record, shapes)
 
     def _verify(self, set_status: SetStatus) -> None:
         def progress(done: int, total: int, doing: str) -> None:
             set_status(f"Verifying: {doing} ({done} of {total})")
 
         old = self._timeline
-        tolerance = old.verdict.tolerance if old.verdict else Tolerance()
-        verdict = verify(old.record, tolerance=tolerance, progress=progress)
+        try:
+            verdict = arguments.verified_again(old, progress)
+        except HloVizError as error:
+            self.send({"error": str(error), "shapes": arguments.form(old.record), "then": {"do": "verify"}})
+            return
         set_status("Drawing the verdict")
-        self._timeline = Timeline(verdict.record, verdict, counts=old.counts)
-        self._set_view(actions.to_culprit(self._timeline, self._view))
+        census = old.census if verdict.record is old.record else Census()
+        self._timeline = Timeline(verdict.record, verdict, census=census)
+        view = actions.to_culprit(self._timeline, self._view)
+        self._journey.record(self._view, view)
+        self._set_view(view)
         self._draw(self._view)
 
     def _reopen(self, entry: str) -> None:
         if reopen := self._timeline.record.reopen:
             self._verifying.stop()
             self._timeline = Timeline(reopen(entry))
-            self._move(actions.opening(self._timeline, View(stage=self._view.stage)))
+            self._view = actions.opening(self._timeline, View(stage=self._view.stage))
+            self._journey, self.arguments = Journey(self._view), None
+            self._move(self._view)

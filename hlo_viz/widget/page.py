@@ -5,21 +5,26 @@ from __future__ import annotations
 import heapq
 import html
 import json
+import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from typing import Any
 
 from hlo_viz import overlays
 from hlo_viz.draw.scene import Size
+from hlo_viz.errors import HloVizError
 from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.records import Progress, TraceRecord
 from hlo_viz.prose import counted
-from hlo_viz.widget import actions, bundle
+from hlo_viz.widget import actions, bundle, paging
 from hlo_viz.widget.frame import Frame, frame
 from hlo_viz.widget.inspector import describe_node
+from hlo_viz.widget.outline import outline
+from hlo_viz.widget.source_listing import source_listing
+from hlo_viz.widget.text_listing import text_listing
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import INPUT, View
 
@@ -66,7 +71,7 @@ def _shareable(value: Any, paths: Paths) -> Any:
     if isinstance(value, str):
         return paths.prose(paths.positions(value))
     if isinstance(value, dict):
-        return {key: _shareable(each, paths) for key, each in value.items()}
+        return {key: paths.file(each) if key == "file" else _shareable(each, paths) for key, each in value.items()}
     return [_shareable(each, paths) for each in value] if isinstance(value, list | tuple) else value
 
 
@@ -80,93 +85,127 @@ def _json(value: Any) -> str:
 
 
 def _key(view: View, paths: Paths) -> str:
-    """The key of a view's frame. It must match `frameKey` in page.js."""
-    opened = [name for _, name in (*view.opened, *view.closed)][:1]
-    place: list[Any] = [view.step, view.mode, view.change, view.part, view.tab, view.text_page]
-    place += view.excerpt.group, _line(view, paths), opened, view.overlay
+    """The key of a settled view's picture or listing. It must match `frameKey` and `listingKey` in page.js."""
+    place: list[Any] = [view.step, view.tab, view.shows_module, view.change, view.text_page]
+    if view.line:
+        place = [view.step, _line(view, paths)]
+    elif view.tab == "graph":
+        opened = [name for _, name in (*view.opened, *view.closed)][:1]
+        change = ["module", None, None, 0] if view.shows_module else [view.mode, view.level, view.change, view.part]
+        place = [view.step, *change, view.group, opened, view.overlay]
     return json.dumps(place, separators=(",", ":"), ensure_ascii=False)
+
+
+def _listing(timeline: Timeline, view: View, tab: str) -> View:
+    """The first page of a view's text or source. The pictures of a step share one, unless they have their own modules."""
+    if tab == "text" and timeline.own_rewrite(view):
+        return replace(view, tab=tab, text_page=0)
+    mode = "module" if tab == "source" or view.shows_module else "changes"
+    return View(view.step, mode, tab=tab, text_page=0, stage=_STAGE)
 
 
 def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int, View]]:
     """The views that are one click away, each with a cost. Views with a lower total cost are drawn first."""
     if view.opened or view.closed or view.line or not timeline.overlay(view).is_default:
         return
-    if view.tab == "text":
-        if view.text_page + 1 < shown["text"]["pages"]:
-            yield 8, replace(view, text_page=view.text_page + 1)
-        return
-    if view.tab == "source":
-        for file in shown["source"]:
-            yield from ((6, replace(view, line=(file["file"], number))) for number, _ in file["lines"])
-        return
     yield from ((5, replace(view, overlay=each["name"])) for each in shown["overlays"])
-    if shown["next"]:
-        yield 1, replace(view, change=shown["next"][0], part=shown["next"][1])
-    if not (view.change or view.part or view.excerpt.group):
-        yield from ((cost, replace(view, tab=tab)) for cost, tab in ((3, "text"), (4, "source")))
-        if view.step != INPUT:
-            modes = ["changes", "module"] + ["rewrites"] * (timeline.step(view).rewrites is not None)
-            cost = 1 if view.step + 1 == len(timeline.record.steps) else 8
-            yield from ((cost, replace(view, mode=mode)) for mode in modes)
+    yield from ((cost, _listing(timeline, view, tab)) for cost, tab in ((3, "text"), (4, "source")))
+    places = [(1, shown["next"])]
+    places += [(1, {"level": "kind", "change": row[-1]}) for row in shown.get("kinds", {"rows": ()})["rows"]]
+    if "kind" in shown:
+        places.append((6, {"level": "instance", "change": shown["kind"]["first"]}))
+    yield from ((cost, actions.go(timeline, view, **place)) for cost, place in places if place)
+    if view.step != INPUT:
+        modes = ["changes", "module"] + ["rewrites"] * (timeline.step(view).rewrites is not None)
+        start, cost = View(stage=_STAGE), 1 if view.step + 1 == len(timeline.record.steps) else 8
+        yield from ((cost, actions.go(timeline, start, step=view.step, mode=mode)) for mode in modes)
     for side, name, kind, opens in shown["cards"]:
         if kind in ("group", "stack"):
-            yield 2, actions.go(timeline, view, group=[*view.excerpt.group, name])
+            yield 2, actions.go(timeline, view, group=[*view.group, name])
         elif opens:
             yield 10, actions.toggle(timeline, view, name, side, opened=True)
+
+
+def _picture(timeline: Timeline, view: View, pool: _Pool, paths: Paths) -> tuple[Any, list[tuple[int, View]]]:
+    """A frame, as indices into the pool, and the views that it leads to."""
+    shown = frame(timeline, view) | {"source": None}
+    shown["overlays"] = [each for each in shown["overlays"] if overlays.named(each["name"]).is_offline]
+    onward = [] if "error" in shown else list(_onward(timeline, view, shown))
+    shown["nodes"] = [
+        [side, name, pool.add(describe_node(timeline, view, name, side))]
+        for side, name, kind, _ in shown.get("cards", ())
+        if kind == "node"
+    ]
+    shown["view"]["line"] = shown["aside"] = _line(view, paths)
+    shown["own_text"] = timeline.own_rewrite(view) is not None
+    return {field: pool.add(value) for field, value in shown.items() if value is not None}, onward
+
+
+def _entry(timeline: Timeline, view: View, pool: _Pool, paths: Paths) -> tuple[Any, list[tuple[int, View]]]:
+    """The same for any view. A listing is stored apart from the pictures, so that it can stand beside any of them."""
+    if view.tab == "graph" or view.line:
+        return _picture(timeline, view, pool, paths)
+    if view.tab == "text":
+        text = text_listing(timeline, view)
+        return pool.add(text), [(8, replace(view, text_page=text["page"] + 1))] * (text["page"] + 1 < text["pages"])
+    files = source_listing(timeline, view)
+    lines = [(6, replace(view, line=(file["file"], number))) for file in files for number, _ in file["lines"]]
+    return pool.add(files), lines
+
+
+def _settled(timeline: Timeline, view: View) -> View:
+    with suppress(HloVizError):  # The view's frame shows the error.
+        return paging.settled(timeline, view) if view.tab == "graph" else view
+    return view
 
 
 def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | None = None) -> str:
     paths = Paths()
     timeline, pool = Timeline(record), _Pool(paths)
-    frames, key = {}, partial(_key, paths=paths)
-    timeline.count_for(float("inf"))
-    tree: dict[str, Any] = _shareable(timeline.tree() | {"entries": []}, paths)
+    timeline.census.continue_for(record, math.inf)
+    tree: dict[str, Any] = _shareable(outline(timeline) | {"entries": []}, paths)
     shell = {"title": html.escape(tree["name"]), "style": bundle.style(), "script": bundle.script("page.js")}
-    spent = len(_PAGE.format(data=_json(tree), **shell).encode()) + 1000
 
-    order = count()
-    starts = [actions.go_to_step(timeline, View(stage=_STAGE), step) for step in range(INPUT, len(record.steps))]
-    queue, seen = [(0, next(order), view) for view in starts], set(map(key, starts))
+    blank, order = View(stage=_STAGE), count()
+    starts = [_settled(timeline, actions.go_to_step(timeline, blank, step)) for step in range(INPUT, len(record.steps))]
+    firsts, opening = [_key(view, paths) for view in starts], actions.opening(timeline, blank).step
+    spent = len(_PAGE.format(data=_json([tree, firsts]), **shell).encode()) + 1000
+    queue, seen = [(-(view.step == opening), next(order), view) for view in starts], set(firsts)
+    heapq.heapify(queue)
+    frames, asked = {}, set()
     while queue:
         cost, _, view = queue[0]
-        kept, shown = len(pool.texts), frame(timeline, view)
-        shown["overlays"] = [each for each in shown["overlays"] if overlays.named(each["name"]).is_offline]
-        onward = [] if "error" in shown else list(_onward(timeline, view, shown))
-        shown["nodes"] = [
-            [side, name, pool.add(describe_node(timeline, view, name, side))]
-            for side, name, kind, _ in shown.get("cards", ())
-            if kind == "node"
-        ]
-        shown["view"]["line"] = _line(view, paths)
-        for listing in shown.get("source") or ():
-            listing["file"] = paths.file(listing["file"])
-        entry = {field: pool.add(value) for field, value in shown.items()}
-        spent += len(_json({key(view): entry}))
+        kept, key = len(pool.texts), _key(view, paths)
+        entry, onward = _entry(timeline, view, pool, paths)
+        spent += len(_json({key: entry}))
         if spent + pool.size > max_bytes:
             pool.cut(kept)
             break
         heapq.heappop(queue)
-        frames[key(view)] = entry
-        for extra, other in onward:
-            if key(other) not in seen:
-                seen.add(key(other))
-                heapq.heappush(queue, (cost + extra, next(order), other))
+        frames[key] = entry
+        for extra, wanted in onward:
+            if wanted not in asked:
+                asked.add(wanted)
+                other = _settled(timeline, wanted)
+                if _key(other, paths) not in seen:
+                    seen.add(_key(other, paths))
+                    heapq.heappush(queue, (max(cost, 0) + extra, next(order), other))
         if progress:
             progress(spent + pool.size, max_bytes, "drawing")
 
     if queue:
         tree["notes"].append(_left_out([view for *_, view in queue], starts, max_bytes))
-    firsts = [key(view) for view in starts]
-    data = f'{{"tree":{_json(tree)},"starts":{_json(firsts)},"frames":{_json(frames)},"pool":[{",".join(pool.texts)}]}}'
-    return _PAGE.format(data=data, **shell)
+    head = _json({"tree": tree, "starts": firsts, "opening": opening, "frames": frames})
+    return _PAGE.format(data=f'{head[:-1]},"pool":[{",".join(pool.texts)}]}}', **shell)
 
 
 def _left_out(views: list[View], starts: list[View], max_bytes: int) -> str:
+    pictures = [view for view in views if view.tab == "graph"]
     kinds = {
-        "every picture": {view.step for view in views if view in starts},
-        "the later changes": {view.step for view in views if view.change or view.part},
+        "every picture": {view.step for view in pictures if view in starts},
+        "some changes": {view.step for view in pictures if not view.shows_module and view not in starts},
         "some text or source": {view.step for view in views if view.tab != "graph" and not view.line},
-        "the whole module or its groups": {view.step for view in views if view.mode == "module" or view.excerpt.group},
+        "the whole module or its groups": {view.step for view in pictures if view.mode == "module" or view.group},
         "some overlays": {view.step for view in views if not overlays.named(view.overlay).is_default},
         "some opened bodies and source lines' pictures": {view.step for view in views if view.opened or view.line},
     }

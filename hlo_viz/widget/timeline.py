@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
-from typing import Any
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, lru_cache, partial
+from typing import Any, TypeVar
 
 from hlo_viz import overlays
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.descriptions import describe
+from hlo_viz.changes.history import follow
+from hlo_viz.draw.cards.panel import Annotations
+from hlo_viz.draw.figures.step_figure import StepDrawing, caption
+from hlo_viz.draw.layout.placement import PlacedScene
 from hlo_viz.draw.metrics import SMALL
 from hlo_viz.draw.overlay import Overlay, SelectedNode, Subject
 from hlo_viz.draw.scene import Size
@@ -20,11 +24,11 @@ from hlo_viz.draw.select.parts import ChangePart, split_change
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord, StepRecord
-from hlo_viz.nans import sentence
+from hlo_viz.widget.census import Census
 from hlo_viz.widget.view import AFTER, INPUT, View
 
 _MIN_TEXT_PIXELS = 10.0
-_LARGE_MODULE_NODES = 5000
+_Result = TypeVar("_Result")
 
 
 def panel_space(view: View, panels: int) -> Size:
@@ -35,16 +39,25 @@ def panel_space(view: View, panels: int) -> Size:
 
 @dataclass(eq=False)
 class Timeline(Subject):
-    counts: dict[int, list[int]] = field(default_factory=dict)
-    """For each step counted so far, how many nodes it added, removed, changed and moved, and how many it left."""
+    census: Census = field(default_factory=Census)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.describe = lru_cache(maxsize=4096)(describe)
+        self.follow = lru_cache(maxsize=4096)(partial(follow, self.record))
         self.group_tree = lru_cache(maxsize=4)(GroupTree)
-        self._comparison = lru_cache(maxsize=2)(lambda step, one: of_rewrite(step, one) if one else of_step(step))
-        self._parts = lru_cache(maxsize=8)(split_change)
+        self._comparison = lru_cache(maxsize=3)(lambda step, one: of_rewrite(step, one) if one else of_step(step))
+        self._parts = lru_cache(maxsize=32)(split_change)
         self._overlay = cache(lambda name, variant: overlays.named(name)(self, variant))
+        self._whole_scene = lru_cache(maxsize=4)(_whole_scene)
+        self._caches: dict[Callable[..., Any], Callable[..., Any]] = {}
+        self._gathering = threading.Lock()
+
+    def remembering(self, function: Callable[..., _Result], most: int = 2) -> Callable[..., _Result]:
+        """The function with a cache of its last few results, which is released with this timeline."""
+        if function not in self._caches:
+            self._caches[function] = lru_cache(maxsize=most)(function)
+        return self._caches[function]
 
     def slow_work(self, view: View) -> str:
         """The status to show while the view is drawn in the background. It is empty if drawing is sure to be quick."""
@@ -52,49 +65,54 @@ class Timeline(Subject):
             return activity
         if view.mode == "rewrites" and view.step != INPUT and self.step(view).rewrites is None:
             return "Gathering the rewrites"
-        return "Drawing" if view.history or self.is_large else ""
-
-    @property
-    def is_large(self) -> bool:
-        return any(counts and counts[-1] > _LARGE_MODULE_NODES for counts in list(self.counts.values()))
-
-    def clamped(self, view: View) -> View:
-        """Limits the change and the part to those that exist. A late click may have been meant for another step."""
-        view = replace(view, change=min(view.change, max(len(self.changes(view)) - 1, 0)))
-        return replace(view, part=min(view.part, max(len(self.parts(view)) - 1, 0)))
+        return "Drawing" if view.history or self.census.is_large else ""
 
     def step(self, view: View) -> StepRecord:
         return self.record.steps[view.step]
 
     def changes(self, view: View) -> Sequence[RewriteRecord]:
-        if view.step == INPUT or view.mode == "module":
+        if view.shows_module:
             return ()
-        return (
-            StepAnalysis(self.step(view)).rewrites(self.record.call)
-            if view.mode == "rewrites"
-            else StepAnalysis(self.step(view)).inferred
-        )
+        if view.mode == "changes":
+            return StepAnalysis(self.step(view)).known_rewrites
+        # This may compile, and a key that is pressed meanwhile must not start a second compile.
+        with self._gathering:
+            return StepAnalysis(self.step(view)).rewrites(self.record.call)
 
     def rewrite(self, view: View) -> RewriteRecord | None:
-        changes = self.changes(view)
-        return changes[min(view.change, len(changes) - 1)] if changes else None
+        """The current change, or None if the view has none or has not been settled."""
+        changes = () if view.change is None else self.changes(view)
+        return changes[min(view.change or 0, len(changes) - 1)] if changes else None
+
+    def own_rewrite(self, view: View) -> RewriteRecord | None:
+        """The pattern's rewrite that is on screen, if there is one. Its modules are not those of the whole step."""
+        if view.shows_module or not self.step(view).rewrites or (view.mode, view.level) == ("changes", "pass"):
+            return None
+        rewrite = self.rewrite(view)
+        return rewrite if rewrite and rewrite.origin == "pattern" else None
 
     def comparison(self, view: View) -> Comparison:
-        rewrite = self.rewrite(view) if view.mode == "rewrites" else None
-        return self._comparison(self.step(view), rewrite if rewrite and rewrite.origin == "pattern" else None)
+        return self._comparison(self.step(view), self.own_rewrite(view))
 
     def parts(self, view: View) -> Sequence[ChangePart]:
         rewrite = self.rewrite(view)
-        return self._parts(self.comparison(view), rewrite, panel_space(view, 2)) if rewrite else ()
+        if rewrite is None:
+            return ()
+        comparison = self._comparison(self.step(view), rewrite if rewrite.origin == "pattern" else None)
+        return self._parts(comparison, rewrite, panel_space(view, 2))
+
+    def whole_scene(self, view: View) -> PlacedScene | None:
+        """The whole program before and after the step, or the pattern's rewrite. It is None if that does not fit."""
+        overlay, rewrite = self.overlay(view), self.own_rewrite(view)
+        overlay = self._overlay(overlays.default().name, None) if overlay.replaces_diff else overlay
+        text = caption(rewrite) if rewrite else ""
+        return self._whole_scene(self.comparison(view), overlay, panel_space(view, 2), text)
 
     def program(self, view: View, side: int = AFTER) -> Program:
         """The module on one side of the step on screen, or of the pattern's rewrite on screen."""
-        if view.step == INPUT:
-            return self.record.initial.program
-        record: StepRecord | RewriteRecord = self.step(view)
-        if view.mode == "rewrites" and self.step(view).origin == "patterns":
-            record = self.rewrite(view) or record
-        return (record.after if side == AFTER else record.before).program
+        if rewrite := self.own_rewrite(view):
+            return (rewrite.after if side == AFTER else rewrite.before).program
+        return self.program_at(view.position(side))
 
     def program_at(self, position: int) -> Program:
         """The module after that many steps."""
@@ -115,44 +133,6 @@ class Timeline(Subject):
         comparison = self.comparison(view) if self.changes(view) else None
         return SelectedNode(self.program(view, side), name, view.element, comparison, side)
 
-    def count(self, index: int) -> None:
-        changes = (0, 0, 0, 0) if index == INPUT else StepAnalysis(self.record.steps[index]).diff.counts()
-        self.counts[index] = [*changes, len(self.program_at(index + 1).instrs)]
 
-    def count_for(self, seconds: float) -> None:
-        """Counts further steps for about that long, so that the user's next click is not kept waiting."""
-        deadline = time.monotonic() + seconds
-        for index in range(INPUT, len(self.record.steps)):
-            if index not in self.counts:
-                try:
-                    self.count(index)
-                except HloVizError:
-                    # The step's own frame shows the error.
-                    self.counts[index] = []
-                if time.monotonic() > deadline:
-                    return
-
-    def tree(self) -> dict[str, Any]:
-        """The JSON for the list of passes and the banner, which do not depend on the view."""
-        record, marks = self.record, self.verdict.marks if self.verdict else ()
-        steps = [
-            {
-                "name": step.name,
-                "pipeline": list(step.pipeline),
-                "counts": self.counts.get(i),
-                "verdict": marks[i] if marks else "",
-            }
-            for i, step in enumerate(record.steps)
-        ]
-        return {
-            "name": record.name,
-            "outline": record.outline,
-            "notes": list(record.notes),
-            "entries": list(record.entries) if record.reopen and len(record.entries) > 1 else [],
-            "nan": self.nan and sentence(self.nan),
-            "entry": record.entry,
-            "input": self.counts.get(INPUT),
-            "steps": steps,
-            "counting": len(self.counts) <= len(steps),
-            "verdict": self.verdict and {"outcome": self.verdict.outcome, "sentence": self.verdict.sentence},
-        }
+def _whole_scene(comparison: Comparison, overlay: Overlay, space: Size, text: str) -> PlacedScene | None:
+    return StepDrawing(comparison.step, overlay, (Annotations(), Annotations()), space).whole_scene(comparison, text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from hlo_viz import overlays
 from hlo_viz.draw.figures.module_figure import Excerpt
@@ -13,14 +14,37 @@ INPUT = -1
 BEFORE, AFTER = 0, 1
 TABS = ("graph", "text", "source")
 
+SidedName = tuple[int, str]
+"""A node, as the side of the step that it is on and its name there."""
+
+
+class Note(NamedTuple):
+    """The user's text on a node. XLA reuses names, so the node is identified by its name at one snapshot."""
+
+    name: str
+    at: int
+    """How many steps come before that snapshot."""
+    text: str
+    is_transient: bool = False
+    """Whether the node exists only between two rewrites of the step that ends at `at`."""
+
 
 @dataclass(frozen=True)
 class View:
     step: int = INPUT
     mode: str = "changes"
     """One of `changes`, `rewrites` and `module`."""
-    change: int = 0
+    paged_mode: str = "changes"
+    """The mode whose list `change` is an index into. It differs from `mode` only while that is `module`."""
+    level: str = "pass"
+    """What the mode `changes` shows: the whole `pass`, the example of a `kind`, or any `instance` of a kind."""
+    change: int | None = None
+    """It is None until `paging.settled` has chosen one, because listing a step's changes can be slow."""
     part: int = 0
+    landmark: SidedName | None = None
+    """A node that identifies the change and the part, when the changes are listed or split in another way."""
+    group: tuple[str, ...] = ()
+    """The path to the group of the overview that the mode `module` shows."""
     tab: str = "graph"
     overlay: str = field(default_factory=lambda: overlays.default().name)
     variant: str = "value"
@@ -37,18 +61,32 @@ class View:
     """The node at which a path starts. The path will end at the next node that the user selects."""
 
     excerpt: Excerpt = Excerpt()
-    """The part of the module to draw in place of a change. The default draws the change, or the whole module."""
+    """The neighbourhood or the paths to draw in place of the change or the group."""
     line: tuple[str, int] | None = None
-    opened: tuple[tuple[int, str], ...] = ()
-    closed: tuple[tuple[int, str], ...] = ()
-    revealed: tuple[tuple[int, str], ...] = ()
+    opened: tuple[SidedName, ...] = ()
+    closed: tuple[SidedName, ...] = ()
+    revealed: tuple[SidedName, ...] = ()
 
     query: str = ""
-    text_page: int = 0
-    notes: tuple[tuple[str, str], ...] = ()
-    stage: Size = Size(720, 400)
+    text_page: int | None = None
+    """None stands for the page that has the selection, or else the current change."""
+    notes: tuple[Note, ...] = ()
+    stage: Size = Size(700, 380)
     """The space for all the panels, in pixels."""
 
+    @property
+    def shows_module(self) -> bool:
+        return self.step == INPUT or self.mode == "module"
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether a neighbourhood, some paths or a source line's nodes are drawn in place of the change or group."""
+        return self.excerpt != Excerpt() or self.line is not None
+
+    def position(self, side: int) -> int:
+        """How many steps come before the snapshot on one side."""
+        return max(self.step + side, 0)
+
     def collapsed(self) -> View:
-        """The view without whatever the user opened, revealed or went into in the last picture."""
-        return replace(self, excerpt=Excerpt(), opened=(), closed=(), revealed=(), windows=())
+        """The view without whatever the user opened, revealed or looked aside at in the last picture."""
+        return replace(self, excerpt=Excerpt(), line=None, opened=(), closed=(), revealed=(), windows=())

@@ -1,22 +1,35 @@
-"""Draws the figure for a view, and says where that figure is among the step's changes."""
+"""Draws the figure for a settled view."""
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from hlo_viz.changes.history import from_source
 from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.figures.module_figure import Excerpt, ModuleDrawing, nodes_if_small
 from hlo_viz.draw.figures.nan_figure import nan_figure, with_origins
 from hlo_viz.draw.figures.step_figure import StepDrawing, caption
-from hlo_viz.draw.render.figure import Figure
+from hlo_viz.draw.render.figure import Figure, render
+from hlo_viz.draw.render.themes import LIVE
+from hlo_viz.draw.scene import Mark, Size
 from hlo_viz.draw.select import module
+from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.draw.select.overview import MAX_NODES
 from hlo_viz.prose import counted
+from hlo_viz.widget import notes, paging
 from hlo_viz.widget.timeline import Timeline, panel_space
 from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 
 _MAX_HIGHLIGHTED = 30
+_FIGURES_KEPT = 16
+_HAS_NOTE = Mark("holds a note", "*", "amber")
+_UNLIMITED = Size(math.inf, math.inf)
+
+_Notes = Sequence[Mapping[str, str]]
+"""The notes to draw before and after."""
 
 
 @dataclass(frozen=True)
@@ -24,75 +37,96 @@ class ViewFigure:
     figure: Figure
     sides: tuple[int, ...] = (BEFORE, AFTER)
     """The side that each panel shows."""
-    position: str = ""
-    previous: tuple[int, int] | None = None
-    next: tuple[int, int] | None = None
-    """The change and the part that each arrow button leads to."""
-    is_one_change: bool = False
+    remark: str = ""
+
+    @cached_property
+    def svg(self) -> str:
+        return render(self.figure, LIVE)
+
+    @property
+    def is_overview(self) -> bool:
+        return any(card.kind in ("group", "stack") for card in self.figure.scenes[0].scene.panels[0].cards)
 
 
 def view_figure(timeline: Timeline, view: View) -> ViewFigure:
+    """The figure, with the notes of the nodes that it has anyway. A note never adds its node to a picture."""
+    # Only an overlay's highlighted path depends on the selection, so a click on a node seldom draws anything.
+    bare = replace(view, notes=(), query="", text_page=None, history=False, windows=(), anchor=None, landmark=None)
+    if timeline.overlay(view).is_default and view.excerpt == Excerpt():
+        bare = replace(bare, selection=None, side=AFTER, element=None)
+    drawn = timeline.remembering(_drawn, _FIGURES_KEPT)(timeline, bare)
+    if not view.notes:
+        return drawn
+    if len(drawn.sides) == 2:
+        texts = notes.on_pair(timeline, view)
+    else:
+        texts = [notes.on_side(timeline, view, side) if side in drawn.sides else {} for side in (BEFORE, AFTER)]
+    if drawn.is_overview:
+        return _of_module(timeline, bare, ({}, {}), dict.fromkeys(texts[AFTER], _HAS_NOTE)) if texts[AFTER] else drawn
+    for side, panel in zip(drawn.sides, drawn.figure.scenes[0].scene.panels):
+        cards = [card.name for card in panel.cards if card.kind == "node"]
+        expansion = Expansion(timeline.program(view, side), cards)
+        # A small constant is written on its user's card, until a note gives it a card of its own.
+        constants = [ref.name for name in cards for ref in expansion.operands(name) if expansion.literal(ref.name)]
+        visible = {*cards, *constants, *(box.node for box in panel.boxes)}
+        texts[side] = {name: text for name, text in texts[side].items() if name in visible}
+    return _drawn(timeline, bare, texts) if any(texts) else drawn
+
+
+def _drawn(timeline: Timeline, view: View, texts: _Notes = ({}, {})) -> ViewFigure:
     overlay = timeline.overlay(view)
-    if view.step == INPUT or view.mode == "module" or view.excerpt != Excerpt() or view.line or overlay.replaces_diff:
-        return _of_module(timeline, view)
-    annotations = _annotations(timeline, view, BEFORE), _annotations(timeline, view, AFTER)
+    if view.shows_module or view.is_aside or overlay.replaces_diff:
+        return _of_module(timeline, view, texts, {})
+    annotations = _annotations(view, BEFORE, texts), _annotations(view, AFTER, texts)
     drawing = StepDrawing(timeline.step(view), overlay, annotations, panel_space(view, 2))
-    comparison, changes = timeline.comparison(view), timeline.changes(view)
-    if (view.mode == "changes" or not changes) and (placed := drawing.summary_scene(comparison, changes)):
-        position = counted(len(changes), "change") if changes else "no node changed"
-        return ViewFigure(drawing.figure_of([placed]), position=position, is_one_change=len(changes) == 1)
-
-    change, parts = changes[view.change], timeline.parts(view)
-    whole = drawing.whole_scene(comparison, caption(change)) if change.origin == "pattern" else None
-    placed = whole or drawing.part_scene(comparison, parts[view.part], caption(change))
-    return _among_changes(timeline, view, ViewFigure(drawing.figure_of([placed])), 1 if whole else len(parts))
-
-
-def _among_changes(timeline: Timeline, view: View, shown: ViewFigure, parts: int) -> ViewFigure:
-    change, part, changes = view.change, view.part, len(timeline.changes(view))
-    position = f"{view.mode.removesuffix('s')} {change + 1:,} of {changes:,}"
-    return replace(
-        shown,
-        position=f"{position}, part {part + 1} of {parts}" if parts > 1 else position,
-        previous=(change, part - 1) if part else (change - 1, 0) if change else None,
-        next=(change, part + 1) if part + 1 < parts else (change + 1, 0) if change + 1 < changes else None,
-        is_one_change=True,
-    )
+    comparison, change = timeline.comparison(view), timeline.rewrite(view)
+    if change is None:
+        placed = drawing.summary_scene(comparison, ())
+    elif not paging.is_whole(timeline, view):
+        placed = drawing.part_scene(comparison, timeline.parts(view)[view.part], caption(change))
+    else:
+        placed = timeline.whole_scene(view)
+        if placed and (any(texts) or view.opened or view.closed or view.revealed):
+            # What the user opened may not fit, but the picture must stay the one that they opened it in.
+            placed = replace(drawing, space=_UNLIMITED).whole_scene(comparison, placed.scene.caption)
+    assert placed, "a settled view shows the whole program only if that fits"
+    return ViewFigure(drawing.figure_of([placed]))
 
 
-def _annotations(timeline: Timeline, view: View, side: int) -> Annotations:
+def _annotations(view: View, side: int, texts: _Notes) -> Annotations:
     """What the user has noted, opened, closed and revealed on one side."""
-    instrs, later = timeline.program(view, side).instrs, timeline.program(view).instrs
-    notes = {name: text for name, text in view.notes if name in instrs and (side == AFTER or name not in later)}
     nodes = ([name for at, name in each if at == side] for each in (view.opened, view.closed, view.revealed))
-    return Annotations(notes, opened=next(nodes), closed=next(nodes), revealed=next(nodes))
+    return Annotations(texts[side], opened=next(nodes), closed=next(nodes), revealed=next(nodes))
 
 
-def _of_module(timeline: Timeline, view: View) -> ViewFigure:
+def _of_module(timeline: Timeline, view: View, texts: _Notes, marks: Mapping[str, Mark]) -> ViewFigure:
     """A figure with one panel: a module, an excerpt of it, or the nodes that came from a source line."""
     excerpt, overlay, nan = view.excerpt, timeline.overlay(view), timeline.nan
     anchor = excerpt.around or (excerpt.between and excerpt.between[0])
     side = timeline.locate(view, anchor, view.side) if anchor else AFTER
-    program, annotations = timeline.program(view, side), _annotations(timeline, view, side)
-    is_paged, position = False, ""
+    program, annotations = timeline.program(view, side), replace(_annotations(view, side, texts), marks=marks)
+    remark = ""
     if view.line:
         made = [name for name in from_source(timeline.record, *view.line, view.step + 1) if name in program.instrs]
-        position = f"line {view.line[1]} became {counted(len(made), 'node')}"
-        position += f", {_MAX_HIGHLIGHTED} shown" * (len(made) > _MAX_HIGHLIGHTED)
+        remark = f"line {view.line[1]} became {counted(len(made), 'node')}"
+        remark += f", {_MAX_HIGHLIGHTED} shown" * (len(made) > _MAX_HIGHLIGHTED)
         annotations = replace(annotations, highlight=made[:_MAX_HIGHLIGHTED])
         excerpt = Excerpt(nodes=tuple(annotations.highlight)) if made and len(program.instrs) > 14 else excerpt
     else:
-        # In a large module, an overlay that replaces the diff is still shown one change at a time.
-        parts = timeline.parts(view) if excerpt == Excerpt() and not nodes_if_small(program, MAX_NODES) else ()
-        if is_paged := bool(parts and parts[view.part].names[AFTER]):
-            near = (each for name in parts[view.part].names[AFTER] for each in module.around(program, name, 3))
-            excerpt = Excerpt(nodes=tuple(near))
+        # An overlay that replaces the diff still goes change by change. A small module stays whole around the change.
+        changed = [name for at, name in paging.touched(timeline, view) if at == AFTER]
+        if changed and not nodes_if_small(program, MAX_NODES):
+            excerpt = Excerpt(nodes=tuple(each for name in changed for each in module.around(program, name, 3)))
+        elif view.shows_module and not anchor:
+            excerpt = Excerpt(group=view.group)
         if view.selection and view.selection in program.instrs and view.side == side:
             section = overlay.section(timeline.selected(view, view.selection, side))
             path = section.path if section else ()
             annotations = replace(annotations, highlight=module.ends_of(path) if len(path) > 1 else ())
+        if changed and not annotations.highlight and not excerpt.nodes:
+            annotations = replace(annotations, path=changed)
 
-    space = panel_space(view, 2 if view.tab == "source" else 1)
+    space = panel_space(view, 1 if view.tab == "graph" else 2)
     step = None if view.step == INPUT else timeline.step(view)
     drawing = ModuleDrawing(program, overlay, annotations, space, MAX_NODES, group_tree=timeline.group_tree)
     drawing = replace(drawing, step=step if side == AFTER else None)
@@ -103,7 +137,6 @@ def _of_module(timeline: Timeline, view: View) -> ViewFigure:
     elif step and not overlay.replaces_diff:
         drawing = replace(drawing, marking=timeline.comparison(view).marking(side))
     figure = drawing.figure(excerpt)
-    if step:
-        figure = replace(figure, title=f"{figure.title} {('before', 'after')[side]} {step.name}")
-    shown = ViewFigure(figure, (side,), position)
-    return _among_changes(timeline, view, shown, len(timeline.parts(view))) if is_paged else shown
+    title = f"{figure.title} {('before', 'after')[side]} {step.name}" if step else figure.title
+    # The stage shows one scene, and an export must have no more than that.
+    return ViewFigure(replace(figure, title=title, scenes=figure.scenes[:1]), (side,), remark)

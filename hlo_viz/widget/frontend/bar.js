@@ -1,8 +1,8 @@
-// The row under the graph: paging through a pass's changes, and a summary of the current one.
+// The row under the graph: Back, paging through a pass's kinds and changes, and the choice of mode.
 import { button, choice, h } from "./dom.js";
 
 const MODES = [
-  ["changes", "Pass", "The whole pass, change by change"],
+  ["changes", "Pass", "The pass's summary, kind by kind"],
   ["rewrites", "Rewrites", "The pass's single rewrites (r)"],
   ["module", "Module", "The whole module after this pass (o)"],
 ];
@@ -11,30 +11,39 @@ const ORIGINS = {
   inferred: ["inferred", "Grouped from the difference between the two modules, not reported by the compiler"],
 };
 
-/** @param {{turn: (way: string) => void, play: Function, playing: boolean}} player */
+/** @param {{toggle: Function, isPlaying: boolean}} player */
 export function changeBar(frame, act, player) {
   const { view } = frame;
   const variants = frame.overlays.find(({ name }) => name === view.overlay)?.variants ?? [];
   const [variant] = variants.find(([value]) => value === view.variant) ?? variants[0] ?? [];
-  const isPaged = view.step >= 0 && view.mode !== "module" && !frame.aside && !view.line;
+  const turns = (frame.previous || frame.next) && !frame.aside;
+  const noun = view.mode === "changes" && view.level !== "instance" ? "kind" : "change";
+  const arrow = (text, way, label) => turns && button(text, label, () => act({ do: "turn", way }), { disabled: !frame[way] });
+  const modes = MODES.filter(([mode]) => frame.modes?.includes(mode) ?? true);
   return [
-    isPaged && [
-      button("◀", "Previous change (←)", () => player.turn("previous"), { disabled: !frame.previous }),
-      h("span.hv-position", { "aria-live": "polite" }, frame.position),
-      button("▶", "Next change (→)", () => player.turn("next"), { disabled: !frame.next }),
-      frame.turns && button(player.playing ? "Pause" : "Play", "Play the changes in turn (p)", player.play),
-    ],
-    frame.aside && button("◀ Back", "Back to the change or the module", () => act({ do: "go", change: view.change, part: view.part })),
-    view.line && h("span.hv-position", {}, frame.position),
-    view.group.length > 0 && crumbs(view.group, act),
-    h("span.hv-summary", { title: frame.summary }, frame.summary),
-    frame.origin && h("i.hv-position", { title: ORIGINS[frame.origin][1] }, ORIGINS[frame.origin][0]),
+    button("Back", "Back to the last view (Backspace)", () => act({ do: "back" }), { disabled: !frame.back }),
+    arrow("◀", "previous", `Previous ${noun} (←)`),
+    (!frame.aside || view.line) && frame.position && h("span.hv-position", { "aria-live": "polite" }, frame.position),
+    arrow("▶", "next", `Next ${noun} (→)`),
+    turns && button(player.isPlaying ? "Pause" : "Play", "Play the changes in turn (p)", () => player.toggle()),
+    !frame.aside && instancesButton(frame, act),
+    !frame.aside && view.group.length > 0 && crumbs(view.group, (group) => act({ do: "go", group, seen: view.step })),
+    h("span.hv-summary", { title: frame.summary }, !frame.kinds && frame.summary),
+    frame.origin && h("i.hv-origin", { title: ORIGINS[frame.origin][1] }, ORIGINS[frame.origin][0]),
     variant && choice("Overlay shows", variants, variant, (value) => act({ do: "go", variant: value })),
-    view.step >= 0 && choice("Show", MODES, view.mode, (mode) => act({ do: "go", mode })),
+    view.step >= 0 && choice("Show", modes, view.mode, (mode) => act({ do: "go", mode })),
   ];
 }
 
-function crumbs(path, act) {
-  const links = ["All", ...path].map((label, i) => button(label, `Go up to ${label}`, () => act({ do: "go", group: path.slice(0, i) })));
-  return h("span.hv-choice", { role: "group", "aria-label": "Groups" }, links);
+function instancesButton({ kind, view }, act) {
+  const toggle = () => act({ do: "toggle-instances" });
+  if (!kind || view.level === "pass") return null;
+  if (view.level === "instance") return button("Kinds", "Step through the kinds again (i)", toggle);
+  const text = kind.count > 1 ? `All ${kind.count.toLocaleString("en")} instances` : kind.parts > 1 && `All ${kind.parts} parts`;
+  return text && button(text, "Step through the instances of this kind (i)", toggle);
+}
+
+function crumbs(path, goTo) {
+  const links = ["All", ...path].map((label, i) => button(label, `Go up to ${label}`, () => goTo(path.slice(0, i))));
+  return h("span.hv-choice.hv-crumbs", { role: "group", "aria-label": "Groups" }, links);
 }

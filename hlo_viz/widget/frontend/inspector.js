@@ -7,12 +7,7 @@ export function inspector(node, act, grids, { isOpen, isDrawn, isLive }) {
   const link = (other) => button(other, `Show ${other}`, () => act({ do: "show", name: other, side }), { class: "hv-link" });
   const links = (key) => node[key].length > 0 && [node[key].map(link), node.more[key] > 0 && `+${node.more[key]} more`];
   const field = (label, value) => value && [h("dt", {}, label), h("dd", {}, value)];
-  const note = h("input", {
-    value: node.note,
-    placeholder: "Pin a note to this node",
-    "aria-label": "Note on this node",
-    onchange: (event) => act({ do: "note", name, text: event.target.value }),
-  });
+  const goTo = (step, side, name) => () => act(name ? { do: "show", step, side, name } : { do: "go", step });
   const commands = [
     node.bodies.length > 0 && button(isOpen ? "Close" : "Open", "Open or close its body", () => act({ do: "toggle", name, side, opened: !isOpen })),
     isLive && [
@@ -27,7 +22,7 @@ export function inspector(node, act, grids, { isOpen, isDrawn, isLive }) {
     node.source && h("p.hv-source-line", {}, h("i", {}, node.source.place), " ", h("code", {}, node.source.text.trim())),
     node.declined.map((reason) => h("p.hv-declined", {}, reason)),
     section && h("p.hv-why", {}, h("b", {}, section.heading), section.text && `. ${section.text} `, section.path.length > 1 && link(section.path.at(-1))),
-    node.history && h("div.hv-list.hv-wrap.hv-history", {}, node.history.map(([step, text]) => button(text, text, () => act({ do: "go", step })))),
+    node.history && h("div.hv-list.hv-wrap.hv-history", {}, node.history.map(([text, ...where]) => button(text, text, goTo(...where)))),
     node.tensors?.length > 0 && grids.draw(node.tensors, node.element),
     node.about && h("p.hv-about", {}, node.about),
     h(
@@ -38,7 +33,6 @@ export function inspector(node, act, grids, { isOpen, isDrawn, isLive }) {
       field("users", links("users")),
       field("scope", node.scope),
       field("in", node.body),
-      isLive && field("note", note),
     ),
   ];
 }

@@ -3,14 +3,18 @@ import { h } from "./dom.js";
 
 const PAN = 60;
 const go = (fields) => (viewer) => viewer.act({ do: "go", ...fields });
-const mode = (name) => (viewer) => viewer.act({ do: "go", mode: viewer.frame.view.mode === name ? "changes" : name });
+const mode = (name) => (viewer) => viewer.act({ do: "toggle-mode", mode: name });
+const stepBy = (steps) => (viewer) => viewer.act({ do: "step-by", steps: Math.max(-viewer.tree.steps.length, Math.min(viewer.tree.steps.length, steps)) });
+const turn = (way) => (viewer) => viewer.act({ do: "turn", way });
 
 /** Each row has the keys as they are written, what they do, and the command for each key. */
 const SHORTCUTS = [
-  ["↑ ↓", "previous, next pass", { ArrowUp: (v) => v.stepBy(-1), ArrowDown: (v) => v.stepBy(1) }],
-  ["Home End", "input, last pass", { Home: (v) => v.stepBy(-Infinity), End: (v) => v.stepBy(Infinity) }],
-  ["← →", "previous, next change", { ArrowLeft: (v) => v.turn("previous"), ArrowRight: (v) => v.turn("next") }],
-  ["p", "play the changes", { p: (v) => v.play() }],
+  ["↑ ↓", "previous, next pass", { ArrowUp: stepBy(-1), ArrowDown: stepBy(1) }],
+  ["Home End", "input, last pass", { Home: stepBy(-Infinity), End: stepBy(Infinity) }],
+  ["← →", "previous, next kind or change", { ArrowLeft: turn("previous"), ArrowRight: turn("next") }],
+  ["i", "the instances of this kind, or the kinds again", { i: (v) => v.act({ do: "toggle-instances" }) }],
+  ["Backspace", "back to the last view", { Backspace: (v) => v.act({ do: "back" }) }],
+  ["p", "play the changes", { p: (v) => v.player.toggle() }],
   ["r o", "single rewrites, whole module", { r: mode("rewrites"), o: mode("module") }],
   ["g t s", "graph, text, source", { g: go({ tab: "graph" }), t: go({ tab: "text" }), s: go({ tab: "source" }) }],
   ["/", "search", { "/": (v) => v.toolbar.input.focus() }],
@@ -37,13 +41,26 @@ function shortcutsFor({ overlays }) {
   return overlays.length > 1 ? [...SHORTCUTS, [overlays.map(({ key }) => key).join(" "), meaning, commands]] : SHORTCUTS;
 }
 
+/** Whether a key belongs to the notebook, as Ctrl+S does. In a text box, the editing keys stay with the box. */
+function isNotebooks(event) {
+  return (event.ctrlKey || event.metaKey) && (!event.target.matches("input") || ["s", "Control", "Meta"].includes(event.key));
+}
+
+/** JupyterLab ignores the keys that are pressed inside an element with this attribute. */
+export function shieldKeys(root, event) {
+  root.toggleAttribute("data-lm-suppress-shortcuts", !(event && isNotebooks(event)));
+}
+
 export function onShortcut(viewer, event) {
+  shieldKeys(viewer.root, event);
+  if (isNotebooks(event)) return viewer.note.flush();
   // The notebook would otherwise take these keys too: "b" inserts a cell.
   event.stopPropagation();
+  if (!viewer.frame) return;
   const isTyping = event.target.matches("input, select, .hv-results button") && event.key !== "Escape";
   const key = event.shiftKey && event.key.startsWith("Arrow") ? `Shift+${event.key}` : event.key;
   const command = shortcutsFor(viewer.frame).map((row) => row[2][key]).find(Boolean);
-  if (isTyping || !command || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (isTyping || !command || event.altKey) return;
   event.preventDefault();
   command(viewer);
 }

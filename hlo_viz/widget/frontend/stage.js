@@ -1,8 +1,8 @@
 // The graph panels. They pan and zoom together, and report clicks on what is drawn in them.
 import { button, fill, h, svgElement } from "./dom.js";
+import { MIN_FIT, enclosing, fitted, showsAll, sighting, zoomed } from "./camera.js";
 
-const MIN_FIT = 10 / 11; // The smallest text is 11 units high, and must open at 10 pixels or more.
-const MAX_FIT = 1.25;
+const CAMERAS_KEPT = 50;
 const DRAG_THRESHOLD = 4;
 
 export class Stage {
@@ -12,6 +12,8 @@ export class Stage {
     this.element = h("div.hv-stage");
     this.panels = [];
     this.camera = { x: 0, y: 0, scale: 1 };
+    /** For each place where the user panned or zoomed, the camera and the size of the picture that it was for. */
+    this.cameras = new Map();
     this.element.addEventListener("pointerdown", (event) => this.startDrag(event));
     this.element.addEventListener("wheel", (event) => this.onWheel(event), { passive: false });
     this.element.addEventListener("click", (event) => this.dragged || this.activate(event.target));
@@ -21,12 +23,43 @@ export class Stage {
     });
   }
 
-  show(frame) {
-    const isNew = frame.figure !== this.frame?.figure;
-    this.frame = frame;
+  /** @param {string} place It stays the same while only notes, overlays or opened nodes change the picture. */
+  show(frame, place) {
+    const [was, isSamePlace] = [this.frame, place === this.place];
+    const isNew = frame.figure !== was?.figure;
+    const before = isNew && isSamePlace ? this.rects("[data-node]") : null;
+    Object.assign(this, { frame, place });
     if (isNew) this.draw(frame);
     this.markSelection();
-    if (isNew) this.fit();
+    if (before) this.keepPlace(before);
+    else if (!isSamePlace) {
+      this.opened = null;
+      this.refit();
+    }
+    const isOther = frame.view.selection !== was?.view.selection || frame.view.side !== was.view.side;
+    if (isOther && isSamePlace) this.bringIntoSight([...this.rects(".hv-selected").values()][0]);
+  }
+
+  /** After a redraw of the same place, the node that was clicked stays where it was, and what is new comes into sight. */
+  keepPlace(before) {
+    const now = this.rects("[data-node]");
+    const fresh = [...now].filter(([key]) => !before.has(key));
+    const boxes = fresh.filter(([key]) => key.endsWith(" box"));
+    const opened = enclosing((boxes.length ? boxes : fresh).map(([, rect]) => rect));
+    const { selection, side } = this.frame.view;
+    const fixed = [this.clicked, `${side} ${selection}`, ...now.keys()].find((key) => before.has(key) && now.has(key));
+    const [space, isMoved] = [this.space(), this.cameras.has(this.place)];
+    this.opened = opened ?? now.get(fixed);
+    if (!space || !fixed || (!isMoved && showsAll(fitted(space, this.frame.size, null, MIN_FIT), space, this.frame.size))) return this.fit();
+    const { x, y, scale } = this.camera;
+    const [from, to] = [before.get(fixed), now.get(fixed)];
+    this.setCamera({ scale, x: x + (from.x - to.x) * scale, y: y + (from.y - to.y) * scale }, isMoved);
+    this.bringIntoSight(opened);
+  }
+
+  bringIntoSight(rect) {
+    const space = this.space();
+    if (rect && space && !showsAll(this.camera, space, this.frame.size)) this.setCamera(sighting(this.camera, space, rect), this.cameras.has(this.place));
   }
 
   draw({ figure, panels = [], legend = [], scale }) {
@@ -45,7 +78,7 @@ export class Stage {
     const keys = legend.map(([mark, sign, colour]) =>
       h("span", {}, h("b", { style: `background: var(--hv-${colour})` }, sign), mark),
     );
-    this.more = button("more lies outside: drag, or fit all", "Fit the whole picture (0)", () => this.fit(0), { hidden: true });
+    this.more = button("more lies outside: drag, or fit all", "Fit the whole picture (0)", () => this.fit(0), { hidden: true, "data-local": true });
     const footer = h("div.hv-legend", {}, this.more, scale && h("span", {}, h("span.hv-scale"), scale), keys);
     fill(this.element, this.panels.map((panel) => panel.element), footer);
   }
@@ -54,7 +87,11 @@ export class Stage {
     const { selection, side } = this.frame.view;
     const twins = this.frame.twins ?? {};
     const twin = side ? twins[selection] : Object.keys(twins).find((later) => twins[later] === selection);
+    // Beside a listing there is room for one panel, which is the selected node's.
+    const main = this.panels.find((panel) => selection && panel.side === side) ?? this.panels.at(-1);
     for (const panel of this.panels) {
+      panel.element.classList.toggle("hv-second", panel !== main);
+      for (const card of panel.graph.querySelectorAll("[data-group]")) card.classList.toggle("hv-selected", card.dataset.group === this.frame.holder);
       for (const card of panel.graph.querySelectorAll("[data-node]")) {
         const isTwin = panel.side !== side && card.dataset.node === twin;
         card.classList.toggle("hv-selected", panel.side === side && card.dataset.node === selection);
@@ -69,53 +106,62 @@ export class Stage {
     return { width: Math.round(width), height: Math.round(height - 40) };
   }
 
+  /** The size of a panel on screen, or nothing if none is shown. */
+  space() {
+    return this.panels.map(({ svg }) => svg.getBoundingClientRect()).find(({ width }) => width);
+  }
+
+  /** The rectangles of the cards and boxes that match, by side and name. */
+  rects(selector) {
+    const entries = this.panels.flatMap(({ side, graph }) =>
+      [...graph.querySelectorAll(`${selector} > [data-frame]`)].map((frame) => {
+        const { node, group, box } = frame.parentElement.dataset;
+        const rect = Object.fromEntries(["x", "y", "width", "height"].map((key) => [key, Number(frame.getAttribute(key))]));
+        return [`${side} ${node ?? group}${box ? " box" : ""}`, rect];
+      }),
+    );
+    return new Map(entries);
+  }
+
+  /** Puts the picture where the user last left it, or else fits it. */
+  refit() {
+    const kept = this.cameras.get(this.place);
+    if (kept?.size === String(this.frame?.size)) this.setCamera(kept.camera, true);
+    else this.fit();
+  }
+
+  /** `least` is the smallest scale allowed. Only the user asks for one at which text is hard to read. */
   fit(least = MIN_FIT) {
-    const space = this.panels[0]?.svg.getBoundingClientRect();
-    if (!space?.width) return;
-    const [width, height] = this.frame.size;
-    const scale = Math.max(least, Math.min(MAX_FIT, space.width / width, space.height / height));
-    const centre = this.centreOfInterest() ?? { x: 0, y: 0 };
-    const offset = (space, length, middle) =>
-      length <= space + 1 ? (space - length) / 2 : Math.min(0, Math.max(space - length, space / 2 - middle));
-    this.camera = {
-      scale,
-      x: offset(space.width, width * scale, centre.x * scale),
-      y: offset(space.height, height * scale, centre.y * scale),
-    };
-    this.more.hidden = width * scale <= space.width + 12 && height * scale <= space.height + 12;
-    this.applyCamera();
+    const space = this.space();
+    if (!space) return;
+    this.cameras.delete(this.place);
+    const camera = fitted(space, this.frame.size, this.interest(), least);
+    this.setCamera(this.opened && !showsAll(camera, space, this.frame.size) ? sighting(camera, space, this.opened) : camera, least < MIN_FIT);
   }
 
-  /** The point to centre a large picture on: the selection, or else the middle of the change, or else the top. */
-  centreOfInterest() {
-    const centres = (selector) =>
-      this.panels
-        .flatMap((panel) => [...panel.graph.querySelectorAll(`${selector} > [data-frame]`)].map((frame) => frame.getBBox()))
-        .map(({ x, y, width, height }) => ({ x: x + width / 2, y: y + height / 2 }))
-        .sort((a, b) => a.y - b.y);
-    const marked = centres("[data-mark]:not([data-box])");
-    return centres(".hv-selected")[0] ?? marked[marked.length >> 1] ?? centres("g")[0];
+  /** What to centre a large picture on: the selection, or else the middle of the change, or else the top. */
+  interest() {
+    const downwards = (selector) => [...this.rects(selector).values()].sort((a, b) => a.y - b.y);
+    const marked = downwards("[data-mark]:not([data-box])");
+    return downwards(".hv-selected")[0] ?? marked[marked.length >> 1] ?? downwards("g")[0];
   }
 
-  applyCamera() {
-    const { x, y, scale } = this.camera;
+  setCamera(camera, isUsers) {
+    const { x, y, scale } = (this.camera = camera);
     for (const { graph } of this.panels) graph.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
+    if (isUsers) this.cameras.set(this.place, { camera, size: String(this.frame.size) });
+    if (this.cameras.size > CAMERAS_KEPT) this.cameras.delete(this.cameras.keys().next().value);
+    const space = this.space();
+    if (space) this.more.hidden = showsAll(camera, space, this.frame.size);
   }
 
   pan(dx, dy) {
-    this.camera.x += dx;
-    this.camera.y += dy;
-    this.applyCamera();
+    this.setCamera({ ...this.camera, x: this.camera.x + dx, y: this.camera.y + dy }, true);
   }
 
   zoom(factor, at) {
-    const space = this.panels[0]?.svg.getBoundingClientRect();
-    if (!space) return;
-    const { x, y } = at ?? { x: space.width / 2, y: space.height / 2 };
-    const camera = this.camera;
-    const ratio = Math.min(4, Math.max(0.05, camera.scale * factor)) / camera.scale;
-    this.camera = { scale: camera.scale * ratio, x: x - (x - camera.x) * ratio, y: y - (y - camera.y) * ratio };
-    this.applyCamera();
+    const space = this.space();
+    if (space) this.setCamera(zoomed(this.camera, factor, at ?? { x: space.width / 2, y: space.height / 2 }), true);
   }
 
   /** Without Ctrl, the wheel scrolls the notebook until the viewer has the focus. */
@@ -151,6 +197,7 @@ export class Stage {
   activate(target) {
     const node = this.nodeAt(target);
     if (!node) return;
+    this.clicked = `${node.side} ${node.name}`;
     const data = (key) => target.closest(`[data-${key}]`)?.dataset[key];
     if (data("group")) this.act({ do: "go", group: [...this.frame.view.group, data("group")] });
     else if (data("open")) this.act({ do: "toggle", ...node, opened: true });

@@ -1,33 +1,60 @@
-// What the pass is for and what it did: a pattern's docstring and code, a fold's values, its refusals and its changes.
-import { button, h } from "./dom.js";
+// The two panes under the bar while no node is selected: a pass's kinds or a pattern's code, and the current change.
+import { button, counted, h } from "./dom.js";
+import { kindList, kindPlaces, pagedList, tellingPass } from "./summary.js";
 
-const FITS_THE_BAR = 30;
-
-export function story(frame, act, grids) {
-  if (frame.fold?.length) return [grids.draw(frame.fold)];
+/** The left pane, which stays while a node is selected. */
+export function story(tree, frame, act, grids) {
+  if (frame.view.step < 0) return tree.telling && tellingPass(tree, act);
+  if (frame.kinds) {
+    const goTo = (change) => act({ do: "go", level: "kind", change });
+    return kindList(frame.kinds, frame.kind?.index, goTo, "What it did, the most frequent first");
+  }
+  if (frame.fold?.length) return grids.draw(frame.fold);
   if (frame.pattern) {
     const { name, doc, code } = frame.pattern;
     return [h("p.hv-doc", {}, h("b", {}, name), " ", doc), code && h("pre.hv-code", { tabindex: 0, "aria-label": "The pattern's source" }, code)];
   }
-  return [frame.summary?.length > FITS_THE_BAR && h("p", {}, h("b", {}, frame.summary)), h("p.hv-about", {}, frame.about)];
+  return frame.summary && h("p", {}, h("b", {}, frame.summary));
 }
 
-/** What the inspector's space holds while no node is selected. */
-export function passLists(frame, act) {
-  const { changes = [], declined = [], view } = frame;
-  const refusals = declined.map(([pattern, name, reason, side]) =>
-    button([h("b", {}, name), ` ${reason} `, h("i", {}, pattern)], `Show ${name}, which ${pattern} declined`, () => act({ do: "show", name, side })),
+/**
+ * The right pane, which the inspector replaces while a node is selected.
+ * @param {{isOpen: boolean}} refusals Whether the user has opened the list of refusals. It is updated here.
+ */
+export function passLists(frame, act, grids, refusals) {
+  const { changes, kind, view } = frame;
+  const notes = (frame.notes ?? []).map(([side, name, text]) =>
+    button([h("b", {}, name), ` ${text}`], `Show ${name}, which has a note`, () => act({ do: "show", name, side })),
   );
-  const turnTo = (change) => () => act({ do: "go", change, part: 0 });
-  const rows = changes.map(([i, summary]) =>
-    button([h("i", {}, `${i + 1} `), summary], `${i + 1}: ${summary}`, turnTo(i), { "aria-current": frame.turns && i === view.change && "true" }),
+  const turnTo = (change) => act({ do: "go", level: "instance", change });
+  const rows = changes?.rows.map(([number, caption, change]) =>
+    button([h("i", {}, `${number} `), caption], `${number}: ${caption}`, () => turnTo(change), { "aria-current": change === view.change && "true" }),
   );
-  const [first, end] = changes.length ? [changes[0][0], changes.at(-1)[0] + 1] : [0, 0];
-  const more = (count, words, change) => count > 0 && button(`${count.toLocaleString("en")} ${words} ${view.mode}…`, `Go to the ${words} ${view.mode}`, turnTo(change));
-  return [
-    (frame.pattern || frame.fold?.length > 0) && frame.about && h("p.hv-about", {}, frame.about),
-    refusals.length > 0 && [h("h4", {}, "Declined"), h("div.hv-list.hv-wrap", {}, refusals, frame.more_declined > 0 && `and ${frame.more_declined} more`)],
-    rows.length > 0 && h("div.hv-list", {}, more(first, "earlier", first - 1), rows, more(frame.total - end, "more", end)),
-    !rows.length && !refusals.length && h("p.hv-hint", {}, "Click a node to inspect it, or a group to go into it."),
+  const lists = [
+    frame.declined && refusalList(frame, act, refusals),
+    kind && [
+      h("p", {}, h("b", {}, kind.title)),
+      frame.summary && !changes && h("p.hv-example", {}, h("i", {}, kind.count > 1 ? `Drawn, 1 of ${kind.count.toLocaleString("en")}` : "Drawn", kind.parts > 1 && ", in part", ": "), frame.summary),
+      frame.fold?.length > 0 && grids.draw(frame.fold),
+      !changes && kindPlaces(kind, act),
+    ],
+    changes && pagedList(changes, rows, view.mode === "rewrites" ? "rewrite" : "instance", turnTo),
+    notes.length > 0 && [h("h4", {}, "Notes"), h("div.hv-list", {}, notes)],
   ];
+  const hint = frame.kinds ? "Click a kind to see an example of it, or a node to inspect it." : "Click a node to inspect it, or a group to go into it.";
+  return lists.some(Boolean) ? lists : h("p.hv-hint", {}, hint);
+}
+
+/** It starts closed if the pass has changes, which a long list of refusals would hide. */
+function refusalList({ declined: { rows, total }, changes, kinds }, act, state) {
+  const buttons = rows.map(([pattern, name, reason]) =>
+    button([h("b", {}, name), ` ${reason} `, h("i", {}, pattern)], `Show ${name}, which ${pattern} declined`, () => act({ do: "show", name, side: 1 })),
+  );
+  const onclick = (event) => (state.isOpen = !event.target.parentElement.open);
+  return h(
+    "details",
+    { open: state.isOpen ?? !(changes || kinds) },
+    h("summary", { onclick, "aria-label": "Declined" }, `Declined: ${counted(total, "node")}`),
+    h("div.hv-list.hv-wrap", {}, buttons, total > rows.length && `and ${total - rows.length} more`),
+  );
 }

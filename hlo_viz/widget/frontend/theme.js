@@ -1,7 +1,7 @@
 // Follows the page's light or dark theme, and exports a figure in literal colours.
 /* global THEMES */
 
-function pageTheme() {
+export function pageTheme() {
   const { dataset, classList } = document.body;
   if (dataset.jpThemeLight) return dataset.jpThemeLight === "false" ? "dark" : "light";
   if (dataset.vscodeThemeKind) return classList.contains("vscode-light") ? "light" : "dark";

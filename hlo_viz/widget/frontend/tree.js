@@ -1,7 +1,6 @@
-// The passes in their pipelines, with their counts, and the plot of node count by pass.
-import { button, fill, h, keepInSight, svgElement } from "./dom.js";
+// The passes in their pipelines, each with what it did to the number of ops that will run, and the plot of that number.
+import { button, counted, fill, h, keepInSight, svgElement } from "./dom.js";
 
-const COUNT_MARKS = [["+", "blue", "added"], ["−", "red", "removed"], ["~", "purple", "changed"], ["»", "green", "moved"]];
 const VERDICT_MARKS = {
   same: ["✓", "green", "ran, and gave the same result"],
   rounding: ["≈", "amber", "ran, and gave another result because a rounding was amplified"],
@@ -12,10 +11,6 @@ const VERDICT_MARKS = {
 };
 export const OUTCOME_SIGNS = { same: "✓", rounding: "≈", changed: "≠", inconclusive: "?" };
 const INDENT = 7;
-
-function compact(count) {
-  return count < 1000 ? String(count) : `${(count / 1000).toFixed(count < 10000 ? 1 : 0)}k`;
-}
 
 export class Tree {
   constructor(act) {
@@ -42,7 +37,7 @@ export class Tree {
     });
     fill(this.list, rows);
     if (moved) keepInSight(this.list, this.list.querySelector("[aria-current]"));
-    this.drawPlot([tree.input, ...tree.steps.map((step) => step.counts)].map((counts) => counts?.[4]));
+    this.drawPlot(tree.ops);
   }
 
   heading(name, key, depth) {
@@ -60,18 +55,20 @@ export class Tree {
     });
   }
 
-  row({ name, pipeline, counts, verdict }, i) {
-    const marks = COUNT_MARKS.map((mark, j) => [...mark, counts?.[j]]).filter((mark) => mark[3]);
-    const largest = marks.toSorted((a, b) => (a[2] === "changed") - (b[2] === "changed") || b[3] - a[3]).slice(0, 2);
+  row({ name, pipeline, verdict }, i) {
+    const [before, after] = [this.tree.ops[i], this.tree.ops[i + 1]];
+    const isCounted = after != null && (i < 0 || before != null);
+    const growth = i < 0 ? 0 : after - before;
+    const count = i < 0 ? counted(after ?? 0, "op") : growth ? (growth > 0 ? "+" : "−") + Math.abs(growth).toLocaleString("en") : "±0";
     const [sign, colour, meaning] = VERDICT_MARKS[verdict] ?? [];
     const content = [
       sign && h("b.hv-verdict", { style: `color: var(--hv-${colour})`, "data-verdict": verdict }, sign),
-      h("span.hv-pass-name", {}, name),
-      marks
-        .filter((mark) => largest.includes(mark))
-        .map(([sign, colour, , count]) => h("span.hv-count", { style: `color: var(--hv-${colour})` }, sign + compact(count))),
+      // A long name wraps at its separators, so that none is cut short.
+      h("span.hv-pass-name", {}, name.split(/(?<=_)/).map((word) => [word, h("wbr")])),
+      isCounted && h("span.hv-count", { style: `color: var(--hv-${growth > 0 ? "blue" : growth ? "red" : "faint"})` }, count),
     ];
-    const label = [i < 0 ? "The input" : `${i}: ${name}`, ...marks.map((mark) => `${mark[3]} ${mark[2]}`), meaning];
+    const ops = i < 0 ? count : `${counted(before ?? 0, "op")} before and ${after?.toLocaleString("en")} after`;
+    const label = [i < 0 ? "The input" : `${i}: ${name}`, isCounted && ops, meaning];
     return button(content, label.filter(Boolean).join(", "), () => this.go(i), {
       class: "hv-pass",
       style: `padding-left: ${6 + pipeline.length * INDENT}px`,
@@ -84,9 +81,9 @@ export class Tree {
   drawPlot(sizes) {
     const most = Math.max(1, ...sizes.filter(Boolean));
     const svg = svgElement("svg", { viewBox: `0 0 ${sizes.length} 1`, preserveAspectRatio: "none", role: "img" });
-    svg.setAttribute("aria-label", "Node count by pass");
-    sizes.forEach((size = 0, i) => {
-      const height = Math.max(size / most, 0.02);
+    svg.setAttribute("aria-label", "The number of ops that will run, by pass");
+    sizes.forEach((size, i) => {
+      const height = Math.max((size ?? 0) / most, 0.02);
       const fillColour = `var(--hv-${i - 1 === this.current ? "blue" : "border"})`;
       svg.append(svgElement("rect", { x: i + 0.06, width: 0.88, y: 1 - height, height, fill: fillColour }));
     });
@@ -95,6 +92,6 @@ export class Tree {
       this.go(Math.min(sizes.length - 1, Math.floor(((event.clientX - left) / width) * sizes.length)) - 1);
     });
     const now = sizes[this.current + 1];
-    fill(this.plot, h("div", {}, now ? `${now.toLocaleString("en")} nodes` : "nodes", " · by pass"), sizes.length > 1 && svg);
+    fill(this.plot, h("div", {}, now == null ? "ops" : counted(now, "op"), " to run · by pass"), sizes.length > 1 && svg);
   }
 }

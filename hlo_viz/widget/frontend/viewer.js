@@ -1,102 +1,178 @@
 // Puts the viewer together. It draws the frames that it is given, and reports what the user does.
 import { button, fill, h, keepInSight } from "./dom.js";
-import { applyTheme, exportFigure, watchTheme } from "./theme.js";
+import { applyTheme, exportFigure, pageTheme, watchTheme } from "./theme.js";
 import { Stage } from "./stage.js";
 import { OUTCOME_SIGNS, Tree } from "./tree.js";
 import { Toolbar } from "./toolbar.js";
 import { changeBar } from "./bar.js";
 import { Grids } from "./tensor.js";
+import { headline } from "./summary.js";
 import { passLists, story } from "./story.js";
 import { inspector } from "./inspector.js";
-import { sourceListing, textListing } from "./listings.js";
-import { onShortcut, shortcutList } from "./keys.js";
+import { Listing } from "./listings.js";
+import { NoteEditor } from "./note.js";
+import { Player } from "./player.js";
+import { shapesForm } from "./shapes.js";
+import { Status } from "./status.js";
+import { onShortcut, shieldKeys, shortcutList } from "./keys.js";
 
-const PLAY_PAUSE = 1300;
 const RESIZE_PAUSE = 120;
-const WIDE = 1400;
+const [NARROW, WIDE] = [760, 1400];
 
 export class Viewer {
   /**
-   * @param {(action: object) => void} send Sends an action. Its receiver calls `show` with the next frame.
+   * @param {(action: object, isOwn: boolean) => void} send Sends an action. Its receiver calls `show` with the next frame.
    * @param {boolean} isLive Whether Python is there to answer.
    * @param {AbortSignal} signal Aborts when the view is removed.
    */
   constructor(parent, send, isLive, signal) {
-    Object.assign(this, { send, isLive, wantedTheme: "auto" });
+    Object.assign(this, { send, isLive, wantedTheme: "auto", reportedTheme: "light", refusals: {} });
     const act = (this.act = (action) => {
-      this.say("");
-      send(action);
+      this.note.flush();
+      this.status.say(null);
+      send(action, true);
     });
+    // A click on what a frame shows says which step that was, since the kernel may have moved on by the time it arrives.
+    const actOnFrame = (this.actOnFrame = (action) => act({ seen: this.frame.view.step, ...action }));
     const commands = { export: () => this.export(), help: () => this.help(), fullScreen: () => this.fullScreen() };
-    this.toolbar = new Toolbar(act, commands, isLive);
+    this.toolbar = new Toolbar(act, actOnFrame, commands, isLive);
     this.passes = new Tree(act);
-    this.stage = new Stage(act);
-    this.grids = new Grids(act);
+    this.stage = new Stage(actOnFrame);
+    this.grids = new Grids(actOnFrame);
+    this.listing = new Listing(actOnFrame, () => this.showLayout());
+    this.note = new NoteEditor((action) => send(action, true));
+    this.status = new Status(() => act({ do: "stop" }));
+    this.player = new Player(this);
     this.shortcuts = h("div.hv-help", { role: "dialog", "aria-label": "Keyboard shortcuts", hidden: true });
-    for (const part of ["banner", "listing", "bar", "story", "inspector", "status"]) this[part] = h(`div.hv-${part}`);
-    this.status.setAttribute("role", "status");
-    this.listing.tabIndex = 0;
-    const main = h("div.hv-main", {}, this.listing, this.stage.element, this.status, this.shortcuts);
-    const props = { tabindex: 0, role: "application", "aria-label": "Compiler trace", "data-lm-suppress-shortcuts": "true" };
-    const details = h("div.hv-details", {}, this.story, this.inspector);
-    this.root = h("div.hv-root", props, this.toolbar.element, this.banner, this.passes.element, main, this.bar, details);
-    this.root.addEventListener("keydown", (event) => onShortcut(this, event));
+    for (const part of ["banner", "headline", "bar", "story", "inspector"]) this[part] = h(`div.hv-${part}`);
+    fill(this.headline, h("p.hv-hint", {}, "Waiting for the kernel to send the first picture…"));
+    const main = h("div.hv-main", {}, this.listing.element, this.stage.element, this.status.element, this.shortcuts);
+    const details = h("div.hv-details", {}, this.story, h("div.hv-side", {}, this.inspector, this.note.element));
+    const props = { tabindex: 0, role: "application", "aria-label": "Compiler trace", "data-layout": "graph" };
+    this.root = h("div.hv-root", props, this.toolbar.element, this.banner, this.passes.element, this.headline, main, this.bar, details);
     parent.append(this.root);
+    this.listen(main, signal);
+    applyTheme(this.root, "auto");
+  }
 
-    this.setTheme("auto");
+  listen(main, signal) {
+    shieldKeys(this.root);
+    this.root.addEventListener("keydown", (event) => onShortcut(this, event));
+    this.root.addEventListener("keyup", (event) => shieldKeys(this.root, event));
+    this.root.addEventListener("focusin", () => shieldKeys(this.root));
+    this.note.input.addEventListener("blur", () => setTimeout(() => this.showNote()));
+
+    // A redraw replaces buttons, and a click is lost if its button goes between the press and the release.
+    this.root.addEventListener("pointerdown", (event) => (this.isPressed = !event.button && !event.target.closest("select")));
+    const release = () =>
+      setTimeout(() => {
+        this.isPressed = false;
+        if (this.held) this.show(...this.held);
+      });
+    for (const end of ["pointerup", "pointercancel", "blur"]) addEventListener(end, release, { signal });
+
     watchTheme(() => this.setTheme(this.wantedTheme), signal);
     const observer = new ResizeObserver(() => requestAnimationFrame(() => this.resized()));
     observer.observe(main);
     signal.addEventListener("abort", () => {
       observer.disconnect();
-      [this.player, this.resizing].forEach(clearTimeout);
+      this.player.stop();
+      this.status.rest();
+      clearTimeout(this.resizing);
     });
   }
 
+  /** Python is told the page's theme, for `to_svg` and for the picture that a saved notebook keeps. */
   setTheme(name) {
     applyTheme(this.root, (this.wantedTheme = name));
+    if (this.isLive && pageTheme() !== this.reportedTheme) this.send({ do: "theme", name: (this.reportedTheme = pageTheme()) }, false);
+  }
+
+  /** @param {{waiting: number, work: string, isLost: boolean}} activity */
+  setActivity(activity) {
+    // Verifying can take minutes, and does not hold up any picture.
+    this.isBehind = activity.waiting > 0 || (!!activity.work && !activity.work.startsWith("Verifying"));
+    this.root.setAttribute("aria-busy", String(this.isBehind));
+    this.root.dataset.lost = activity.isLost;
+    this.status.follow(activity);
+    if (activity.isLost && this.player.isPlaying) this.player.toggle();
+    if (!this.isBehind) this.showNote();
+    if (this.isExportDue) this.export();
+  }
+
+  /** Says why an action failed. If it needs the arguments' shapes, this asks for them and then sends `then`. */
+  complain({ error, shapes, then }) {
+    const submit = (shapes) => [{ do: "shapes", shapes }, then].forEach(this.act);
+    this.status.say(shapes?.length ? [shapesForm(shapes, submit)] : error);
   }
 
   show(tree, frame) {
-    const focus = this.root.contains(document.activeElement) ? document.activeElement : null;
-    const isNewFrame = frame !== this.frame;
+    this.held = this.isPressed ? [tree, frame] : null;
+    if (this.held) return;
+    const [was, isNewFrame, isNewTree] = [this.frame, frame !== this.frame, tree !== this.tree];
     Object.assign(this, { tree, frame });
-    this.root.classList.toggle("hv-no-passes", !tree.steps.length);
-    this.passes.show(tree, frame.view.step);
-    this.showBanner();
-    if (isNewFrame) this.showFrame();
-    this.restoreFocus(focus);
+    this.keepingFocus(() => {
+      this.root.classList.toggle("hv-no-passes", !tree.steps.length);
+      if (isNewTree || frame.view.step !== was.view.step) this.passes.show(tree, frame.view.step);
+      if (isNewTree) this.showBanner();
+      if (isNewFrame) this.showFrame();
+      else if (frame.view.step < 0) this.showStory();
+    });
+    if (this.isExportDue) this.export();
   }
 
   showFrame() {
-    const { frame, act } = this;
-    this.root.dataset.tab = frame.error ? "text" : frame.view.tab;
-    this.root.dataset.step = frame.view.step;
+    const { frame } = this;
+    const { step, mode, level, change, part, group } = frame.view;
+    const place = JSON.stringify([step, mode, level, change, part, group, frame.aside]);
+    const hasMoved = place !== this.place;
+    this.place = place;
+    if (hasMoved) this.grids.lit = null;
+    this.root.dataset.step = step;
+    this.root.dataset.layout = this.listing.layout(frame);
     this.toolbar.show(this.tree, frame);
     fill(this.shortcuts, shortcutList(frame));
-    this.showListing();
-    this.stage.show(frame);
+    fill(this.headline, headline(frame));
     this.showBar();
-    fill(this.story, frame.error ? [] : story(frame, act, this.grids));
-    const { node } = frame;
-    const state = node && { isOpen: this.stage.isOpen(node), isDrawn: this.stage.drawn(node.side).includes(node.name), isLive: this.isLive };
-    fill(this.inspector, node ? inspector(node, act, this.grids, state) : passLists(frame, act));
-    if (node?.name !== this.inspected) this.inspector.scrollTop = 0;
-    this.inspected = node?.name;
-    if (!node && !frame.declined?.length) keepInSight(this.inspector, this.inspector.querySelector("[aria-current]"));
+    this.listing.show(frame, place);
+    this.stage.show(frame, place);
+    if (this.root.dataset.layout !== this.layout) this.showLayout();
+    this.showStory();
+    this.showInspector();
+    this.showNote();
+    if (hasMoved) for (const pane of [this.story, this.inspector]) this.scrollToCurrent(pane);
   }
 
-  showListing() {
-    const { error, text, source, view } = this.frame;
-    const content = error ? h("p.hv-error", { role: "alert" }, error) : text ? textListing(text, view, this.act) : source && sourceListing(source, view, this.act);
-    fill(this.listing, content);
-    const place = `${view.tab} ${view.step} ${view.text_page}`;
-    if (text && place !== this.listed) this.listing.scrollTo(0, 0);
-    this.listed = place;
+  showLayout() {
+    this.layout = this.root.dataset.layout = this.listing.layout(this.frame);
+    this.stage.refit();
+  }
+
+  showStory() {
+    fill(this.story, !this.frame.error && story(this.tree, this.frame, this.actOnFrame, this.grids));
+  }
+
+  showInspector() {
+    const { frame, actOnFrame: act } = this;
+    const { node } = frame;
+    const state = node && { isOpen: this.stage.isOpen(node), isDrawn: this.stage.drawn(node.side).includes(node.name), isLive: this.isLive };
+    fill(this.inspector, node ? inspector(node, act, this.grids, state) : !frame.error && passLists(frame, act, this.grids, this.refusals));
+    if (node?.name !== this.inspected) this.inspector.scrollTop = 0;
+    this.inspected = node?.name;
+  }
+
+  showNote() {
+    if (this.isLive && this.frame && !this.held) this.note.show(this.frame.node, this.isBehind);
+  }
+
+  scrollToCurrent(pane) {
+    const current = pane.querySelector("button[aria-current]");
+    if (current) keepInSight(pane, current);
+    else if (!(this.frame.node && pane === this.inspector)) pane.scrollTop = 0;
   }
 
   showBar() {
-    fill(this.bar, changeBar(this.frame, this.act, { turn: (way) => this.turn(way), play: () => this.play(), playing: !!this.player }));
+    fill(this.bar, changeBar(this.frame, this.act, this.player));
   }
 
   showBanner() {
@@ -106,75 +182,45 @@ export class Viewer {
     fill(this.banner, outcome, nan, notes.map((note) => h("p", {}, note)));
   }
 
-  /** A redraw replaces the controls, so this moves the keyboard focus to the new copy of the focused one. */
-  restoreFocus(was) {
+  /** A redraw replaces the controls, so afterwards this moves the keyboard focus to the new copy of the focused one. */
+  keepingFocus(redraw) {
+    const was = this.root.contains(document.activeElement) ? document.activeElement : null;
+    redraw();
     if (!was || was.isConnected) return;
     const label = was.getAttribute("aria-label");
     const twin = !was.matches(".hv-pass") && [...this.root.querySelectorAll("[aria-label]:not(:disabled)")].find((each) => each.getAttribute("aria-label") === label);
     (twin || this.root).focus({ preventScroll: true });
   }
 
-  /** Shows a line over the graph, for work in progress or for an action that failed. */
-  say(text, isBusy = false) {
-    // The end of some work does not clear its error, and a new action does not clear work in progress.
-    if (!text && String(isBusy) !== this.status.dataset.busy) return;
-    this.status.dataset.busy = String(isBusy && !!text);
-    fill(this.status, text && [h("span", {}, isBusy ? `${text}…` : text), isBusy && button("Stop", "Stop this work", () => this.send({ do: "stop" }))]);
-  }
-
   resized() {
     this.root.classList.toggle("hv-wide", this.root.offsetWidth >= WIDE);
-    this.stage.fit();
+    this.root.classList.toggle("hv-narrow", this.root.offsetWidth < NARROW);
+    this.stage.refit();
     if (this.tree) keepInSight(this.passes.list, this.passes.list.querySelector("[aria-current]"));
     clearTimeout(this.resizing);
     this.resizing = setTimeout(() => {
       const size = this.stage.size();
       if (!this.isLive || !size.width || JSON.stringify(size) === this.sentSize) return;
       this.sentSize = JSON.stringify(size);
-      this.send({ do: "resize", ...size });
+      this.send({ do: "resize", ...size }, false);
     }, RESIZE_PAUSE);
-  }
-
-  /** Key presses may come faster than frames, so each one counts from the last step that was requested. */
-  stepBy(steps) {
-    const from = performance.now() - this.steppedAt < 600 ? this.steppedTo : this.frame.view.step;
-    const step = Math.max(-1, Math.min(this.tree.steps.length - 1, from + steps));
-    Object.assign(this, { steppedAt: performance.now(), steppedTo: step });
-    if (step !== from) this.act({ do: "go", step });
-  }
-
-  turn(way) {
-    const [change, part] = this.frame[way] ?? [];
-    if (change !== undefined) this.act({ do: "go", change, part });
-  }
-
-  play() {
-    const stop = () => {
-      clearInterval(this.player);
-      this.player = null;
-    };
-    if (this.player) stop();
-    else {
-      if (!this.frame.next) this.act({ do: "go", change: 0, part: 0 });
-      this.player = setInterval(() => {
-        if (this.frame.next) return this.turn("next");
-        this.play();
-      }, PLAY_PAUSE);
-    }
-    const focus = this.root.contains(document.activeElement) ? document.activeElement : null;
-    this.showBar();
-    this.restoreFocus(focus);
   }
 
   escape() {
     if (!this.shortcuts.hidden) this.help();
-    else if (!this.toolbar.clear()) this.act({ do: "select", name: null });
+    else if (this.status.message) this.status.say(null);
+    else if (!this.toolbar.clear() && !this.note.input.matches(":focus")) this.act({ do: "select", name: null });
     this.root.focus({ preventScroll: true });
   }
 
+  /** If the kernel has yet to answer, as it has after a note was typed, this waits for the picture that is to come. */
   export() {
+    this.isExportDue = false;
+    this.note.flush();
+    if ((this.isExportDue = this.isBehind || !!this.held)) return;
     const pass = this.tree.steps[this.frame.view.step]?.name ?? "input";
     if (this.frame.figure) exportFigure(this.frame.figure, this.root.dataset.theme, `${this.tree.name}.${pass}`);
+    else this.status.say("There is no picture to export.");
   }
 
   help() {
