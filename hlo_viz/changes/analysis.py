@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 
-from hlo_viz import ops
 from hlo_viz.changes import xla_log
 from hlo_viz.changes.diff import ProgramDiff, compare
 from hlo_viz.changes.grouping import Grouper
+from hlo_viz.changes.lineage.attribution import inferred_lineage, recorded_lineage
+from hlo_viz.changes.lineage.links import Lineage
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Program, Source
 from hlo_viz.ir.records import EXPORT, RewriteRecord, StepRecord
-from hlo_viz.ops import opcode
-from hlo_viz.ops.definition import Trait
 
 
 class StepAnalysis:
@@ -32,9 +31,7 @@ class StepAnalysis:
 
     @cached_property
     def diff(self) -> ProgramDiff:
-        rewrites = self.step.rewrites or ()
-        is_recorded = all(rewrite.origin == "pattern" for rewrite in rewrites)
-        return compare(self.step.before, self.step.after, rewrites if is_recorded else ())
+        return compare(self.step.before, self.step.after, self._recorded)
 
     @cached_property
     @no_cycle_collection()
@@ -63,29 +60,23 @@ class StepAnalysis:
     def remover(self, name: str) -> RewriteRecord | None:
         return next((rewrite for rewrite in self.known_rewrites if name in rewrite.removed), None)
 
-    def successor(self, name: str) -> str | None:
-        """What a node is after the step: itself, its first copy, or what replaced it."""
-        return self.diff.forward.of(name) or self.diff.replaced.get(name) or self._enclosing_replacement(name)
+    @cached_property
+    @no_cycle_collection()
+    def lineage(self) -> Lineage:
+        before, after = self.step.before.program, self.step.after.program
+        if self._recorded:
+            return recorded_lineage(before, after, self.diff, self._recorded)
+        return inferred_lineage(before, after, self.diff)
 
     def successors(self, name: str) -> tuple[str, ...]:
-        """A node's successor, and then its other copies."""
-        main = self.successor(name)
-        copies = (new for new in self.diff.moved if self.diff.backward.of(new) == name)
-        return tuple(dict.fromkeys((main, *copies))) if main else ()
+        """The nodes that do a node's work after the step, the main one first."""
+        return self.lineage.successors(name)
 
     def predecessor(self, name: str) -> str | None:
-        """What a node was before the step, or what it was made in place of."""
-        return self.diff.backward.of(name) or self._made_in_place_of.get(name)
-
-    def made_for(self, name: str) -> list[str]:
-        """What was built in place of a removed node, or the identical node that it was merged with."""
-        changes, rewrite = self.diff, self.remover(name)
-        if rewrite is None or opcode(self.step.before.program.instrs[name]) == "parameter":
-            return []
-        if rewrite.kind == "merge":
-            return [changes.replaced[name]] if name in changes.replaced else []
-        made = [*rewrite.added, changes.replaced.get(name, "")]
-        return [new for new in made if new in changes.added] if rewrite.replaced else []
+        """What a node was before the step, or the node whose work it does, or the node that it was made to serve."""
+        if earlier := self.diff.backward.of(name):
+            return earlier
+        return self.lineage.made_for.get(name) or next(iter(self.lineage.predecessors(name)), None)
 
     @cached_property
     def inherited_sources(self) -> Mapping[str, str | Source | None]:
@@ -101,29 +92,10 @@ class StepAnalysis:
                 found[name] = (before.instrs[earlier].source or earlier) if earlier else position(after, name)
         return {name: answer for name, answer in found.items() if answer != name}
 
-    def _enclosing_replacement(self, name: str) -> str | None:
-        """The new node that replaced the subgraph that a removed node was part of."""
-        rewrite = self.remover(name)
-        if rewrite is None or opcode(self.step.before.program.instrs[name]) in ("constant", "parameter", "broadcast"):
-            return None
-        return next((new for new in map(self.diff.replaced.get, rewrite.replaced) if new in self.diff.added), None)
-
-    @cached_property
-    def _made_in_place_of(self) -> Mapping[str, str | None]:
-        """For each added node, the node that it replaced, by itself or as part of a subgraph."""
-        changes, before, after = self.diff, self.step.before.program, self.step.after.program
-        found: dict[str, str | None] = {}
-        for rewrite in self.known_rewrites:
-            if old := next(iter(rewrite.replaced), None):
-                # A pattern may have replaced what an earlier one made.
-                found.update(dict.fromkeys(rewrite.added, old if old in before.instrs else found.get(old)))
-        for name in changes.added:
-            instr = after.instrs[name]
-            if ops.has(instr, Trait.CALL) and instr.bodies:
-                found[name] = changes.backward.of(after.bodies[instr.bodies[0]].root)
-            elif opcode(instr) == "parameter":
-                found[name] = None
-        return found | {new: old for old, new in reversed(list(changes.replaced.items()))}
+    @property
+    def _recorded(self) -> tuple[RewriteRecord, ...]:
+        rewrites = self.step.rewrites or ()
+        return rewrites if all(rewrite.origin == "pattern" for rewrite in rewrites) else ()
 
 
 def position(program: Program, name: str) -> Source | None:

@@ -24,15 +24,15 @@ class Renaming(Mapping[str, str]):
     """Maps a snapshot's names to another's. It stores only those that do not map to themselves."""
 
     def __init__(self, snapshot: Snapshot, renamed: Mapping[str, str], unmatched: Iterable[str]) -> None:
-        self._snapshot, self._renamed, self._unmatched = snapshot, renamed, frozenset(unmatched)
+        self._snapshot, self.renamed, self._unmatched = snapshot, renamed, frozenset(unmatched)
 
     def of(self, name: str) -> str | None:
         """Like `get`, but it assumes that the name is in the snapshot, and so does not have to build the program."""
-        return None if name in self._unmatched else self._renamed.get(name, name)
+        return None if name in self._unmatched else self.renamed.get(name, name)
 
     def __getitem__(self, name: str) -> str:
-        if name in self._renamed:
-            return self._renamed[name]
+        if name in self.renamed:
+            return self.renamed[name]
         if name in self._unmatched or name not in self._snapshot.program.instrs:
             raise KeyError(name)
         return name
@@ -175,7 +175,8 @@ class _Classifier:
         matcher = self.matcher
         lost_one = any(ref.name in matcher.identity.gone and ref.name not in self.forward for ref in old.instr.operands)
         # An op with other attributes, such as a dot that took in a transpose, expects other values as operands.
-        if lost_one and (matcher.translated or same_attributes(old.instr, new)):
+        has_same_roles = len(old.instr.operands) == len(new.operands) or new.op == "fusion"
+        if lost_one and (matcher.translated or (has_same_roles and same_attributes(old.instr, new))):
             for first, second in matcher.operand_pairs(old, Place(new)):
                 self.replaced.setdefault(first.instr.name, second.instr.name)
         if matcher.translated:
@@ -223,14 +224,14 @@ def _replaced_at_same_position(removed: list[Instr], added: list[Instr]) -> dict
     """Pairs a removed and an added instruction that are the only ones with their source position and shape.
 
     If the users were replaced too, no edge shows what replaced an instruction, but XLA copies its position. Reshapes
-    and converts take the position of the op that they serve, so they are paired only with each other.
+    and converts take the position of the op that they serve, so they are left out.
     """
 
     def sole(instrs: list[Instr]) -> dict[object, str]:
         keys = {
-            instr.name: (instr.scope, instr.source, shape_text(instr.types), ops.has(instr, Trait.REARRANGES))
+            instr.name: (instr.scope, instr.source, shape_text(instr.types))
             for instr in instrs
-            if instr.scope and opcode(instr) not in ("parameter", "constant", "broadcast")
+            if instr.scope and not ops.has(instr, Trait.STRUCTURE, Trait.REPEATS, Trait.REARRANGES)
         }
         counts = Counter(keys.values())
         return {key: name for name, key in keys.items() if counts[key] == 1}

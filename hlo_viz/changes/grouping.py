@@ -124,6 +124,7 @@ class Grouper:
     def record(self, group: ChangeGroup) -> RewriteRecord:
         head = (self.earlier if group.is_early else self.later).instrs[group.head]
         replaced = {name: group.replaced.get(name) or self.diff.replaced.get(name) for name in group.earlier}
+        renamed = self.diff.backward.renamed
         return RewriteRecord(
             name=group.kind if group.kind in ("export", "move", "prune", "fuse") else f"{group.kind} {op_name(head)}",
             before=self.step.before,
@@ -134,6 +135,7 @@ class Grouper:
             replaced={old: new for old, new in replaced.items() if new},
             origin="log" if group.logged else "inferred",
             kind=group.kind,
+            renamed={name: renamed[name] for name in group.later if name in renamed},
         )
 
     def take_replacement(self, group: ChangeGroup, old: str, new: str | None) -> None:

@@ -11,6 +11,7 @@ from itertools import pairwise
 from pathlib import PurePath
 from typing import NamedTuple
 
+from hlo_viz import ops
 from hlo_viz.changes.analysis import StepAnalysis, position
 from hlo_viz.changes.descriptions import describe, edit
 from hlo_viz.changes.expressions import expression, mention
@@ -18,6 +19,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program, Source
 from hlo_viz.ir.records import StepRecord, TraceRecord
 from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
 from hlo_viz.prose import listed
 
 
@@ -26,7 +28,7 @@ class Event(NamedTuple):
     name: str
     what: str
     nodes: tuple[str, ...]
-    """What it is after the step: itself or its replacement first, then any copies. Empty if it died."""
+    """What it is after the step: itself or its replacement first, then any copies. Empty if there is nothing."""
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,25 @@ class History:
     node: str
     source: Source | None
     origin: str
-    """What it was in the initial program; empty if a pass made it from nothing."""
+    """What it was in the initial program, or what it was made to serve. It is empty if there is no such node."""
     events: tuple[Event, ...]
     end: tuple[str, ...]
-    """What it is in the final program; empty if it died."""
+    """The nodes that do its work in the final program. It is empty if there are none, or if they are not known."""
+    is_helper: bool = False
+    """Whether a pass made it to serve `origin`, as with a reshape or a collective, and not to do that node's work."""
+    is_end_known: bool = True
 
     @property
     def lines(self) -> list[str]:
         """A line on where the node comes from, a line for each event, and a line on where it ends."""
         place = f"comes from {self.source}" if self.source else "has no source position"
         start = f"In the initial program it is {self.origin}." if self.origin else "A pass made it."
-        lines = [f"{self.node} {place}. {start}"]
+        if self.origin and self.is_helper:
+            start = f"A pass made it for {self.origin} of the initial program."
+        end = "It is not in the final program." if self.is_end_known else "What became of it is unknown."
         width = max((len(event.name) for event in self.events), default=0)
-        lines += [f"{event.step:>4}  {event.name:<{width}}  {event.what}" for event in self.events]
-        return [*lines, f"It ends as {listed(self.end)}." if self.end else "It is not in the final program."]
+        events = (f"{event.step:>4}  {event.name:<{width}}  {event.what}" for event in self.events)
+        return [f"{self.node} {place}. {start}", *events, f"It ends as {listed(self.end)}." if self.end else end]
 
     def __str__(self) -> str:
         return "\n".join(self.lines)
@@ -56,36 +63,55 @@ class History:
 def history(record: TraceRecord, name: str, at: int) -> History:
     if name not in _program(record, at).instrs:
         raise HloVizError(f"there is no node named {name!r} after {at} steps; module.nodes lists the names")
-    lineage = list(_lineage(record, name, at))[::-1]
-    start, first = lineage[0]
-    events = []
+    ancestors = list(_ancestors(record, name, at))[::-1]
+    start, first = ancestors[0]
+    events, is_helper, is_end_known = [], False, True
     if start:
         maker = record.steps[start - 1]
         events.append(Event(start - 1, maker.name, _birth(maker, first), (first,)))
-    for (index, old), (_, new) in pairwise(lineage):
-        if what := _happened(record.steps[index], old, (new,)):
-            events.append(Event(index, record.steps[index].name, what, (new,)))
+    for (index, old), (_, new) in pairwise(ancestors):
+        step = record.steps[index]
+        analysis = StepAnalysis(step)
+        is_helper = is_helper or (not analysis.diff.backward.of(new) and new in analysis.lineage.made_for)
+        if what := _happened(step, old, (new,)):
+            events.append(Event(index, step.name, what, (new,)))
     names: tuple[str, ...] = (name,)
     for index, step in enumerate(record.steps[at:], at):
-        successors = {old: StepAnalysis(step).successors(old) for old in names}
+        lineage = StepAnalysis(step).lineage
+        successors = {old: lineage.successors(old) for old in names}
         names = tuple(dict.fromkeys(new for news in successors.values() for new in news))
+        lost = [old for old, news in successors.items() if not news and _is_lost(step, old)]
+        is_end_known = is_end_known and not lost
         happenings = (_happened(step, old, news) for old, news in successors.items() if news or not names)
         if what := next(filter(None, happenings), ""):
             events.append(Event(index, step.name, what, names))
         if not names:
             break
     origin = "" if start else mention(record.initial.program.instrs[first])
-    return History(name, source_of(record, name, at), origin, tuple(events), names)
+    return History(name, source_of(record, name, at), origin, tuple(events), names, is_helper, is_end_known)
+
+
+def nodes_at(record: TraceRecord, name: str, at: int, to: int) -> tuple[str, ...]:
+    """The nodes that a node of snapshot `at` is at snapshot `to`, the main one first.
+
+    Later, they are those that do its work. Earlier, they are those whose work it does. So `b` is among the nodes of `a`
+    exactly if `a` is among those of `b`. Once the steps between have been analysed, this builds no program.
+    """
+    names: tuple[str, ...] = (name,)
+    for step in record.steps[at:to] if at <= to else reversed(record.steps[to:at]):
+        lineage = StepAnalysis(step).lineage
+        across = lineage.successors if at <= to else lineage.predecessors
+        names = tuple(dict.fromkeys(other for each in names for other in across(each)))
+        if not names:
+            break
+    return names
 
 
 def follow(record: TraceRecord, name: str, at: int, to: int) -> str | None:
-    """What a node is at another snapshot: itself, its copy, what replaced it or what it replaced."""
+    """The main node that a node is at another snapshot. Going back, a helper leads to the node that it was made for."""
     if to < at:
-        return next((earlier for index, earlier in _lineage(record, name, at) if index == to), None)
-    later: str | None = name
-    for step in record.steps[at:to]:
-        later = later and StepAnalysis(step).successor(later)
-    return later
+        return next((earlier for index, earlier in _ancestors(record, name, at) if index == to), None)
+    return next(iter(nodes_at(record, name, at, to)), None)
 
 
 def source_of(record: TraceRecord, name: str, at: int) -> Source | None:
@@ -106,13 +132,23 @@ def from_source(record: TraceRecord, file: str, line: int, at: int) -> tuple[str
     """What a line of Python has become at a snapshot, in program order. `file` may be the end of a path."""
     names = _at_line(record.initial.program, file, line)
     for step in record.steps[:at]:
-        changes = StepAnalysis(step).diff
-        made = {new for old in names.intersection(changes.removed) for new in StepAnalysis(step).made_for(old)}
-        copies = {new for new in changes.moved if changes.backward.of(new) in names}
-        names = made | copies | {new for old in names if (new := changes.forward.of(old))}
+        names = {new for old in names for new in _made_of(step, old)}
     program = _program(record, at)
     names |= _at_line(program, file, line)
     return tuple(name for name in program.instrs if name in names)
+
+
+def _made_of(step: StepRecord, name: str) -> list[str]:
+    """A node's successors and helpers, without an op of another kind that was there already, as x is for x * 1."""
+    analysis = StepAnalysis(step)
+    successors = list(analysis.successors(name))
+    for new in successors[:]:
+        origin = analysis.diff.backward.of(new)
+        if origin not in (None, name):
+            instrs = step.before.program.instrs
+            if opcode(instrs[name]) == "parameter" or opcode(instrs[name]) != opcode(instrs[origin or ""]):
+                successors.remove(new)
+    return [*successors, *analysis.lineage.helpers(name)]
 
 
 def _program(record: TraceRecord, at: int) -> Program:
@@ -137,7 +173,7 @@ def _at_line(program: Program, file: str, line: int) -> set[str]:
     return names
 
 
-def _lineage(record: TraceRecord, name: str, at: int) -> Iterator[tuple[int, str]]:
+def _ancestors(record: TraceRecord, name: str, at: int) -> Iterator[tuple[int, str]]:
     """The node at each snapshot from `at` back to the one in which it first appeared."""
     yield at, name
     for index in reversed(range(at)):
@@ -153,14 +189,31 @@ def _birth(step: StepRecord, name: str) -> str:
     return f"made as {name}" + (f": {describe(rewrite)}" if rewrite else "")
 
 
+def _is_lost(step: StepRecord, name: str) -> bool:
+    """Whether it is unknown what became of a node that has no successor."""
+    lineage = StepAnalysis(step).lineage
+    if name in lineage.unused or name in lineage.part_of:
+        return False
+    return not ops.has(step.before.program.instrs[name], Trait.STRUCTURE)
+
+
+def _removal(step: StepRecord, name: str) -> str:
+    analysis = StepAnalysis(step)
+    if head := analysis.lineage.part_of.get(name):
+        rewrite = analysis.remover(name)
+        is_told = rewrite is not None and rewrite.replaced and head in rewrite.removed
+        what = describe(rewrite) if rewrite and is_told else f"a rewrite of {mention(step.before.program.instrs[head])}"
+        return f"removed, as part of {what}"
+    if name in analysis.lineage.unused:
+        return "removed: nothing used it"
+    return "removed; what does its work is unknown" if _is_lost(step, name) else "removed; it computed nothing"
+
+
 def _happened(step: StepRecord, old: str, news: tuple[str, ...]) -> str:
     """Says what a step did to a node. It is empty if the step did nothing, or only changed an operand."""
     changes = StepAnalysis(step).diff
     if not news:
-        rewrite = StepAnalysis(step).remover(old)
-        return (
-            f"removed, as part of {describe(rewrite)}" if rewrite and rewrite.replaced else "removed: nothing used it"
-        )
+        return _removal(step, old)
     new = news[0]
     if changes.backward.of(new) != old:
         return _replacing(step, old, new)
@@ -172,17 +225,19 @@ def _happened(step: StepRecord, old: str, news: tuple[str, ...]) -> str:
 
 
 def _replacing(step: StepRecord, old: str, new: str) -> str:
-    changes, after = StepAnalysis(step).diff, step.after.program
-    if changes.forward.of(old):
-        is_export = step.before.program.syntax != after.syntax
-        return f"exported as {new}" if is_export else f"fused into {new}"
-    if opcode(step.before.program.instrs[old]) == "call" and new in changes.moved:
+    analysis, before, after = StepAnalysis(step), step.before.program, step.after.program
+    changes, lineage, instr = analysis.diff, analysis.lineage, after.instrs[new]
+    if lineage.made_for.get(new) == old:
+        return f"fused into {new}" if instr.op == "fusion" else f"{mention(instr)} was made for it"
+    if before.syntax != after.syntax:
+        return f"exported as {new}"
+    if opcode(before.instrs[old]) == "call" and new in changes.moved:
         return f"inlined; its result is {new}"
-    if new not in changes.added:
-        return f"replaced by the existing {mention(after.instrs[new])}"
-    if changes.replaced.get(old) != new and (rewrite := StepAnalysis(step).remover(old)):
-        return f"rewritten, giving {new}: {describe(rewrite)}"
-    return f"replaced by {new} = {expression(after, new, changes.added)}"
+    if old in lineage.part_of:
+        return f"rewritten together with {mention(before.instrs[lineage.part_of[old]])}, giving {mention(instr)}"
+    if changes.backward.of(new):
+        return f"replaced by the existing {mention(instr)}"
+    return f"replaced by {new} = {expression(after, new, {*lineage.successors(old), *lineage.helpers(old)})}"
 
 
 def _moving(step: StepRecord, names: list[str], *, is_copy: bool) -> str:

@@ -49,6 +49,11 @@ class RewriteRecord:
     doc: str = ""
     code: str = ""
     """The pattern's docstring and its source."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """For a changed instruction that had another name before, that name."""
+
+    def earlier_name(self, name: str) -> str:
+        return self.renamed.get(name, name)
 
 
 @dataclass(frozen=True)

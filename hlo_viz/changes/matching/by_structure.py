@@ -69,9 +69,12 @@ class Matcher(Matches):
         self._claimed.add(old.instr.name)
 
     def _follow(self, old: Place, new: Place) -> None:
-        if self.translated and new.instr.op == "while" and len(old.instr.bodies) == len(new.instr.bodies) == 2:
+        if new.instr.op == "while" and len(old.instr.bodies) == len(new.instr.bodies) == 2:
             bodies = self.before.program.bodies[old.instr.bodies[1]], self.after.program.bodies[new.instr.bodies[1]]
-            self.slots.update(dict.fromkeys(new.instr.bodies, carried_slots(*bodies)))
+            if self.translated:
+                self.slots.update(dict.fromkeys(new.instr.bodies, carried_slots(*bodies)))
+            elif not same_shapes(old.instr, new.instr):
+                self.slots.update(dict.fromkeys(new.instr.bodies, self.kept_slots(old, new)))
         self._pending.extend(self.operand_pairs(old, new))
         for old_body, new_body in zip(old.instr.bodies, new.instr.bodies):
             if new.instr.op != "fusion" and not (self.identity.trusted and new_body in self.before.program.bodies):
@@ -91,6 +94,8 @@ class Matcher(Matches):
                     self._match(Place(old.by_name[first]), Place(new.by_name[second]))
         if self.translated and old.root and new.root:
             self._match_packing(old, new)
+        elif self.slots.get(new_name) and old.root and new.root:
+            self._match_renumbered(old, new)
         self._pending.extend(self.output_pairs(old, new, old_caller, new_caller))
 
     def _match_packing(self, old: Body, new: Body) -> None:
@@ -103,16 +108,33 @@ class Matcher(Matches):
             if element in elements and argument < len(old.params):
                 self._match(Place(old.by_name[old.params[argument]]), Place(elements[element]))
 
+    def _match_renumbered(self, old: Body, new: Body) -> None:
+        """In a loop that gained or lost a value, the elements and the root look edited, and so are matched here."""
+        olds, news = unpacked(old), unpacked(new)
+        pairs = [(olds[a], news[b]) for a, b in self.slots[new.name] or () if a in olds and b in news]
+        for first, second in (*pairs, (old.by_name[old.root], new.by_name[new.root])):
+            if self._is_unmatched(second.name) and first.op == second.op and second.op in (ELEMENT, "tuple"):
+                self._match(Place(first), Place(second))
+                self._follow(Place(first), Place(second))
+
     def _descend(self) -> None:
         while self._pending:
             old, new = self._align(*self._pending.pop())
             if not self._is_unmatched(new.instr.name):
                 continue
-            if self._is_alike(old.instr, new.instr) and not self._has_exact_twin(old.instr, new.instr):
+            if self._is_alike(old.instr, new.instr) and not self._may_have_better(old, new):
                 self._match(old, new)
                 self._follow(old, new)
+            elif old.instr.op == new.instr.op == ELEMENT and (loops := self._loops_under(old, new)):
+                self._pending.append(loops)
+                self._mismatches.append((old, new))
             elif not self.is_exact(new.instr.name):
                 self._mismatches.append((old, new))
+
+    def _loops_under(self, old: Place, new: Place) -> Pair | None:
+        """A loop that gains or loses a value is built again, and its results are renumbered."""
+        first, second = self.before.operands(old)[0], self.after.operands(new)[0]
+        return (first, second) if first.instr.op == second.instr.op == "while" else None
 
     def _align(self, old: Place, new: Place) -> Pair:
         """Looks through calls, fusions and tuples on either side, until both values have the same wrapper or none."""
@@ -165,10 +187,16 @@ class Matcher(Matches):
             return True
         return same_shapes(old, new) and (self.translated or (old.op == new.op and same_attributes(old, new)))
 
-    def _has_exact_twin(self, old: Instr, new: Instr) -> bool:
-        """Whether either has an exact match elsewhere, as happens when an add is inserted into a chain of adds."""
-        first, second = self.prints[0].get(old.name), self.prints[1].get(new.name)
-        return first != second and (first in self._print_sets[1] or second in self._print_sets[0])
+    def _may_have_better(self, old: Place, new: Place) -> bool:
+        """Whether to let other evidence go first, since a chain of adds or multiplies may have gained or lost a link.
+
+        That is likely if either has an exact match elsewhere, or if only one of them has a constant operand.
+        """
+        first, second = self.prints[0].get(old.instr.name), self.prints[1].get(new.instr.name)
+        if first == second:
+            return False
+        has_twin = first in self._print_sets[1] or second in self._print_sets[0]
+        return has_twin or _constant_operands(self.before, old) != _constant_operands(self.after, new)
 
     def _resolve_mismatches(self) -> None:
         """Revisits the pairs at which the walk stopped.
@@ -182,7 +210,8 @@ class Matcher(Matches):
                 continue
             is_same_op = old.instr.op == new.instr.op and opcode(new.instr) != "parameter"
             is_free = old.instr.name in self.identity.gone and old.instr.name not in self._claimed
-            if is_same_op and (is_free or self._is_alike(old.instr, new.instr)):
+            is_copy = self._is_alike(old.instr, new.instr) and not self._may_have_better(old, new)
+            if is_same_op and (is_free or is_copy):
                 self._match(old, new)
                 self._follow(old, new)
             else:
@@ -313,6 +342,10 @@ class Matcher(Matches):
 
 def _is_keyed(instr: Instr) -> bool:
     return instr.op != "fusion" and opcode(instr) != "parameter"
+
+
+def _constant_operands(flow: Flow, place: Place) -> int:
+    return sum(flow.is_filler(flow.see_through(operand).instr) for operand in flow.operands(place))
 
 
 def _nearby(flow: Flow, place: Place) -> list[Place]:

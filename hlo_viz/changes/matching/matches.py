@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
+from difflib import SequenceMatcher
+
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import Identity
-from hlo_viz.changes.matching.signatures import fingerprints, same_shapes
+from hlo_viz.changes.matching.signatures import fingerprints, same_shapes, shape_text
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
@@ -12,7 +15,7 @@ from hlo_viz.ops.flow import ELEMENT, Flow, Place, element_index
 
 Pair = tuple[Place, Place]
 Slots = list[tuple[int, int]]
-"""For a loop, pairs of the index of an MLIR argument and the index of the element of HLO's tuple that it becomes."""
+"""For each value that a loop carries, its index in the earlier loop and in the later one."""
 
 # How alike two operands are. These scores decide whether a commutative op's operands were swapped.
 _OPPOSED, _UNLIKE, _SAME_OP, _SAME_OP_AND_LINE, _MATCHED = range(-1, 4)
@@ -62,6 +65,12 @@ class Matches:
             return [(passed[param], place) for param, place in zip(params, news) if param in passed]
         if self.translated and code == "while":
             return self._by_slot(new.instr.bodies[-1], _spread(self.before, olds), _spread(self.after, news))
+        if self.translated and code == "broadcast" and len(olds) == len(news) == 1:
+            return [(olds[0], self._under_implicit_broadcast(olds[0], news[0]))]
+        if code == "tuple" and not self.translated and self.slots:
+            body = self.after.program.bodies[self.after.body_of[new.instr.name]]
+            if body.root == new.instr.name and self.slots.get(body.name):
+                return self._by_slot(body.name, olds, news)
         if len(olds) != len(news) and not self.translated:
             kept = {self.origin(place.instr.name) for place in news} & {place.instr.name for place in olds}
             olds = [place for place in olds if place.instr.name not in kept]
@@ -83,6 +92,29 @@ class Matches:
         if len(olds) != len(news):
             return self._by_slot(new.name, _spread(self.before, olds), _spread(self.after, news))
         return list(zip(olds, news))
+
+    def kept_slots(self, old: Place, new: Place) -> Slots:
+        """Lines up the values of a loop that gained or lost some, by their shapes, first values and last ops."""
+
+        def keys(flow: Flow, loop: Place, origin: Callable[[str], str | None]) -> list[Hashable]:
+            body = flow.program.bodies[loop.instr.bodies[1]]
+            firsts = _spread(flow, [flow.see_through(place) for place in flow.operands(loop)])
+            lasts = _spread(flow, [flow.at(ref) for ref in body.outputs])
+            starts = [flow.see_through(place).instr for place in firsts]
+            names = [origin(start.name) if self.identity.trusted else start.op for start in starts]
+            return [(shape_text(last.instr.types), name, last.instr.op) for name, last in zip(names, lasts)]
+
+        aligned = SequenceMatcher(None, keys(self.before, old, str), keys(self.after, new, self.origin), autojunk=False)
+        blocks = [(range(a, b), range(c, d)) for _, a, b, c, d in aligned.get_opcodes() if b - a == d - c]
+        return [slot for block in blocks for slot in zip(*block)]
+
+    def _under_implicit_broadcast(self, old: Place, new: Place) -> Place:
+        """To expand dimensions of size 1 of x, the export broadcasts `reshape(broadcast(x))`. This gives x."""
+        if new.instr.op == "reshape" and not same_shapes(old.instr, new.instr):
+            for inner in self.after.operands(new):
+                for operand in self.after.operands(inner) if inner.instr.op == "broadcast" else ():
+                    return operand
+        return new
 
     def _by_slot(self, body: str, olds: list[Place], news: list[Place]) -> list[Pair]:
         slots = self.slots.get(body)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Hashable
 from functools import lru_cache
 
@@ -16,6 +17,8 @@ _NAMING = frozenset(
         "false_computation", "scatter", "select", "to_apply", "true_computation",
     }
 )  # fmt: skip
+# This holds JSON, whose keys XLA prints in no fixed order.
+_CONFIG = "backend_config"
 
 
 @lru_cache(maxsize=4096)
@@ -29,13 +32,26 @@ def same_shapes(a: Instr, b: Instr) -> bool:
 
 
 def attributes(instr: Instr) -> frozenset[tuple[str, str]]:
-    if not instr.bodies:
-        return frozenset(instr.attrs.items())
-    return frozenset(item for item in instr.attrs.items() if item[0] not in _NAMING)
+    attrs = instr.attrs
+    if _CONFIG in attrs:
+        attrs = {**attrs, _CONFIG: _with_sorted_keys(attrs[_CONFIG])}
+    return (
+        frozenset(item for item in attrs.items() if item[0] not in _NAMING)
+        if instr.bodies
+        else frozenset(attrs.items())
+    )
+
+
+@lru_cache(maxsize=4096)
+def _with_sorted_keys(text: str) -> str:
+    try:
+        return json.dumps(json.loads(text), sort_keys=True)
+    except (ValueError, RecursionError):
+        return text
 
 
 def same_attributes(a: Instr, b: Instr) -> bool:
-    return a.attrs == b.attrs or (bool(a.bodies) and attributes(a) == attributes(b))
+    return a.attrs == b.attrs or ((bool(a.bodies) or _CONFIG in a.attrs) and attributes(a) == attributes(b))
 
 
 def signature(instr: Instr, *, with_attributes: bool = True) -> Hashable:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from hlo_viz.formats.mlir.names import MlirNames, region_name, stem_of
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 
+Operands = tuple[Any, ...]
 Pairs = dict[str, str]
 """From a name in the later program to the name in the earlier one."""
 
@@ -24,33 +26,80 @@ def pair_by_tags(before: Program, after: Program, tags: Mapping[str, str]) -> Pa
 
 
 def pair_by_structure(before: Program, after: Program, known: Pairs, *, loosely: bool) -> Pairs:
-    """Extends `known` body by body. `loosely` also pairs, in order, ops that differ in their operands or types."""
-    pairs, taken = dict(known), set(known.values())
+    """Extends `known` body by body. `loosely` also pairs ops that differ in their operands, types or attributes."""
+    pairing = _Pairing(known)
+    for new, old in _corresponding_bodies(before, after, pairing.pairs):
+        for ends in ((new.params, old.params), ([new.root], [old.root]) if new.root and old.root else ((), ())):
+            pairing.by([new.by_name[n] for n in ends[0]], [old.by_name[n] for n in ends[1]], lambda instr, _: instr.op)
+        pairing.by(new.instrs, old.instrs, _exactly)
+        if loosely:
+            pairing.loosely(new, old)
+    return pairing.pairs
 
-    def pair(news: list[Instr], olds: list[Instr], key: Callable[[Instr, tuple[Hashable, ...]], Hashable]) -> None:
-        news = [new for new in news if new.name not in pairs]
+
+def _exactly(instr: Instr, operands: Operands) -> Hashable:
+    return instr.op, operands, instr.types, frozenset(instr.attrs.items())
+
+
+class _Pairing:
+    def __init__(self, known: Pairs) -> None:
+        self.pairs, self._taken = dict(known), set(known.values())
+
+    def loosely(self, new: Body, old: Body) -> None:
+        """Pairs by neighbours first, since an op that looks like an earlier one may be part of an expansion."""
+        count = -1
+        while count < len(self.pairs) and not self.pairs.keys() >= new.by_name.keys():
+            count = len(self.pairs)
+            self._by_users(new, old)
+            self.by(new.instrs, old.instrs, lambda instr, operands: (instr.op, operands) if operands else None)
+            if count == len(self.pairs):
+                self._if_equally_many(new, old, with_operands=True)
+            if count == len(self.pairs):
+                self._if_equally_many(new, old, with_operands=False)
+
+    def by(self, news: Sequence[Instr], olds: Sequence[Instr], key: Callable[[Instr, Operands], Hashable]) -> None:
+        """Pairs, in order, the ops that have the same key once their operands are given their earlier names."""
+        news = [new for new in news if new.name not in self.pairs]
         waiting: dict[Hashable, deque[str]] = {}
         for old in olds if news else ():
-            if old.name not in taken:
-                waiting.setdefault(key(old, old.operands), deque()).append(old.name)
+            if old.name not in self._taken and (found := key(old, old.operands)) is not None:
+                waiting.setdefault(found, deque()).append(old.name)
         for new in news:
-            operands = tuple((pairs.get(ref.name), ref.result) for ref in new.operands)
-            if candidates := waiting.get(key(new, operands)):
-                pairs[new.name] = candidates.popleft()
-                taken.add(pairs[new.name])
+            if candidates := waiting.get(key(new, self._earlier_operands(new))):
+                self._pair(new.name, candidates.popleft())
 
-    def exactly(instr: Instr, operands: tuple[Hashable, ...]) -> Hashable:
-        return instr.op, operands, instr.types, frozenset(instr.attrs.items())
+    def _earlier_operands(self, new: Instr) -> Operands:
+        return tuple((self.pairs.get(ref.name), ref.result) for ref in new.operands)
 
-    for new, old in _corresponding_bodies(before, after, pairs):
-        for ends in ((new.params, old.params), ([new.root], [old.root]) if new.root and old.root else ((), ())):
-            pair([new.by_name[n] for n in ends[0]], [old.by_name[n] for n in ends[1]], lambda instr, _: instr.op)
-        news, olds = list(new.instrs), list(old.instrs)
-        pair(news, olds, exactly)
-        if loosely:
-            pair(news, olds, lambda instr, _: exactly(instr, ()))
-            pair(news, olds, lambda instr, operands: (instr.op, operands) if operands else instr.name + "?")
-    return pairs
+    def _pair(self, new: str, old: str) -> None:
+        self.pairs[new] = old
+        self._taken.add(old)
+
+    def _by_users(self, new: Body, old: Body) -> None:
+        """Pairs the operands of paired ops that are the same but for their own operands."""
+        for user in reversed(new.instrs):
+            earlier = old.by_name.get(self.pairs.get(user.name, ""))
+            if earlier and len(earlier.operands) == len(user.operands):
+                for (second, _), (first, _) in zip(user.operands, earlier.operands):
+                    is_free = second not in self.pairs and first not in self._taken
+                    is_here = second in new.by_name and first in old.by_name
+                    if is_free and is_here and _exactly(new.by_name[second], ()) == _exactly(old.by_name[first], ()):
+                        self._pair(second, first)
+
+    def _if_equally_many(self, new: Body, old: Body, *, with_operands: bool) -> None:
+        """Pairs ops that look the same if both bodies have equally many. `with_operands`, those paired must agree."""
+        groups: dict[Hashable, tuple[list[str], list[str]]] = {}
+        for instr in new.instrs:
+            if instr.name not in self.pairs:
+                operands = tuple(name for name, _ in self._earlier_operands(instr)) if with_operands else ()
+                groups.setdefault(_exactly(instr, operands), ([], []))[0].append(instr.name)
+        for instr in old.instrs:
+            if instr.name not in self._taken:
+                operands = tuple(name if name in self._taken else None for name, _ in instr.operands)
+                groups.get(_exactly(instr, operands if with_operands else ()), ([], []))[1].append(instr.name)
+        for news, olds in groups.values():
+            for pair in zip(news, olds) if len(news) == len(olds) else ():
+                self._pair(*pair)
 
 
 def _corresponding_bodies(before: Program, after: Program, pairs: Pairs) -> Iterator[tuple[Body, Body]]:

@@ -1,0 +1,1 @@
+"""How often the lineage of ops is right, by three oracles that the matcher cannot see."""

@@ -1,0 +1,111 @@
+"""Compiles and runs the labelled programs, and keeps the results in a folder so that scoring again is quick."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.lineage import labels, models, values
+from hlo_viz import rewrite
+from hlo_viz.errors import HloVizError
+from hlo_viz.formats import hlotrace, mlir
+from hlo_viz.formats.load import load
+from hlo_viz.ir.program import Program
+from hlo_viz.ir.records import StepRecord, TraceRecord, trace_of
+from hlo_viz.passes import registry
+from hlo_viz.xla import execute
+
+# The corpus's programs for the CPU that compile in a few seconds, split in two.
+_CORPUS = {
+    False: (
+        "backends__cpu__benchmarks__mha_block_1x12x128x64_bf16.hlo",
+        "backends__cpu__benchmarks__jax.issue.33666.linx.frag_0100.module_0009.hlo",
+        "backends__cpu__benchmarks__resnet50_keras_jax_f32.hlo",
+        "tools__data__cholesky.hlo",
+        "backends__cpu__benchmarks__jax.b380442861.hlo",
+        "hlo__translate__hlo_to_mhlo__fully_connected_reference_model.hlo",
+    ),
+    True: (
+        "backends__cpu__benchmarks__depthwise_conv_3x3_1x256x56x56_bf16.hlo",
+        "backends__cpu__benchmarks__jax.issue.33666.linx.slow_0428.module_0003.hlo",
+        "backends__cpu__benchmarks__bench_mass_matrix_35.hlo",
+        "tools__data__benchmarking__mobilenet_v2.hlo",
+    ),
+}
+
+
+class Case(NamedTuple):
+    family: str
+    record: TraceRecord
+    sums: list[values.Sums]
+    """For each snapshot. The corpus's programs are not run, since most are too large to interpret."""
+
+
+def corpus() -> Path:
+    return Path(os.environ["HLO_VIZ_CORPUS"])
+
+
+def cases(folder: Path, *, held_out: bool) -> Iterator[Case]:
+    for family, model in (models.HELD_OUT if held_out else models.DEVELOPMENT).items():
+        path = folder / f"{model.__name__}.hlotrace"
+        record = _compiled(path, partial(_lowered, model))
+        yield Case(family, record, _sums(path.with_suffix(".npz"), record))
+    for name in _CORPUS[held_out]:
+        yield Case("corpus", _compiled(folder / f"{name}trace", partial(_read, corpus() / "hlo" / name)), [])
+
+
+def recompiled(folder: Path, other: Path, *, held_out: bool) -> Iterator[TraceRecord]:
+    """For each model that another version of jax left in `other`, a step from its final program to this version's."""
+    for model in (models.HELD_OUT if held_out else models.DEVELOPMENT).values():
+        theirs, path = load(other / f"{model.__name__}.hlotrace"), folder / f"{model.__name__}.again.hlotrace"
+        ours = _compiled(path, lambda: theirs.initial.program)  # noqa: B023
+        yield TraceRecord(model.__name__, theirs.final, (StepRecord("diff", theirs.final, ours.final, "xla"),))
+
+
+def _lowered(model: Callable) -> Program:
+    return labels.labelled(mlir.from_module(model().compiler_ir()))
+
+
+def _read(path: Path) -> Program:
+    return labels.labelled(load(path).initial.program)
+
+
+def _compiled(path: Path, make: Callable[[], Program]) -> TraceRecord:
+    if not path.exists():
+        hlotrace.save(execute.compile(trace_of(make())), path)
+    return replace(load(path), name=path.stem.rpartition("__")[2])
+
+
+def _sums(path: Path, record: TraceRecord) -> list[values.Sums]:
+    snapshots = [record.initial, *(step.after for step in record.steps)]
+    if not path.exists():
+        given = values.arguments(record.initial.program)
+        found = [values.sums(snapshot.program, given, record.call) for snapshot in snapshots]
+        keys = [f"{at} {name}" for at, sums in enumerate(found) for name, rows in sums.items() for _ in rows]
+        np.savez(path, keys=keys, rows=np.concatenate([rows for sums in found for rows in sums.values()]))
+    saved = np.load(path)
+    keys, starts, counts = np.unique(saved["keys"], return_index=True, return_counts=True)
+    rows, result = saved["rows"], [{} for _ in snapshots]
+    for key, start, count in zip(keys, starts, counts):
+        at, name = key.split()
+        result[int(at)][name] = rows[start : start + count]
+    return result
+
+
+def journals(*, held_out: bool) -> Iterator[StepRecord]:
+    """Our own passes on every other TFLite model of the corpus, and on every other function of TensorFlow's tests."""
+    for path in sorted((corpus() / "tflite").glob("*.tflite"))[held_out::2]:
+        yield from _applied(load(path), "tfl-device-transform", "legalize-tfl")
+    tests = load(corpus() / "tf" / "2024-04" / "legalize-tf.mlir")
+    for entry in tests.entries[held_out::2]:
+        with suppress(HloVizError):
+            yield from _applied(tests.reopen(entry), "legalize-tf")
+
+
+def _applied(record: TraceRecord, *passes: str) -> list[StepRecord]:
+    return [step for step in rewrite.apply(record, map(registry.resolve, passes)).steps if step.rewrites]

@@ -1,0 +1,374 @@
+"""Works out a step's lineage: it cuts what was added into the part that stands for each node that was removed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+
+from hlo_viz import ops
+from hlo_viz.changes.diff import ProgramDiff
+from hlo_viz.changes.lineage.counterparts import Counterparts
+from hlo_viz.changes.lineage.links import Lineage
+from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, is_wrapper, kind
+from hlo_viz.changes.matching.signatures import same_shapes
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.records import RewriteRecord
+from hlo_viz.ir.types import Tensor, Type
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
+
+# How many nodes are searched for one value. This only bounds the time, in a program that was rewritten whole.
+_MAX_SEARCHED = 256
+
+
+def recorded_lineage(before: Program, after: Program, diff: ProgramDiff, rewrites: Iterable[RewriteRecord]) -> Lineage:
+    """The lineage of a pass of patterns, which recorded what each one built and for which op."""
+    lineage, owners = Lineage(diff), dict[str, str]()
+    for rewrite in rewrites:
+        if head := next(iter([*rewrite.replaced, *rewrite.removed, *rewrite.changed]), None):
+            # A pattern may have replaced what an earlier one made.
+            head = owners.get(head, head)
+            owners |= dict.fromkeys(rewrite.added, head)
+            if rewrite.replaced or rewrite.added:
+                lineage.part_of |= {name: head for name in rewrite.removed if name != head and name in before.instrs}
+            else:
+                lineage.unused.update(rewrite.removed)
+    built: dict[str, list[str]] = {}
+    for name in reversed(diff.added):
+        if owners.get(name) in before.instrs:
+            built.setdefault(owners[name], []).append(name)
+    old, new = Skeleton(before, diff.removed, str), Skeleton(after, diff.added, str)
+    for head, names in built.items():
+        if diff.forward.of(head):
+            lineage.made_for |= dict.fromkeys(names, head)
+        else:
+            _share_out(lineage, new, before.instrs[head], diff.replaced.get(head, names[0]), names)
+    _finish(lineage, old, new, diff)
+    return lineage
+
+
+def inferred_lineage(before: Program, after: Program, diff: ProgramDiff) -> Lineage:
+    lineage, superseded = Lineage(diff), _superseded(before, after, diff)
+    lineage.superseded.update(superseded)
+    counterparts = Counterparts(before, after, diff, superseded)
+    _Attribution(lineage, counterparts, diff).run()
+    _finish(lineage, counterparts.old, counterparts.new, diff)
+    lineage.unused |= _unused(before, after, diff, lineage)
+    return lineage
+
+
+class _Attribution:
+    """Walks down from the users that both programs have, and finds the later node that gives each earlier value.
+
+    The added nodes between that node and those that give the earlier op's operands are what the op became.
+    """
+
+    def __init__(self, lineage: Lineage, counterparts: Counterparts, diff: ProgramDiff) -> None:
+        self.lineage, self.counterparts, self.diff = lineage, counterparts, diff
+        self.old, self.new = counterparts.old, counterparts.new
+        self.values: dict[tuple[str, str], None] = {}
+        self.absorbed: dict[str, list[str]] = {}
+        self.owned: set[str] = set()
+        self.paired = dict(reversed(counterparts.pairs))
+        self._pending: list[tuple[str, str]] = []
+        self._is_partitioning = _collectives(self.new) > _collectives(self.old)
+
+    def run(self) -> None:
+        for old, new in self.counterparts.pairs:
+            self.lineage.link(old, [new])
+        for old, new in self.counterparts.values:
+            self._follow_operand(None, old, new)
+        for user in self.counterparts.users:
+            for old, new in self.counterparts.operand_pairs(*user):
+                self._follow_operand(user[0], old, new)
+        for old, new in self._pending:
+            self._follow_operands(old, new)
+        # An operand takes its nodes before its user does.
+        old_order, new_order = self.old.order.get, self.new.order.get
+        for old, new in sorted(self.values, key=lambda pair: (new_order(pair[1], -1), old_order(pair[0], -1))):
+            self._attribute(old, new)
+        for old, new in self.counterparts.users:
+            self._serve(old, new, self._take(self.new.operands(new), self.new.instrs[new].bodies))
+        for old, new in self.counterparts.values:  # What is left on top of a result has no user to serve.
+            self.lineage.made_for |= dict.fromkeys(self._take([new]), old)
+        for old, new in self.values:
+            if not self._has_linked(old):  # Nothing was built for it, so it was replaced by another op's node.
+                _share_out(self.lineage, self.new, self.old.instrs[old], new, [])
+        for head, names in self.absorbed.items():
+            self.lineage.part_of |= {name: head for name in names if not self._has_linked(name)}
+
+    def _found(self, old: str, new: str) -> None:
+        if (old, new) not in self.values:
+            self.values[old, new] = None
+            if old in self.old.open:
+                self._pending.append((old, new))
+
+    def _follow_operand(self, user: str | None, old: str, new: str) -> None:
+        """`new` has the role that `old` had, but may have adapters on top of it that were added for the user."""
+        first, second = self.old.instrs[old], self.new.instrs[new]
+        if old not in self.old.order:
+            reached = self.new.cone([new], self.new.open.__contains__)
+            read = {self.new.identity(operand) for name in reached for operand in self.new.operands(name)}
+            if reached and self.old.identity(old) not in read and same_shapes(first, second):
+                self._found(old, new)  # It has other users, and was rebuilt for this one.
+            elif self._is_partitioning and (cut := self._namesake(old, [new])):
+                self.lineage.made_for |= dict.fromkeys(self._take([cut]), old)
+        elif not self._is_partitioning and (user is None or _may_give(first, second)):
+            self._found(old, self._under_no_ops(first, new) if user in self.paired else new)
+        elif cut := self._cut(old, [new]):
+            self._found(old, cut)
+        elif old in self.old.open and self.new.core(new) in self.new.open:
+            self._found(old, new)
+        elif old in self.old.open and user:
+            self.absorbed.setdefault(user, []).append(old)
+            if is_adapter(first):
+                self._follow_operand(user, self.old.operands(old)[0], new)
+            else:
+                self._follow_operands(old, new, user)
+
+    def _follow_operands(self, old: str, new: str, head: str | None = None) -> None:
+        """Looks under `new` for each operand of `old`. One that is not there was rewritten together with `old`."""
+        is_own = new in self.new.open and not (is_adapter(self.old.instrs[old]) and is_work(self.new.instrs[new]))
+        starts = self.new.operands(new) if is_own and head is None else [new]
+        pending, seen = [old], {old}
+        for user in pending:
+            for operand in self.old.operands(user):
+                if operand in seen or operand not in self.old.order:
+                    continue
+                seen.add(operand)
+                if cut := self._cut(operand, starts):
+                    self._found(operand, cut)
+                elif operand in self.old.open and len(pending) < _MAX_SEARCHED:
+                    self.absorbed.setdefault(head or old, []).append(operand)
+                    pending.append(operand)
+
+    def _cut(self, old: str, starts: list[str]) -> str | None:
+        """The nearest node under `starts` that can be the value of `old`.
+
+        It has the same shape and depends on the same anchors, and nothing reads those anchors except through it.
+        """
+        instr, bits = self.old.instrs[old], self.counterparts.bits
+        inputs = self.old.inputs(old, bits)
+        if self._is_partitioning or not inputs:
+            return self._namesake(old, starts)
+        frontier: list[tuple[int, str]] = []
+        seen: set[str] = set()
+        names = starts
+        while len(seen) < _MAX_SEARCHED:
+            for name in names:
+                if name not in seen and self.new.inputs(name, bits) & inputs == inputs:
+                    seen.add(name)
+                    heappush(frontier, (-self.new.order.get(name, -1), name))
+            if not frontier:
+                break
+            name = heappop(frontier)[1]
+            is_only_way = all(self.new.inputs(other, bits) != inputs for _, other in frontier)
+            if is_only_way and self.new.inputs(name, bits) == inputs and _may_give(instr, self.new.instrs[name]):
+                return self._under_no_ops(instr, name)
+            names = self.new.operands(name) if name in self.new.open else []
+        return self._namesake(old, starts) if self._has_other_shapes(old) else None
+
+    def _has_other_shapes(self, old: str) -> bool:
+        """Whether shapes are no evidence here, since the op that the value comes from now has another."""
+        core = self.old.core(old)
+        new = self.paired.get(core) or self.diff.forward.of(core)
+        return bool(new) and not same_shapes(self.old.instrs[core], self.new.instrs[new or ""])
+
+    def _namesake(self, old: str, starts: list[str]) -> str | None:
+        """The nearest op of the same kind and rank, among the adapters of the same source or the source itself.
+
+        A collective that sums the shares of that op completes it, and so counts as the op's own.
+        """
+        instr, source = self.old.instrs[old], self.old.source(old)
+        for start in starts:
+            if self.new.source(start) != source:
+                continue
+            name, completion = start, None
+            while True:
+                new = self.new.instrs[name]
+                if kind(new) == kind(instr) and _rank(new) == _rank(instr):
+                    return completion or name
+                if not is_adapter(new) or name not in self.new.open:
+                    break
+                completion = completion or (name if ops.has(new, Trait.REDUCTION) else None)
+                name = self.new.operands(name)[0]
+        return None
+
+    def _under_no_ops(self, old: Instr, name: str) -> str:
+        """Skips the adapters that keep the shape, since they were added for the user."""
+        while name in self.new.open and is_adapter(new := self.new.instrs[name]) and kind(new) != kind(old):
+            operand = self.new.operands(name)[0]
+            if operand not in self.new.order or not same_shapes(new, self.new.instrs[operand]):
+                break
+            name = operand
+        return name
+
+    def _take(self, starts: Iterable[str], bodies: Iterable[str] = ()) -> list[str]:
+        """Claims the unclaimed added nodes that these are computed from, and those of the bodies that they call."""
+        names = self.new.cone(starts, lambda name: name in self.new.open and name not in self.owned)
+        self.owned.update(names)
+        pending = [*bodies, *(body for name in names for body in self.new.instrs[name].bodies)]
+        for body in pending:
+            for name, instr in reversed(list(self.new.program.bodies[body].by_name.items())):
+                if name in self.new.open and name not in self.owned:
+                    self.owned.add(name)
+                    names.append(name)
+                    pending.extend(instr.bodies)
+        return names
+
+    def _attribute(self, old: str, new: str) -> None:
+        names = self._take([new])
+        if old in self.paired:
+            self._serve(old, self.paired[old], names, new)
+            return
+        names, instr = self._without_namesakes(old, new, names), self.old.instrs[old]
+        # If a reshape and the op under it were replaced together, the new work is that op's.
+        works = (name for name in self.absorbed.get(old, ()) if is_work(self.old.instrs[name]))
+        if not is_work(instr) and _workers(self.new, names) and (work := next(works, None)):
+            if is_adapter(self.new.instrs[new]):
+                self.lineage.link(old, [names.pop(0)])
+            instr = self.old.instrs[work]
+        rivals = [name for name in self.absorbed.get(old, ()) if name != instr.name and not self._has_linked(name)]
+        if any(is_work(self.old.instrs[name]) for name in rivals):
+            # Several ops were rewritten together, and only the result is known to be this one's.
+            names = [name for name in names if name in (new, self.new.core(new))]
+        if names:
+            _share_out(self.lineage, self.new, instr, new, names)
+
+    def _without_namesakes(self, old: str, value: str, names: list[str]) -> list[str]:
+        """Gives each op that was rewritten together with `old` the nearest node of its own kind among these."""
+        if not names:
+            return names
+        own = kind(self.old.instrs[old])
+        free = [name for name in names if name != value or is_work(self.new.instrs[name])]
+        free = [name for name in free if kind(self.new.instrs[name]) != own and self.new.operands(name)]
+        operands = [name for name in self.old.operands(old) if name in self.old.open and is_work(self.old.instrs[name])]
+        for other in (*self.absorbed.get(old, ()), *operands):
+            instr = self.old.instrs[other]
+            name = next((name for name in free if kind(self.new.instrs[name]) == kind(instr)), None)
+            if name and not self._has_linked(other) and not _is_literal(self.old, other):
+                free.remove(name)
+                self.lineage.link(other, [name])
+        return [name for name in names if not self.lineage.predecessors(name)]
+
+    def _has_linked(self, old: str) -> bool:
+        return any(self.diff.backward.of(new) != old for new in self.lineage.successors(old))
+
+    def _serve(self, old: str, new: str, names: list[str], value: str = "") -> None:
+        """An op that is still the same op does all of its work itself. One that was lowered may share it out."""
+        names = self._without_namesakes(old, value, names)
+        if opcode(self.old.instrs[old]) != opcode(self.new.instrs[new]):
+            self.lineage.link(old, _workers(self.new, names))
+        self.lineage.made_for |= {name: old for name in names if not self.lineage.predecessors(name)}
+
+
+def _share_out(lineage: Lineage, new: Skeleton, old: Instr, value: str, names: list[str]) -> None:
+    """Links an op to those of the nodes built for it that do its work. `value` is the node that gives its result."""
+    workers = _workers(new, names)
+    if ops.has(old, Trait.ACROSS_DEVICES):
+        workers = [name for name in names if kind(new.instrs[name]) == kind(old)] or workers
+    if not workers:
+        chain = new.cone([value], lambda name: name in new.open and not is_work(new.instrs[name]))
+        workers = [next((name for name in chain if kind(new.instrs[name]) == kind(old)), value)]
+    lineage.link(old.name, sorted(workers, key=lambda name: kind(new.instrs[name]) != kind(old)))
+    lineage.made_for |= {name: old.name for name in names if name not in workers}
+
+
+def _workers(new: Skeleton, names: list[str]) -> list[str]:
+    """The nodes that compute something from the op's operands. Index arithmetic and reducers only help."""
+    own, reads_data = set(names), set()
+    for name in sorted(names, key=lambda name: new.order.get(name, -1)):
+        operands = new.data_operands(name)
+        if any(each in reads_data if each in own else not _is_literal(new, each) for each in operands):
+            reads_data.add(name)
+    return [name for name in names if name in reads_data and is_work(new.instrs[name])]
+
+
+def _is_literal(side: Skeleton, name: str) -> bool:
+    return opcode(side.instrs[side.core(name)]) == "constant"
+
+
+def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
+    """Follows what is left by what it belongs to: a wrapper by its value, and a body by its caller."""
+    for name in diff.removed:
+        if name in diff.replaced and not lineage.successors(name):
+            lineage.link(name, [diff.replaced[name]])
+    for name in [name for name in reversed(diff.removed) if old.instrs[name].bodies]:
+        instr = old.instrs[name]
+        if not lineage.successors(name) and old.value(name) != name:
+            lineage.link(name, lineage.successors(old.value(name)))
+        if lineage.successors(name) or name in lineage.part_of:
+            inner = (each for body in instr.bodies for each in old.program.bodies[body].by_name)
+            lineage.part_of |= {each: name for each in inner if not lineage.successors(each)}
+    for name, head in lineage.part_of.items():
+        instr = old.instrs[name]
+        is_passed_on = is_work(instr) or (is_adapter(instr) and not _is_literal(old, name))
+        if is_passed_on and not lineage.successors(name):
+            lineage.link(name, lineage.successors(head)[:1])
+    for name in diff.added:
+        value = new.value(name)
+        if value != name and opcode(new.instrs[name]) != "parameter" and not lineage.predecessors(name):
+            origin = next(iter(lineage.predecessors(value)), None) or lineage.made_for.get(value)
+            lineage.made_for |= {name: origin} if origin else {}
+        elif opcode(new.instrs[name]) == "call" and new.instrs[name].bodies and not lineage.predecessors(name):
+            origin = diff.backward.of(new.program.bodies[new.instrs[name].bodies[0]].root)
+            lineage.made_for |= {name: origin} if origin else {}
+
+
+def _superseded(before: Program, after: Program, diff: ProgramDiff) -> list[str]:
+    """The nodes that lost their last user, and those that only they use. Some passes leave them for a later one."""
+    losers = (*diff.removed, *(diff.backward.of(name) or name for name in diff.changed))
+    pending = [ref.name for name in losers for ref in before.instrs[name].operands]
+    found: dict[str, str] = {}
+    for old in pending:
+        new = diff.forward.of(old)
+        if new is None or new in found or is_wrapper(instr := after.instrs[new]) or ops.has_effects(instr):
+            continue
+        if after.bodies[after.body_of[new]].root != new and all(user in found for user in after.users_of(new)):
+            found[new] = old
+            pending.extend(ref.name for ref in before.instrs[old].operands)
+    return list(found.values())
+
+
+def _unused(before: Program, after: Program, diff: ProgramDiff, lineage: Lineage) -> set[str]:
+    """The removed nodes from which no path leads to a result, or to a user that was given something in their place."""
+    lost = {name for name in diff.removed if not lineage.successors(name)}
+
+    def drops(user: str) -> bool:
+        new = diff.forward.of(user)
+        return bool(new) and len(after.instrs[new or ""].operands) < len(before.instrs[user].operands)
+
+    def is_needed(name: str) -> bool:
+        body = before.bodies[before.body_of[name]]
+        if body.root == name and (body.name == before.entry or not lost.issuperset(before.callers.get(body.name, ()))):
+            return True
+        return any(user not in lost and not drops(user) for user in before.users_of(name))
+
+    needed = list(filter(is_needed, lost))
+    for name in needed:
+        if name in lost:
+            lost.remove(name)
+            instr = before.instrs[name]
+            needed += [*(ref.name for ref in instr.operands), *(before.bodies[body].root for body in instr.bodies)]
+    return lost
+
+
+def _may_give(old: Instr, new: Instr) -> bool:
+    """Whether `new` has the type of one of the results of `old`. A lowering may make an unknown size known."""
+    return same_shapes(old, new) or any(_is_compatible(type_, new.type) for type_ in old.types)
+
+
+def _is_compatible(first: Type, second: Type) -> bool:
+    if not isinstance(first, Tensor) or not isinstance(second, Tensor) or first.dtype != second.dtype:
+        return False
+    if first.shape is None or second.shape is None:
+        return True
+    return first.rank == second.rank and all(a == b or None in (a, b) for a, b in zip(first.shape, second.shape))
+
+
+def _collectives(side: Skeleton) -> int:
+    return sum(ops.has(side.instrs[name], Trait.ACROSS_DEVICES) for name in side.order)
+
+
+def _rank(instr: Instr) -> int | None:
+    return getattr(instr.type, "rank", None)

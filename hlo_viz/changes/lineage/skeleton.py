@@ -1,0 +1,139 @@
+"""One program's data flow as the lineage sees it: through fusions, and with data movement told apart from work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+
+from hlo_viz import ops
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
+from hlo_viz.ops.flow import WRAPPERS, Flow, Place
+
+_ADAPTING = (Trait.REARRANGES, Trait.REPEATS, Trait.IDENTITY, Trait.ACROSS_DEVICES)
+_CUTTING = frozenset({"slice", "dynamic-slice", "pad"})
+_READS_SHAPE = frozenset({"get-dimension-size", "shape.shape_of", "chlo.constant_like"})
+_STATIC_FORMS = {
+    "dynamic-reshape": "reshape",
+    "dynamic-broadcast-in-dim": "broadcast",
+    "dynamic-pad": "pad",
+    "real-dynamic-slice": "slice",
+}
+
+
+def kind(instr: Instr) -> str:
+    """What an op does, in any dialect. Passes turn dots into convolutions and back, so those are one kind."""
+    row = ops.in_xla(instr)
+    return "dot" if row.has(Trait.CONTRACTION) else _STATIC_FORMS.get(row.opcode, row.opcode)
+
+
+def is_adapter(instr: Instr) -> bool:
+    """Whether the op only puts its first operand in another shape, layout, type or place, as passes do around ops."""
+    row = ops.in_xla(instr)
+    return bool(instr.operands) and (row.has(*_ADAPTING) or row.opcode in _CUTTING or row.opcode in _STATIC_FORMS)
+
+
+def is_work(instr: Instr) -> bool:
+    return not is_adapter(instr) and not ops.has(instr, Trait.STRUCTURE, Trait.CALL)
+
+
+def is_wrapper(instr: Instr) -> bool:
+    """Whether the op only passes values on."""
+    return ops.has(instr, Trait.STRUCTURE, Trait.CALL) and opcode(instr) != "constant"
+
+
+class Skeleton:
+    """The `open` nodes are those with no counterpart in the other program yet. All the others are anchors."""
+
+    def __init__(self, program: Program, unmatched: Iterable[str], identity: Callable[[str], str]) -> None:
+        self.program, self.instrs, self._flow = program, program.instrs, Flow(program)
+        self.identity = identity
+        """A name for an anchor that is the same in both programs."""
+        self._operands: dict[str, list[str]] = {}
+        self._cores: dict[str, str] = {}
+        self.open = {name: None for name in unmatched if self.value(name) == name}
+        self.order = {name: index for index, name in enumerate(self._sorted(self.open, self.open.__contains__))}
+        """The nodes that were open at first, with operands before their users."""
+        self._inputs: dict[str, int] = {}
+
+    def value(self, name: str, result: int = 0) -> str:
+        """The node that computes a value, inside any fusion. A function has many callers, so a call stays as it is."""
+        instr = self.instrs[name]
+        code = opcode(instr)
+        return self._flow.see_through(Place(instr, result)).instr.name if code in WRAPPERS and code != "call" else name
+
+    def is_fused(self, name: str) -> bool:
+        return self._flow.fusion_of(self.program.body_of[name]) is not None
+
+    def operands(self, name: str) -> list[str]:
+        if name not in self._operands:
+            self._operands[name] = [self.value(*ref) for ref in self.instrs[name].operands]
+        return self._operands[name]
+
+    def data_operands(self, name: str) -> list[str]:
+        """The operands whose elements the op reads, as opposed to their shapes."""
+        return [] if ops.in_xla(self.instrs[name]).opcode in _READS_SHAPE else self.operands(name)
+
+    def core(self, name: str) -> str:
+        """The nearest node that is not an adapter, following first operands."""
+        path = []
+        while name not in self._cores:
+            self._cores[name] = name
+            if is_adapter(self.instrs[name]):
+                path.append(name)
+                name = self.operands(name)[0]
+        if path:
+            self._cores |= dict.fromkeys(path, self._cores[name])
+        return self._cores[name]
+
+    def source(self, name: str) -> Hashable | None:
+        """What a value is computed from, leaving adapters aside: an anchor or a literal. None if that is still open."""
+        core = self.core(name)
+        instr = self.instrs[core]
+        if opcode(instr) == "constant":
+            return (instr.attrs.get("value"),)
+        return None if core in self.open else self.identity(core)
+
+    def cone(self, names: Iterable[str], within: Callable[[str], bool]) -> list[str]:
+        """These nodes and those that they are computed from, as far as they are `within`, nearest first."""
+        found = dict.fromkeys(filter(within, names))
+        pending = list(found)
+        for name in pending:
+            for operand in self.operands(name):
+                if operand not in found and within(operand):
+                    found[operand] = None
+                    pending.append(operand)
+        return pending
+
+    def inputs(self, name: str, bits: dict[str, int]) -> int:
+        """The nearest anchors that a value depends on, as a set of `bits`. Adapters and constants are not counted."""
+        if name not in self._inputs:
+            for each in self._sorted([name], lambda each: each not in self._inputs and self._is_passed(each)):
+                self._inputs[each] = 0
+                for operand in self.data_operands(each):
+                    self._inputs[each] |= self._inputs.get(operand) or self._bit(operand, bits)
+        return self._inputs.get(name) or self._bit(name, bits)
+
+    def close(self, name: str) -> None:
+        self.open.pop(name, None)
+        self._inputs.clear()
+
+    def _is_passed(self, name: str) -> bool:
+        return name in self.open or self.core(name) != name or opcode(self.instrs[name]) == "constant"
+
+    def _bit(self, name: str, bits: dict[str, int]) -> int:
+        return 0 if self._is_passed(name) else bits.setdefault(self.identity(name), 1 << len(bits))
+
+    def _sorted(self, names: Iterable[str], within: Callable[[str], bool]) -> list[str]:
+        """The cone of these nodes, with operands before their users and otherwise in the order given."""
+        order, seen = [], set()
+        pending = [(name, False) for name in names][::-1]
+        while pending:
+            name, is_done = pending.pop()
+            if is_done:
+                order.append(name)
+            elif name not in seen and within(name):
+                seen.add(name)
+                pending.append((name, True))
+                pending.extend((operand, False) for operand in reversed(self.operands(name)))
+        return order
