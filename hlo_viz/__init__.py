@@ -8,7 +8,7 @@ from hlo_viz.api.facts import Facts, infer
 from hlo_viz.api.module import Module
 from hlo_viz.api.nan import FirstNan
 from hlo_viz.api.report import Report
-from hlo_viz.api.step import Rewrite, Step, diff
+from hlo_viz.api.step import Kind, Rewrite, Step, diff
 from hlo_viz.api.trace import Trace, entries, load, trace
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
@@ -20,6 +20,7 @@ __all__ = [
     "Facts",
     "FirstNan",
     "HloVizError",
+    "Kind",
     "Module",
     "Node",
     "Pass",

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from hlo_viz.prose import counted, distinct, exact, listed, number
 
-
 FLOATS = (np.float16, np.float32, np.float64, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2)
 
 

@@ -13,6 +13,7 @@ from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.step import Rewrite, Step
 from hlo_viz.api.svg_options import SvgOptions, svg_method
 from hlo_viz.draw.figures.step_figure import StepDrawing
+from hlo_viz.draw.figures.summary_figure import summary_figure
 from hlo_viz.draw.figures.verdict_figure import verdict_figure
 from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Scene
@@ -161,7 +162,7 @@ class Report(Drawable):
             return verdict_figure(self._verdict)
         before, after = options.annotations(at_fault.before._program, at_fault.after._program)
         drawing = StepDrawing(step._record, options.chosen_overlay(self._timeline()), (before, after))
-        figure = drawing.rewrite_figure(self.rewrite._record) if self.rewrite else drawing.step_figure()
+        figure = drawing.rewrite_figure(self.rewrite._record) if self.rewrite else summary_figure(drawing)
         return replace(figure, title=f"{step.name} changed the result", subtitle=self._verdict.sentence)
 
     def _timeline(self) -> Timeline:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,9 @@ from hlo_viz.api.module import Module
 from hlo_viz.api.svg_options import OVERLAY, SvgOptions, svg_method
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.descriptions import describe
-from hlo_viz.draw.figures.step_figure import StepDrawing, caption, counts_text
+from hlo_viz.changes.summary import KindRecord, positions_in, summarize
+from hlo_viz.draw.figures.step_figure import StepDrawing, caption
+from hlo_viz.draw.figures.summary_figure import kind_figure, summary_figure
 from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.scene import Scene
 from hlo_viz.draw.select import comparison
@@ -19,7 +22,8 @@ from hlo_viz.draw.select.change import all_changes, change_scene
 from hlo_viz.draw.select.parts import make_part
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.records import RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ir.program import Source
+from hlo_viz.ir.records import DIFF, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.widget.timeline import Timeline
 
 
@@ -56,7 +60,7 @@ class Declined:
 
 
 class Step(Drawable):
-    """One pass of a trace.
+    """One pass of a trace. It prints as its summary: one sentence of its effect, and then its kinds of rewrite.
 
     Attributes:
         index: Its position in the trace's steps.
@@ -65,7 +69,8 @@ class Step(Drawable):
 
     Example:
         >>> print(hv.load(hv.examples.text("folding")).apply("constant-folding")[0])
-        constant-folding: 1 added, 6 removed, 1 changed
+        constant-folding: 8 ops became 3: 3 rewrites were made.
+        XXX
     """
 
     def __init__(self, trace: TraceRecord, index: int, before: Module, after: Module) -> None:
@@ -96,6 +101,38 @@ class Step(Drawable):
             for index, record in enumerate(StepAnalysis(self._record).rewrites(self._trace.call))
         ]
 
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """The rewrites grouped by kind, the most frequent first. Each kind has a `title` and its `rewrites`."""
+        return [Kind(self, record) for record in summarize(self._record).kinds]
+
+    def summary(self) -> dict[str, Any]:
+        """Gives what `print(step)` shows, as data. It never compiles.
+
+        Returns:
+            A dict with the step's `index` and `name`, the sentence of its `effect`, the number of ops that will run
+            (`ops_before` and `ops`), and its `kinds`. Each kind is a dict with its `title`, its `count`, the caption of
+            an `example`, and its `lines` and `layers` with their counts.
+
+        Example:
+            >>> summary = hv.trace(lambda x: x / 4, jnp.ones(2))["algsimp"].summary()
+            >>> summary["kinds"][0]["title"]
+            'divide by a constant → multiply by its reciprocal'
+        """
+        found = summarize(self._record)
+        kinds = [
+            {
+                "title": kind.title,
+                "count": len(kind.rewrites),
+                "example": describe(kind.example),
+                "lines": [{**source._asdict(), "count": count} for source, count in kind.lines],
+                "layers": [{"name": name, "count": count} for name, count in kind.layers],
+            }
+            for kind in found.kinds
+        ]
+        counts = {"ops_before": found.ops[0], "ops": found.ops[1]}
+        return {"index": self.index, "name": self.name, "effect": found.sentence, **counts, "kinds": kinds}
+
     @property
     def declined(self) -> list[Declined]:
         """The nodes that a pattern declined, each with the pattern's `name`, the `node` and the `reason`."""
@@ -103,7 +140,7 @@ class Step(Drawable):
 
     @svg_method("opened", *OVERLAY, "layout", "page")
     def to_svg(self, options: SvgOptions) -> Figure:
-        """Draws the step as a stand-alone SVG: the whole program before and after, or a large one's first changes.
+        """Draws the step as a stand-alone SVG: the whole program before and after, or a large one's summary.
 
         Example:
             >>> step = hv.load(hv.examples.text("folding")).apply("constant-folding")[0]
@@ -111,9 +148,9 @@ class Step(Drawable):
             True
         """
         drawing = self._drawing(options, self, ("pair", "overlay", "strip"))
-        if options.layout == "strip":
+        if options.layout == "strip" and self.rewrites:
             return drawing.strip_figure([each._record for each in self.rewrites], options.page)
-        return drawing.step_figure(options.page)
+        return summary_figure(drawing, options.page)
 
     def _drawing(self, options: SvgOptions, shown: Step | Rewrite, layouts: tuple[str, ...]) -> StepDrawing:
         if options.layout not in layouts:
@@ -133,10 +170,88 @@ class Step(Drawable):
         return change_scene(sides, all_changes(sides))
 
     def __str__(self) -> str:
-        return f"{self.name}: {counts_text(self._record)}"
+        found = summarize(self._record)
+        width = max((len(f"{len(kind.rewrites):,}") for kind in found.kinds), default=0)
+        lines = [f"{self.name}: {found.sentence}"]
+        for kind in found.kinds:
+            lines.append(f"  {len(kind.rewrites):>{width},} × {kind.title}")
+            lines += [f"{'':{width + 5}}{kind.where}"] * bool(kind.where)
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         return f"<Step {self.index}: {self.name}>"
+
+
+class Kind(Drawable):
+    """The rewrites of one pass that follow the same rule. `Step.kinds` lists them.
+
+    Attributes:
+        step: The step that they are part of.
+
+    Example:
+        >>> (kind,) = hv.trace(lambda x, y: x / 4 + y / 8, jnp.ones(2), jnp.ones(2))["algsimp"].kinds
+        >>> kind.title, len(kind.rewrites)
+        ('divide by a constant → multiply by its reciprocal', 2)
+    """
+
+    def __init__(self, step: Step, record: KindRecord) -> None:
+        self.step, self._record = step, record
+
+    @property
+    def title(self) -> str:
+        """The rule in words if it is a known one, and otherwise the ops before and after."""
+        return self._record.title
+
+    @cached_property
+    def rewrites(self) -> list[Rewrite]:
+        """Its members among the step's `rewrites`, in their order."""
+        return sorted(self._among_rewrites(self._record.rewrites), key=lambda rewrite: rewrite.index)
+
+    @property
+    def example(self) -> Rewrite:
+        """The one of its rewrites that pictures show."""
+        return self._among_rewrites([self._record.example])[0]
+
+    @property
+    def lines(self) -> dict[Source, int]:
+        """How many of its rewrites happened at each source line, the most frequent first."""
+        return dict(self._record.lines)
+
+    @property
+    def layers(self) -> dict[str, int]:
+        """How many of its rewrites happened in each name scope. Numbered scopes are joined, as in `layer0–5/attn`."""
+        return dict(self._record.layers)
+
+    @svg_method("opened", *OVERLAY, "layout")
+    def to_svg(self, options: SvgOptions) -> Figure:
+        """Draws the kind as a stand-alone SVG: its title and count, where it happened, and one example.
+
+        Example:
+            >>> "reciprocal" in hv.trace(lambda x: x / 4, jnp.ones(2))["algsimp"].kinds[0].to_svg("kind.svg")
+            True
+        """
+        shown = Rewrite(self.step, 0, self._record.example)
+        return kind_figure(self.step._drawing(options, shown, ("pair", "overlay")), self._record)
+
+    def _among_rewrites(self, records: Sequence[RewriteRecord]) -> list[Rewrite]:
+        rewrites = self.step.rewrites
+        return [rewrites[index] for index in positions_in([each._record for each in rewrites], records)]
+
+    def _timeline(self) -> Timeline:
+        return self.step._timeline()
+
+    def _opening_traits(self) -> dict[str, Any]:
+        return self.example._opening_traits()
+
+    def _scene(self) -> Scene:
+        return Rewrite(self.step, 0, self._record.example)._scene()
+
+    def __str__(self) -> str:
+        where = self._record.where
+        return f"{len(self._record.rewrites):,} × {self.title}" + (f", {where}" if where else "")
+
+    def __repr__(self) -> str:
+        return f"<Kind of {self.step.name}: {len(self._record.rewrites):,} × {self.title}>"
 
 
 class Rewrite(Drawable):
@@ -230,6 +345,6 @@ def diff(a: Module, b: Module) -> Step:
         if not isinstance(module, Module):
             raise HloVizError(f"hv.diff compares modules, such as t.final or step.after, not a {type(module).__name__}")
     old, new = a._record, b._record
-    step = StepRecord("diff", old.snapshot, new.snapshot, "xla")
+    step = StepRecord(DIFF, old.snapshot, new.snapshot, "xla")
     trace = TraceRecord(new.trace.name, old.snapshot, (step,), call=old.trace.call, source_lines=new.trace.source_lines)
     return Step(trace, 0, a, b)

@@ -21,6 +21,7 @@ from hlo_viz.api.progress import progress_bar
 from hlo_viz.api.report import Report
 from hlo_viz.api.step import Step
 from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.effect import effect, running_ops
 from hlo_viz.changes.history import History, history
 from hlo_viz.errors import HloVizError, NotFound
 from hlo_viz.formats import hlotrace
@@ -292,7 +293,8 @@ class Trace(Viewable):
 
         Returns:
             A dict for each step. It has the step's `index`, `name` and `pipeline`, how many nodes it `added`,
-            `removed`, `changed` and `moved`, and the number of `nodes` after it.
+            `removed`, `changed` and `moved`, the number of `nodes` after it, how many of those are `ops` that will run,
+            and the sentence of its `effect`.
 
         Example:
             >>> (row,) = hv.load(hv.examples.text("folding")).apply("constant-folding").summary()
@@ -305,16 +307,17 @@ class Trace(Viewable):
                 progress(step.index, len(self._steps), step.name)
                 counts = dict(zip(_COUNTS, StepAnalysis(step._record).diff.counts()))
                 names = {"index": step.index, "name": step.name, "pipeline": list(step.pipeline)}
-                rows.append({**names, **counts, "nodes": len(step.after._program.instrs)})
+                after = step.after._program
+                sizes = {"nodes": len(after.instrs), "ops": running_ops(after)}
+                rows.append({**names, **counts, **sizes, "effect": effect(step._record)})
         return rows
 
     def __str__(self) -> str:
-        numbers = (Column(name, justify="right") for name in (*_COUNTS, "nodes"))
-        table = Table(Column("#", justify="right"), "pass", *numbers, "pipeline", box=None, pad_edge=False)
-        table.add_row("", "(input)", *[""] * len(_COUNTS), f"{len(self.initial._program.instrs):,}")
+        columns = Column("#", justify="right"), "pass", Column("ops", justify="right"), "effect", "pipeline"
+        table = Table(*columns, box=None, pad_edge=False)
+        table.add_row("", "(input)", f"{running_ops(self.initial._program):,}")
         for row in self.summary():
-            counts = (f"{row[key]:,}" if row[key] else "" for key in (*_COUNTS, "nodes"))
-            table.add_row(str(row["index"]), row["name"], *counts, " / ".join(row["pipeline"]))
+            table.add_row(str(row["index"]), row["name"], f"{row['ops']:,}", row["effect"], " / ".join(row["pipeline"]))
         text = io.StringIO()
         Console(file=text, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
         return "\n".join([self._headline, *self.notes, *map(str.rstrip, text.getvalue().splitlines())])

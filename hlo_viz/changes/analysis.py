@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from hlo_viz.changes import xla_log
@@ -41,21 +42,24 @@ class StepAnalysis:
         return tuple(map(grouper.record, grouper.finish()))
 
     def rewrites(self, call: TracedCall | None = None) -> tuple[RewriteRecord, ...]:
-        """The rewrites as recorded, or else as XLA logs them, or else as inferred. XLA's log costs one more compile."""
+        """The known rewrites, ordered and confirmed by XLA's log if there is one. The log costs one more compile."""
         step = self.step
-        if step.rewrites is not None:
-            return step.rewrites
-        if step.compilation and step.name != EXPORT and "logged" not in step.cache:
+        if step.rewrites is None and step.compilation and step.name != EXPORT and "logged" not in step.cache:
             gone = step.before.program.instrs.keys() - step.after.program.instrs.keys()
             if gone and (run := xla_log.run_of(xla_log.runs_of(step.compilation, call), step.name, gone)):
-                grouper = Grouper(step, self.diff)
-                step.cache["logged"] = tuple(map(grouper.record, xla_log.group_by_log(grouper, run)))
-        return step.cache.get("logged") or self.inferred
+                step.cache["logged"] = xla_log.confirm(self.inferred, self.diff, run)
+        return step.cache.get("logged") or self.known_rewrites
 
-    @property
+    @cached_property
     def known_rewrites(self) -> tuple[RewriteRecord, ...]:
-        """The rewrites that can be had without compiling."""
-        return self.step.rewrites or self.inferred
+        """The rewrites as they were recorded or saved, or else as inferred. This never compiles."""
+        if not self.step.rewrites or self._recorded:
+            return self._recorded or self.inferred
+        renamed = self.diff.backward.renamed  # A saved trace does not store this.
+        return tuple(
+            replace(each, renamed={name: renamed[name] for name in each.changed if name in renamed})
+            for each in self.step.rewrites
+        )
 
     def remover(self, name: str) -> RewriteRecord | None:
         return next((rewrite for rewrite in self.known_rewrites if name in rewrite.removed), None)

@@ -2,29 +2,37 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from os.path import commonprefix
 
 from hlo_viz import ops
-from hlo_viz.changes.expressions import constant_text, expression, mention, op_name
+from hlo_viz.changes.expressions import NumberWriter, constant_text, expression, label, mention, op_name, side_by_side
 from hlo_viz.changes.matching.signatures import attributes, same_attributes, same_shapes
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr
-from hlo_viz.ir.records import RewriteRecord
+from hlo_viz.ir.records import RewriteKind, RewriteRecord
 from hlo_viz.ir.types import Tensor, leaves
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.prose import counted, listed
+from hlo_viz.ops.flow import Flow
+from hlo_viz.prose import counted, listed, number
 
 _MAX_VALUE = 30
+_CALLED = re.compile(r"(?<![\w.-])([\w.-]+)\(")
 
 
 def describe(rewrite: RewriteRecord) -> str:
     """A caption, such as `divide(x, 4) → multiply(x, 0.25)`."""
     change = _Change(rewrite)
-    if change.is_swap:
-        return " → ".join(change.swap_texts)
-    return _PHRASES[change.kind](change)
+    if not change.is_swap:
+        return _PHRASES[change.kind](change)
+    old, new = change.swap_texts
+    # An expression is cut off at some depth, but the caption still names every op that was made.
+    named = set(_CALLED.findall(new))
+    unnamed = [instr for instr in change.made if op_name(instr) not in named]
+    return f"{old} → {new}" + (f", with {listed(dict.fromkeys(map(op_name, unnamed)), 6)}" if unnamed else "")
 
 
 def predicate(rewrite: RewriteRecord) -> str:
@@ -33,46 +41,89 @@ def predicate(rewrite: RewriteRecord) -> str:
     return "replaced " + " by ".join(change.swap_texts) if change.is_swap else _PHRASES[change.kind](change)
 
 
+def edits(rewrite: RewriteRecord) -> list[tuple[Instr, Instr]]:
+    """Each changed instruction before and after. Those that were only given other operands come last."""
+    before, after = rewrite.before.program.instrs, rewrite.after.program.instrs
+    pairs = [(before.get(rewrite.earlier_name(name)), after[name]) for name in rewrite.changed]
+    return sorted(((old, new) for old, new in pairs if old), key=lambda pair: not is_edited(*pair))
+
+
+def is_edited(old: Instr, new: Instr) -> bool:
+    """Whether an instruction differs in more than its operands."""
+    return old.op != new.op or old.types != new.types or not same_attributes(old, new)
+
+
+def kind_of(rewrite: RewriteRecord) -> RewriteKind:
+    """A pattern's rewrite has no kind, and is classified by its effect."""
+    if rewrite.kind:
+        return rewrite.kind
+    return "replace" if rewrite.replaced else "remove" if rewrite.removed else "insert" if rewrite.added else "edit"
+
+
+def wrapper_of(rewrite: RewriteRecord) -> Instr:
+    """The fusion or call that a rewrite of the kind `fuse` made or filled."""
+    later = map(rewrite.after.program.instr, (*rewrite.added, *rewrite.changed))
+    wrappers = [instr for instr in later if opcode(instr) in ("fusion", "call") and instr.bodies]
+    inner = {instr.bodies[0] for instr in wrappers}
+    return next((each for each in wrappers if rewrite.after.program.body_of[each.name] not in inner), wrappers[0])
+
+
 class _Change:
     def __init__(self, rewrite: RewriteRecord) -> None:
-        self.rewrite = rewrite
+        self.rewrite, self.kind = rewrite, kind_of(rewrite)
         self.before, self.after = rewrite.before.program, rewrite.after.program
         self.removed = [self.before.instrs[name] for name in rewrite.removed]
         self.added = [self.after.instrs[name] for name in rewrite.added]
         self.changed = [self.after.instrs[name] for name in rewrite.changed]
-
-    @cached_property
-    def kind(self) -> str:
-        """A pattern's rewrite has no kind, and is described by its effect."""
-        effect = "replace" if self.swap else "remove" if self.removed else "insert" if self.added else "edit"
-        return self.rewrite.kind or effect
-
-    @cached_property
-    def swap(self) -> tuple[str, str] | None:
-        return next(iter(self.rewrite.replaced.items()), None)
+        self.swap = next(iter(rewrite.replaced.items()), None)
 
     @property
     def is_swap(self) -> bool:
         return self.kind == "replace" and self.swap is not None
 
     @property
+    def made(self) -> list[Instr]:
+        """The added ops that a picture gives a card: not constants, and not the insides of an added op."""
+        flow, inner = Flow(self.after), {body for instr in self.added for body in instr.bodies}
+        outer = (instr for instr in self.added if self.after.body_of[instr.name] not in inner)
+        return [instr for instr in outer if not flow.is_filler(instr) and not ops.has(instr, Trait.STRUCTURE)]
+
+    @property
     def swap_texts(self) -> tuple[str, str]:
-        """The old and the new expression. If they read the same, each is preceded by its op or its type."""
-        first, second = self.old_text, self.new_text
-        if first != second or self.swap is None:
+        """The old and the new expression. If they read the same, each also shows what tells it from the other."""
+        first, second = side_by_side(lambda write: (self.old_text(write), self.new_text(write)))
+        if self.swap is None:
             return first, second
         old, new = self.before.instrs[self.swap[0]], self.after.instrs[self.swap[1]]
+        if len(old.types) > 1 and len(new.types) == 1:
+            return first, self._results_text(second)
+        if first != second:
+            return first, second
         if old.op != new.op:
             return f"{old.op} {first}", f"{new.op} {second}"
-        return (first, second) if same_shapes(old, new) else (f"{old.type} {first}", f"{new.type} {second}")
+        if not same_shapes(old, new):
+            return f"{old.type} {first}", f"{new.type} {second}"
+        if key := _differing_key(old, new):
+            values = _short_pair(old.attrs.get(key, "none"), new.attrs.get(key, "none"))
+            return f"{first} with {key} {values[0]}", f"{second} with {key} {values[1]}"
+        return f"{label(old)} = {first}", f"{label(new)} = {second}"
 
-    @property
-    def old_text(self) -> str:
-        return expression(self.before, self.swap[0] if self.swap else self.removed[0].name, self.rewrite.removed)
+    def _results_text(self, first: str) -> str:
+        """The expressions of all the results of an op that had several. Equal ones are counted."""
+        used = {name for instr in self.added for name, _ in instr.operands}
+        results = [instr.name for instr in self.made if instr.name not in used]
+        counts = Counter(expression(self.after, name, self.rewrite.added) for name in results) or {first: 1}
+        return listed((f"{count} × {text}" if count > 1 else text for text, count in counts.items()), 3)
 
-    @property
-    def new_text(self) -> str:
-        return expression(self.after, self.swap[1] if self.swap else self.added[0].name, self.rewrite.added)
+    def old_text(self, write: NumberWriter = number) -> str:
+        name = self.swap[0] if self.swap else self.removed[0].name
+        return expression(self.before, name, self.rewrite.removed, write)
+
+    def new_text(self, write: NumberWriter = number) -> str:
+        name = self.swap[1] if self.swap else self.added[0].name
+        # A replacement that took over one of the removed op's operands is spelled out, although it is not new.
+        is_reworked = self.kind == "replace" and name in self.rewrite.changed
+        return expression(self.after, name, (*self.rewrite.added, *[name] * is_reworked), write)
 
 
 def _ops(instrs: Iterable[Instr]) -> str:
@@ -84,22 +135,28 @@ def _ops(instrs: Iterable[Instr]) -> str:
 
 
 def _fused(change: _Change) -> str:
-    wrapper = next(instr for instr in (*change.added, *change.changed) if opcode(instr) in ("fusion", "call"))
+    wrapper = wrapper_of(change.rewrite)
     inside = change.after.bodies[wrapper.bodies[0]].by_name
     members = [instr for instr in (*change.changed, *change.added) if instr.name in inside]
     verb = "fused" if wrapper.op == "fusion" else "outlined"
-    return f"{verb} {_ops(members) or 'nothing'} into {wrapper.name}"
+    return f"{verb} {_ops(members) or 'nothing'} into {label(wrapper)}"
 
 
 def _inlined(change: _Change) -> str:
     call = change.removed[0]
-    target = call.bodies[0] if opcode(call) == "call" else call.name
+    target = call.bodies[0] if opcode(call) == "call" and call.bodies else label(call)
     return f"inlined {target}: {_ops(change.changed)}"
 
 
 def _merged(change: _Change) -> str:
     twin = change.after.instrs[change.swap[1]] if change.swap else change.removed[0]
-    return f"merged {change.old_text} with the identical {twin.name}"
+    return f"merged {change.old_text()} with the identical {label(twin)}"
+
+
+def _inserted(change: _Change) -> str:
+    old, new = next(iter(edits(change.rewrite)), (None, None))
+    text = f"inserted {change.new_text()}"
+    return f"{text}, and changed {edit(old, new)}" if old and new and is_edited(old, new) else text
 
 
 def _pruned(change: _Change) -> str:
@@ -112,18 +169,24 @@ def _pruned(change: _Change) -> str:
 def _edited(change: _Change) -> str:
     if not change.changed:
         return "changed no instruction"
-    new = change.changed[0]
     more = f", and {counted(len(change.changed) - 1, 'other')}" if len(change.changed) > 1 else ""
-    old = change.before.instrs.get(new.name)
+    old, new = next(iter(edits(change.rewrite)), (None, change.changed[0]))
     if old is None or old.op != new.op:
         return f"changed {mention(new)}{more}"
+    before, after, rewrite = change.before, change.after, change.rewrite
     if is_constant(new) and old.types == new.types:
-        values = constant_text(change.before, old), constant_text(change.after, new)
-        if values[0] != values[1]:
-            return f"changed {mention(new)} from {values[0]} to {values[1]}{more}"
-    if old.operands != new.operands and old.types == new.types and same_attributes(old, new):
-        first = expression(change.before, old.name, (old.name, *change.rewrite.removed))
-        second = expression(change.after, new.name, (new.name, *change.rewrite.added))
+        first, second = side_by_side(
+            lambda write: (constant_text(before, old, write) or "", constant_text(after, new, write) or "")
+        )
+        if first != second:
+            return f"changed {mention(new)} from {first} to {second}{more}"
+    if old.operands != new.operands and not is_edited(old, new):
+        first, second = side_by_side(
+            lambda write: (
+                expression(before, old.name, (old.name, *rewrite.removed), write),
+                expression(after, new.name, (new.name, *rewrite.added), write),
+            )
+        )
         if first != second:
             return f"changed {first} to {second}{more}"
     return f"changed {edit(old, new)}{more}"
@@ -133,24 +196,41 @@ def edit(old: Instr, new: Instr) -> str:
     """What differs between two versions of an instruction: `the layout of dot dot.3 from {1,0} to {0,1}`."""
     subject = mention(new)
     if not same_shapes(old, new):
-        return f"the type of {subject} from {_short(old.type)} to {_short(new.type)}"
-    if old.types != new.types:
-        return f"the layout of {subject} from {_short(_layout(old))} to {_short(_layout(new))}"
-    if keys := sorted({key for key, _ in attributes(old) ^ attributes(new)}):
-        first, second = (_short(instr.attrs.get(keys[0], "none")) for instr in (old, new))
-        return f"{keys[0]} of {subject} from {first} to {second}"
-    if old.bodies != new.bodies and old.operands == new.operands:
+        what, values = "the type", (str(old.type), str(new.type))
+    elif old.types != new.types:
+        what, values = "the layout", (_layout(old), _layout(new))
+    elif what := _differing_key(old, new):
+        values = old.attrs.get(what, "none"), new.attrs.get(what, "none")
+    elif old.bodies != new.bodies and old.operands == new.operands:
         return f"what {subject} calls"
-    return f"the operands of {subject}" if old.operands != new.operands else f"the result to {subject}"
+    else:
+        return f"the operands of {subject}" if old.operands != new.operands else f"the result to {subject}"
+    first, second = _short_pair(*values)
+    return f"{what} of {subject} from {first} to {second}"
+
+
+def differing_keys(old: Instr, new: Instr) -> list[str]:
+    return [] if same_attributes(old, new) else sorted({key for key, _ in attributes(old) ^ attributes(new)})
+
+
+def _differing_key(old: Instr, new: Instr) -> str:
+    return next(iter(differing_keys(old, new)), "")
 
 
 def _layout(instr: Instr) -> str:
     return " ".join(leaf.layout for leaf in leaves(instr.type) if isinstance(leaf, Tensor)).strip() or "none"
 
 
-def _short(value: object) -> str:
-    text = str(value)
-    return text if len(text) <= _MAX_VALUE else f"{text[: _MAX_VALUE - 1]}…"
+def _short_pair(first: str, second: str) -> tuple[str, str]:
+    """Shortens two texts to the part in which they first differ."""
+    same = len(commonprefix([first, second]))
+    start = same - _MAX_VALUE // 3 if same >= _MAX_VALUE - 2 and max(len(first), len(second)) > _MAX_VALUE else 0
+
+    def short(text: str) -> str:
+        text = f"…{text[start:]}" if start else text
+        return text if len(text) <= _MAX_VALUE else f"{text[: _MAX_VALUE - 1]}…"
+
+    return short(first), short(second)
 
 
 def _moved(change: _Change, verb: str, goal: str) -> str:
@@ -161,10 +241,10 @@ def _moved(change: _Change, verb: str, goal: str) -> str:
 _PHRASES: dict[str, Callable[[_Change], str]] = {
     "fuse": _fused,
     "inline": _inlined,
-    "replace": lambda change: f"removed {change.old_text}",
+    "replace": lambda change: f"removed {change.old_text()}",
     "merge": _merged,
-    "remove": lambda change: f"removed {change.old_text}",
-    "insert": lambda change: f"inserted {change.new_text}",
+    "remove": lambda change: f"removed {change.old_text()}",
+    "insert": _inserted,
     "edit": _edited,
     "move": lambda change: _moved(change, "moved", f"into {change.after.body_of[change.changed[0].name]}"),
     "export": lambda change: _moved(change, "wrote", f"as {change.after.syntax.upper()}"),

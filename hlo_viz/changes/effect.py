@@ -7,16 +7,17 @@ from weakref import WeakKeyDictionary
 
 from hlo_viz import ops
 from hlo_viz.changes.analysis import StepAnalysis
-from hlo_viz.changes.matching.signatures import same_attributes, same_shapes
+from hlo_viz.changes.descriptions import is_edited
+from hlo_viz.changes.kinds.wording import plural
+from hlo_viz.changes.matching.signatures import same_shapes
 from hlo_viz.ir.program import Body, Instr, Program
-from hlo_viz.ir.records import EXPORT, StepRecord
+from hlo_viz.ir.records import DIFF, EXPORT, StepRecord
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.prose import counted, listed
 
 # For each body, how many ops it has that run no other body, and the ops that do. Snapshots share unchanged bodies.
 _counted: WeakKeyDictionary[Body, tuple[int, list[Instr]]] = WeakKeyDictionary()
-_MAX_CLAUSES = 2
 
 
 def running_ops(program: Program) -> int:
@@ -70,48 +71,48 @@ def effect(step: StepRecord) -> str:
         return f"{counted(old, 'op')} of StableHLO became {new:,} of HLO."
     if not any(StepAnalysis(step).diff.counts()):
         return _without_changed_ops(step, new)
-    clauses = " and ".join(_clauses(step))
     if old == new:
-        return f"{clauses[0].upper()}{clauses[1:]}; the program still has {counted(new, 'op')}."
-    return f"{counted(old, 'op')} became {new:,}: {clauses}."
+        return f"{_action(step)}; the program still has {counted(new, 'op')}."
+    return f"{counted(old, 'op')} became {new:,}: {_action(step)}."
 
 
 def _were(count: int, noun: str, participle: str) -> str:
-    subject = f"{count:,} copies" if noun == "copy" and count != 1 else counted(count, noun)
-    return f"{subject} {'was' if count == 1 else 'were'} {participle}"
+    return f"1 {noun} was {participle}" if count == 1 else f"{count:,} {plural(noun)} were {participle}"
 
 
-def _clauses(step: StepRecord) -> list[str]:
-    """What happened, in the words that fit nearly all of the step's rewrites. Failing that, how many there were."""
+def _action(step: StepRecord) -> str:
+    """What was done, in the words that fit the step's rewrites. If no words fit them all, how many there were."""
     analysis, before, after = StepAnalysis(step), step.before.program, step.after.program
     diff, rewrites = analysis.diff, analysis.known_rewrites
     if step.origin == "patterns":
-        return [_were(len(rewrites), "rewrite", "made")]
+        return _were(len(rewrites), "rewrite", "made")
+    if step.name == DIFF:
+        return _were(len(rewrites), "difference", "found")
     kinds = Counter(rewrite.kind for rewrite in rewrites)
     added = Counter(after.instrs[name].op for name in diff.added)
-    edits = [(before.instrs[diff.backward.of(name) or name], after.instrs[name]) for name in diff.changed]
-    edits = [(old, new) for old, new in edits if old.types != new.types or not same_attributes(old, new)]
-    layouts = sum(old.types != new.types and same_shapes(old, new) for old, new in edits)
+    lost = [instr for instr in map(before.instr, diff.removed) if not ops.has(instr, Trait.STRUCTURE)]
+    pairs = ((before.instrs[diff.backward.of(name) or name], after.instrs[name]) for name in diff.changed)
+    edited = [(old, new) for old, new in pairs if is_edited(old, new)]
+    layouts = sum(old.types != new.types and same_shapes(old, new) for old, new in edited)
     if kinds["fuse"] * 2 > len(rewrites) and added["fusion"]:
-        return [_were(added["fusion"], "fusion", "made")]
-    if layouts or added["copy"] * 2 > len(diff.added):
-        clauses = [f"{counted(layouts, 'op')} got another layout"] * bool(layouts)
-        if not diff.removed or step.name == "layout-assignment":
-            return clauses + [_were(added["copy"], "copy", "inserted")] * bool(added["copy"])
-    if set(kinds) <= {"inline", "prune"} and kinds["inline"]:
-        calls = sum(ops.has(before.instrs[name], Trait.CALL) for name in diff.removed)
-        return [_were(calls, "call", "inlined")]
-    if set(kinds) == {"merge"}:
-        return [_were(len(rewrites), "duplicate", "merged")]
-    if set(kinds) == {"prune"}:
-        return [_were(len(before.bodies.keys() - after.bodies.keys()), "unused computation", "removed")]
-    if set(kinds) <= {"remove", "prune"} and not diff.changed:
-        return [_were(len(diff.removed), "unused op", "removed")]
-    if not (diff.added or diff.removed or diff.moved or edits):
-        return [_were(len(diff.changed), "op", "given other operands")]
-    return [
-        _were(len(rewrites), "difference", "found") if step.name == "diff" else _were(len(rewrites), "rewrite", "made")
-    ]
+        return _were(added["fusion"], "fusion", "made")
+    if (layouts or added["copy"]) and not lost and added.keys() <= {"copy", "tuple", "get-tuple-element"}:
+        clauses = f"{counted(layouts, 'op')} got another layout", _were(added["copy"], "copy", "inserted")
+        return " and ".join(clause for clause, count in zip(clauses, (layouts, added["copy"])) if count)
+    if kinds["inline"] and kinds.keys() <= {"inline", "prune", "remove"}:
+        calls = sum(opcode(instr) == "call" for instr in lost)
+        return _were(calls, "call", "inlined") if calls else _were(len(rewrites), "rewrite", "made")
+    if kinds.keys() == {"merge"}:
+        return _were(len(rewrites), "duplicate", "merged")
+    if kinds.keys() == {"prune"} and (gone := before.bodies.keys() - after.bodies.keys()):
+        return _were(len(gone), "unused computation", "removed")
+    if kinds.keys() <= {"remove", "prune"} and not diff.changed:
+        return _were(len(diff.removed), "unused op", "removed")
+    if kinds.keys() == {"replace"} and len(heads := {each.name.partition(" ")[2] for each in rewrites}) == 1:
+        return _were(len(rewrites), heads.pop(), "replaced")
+    if not (diff.added or diff.removed or diff.moved or edited):
+        return _were(len(diff.changed), "op", "given other operands")
+    return _were(len(rewrites), "rewrite", "made")
 
 
 def _without_changed_ops(step: StepRecord, count: int) -> str:
@@ -125,9 +126,9 @@ def _without_changed_ops(step: StepRecord, count: int) -> str:
         return f"No op changed, but the module's {listed(keys)} did."
     if before.instrs.keys() != after.instrs.keys():
         return "No op changed, but some have other names."
-    if any(
-        tuple(body.by_name) != tuple(getattr(before.bodies.get(name), "by_name", body.by_name))
-        for name, body in after.bodies.items()
-    ):
+    kept = before.bodies.keys() & after.bodies.keys()
+    if any(list(before.bodies[name].by_name) != list(after.bodies[name].by_name) for name in kept):
         return "No op changed, but they are in another order."
+    if any(instr.scope != after.instrs[name].scope for name, instr in before.instrs.items()):
+        return "No op changed, but the name scopes of some did."
     return "No op changed."

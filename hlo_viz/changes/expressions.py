@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
+from collections import defaultdict
+from collections.abc import Callable, Container
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +16,9 @@ from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
 from hlo_viz.ops.flow import Flow, Place
-from hlo_viz.prose import number
+from hlo_viz.prose import distinct, number
+
+NumberWriter = Callable[[Any], str]
 
 _MAX_DEPTH = 3
 _MAX_LENGTH = 56
@@ -22,33 +27,66 @@ _MAX_ELEMENTS = 4
 _MAX_INDICES = 5
 _MAX_LITERAL_LENGTH = 120
 _MAX_DECODED = 4096
+_COMPARISONS = {"EQ": "==", "NE": "!=", "LT": "<", "LE": "<=", "GT": ">", "GE": ">="}
+_DIRECTION = re.compile(rf"\b({'|'.join(_COMPARISONS)})\b")
+_READS_AS_CONSTANT = re.compile(r"[-+.]?\d|-?(inf|nan|true|false|none)$", re.IGNORECASE)
 
 
-def expression(program: Program, name: str, inside: Container[str]) -> str:
+def expression(program: Program, name: str, inside: Container[str], write: NumberWriter = number) -> str:
     """Spells out the instructions that are `inside`, as deep as fits in a caption, and names the rest."""
-    instr = program.instrs[name]
+    instr, writer = program.instrs[name], _ExpressionWriter(program, inside, write)
     if name not in inside or not instr.operands:
-        return _operand(program, instr, inside, 1)
-    texts = (_call(program, instr, inside, depth) for depth in range(_MAX_DEPTH, 1, -1))
-    return next((text for text in texts if len(text) <= _MAX_LENGTH), None) or _call(program, instr, inside, 1)
+        return writer.operand(instr, 1)
+    texts = (writer.call(instr, depth) for depth in range(_MAX_DEPTH, 1, -1))
+    return next((text for text in texts if len(text) <= _MAX_LENGTH), None) or writer.call(instr, 1)
 
 
-def _call(program: Program, instr: Instr, inside: Container[str], depth: int) -> str:
-    operands = [
-        _operand(program, program.instrs[name], inside, depth - 1) for name, _ in instr.operands[:_MAX_OPERANDS]
-    ]
-    more = ", …" if len(instr.operands) > _MAX_OPERANDS else ""
-    return f"{op_name(instr)}({', '.join(operands)}{more})"
+def side_by_side(texts: Callable[[NumberWriter], tuple[str, str]]) -> tuple[str, str]:
+    """Two texts in which numbers that differ never look the same. `texts` writes its numbers with its argument."""
+    alike: dict[str, list[Any]] = defaultdict(list)
+
+    def noting(value: Any) -> str:
+        alike[text := number(value)].append(value)
+        return text
+
+    plain = texts(noting)
+    longer = {
+        (value.dtype, value.item()): text
+        for values in alike.values()
+        if len({value.tobytes() for value in values}) > 1
+        for value, text in zip(values, distinct(values))
+    }
+    return texts(lambda value: longer.get((value.dtype, value.item())) or number(value)) if longer else plain
 
 
-def _operand(program: Program, instr: Instr, inside: Container[str], depth: int) -> str:
-    if instr.op == "parameter" and (passed := Flow(program).unwrap(Place(instr))):
-        instr, inside = passed.instr, ()  # A fusion's parameter is written as the fusion's operand.
-    if (value := constant_text(program, instr)) is not None:
-        return value
-    if instr.name not in inside or opcode(instr) == "parameter":
-        return label(instr)
-    return _call(program, instr, inside, depth) if depth else "…"
+@dataclass(frozen=True)
+class _ExpressionWriter:
+    program: Program
+    inside: Container[str]
+    write: NumberWriter
+
+    def call(self, instr: Instr, depth: int) -> str:
+        operands = [self.operand(self.program.instrs[name], depth - 1) for name, _ in instr.operands[:_MAX_OPERANDS]]
+        if len(operands) == 2 and (sign := _COMPARISONS.get(direction(instr))):
+            return f"{op_name(instr)}({operands[0]} {sign} {operands[1]})"
+        more = ", …" if len(instr.operands) > _MAX_OPERANDS else ""
+        return f"{op_name(instr)}({', '.join(operands)}{more})"
+
+    def operand(self, instr: Instr, depth: int) -> str:
+        is_inside = instr.name in self.inside
+        if instr.op == "parameter" and (passed := Flow(self.program).unwrap(Place(instr))):
+            instr, is_inside = passed.instr, False  # A fusion's parameter is written as the fusion's operand.
+        if (value := constant_text(self.program, instr, self.write)) is not None:
+            return value
+        if not is_inside or opcode(instr) == "parameter":
+            return label(instr)
+        return self.call(instr, depth) if depth else "…"
+
+
+def direction(instr: Instr) -> str:
+    """The direction of a comparison, such as `GT`. It is empty for any other op."""
+    text = instr.attrs.get("direction") or instr.attrs.get("comparison_direction") or ""
+    return found[0] if (found := _DIRECTION.search(text)) else ""
 
 
 def op_name(instr: Instr) -> str:
@@ -58,8 +96,13 @@ def op_name(instr: Instr) -> str:
 def label(instr: Instr) -> str:
     """An instruction's name, or for an argument the name that the user gave it."""
     if opcode(instr) == "parameter" and re.fullmatch(r"\w[^/]{0,30}", instr.scope):
-        return instr.scope.replace("\\'", "'")
-    return instr.name
+        return value_name(instr.scope.replace("\\'", "'"))
+    return value_name(instr.name)
+
+
+def value_name(name: str) -> str:
+    """A name as a sentence writes it. One that could be read as a constant, such as MLIR's `%0`, keeps its `%`."""
+    return f"%{name}" if _READS_AS_CONSTANT.match(name) else name
 
 
 def mention(instr: Instr) -> str:
@@ -72,7 +115,7 @@ def short_constant(instr: Instr) -> str | None:
     """The value of a scalar constant, a splat or a short list of integers; None for any other instruction."""
     if instr.op == "tfl.no_value" or (is_constant(instr) and str(instr.type) == "none"):
         return "none"
-    value = _array(instr) if is_constant(instr) and len(instr.attrs["value"]) <= _MAX_LITERAL_LENGTH else None
+    value = elements(instr) if is_constant(instr) and len(instr.attrs["value"]) <= _MAX_LITERAL_LENGTH else None
     if value is None:
         return None
     if _is_index_list(value, _MAX_INDICES):
@@ -80,7 +123,7 @@ def short_constant(instr: Instr) -> str | None:
     return number(value.flat[0]) if value.size == 1 or not any(value.strides) else None
 
 
-def constant_text(program: Program, instr: Instr) -> str | None:
+def constant_text(program: Program, instr: Instr, write: NumberWriter = number) -> str | None:
     """The value of a constant or of a broadcast of one, for a caption. If the value is too long, its type."""
     if opcode(instr) == "broadcast" and instr.operands:
         instr = program.instrs[instr.operands[0].name]
@@ -88,16 +131,16 @@ def constant_text(program: Program, instr: Instr) -> str | None:
         return None
     if not isinstance(instr.type, Tensor):
         return instr.attrs["value"].partition(" :")[0][:_MAX_LENGTH]
-    value = _array(instr) if (instr.type.size or 0) <= _MAX_DECODED else None
+    value = elements(instr) if (instr.type.size or 0) <= _MAX_DECODED else None
     if value is not None:
         if not _is_index_list(value, _MAX_ELEMENTS) and value.tobytes() == value.flat[0].tobytes() * value.size:
-            return number(value.flat[0])
+            return write(value.flat[0])
         if value.size <= _MAX_ELEMENTS:
-            return f"[{', '.join(map(number, value.flat))}]"
+            return f"[{', '.join(map(write, value.flat))}]"
     return f"constant {instr.type}"
 
 
-def _array(constant: Instr) -> np.ndarray | None:
+def elements(constant: Instr) -> np.ndarray | None:
     """A constant's elements, if it has any and they can be read."""
     try:
         value = constant_value(constant)

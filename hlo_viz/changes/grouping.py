@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.expressions import op_name
-from hlo_viz.changes.matching.signatures import same_attributes, same_shapes
+from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, shape_text
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.records import RewriteKind, RewriteRecord, StepRecord
 from hlo_viz.ops import opcode
@@ -34,7 +34,6 @@ class ChangeGroup:
     later: list[str] = field(default_factory=list)
     replaced: dict[str, str] = field(default_factory=dict)
     """Replacements that the diff cannot see, because their users were replaced too."""
-    logged: bool = False
 
 
 class _Differences:
@@ -76,6 +75,15 @@ class _Differences:
                 if is_roomy and operand not in self.reserved and within(operand) and self.take(group, operand):
                     cone.append(operand)
 
+    def cone(self, head: str, within: Container[str]) -> list[str]:
+        """An instruction and its nearest operands that are `within`, and that no other replacement is about."""
+        cone = [head]
+        for member in cone:
+            for name, _ in self.instrs[member].operands:
+                if name in within and name not in self.reserved and name not in cone and len(cone) < _MAX_GROUP:
+                    cone.append(name)
+        return cone
+
     def position(self, name: str) -> tuple[int, float]:
         """A key for program order, with the entry first. It uses fractions, so that it compares across programs."""
         body = self.program.bodies[self.program.body_of[name]]
@@ -88,11 +96,7 @@ class _Differences:
 
 
 class Grouper:
-    """Puts every instruction that differs into exactly one group.
-
-    Fusions and inlined calls are grouped at once. The caller may then add groups from XLA's log, and `finish` groups
-    the rest.
-    """
+    """Puts every instruction that differs into exactly one group."""
 
     def __init__(self, step: StepRecord, diff: ProgramDiff) -> None:
         self.step, self.diff = step, diff
@@ -104,15 +108,16 @@ class Grouper:
         self.groups: list[ChangeGroup] = []
         self._edited = frozenset(diff.changed) - diff.rewired
         self._is_export = before.syntax != after.syntax
-        self._group_fusions()
-        self._group_inlined_calls()
+        self._replaced = self._replacements()
 
     def start(self, kind: RewriteKind, head: str, *, is_early: bool) -> ChangeGroup:
         self.groups.append(ChangeGroup(kind, head, is_early))
         return self.groups[-1]
 
     def finish(self) -> list[ChangeGroup]:
-        """Groups the rest. The groups come in program order, with mere moves and unused computations last."""
+        """Makes the groups. They come in program order, with mere moves and unused computations last."""
+        self._group_fusions()
+        self._group_inlined_calls()
         self._group_replacements()
         self._group_users()
         self._group_removals()
@@ -123,7 +128,7 @@ class Grouper:
 
     def record(self, group: ChangeGroup) -> RewriteRecord:
         head = (self.earlier if group.is_early else self.later).instrs[group.head]
-        replaced = {name: group.replaced.get(name) or self.diff.replaced.get(name) for name in group.earlier}
+        replaced = {name: group.replaced.get(name) or self._replaced.get(name) for name in group.earlier}
         renamed = self.diff.backward.renamed
         return RewriteRecord(
             name=group.kind if group.kind in ("export", "move", "prune", "fuse") else f"{group.kind} {op_name(head)}",
@@ -133,7 +138,7 @@ class Grouper:
             added=tuple(name for name in group.later if name in self.added),
             changed=tuple(name for name in group.later if name not in self.added),
             replaced={old: new for old, new in replaced.items() if new},
-            origin="log" if group.logged else "inferred",
+            origin="inferred",
             kind=group.kind,
             renamed={name: renamed[name] for name in group.later if name in renamed},
         )
@@ -177,23 +182,81 @@ class Grouper:
         for name, group in list(self.earlier.owner.items()):
             self.earlier.take_bodies(group, self.earlier.instrs[name].bodies)
 
+    def _replacements(self) -> dict[str, str]:
+        """The diff's replacements, without those that are only another operand for a user that was itself rewritten.
+
+        When two reshapes become one, the second reads the first one's input, but that input is not the first's value.
+        """
+        before, after, replaced = self.earlier.instrs, self.later.instrs, self.diff.replaced
+        reworked = (new for old, new in replaced.items() if new in self.diff.rewired and self._took_operand(old, new))
+        given_up = {name for new in reworked for name, _ in before[self.diff.backward.of(new) or new].operands}
+
+        def is_skipped(old: Instr, new: Instr) -> bool:
+            is_adapter = ops.has(old, Trait.REARRANGES, Trait.REPEATS)
+            return is_adapter and not same_shapes(old, new) and self.diff.backward.of(new.name) is not None
+
+        return {
+            old: new for old, new in replaced.items() if old not in given_up and not is_skipped(before[old], after[new])
+        }
+
     def _group_replacements(self) -> None:
-        replaced = {old: new for old, new in self.diff.replaced.items() if old in self.earlier.free}
+        replaced = {old: new for old, new in self._replaced.items() if old in self.earlier.free}
         heads = {old: new for old, new in replaced.items() if opcode(self.earlier.instrs[old]) != "parameter"}
         self.earlier.reserved.update(heads)
         self.later.reserved.update(new for new in heads.values() if new in self.added)
-        for old, new in heads.items():
+        inner = dict(pair for old, new in heads.items() for pair in self._inner_replacements(old, new))
+        self.earlier.reserved.update(inner)
+        self.later.reserved.update(inner.values())
+        for old, new in (inner | heads).items():
             group = self.later.owner.get(new) if new in self.added or new in self.moved else None
-            self.take_replacement(group or self.start(self.kind_of(old, new), old, is_early=True), old, new)
+            if group and group.kind == "replace" and group.head in self._inputs(old):
+                group = None  # This op was removed, and its operand was replaced by another rewrite.
+            group = group or self.start(self.kind_of(old, new), old, is_early=True)
+            group.replaced[old] = new
+            self.take_replacement(group, old, new)
+            if new in self.diff.rewired and self._took_operand(old, new):
+                self.later.take(group, new)
         self.earlier.reserved.clear()
         self.later.reserved.clear()
 
-    def kind_of(self, old: str, new: str | None) -> RewriteKind:
-        if new is None:
-            return "remove"
+    def _inner_replacements(self, old: str, new: str) -> list[tuple[str, str]]:
+        """Finds the replacements inside a replaced subgraph, by the source position that XLA copies in each one."""
+        if new not in self.added or self._is_export:
+            return []
+
+        def by_position(side: _Differences, head: str, within: frozenset[str]) -> dict[object, str]:
+            cone = [side.instrs[name] for name in side.cone(head, within)]
+            keys = [(instr.scope, instr.source, shape_text(instr.types)) for instr in cone]
+            working = [
+                (key, instr.name)
+                for key, instr in zip(keys, cone)
+                if instr.scope and not ops.has(instr, Trait.STRUCTURE, Trait.REPEATS, Trait.REARRANGES)
+            ]
+            counts = Counter(key for key, _ in working)
+            return {key: name for key, name in working if counts[key] == 1 and name != head}
+
+        olds = by_position(self.earlier, old, self.removed)
+        news = by_position(self.later, new, self.added) if olds else {}
+        return [(name, news[key]) for key, name in olds.items() if key in news]
+
+    def _inputs(self, old: str) -> set[str]:
+        """The operands of a removed instruction and of the removed ones that it is computed from."""
+        cone = self.earlier.cone(old, self.removed)
+        return {name for member in cone for name, _ in self.earlier.instrs[member].operands}
+
+    def _took_operand(self, old: str, new: str) -> bool:
+        """Whether the replacement now does the removed op's work too, as a scatter does that takes in an addition."""
+        earlier = self.diff.backward.of(new) or new
+        gained = {self.diff.backward.of(name) for name, _ in self.later.instrs[new].operands}
+        gained -= {name for name, _ in self.earlier.instrs[earlier].operands}
+        operands = dict(self.earlier.instrs[old].operands)
+        return earlier in operands and not gained.isdisjoint(operands)
+
+    def kind_of(self, old: str, new: str) -> RewriteKind:
         first, second = self.earlier.instrs[old], self.later.instrs[new]
-        is_twin = opcode(first) == opcode(second) and new not in self.added
-        return "merge" if is_twin and self.diff.backward.of(new) not in dict(first.operands) else "replace"
+        is_alike = first.op == second.op and same_shapes(first, second) and same_attributes(first, second)
+        is_twin = is_alike and new not in self.added and self.diff.backward.of(new) not in self._inputs(old)
+        return "merge" if is_twin else "replace"
 
     def _group_users(self) -> None:
         """Puts an instruction whose operand changed into the group that changed the operand."""
@@ -213,7 +276,7 @@ class Grouper:
                     later.take_cone(inserted, operand, self.added.__contains__)
                     # A copy or a convert is put in because its operand's layout or type was edited.
                     for source, _ in later.instrs[operand].operands:
-                        if source in self._edited:
+                        if source in self._edited or self._was_moved_past(operand, source):
                             later.take(inserted, source)
                     group = group or inserted
             if group is None and (new.bodies != old.bodies or not self.removed.isdisjoint(dict(old.operands))):
@@ -221,6 +284,15 @@ class Grouper:
             if group is not None:
                 later.take(group, name)
                 self._take_lost_inputs(group, old, new)
+
+    def _was_moved_past(self, inserted: str, source: str) -> bool:
+        """Whether an op that now follows `source` used to come before it, as when a negation moves past a sum."""
+        if source not in self.diff.rewired:
+            return False
+        old = self.earlier.instrs[self.diff.backward.of(source) or source]
+        kept = {self.diff.backward.of(name) for name, _ in self.later.instrs[source].operands}
+        lost = (self.earlier.instrs[name] for name, _ in old.operands if name not in kept)
+        return any(each.op == self.later.instrs[inserted].op for each in lost)
 
     def _take_lost_inputs(self, group: ChangeGroup, old: Instr, new: Instr) -> None:
         for operand, _ in old.operands:

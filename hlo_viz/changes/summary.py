@@ -27,16 +27,16 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from hlo_viz.changes import places
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.effect import effect, running_ops
-from hlo_viz.changes.titles import title
+from hlo_viz.changes.kinds import places
+from hlo_viz.changes.kinds.titles import title
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import EXPORT, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.prose import listed
 
-__all__ = ["KindRecord", "StepSummary", "most_telling", "position_in", "running_ops", "summarize"]
+__all__ = ["KindRecord", "StepSummary", "most_telling", "position_in", "positions_in", "running_ops", "summarize"]
 
 # XLA's passes that say the most about a program, the most telling first.
 _TELLING = ("priority-fusion", "fusion", "algsimp", "constant_folding", "cse", "layout-assignment")
@@ -105,8 +105,9 @@ class StepSummary:
 def summarize(step: StepRecord) -> StepSummary:
     if "summary" not in step.cache:
         by_title: dict[str, list[RewriteRecord]] = defaultdict(list)
-        for rewrite in StepAnalysis(step).known_rewrites:
-            by_title[title(rewrite)].append(rewrite)
+        analysis = StepAnalysis(step)
+        for rewrite in analysis.known_rewrites:
+            by_title[title(rewrite, analysis.diff)].append(rewrite)
         # Ties are broken by title, so that the order does not depend on whether XLA's log ordered the rewrites.
         ordered = sorted(by_title.items(), key=lambda item: (-len(item[1]), item[0]))
         kinds = tuple(KindRecord(text, tuple(rewrites)) for text, rewrites in ordered)
@@ -117,7 +118,12 @@ def summarize(step: StepRecord) -> StepSummary:
 
 def position_in(rewrites: Sequence[RewriteRecord], rewrite: RewriteRecord) -> int:
     """The index of a rewrite in a list of its step's rewrites, whether or not XLA's log has ordered either."""
-    return list(map(_key, rewrites)).index(_key(rewrite))
+    return positions_in(rewrites, [rewrite])[0]
+
+
+def positions_in(rewrites: Sequence[RewriteRecord], wanted: Sequence[RewriteRecord]) -> list[int]:
+    indices = {_key(each): index for index, each in enumerate(rewrites)}
+    return [indices[_key(each)] for each in wanted]
 
 
 def _key(rewrite: RewriteRecord) -> Hashable:

@@ -1,14 +1,15 @@
-"""Reads what each pass replaced, fused and removed from XLA's verbose log, and groups a step's diff by that."""
+"""Reads what each pass replaced, fused and removed from XLA's verbose log, to order and confirm a step's rewrites."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from hlo_viz.changes.grouping import ChangeGroup, Grouper
+from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import TracedCall
-from hlo_viz.ir.records import Compilation
+from hlo_viz.ir.records import Compilation, RewriteRecord
 
 _NAME = r"%?([\w.-]+)"
 _PASS = re.compile(r" *HLO pass ([^:].*)")
@@ -26,8 +27,6 @@ class LoggedReplacement:
     old: str
     new: str
     """Empty where the log does not name it, as for a folded constant."""
-    removed: list[str] = field(default_factory=list)
-    """What was removed after this replacement and before the next."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,6 @@ def read(log: str) -> list[PassRun]:
         message, run = line.partition("] ")[2], runs[-1]
         if found := _REMOVING.match(message):
             run.removed.append(found[1])
-            if run.replacements:
-                run.replacements[-1].removed.append(found[1])
         elif found := _PASS.match(message):
             runs.append(PassRun(found[1].strip()))
         elif found := _FUSING.match(message):
@@ -84,83 +81,45 @@ def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name)
 
 
-def group_by_log(grouper: Grouper, run: PassRun) -> list[ChangeGroup]:
-    """The groups that the log confirms, in the order in which they happened, and then the inferred ones."""
-    times = _LogGrouper(grouper, run).group()
-    groups = grouper.finish()
-    made = {each.new: time for time, each in reversed(list(enumerate(run.replacements)))}
-    unmade = {each.old: time for time, each in enumerate(run.replacements)}
-    evidence = {
-        "fuse": {**dict.fromkeys(run.fusions, len(run.replacements)), **made},
-        "edit": made | unmade,  # Some passes give the old name to what they made.
-        "inline": unmade,
-    }
-    removals = {name: time for time, name in enumerate(run.removed, len(run.replacements))}
-    for group in groups:
-        is_removal = group.kind in ("remove", "merge") and grouper.diff.rewired.issuperset(group.later)
-        if group.head in evidence.get(group.kind, ()):
-            times.setdefault(group, evidence[group.kind][group.head])
-        elif is_removal and all(name in removals for name in group.earlier):
-            times.setdefault(group, removals[group.head])
-        group.logged = group in times
-    return sorted(groups, key=lambda group: (not group.logged, times.get(group, 0)))
+def confirm(rewrites: Sequence[RewriteRecord], diff: ProgramDiff, run: PassRun) -> tuple[RewriteRecord, ...]:
+    """The same rewrites: first those that the log confirms, in the order in which they happened, and then the rest.
 
-
-class _LogGrouper:
-    """Makes a group of each chain of logged replacements.
-
-    If a pass makes an instruction and then rewrites it, the instruction is in neither snapshot. The two replacements
-    can then only be shown as one.
+    The log never regroups them. So a step has the same rewrites, and the same summary, with and without its log.
     """
+    evidence = _Evidence(run, diff)
+    timed = [(evidence.time_of(rewrite), rewrite) for rewrite in rewrites]
+    timed.sort(key=lambda pair: (pair[0] is None, pair[0] or 0))
+    return tuple(rewrite if time is None else replace(rewrite, origin="log") for time, rewrite in timed)
 
-    def __init__(self, grouper: Grouper, run: PassRun) -> None:
-        self.grouper, self.replacements = grouper, run.replacements
-        self.before, self.after = grouper.earlier.program, grouper.later.program
+
+class _Evidence:
+    """When the log mentions each instruction. Removals come after all replacements."""
+
+    def __init__(self, run: PassRun, diff: ProgramDiff) -> None:
+        self._diff = diff
+        replacements = list(enumerate(run.replacements))
+        self._made = {each.new: time for time, each in reversed(replacements)}
+        self._unmade = {each.old: time for time, each in replacements}
+        self._fusions = dict.fromkeys(run.fusions, len(replacements)) | self._made
+        self._removals = {name: time for time, name in enumerate(run.removed, len(replacements))}
+        # A pass may replace what it has just made. Such an instruction is in neither snapshot.
         self._final: dict[str, str] = {}
-        self._chains: dict[str, list[LoggedReplacement]] = {}
+        for _, each in reversed(replacements):
+            self._final[each.old] = self._final.get(each.new, each.new)
 
-    def group(self) -> dict[ChangeGroup, int]:
-        grouper = self.grouper
-        times: dict[ChangeGroup, int] = {}
-        chains = self._link()
-        grouper.earlier.reserved.update(each.old for each in self.replacements)
-        grouper.later.reserved.update(grouper.added.intersection(self._final.values()))
-        for time, chain in chains:
-            olds = [each.old for each in chain if each.old in grouper.earlier.free]
-            if not olds:
-                continue
-            new = self._final.get(olds[0])
-            group = grouper.later.owner.get(new or "") if new in grouper.added else None
-            group = group or grouper.start(grouper.kind_of(olds[0], new), olds[0], is_early=True)
-            for old in olds:
-                grouper.take_replacement(group, old, self._final.get(old))
-                if old in self._final:
-                    group.replaced[old] = self._final[old]
-            if group.kind in ("replace", "merge"):
-                times.setdefault(group, time)
-        grouper.earlier.reserved.clear()
-        grouper.later.reserved.clear()
-        return times
-
-    def _link(self) -> list[tuple[int, list[LoggedReplacement]]]:
-        """Each chain, after the position in the log at which it ends. A chain lists its last replacement first."""
-        chains: list[tuple[int, list[LoggedReplacement]]] = []
-        for time, each in reversed(list(enumerate(self.replacements))):
-            new = self._final.get(each.new) or each.new or self.grouper.diff.replaced.get(each.old, "")
-            if new in self.after.instrs:
-                self._final[each.old] = new
-            chain = self._continuation(each)
-            if chain is None:
-                chain = []
-                chains.append((time, chain))
-            chain.append(each)
-            for name in (*each.removed, each.old):
-                self._chains.setdefault(name, chain)
-        return chains[::-1]
-
-    def _continuation(self, each: LoggedReplacement) -> list[LoggedReplacement] | None:
-        """The chain of the later replacement that consumed what this one made."""
-        if each.new:
-            return None if each.new in self.before.instrs else self._chains.get(each.new)
-        users = () if each.old in self._final else self.before.users.get(each.old, ())
-        return next((self._chains[user] for user in users if user in self._chains), None)
+    def time_of(self, rewrite: RewriteRecord) -> int | None:
+        """When a rewrite happened, or None if the log does not show it or shows something else."""
+        later = (*rewrite.added, *rewrite.changed)
+        if rewrite.kind == "fuse":
+            return next((self._fusions[name] for name in later if name in self._fusions), None)
+        if rewrite.kind == "edit":  # Some passes give the old name to what they made.
+            return self._unmade.get(later[0], self._made.get(later[0])) if later else None
+        if not rewrite.removed or rewrite.kind not in ("replace", "merge", "remove", "inline"):
+            return None
+        head = rewrite.removed[0]
+        if rewrite.kind == "inline":
+            return self._unmade.get(head)
+        if rewrite.kind != "remove" and head in self._unmade:
+            return self._unmade[head] if self._final[head] in ("", rewrite.replaced.get(head)) else None
+        is_removal = rewrite.kind != "replace" and self._diff.rewired.issuperset(later)
+        return self._removals[head] if is_removal and all(name in self._removals for name in rewrite.removed) else None

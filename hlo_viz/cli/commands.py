@@ -16,6 +16,7 @@ import typer
 
 import hlo_viz as hv
 from hlo_viz.api.progress import progress_bar
+from hlo_viz.changes.summary import most_telling
 from hlo_viz.cli import arrays
 from hlo_viz.cli.inputs import refuse_to_overwrite
 from hlo_viz.errors import HloVizError
@@ -96,6 +97,23 @@ def passes(
     _print(json.dumps(trace.summary()) if as_json else str(trace))
     if not (trace.steps or apply or compile_):
         _tell("The input is one module. Add --compile to see what XLA's passes make of it.")
+
+
+@app.command()
+def summary(
+    source: Input,
+    step: Step = None,
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+    as_json: Json = False,
+) -> None:
+    """Say what one pass did, or else the most telling one."""
+    trace = _open(source, entry, apply, compile_)
+    index = most_telling(trace._record) if step is None else _step(trace, step).index
+    if index is None:
+        raise HloVizError("the input is one module, with no passes. Add --compile to see what XLA's passes make of it")
+    _print(json.dumps(trace[index].summary()) if as_json else str(trace[index]))
 
 
 @app.command()

@@ -132,6 +132,8 @@ class Scene:
     caption: str = ""
     places: Mapping[str, str] = field(default_factory=dict)
     """For a card of the second panel, the card of the first whose place it takes."""
+    details: tuple[str, ...] = ()
+    """Lines of smaller text under the caption."""
 
 
 class Size(NamedTuple):

@@ -14,6 +14,7 @@ from hlo_viz.prose import counted
 
 EXPORT = "stablehlo-to-hlo"
 CODEGEN = "codegen"
+DIFF = "diff"
 
 Progress = Callable[[int, int, str], None]
 """A callback for long work. It takes the units done, their total and a description, and may raise to stop the work."""

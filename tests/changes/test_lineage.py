@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hlo_viz.formats.hlo.cache import Cache
 from jaxlib.mlir import ir, passmanager
 from jaxlib.mlir.dialects import stablehlo
 
@@ -15,7 +16,6 @@ import hlo_viz as hv
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.history import history, nodes_at
 from hlo_viz.formats import hlo
-from hlo_viz.formats.hlo.cache import Cache
 from hlo_viz.ir.records import StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.jaxlib_api import mlir_context

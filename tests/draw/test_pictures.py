@@ -11,6 +11,7 @@ import hlo_viz as hv
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.figures.step_figure import StepDrawing
+from hlo_viz.draw.figures.summary_figure import summary_figure
 from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select import comparison, overview
@@ -87,14 +88,14 @@ def test_an_op_that_vanished_inside_a_call_leaves_its_neighbours_in_the_after_pa
 def test_a_fusion_is_a_box_around_the_ops_that_it_swallowed():
     trace = hv.trace(lambda x: jnp.sin(x) * jnp.cos(x), jnp.ones(3))
     step = next(step for step in trace.steps if any(node.op == "fusion" for node in step.diff.added))
-    before, after = drawing(step).step_figure().scenes[0].scene.panels
+    before, after = summary_figure(drawing(step)).scenes[0].scene.panels
     assert (before.boxes, [box.mark.name for box in after.boxes]) == ((), ["added"])
     assert {card.lines[0][0].text for card in after.cards if card.box} == {"sine", "cosine", "multiply"}
 
 
 def test_a_card_reads_op_and_constant_then_type_and_attribute():
     trace = hv.trace(lambda x: jax.nn.relu(x.T / 4), jnp.ones((2, 3)))
-    texts = [words(card) for card in drawing(trace["algsimp"]).step_figure().scenes[0].scene.panels[0].cards]
+    texts = [words(card) for card in summary_figure(drawing(trace["algsimp"])).scenes[0].scene.panels[0].cards]
     assert any(text.startswith("divide(·, 4)") and "f32[3,2]" in text for text in texts)
     assert any(text.startswith("transpose") and "perm {1,0}" in text for text in texts)
     assert not any(text.startswith(("constant", "broadcast")) for text in texts)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
-from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.descriptions import describe
+from hlo_viz.changes.summary import summarize
 from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.layout.placement import PlacedScene, place
 from hlo_viz.draw.metrics import shorten
@@ -23,14 +24,8 @@ from hlo_viz.ir.records import RewriteRecord, StepRecord
 from hlo_viz.prose import counted
 
 _AREA_PER_NODE = 9000
-_CHANGES_PER_PAGE = 4
 _REWRITES_PER_STRIP = 12
 _MAX_REFUSALS = 6
-
-
-def counts_text(step: StepRecord) -> str:
-    counts = zip(StepAnalysis(step).diff.counts(), ("added", "removed", "changed", "moved"))
-    return ", ".join(f"{count:,} {what}" for count, what in counts if count) or "no change"
 
 
 def caption(rewrite: RewriteRecord) -> str:
@@ -39,6 +34,14 @@ def caption(rewrite: RewriteRecord) -> str:
     if rewrite.origin == "pattern":
         return f"{rewrite.name}: {summary}"
     return summary if rewrite.origin == "log" else f"{summary} (inferred)"
+
+
+class Labelled(NamedTuple):
+    """A rewrite to draw, with its caption and the lines of smaller text under that."""
+
+    rewrite: RewriteRecord
+    label: str
+    details: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,15 @@ class StepDrawing:
     """Whether to draw before and after as one graph."""
 
     def part_scene(self, comparison: Comparison, part: ChangePart, caption: str = "") -> PlacedScene:
-        """One part of a change, with some of its neighbours."""
-        placed = place_change(comparison, part, self._annotations_for(comparison, part), self.space, caption)
+        """One part of a change, with some of its neighbours. A note on any other node does not bring that node in."""
+        drawing = self
+        if any(each.notes for each in self.annotations):
+            bare = replace(self.annotations[0], notes={}), replace(self.annotations[1], notes={})
+            panels = place_change(comparison, part, bare, self.space).scene.panels
+            drawn = {card.stands_for or card.name for panel in panels for card in panel.cards}
+            drawn |= {*part.names[0], *part.names[1], *(box.node for panel in panels for box in panel.boxes)}
+            drawing = self._only_on({*drawn, *(name for each in self.annotations for name in each.highlight)})
+        placed = place_change(comparison, part, drawing._annotations_for(comparison, part), self.space, caption)
         return self._finished(comparison, placed)
 
     def whole_scene(self, comparison: Comparison, caption: str = "") -> PlacedScene | None:
@@ -84,57 +94,66 @@ class StepDrawing:
         return self.part_scene(comparison, ChangePart((earlier, names), (frozenset(earlier), frozenset(names))))
 
     def figure_of(self, scenes: Sequence[PlacedScene], footnote: str = "") -> Figure:
-        """Puts scenes under the step's name and its counts."""
-        subtitle = f"{self.step.after.program.name}: {counts_text(self.step)}", self.overlay.subtitle
-        return Figure(self.step.name, scenes, ". ".join(filter(None, subtitle)), footnote, self.overlay)
-
-    def step_figure(self, page: int = 0) -> Figure:
-        """The step in one scene if that is possible, and otherwise one page of its changes."""
-        changes = StepAnalysis(self.step).inferred
-        if (page == 0 or not changes) and (placed := self.summary_scene(of_step(self.step), changes)):
-            return self.figure_of([placed])
-        return self._page(changes, "change", _CHANGES_PER_PAGE, page, max(1, _CHANGES_PER_PAGE // len(changes)))
+        """Puts scenes under the step's name and the sentence of its effect."""
+        subtitle = f"{self.step.after.program.name}: {summarize(self.step).sentence}", self.overlay.subtitle
+        return Figure(self.step.name, scenes, " ".join(filter(None, subtitle)), footnote, self.overlay)
 
     def strip_figure(self, rewrites: Sequence[RewriteRecord], page: int = 0) -> Figure:
         """One page of the step's rewrites, numbered."""
-        return self._page(rewrites, "rewrite", _REWRITES_PER_STRIP, page, 2) if rewrites else self.step_figure()
+        is_noted = list(map(self.is_noted, rewrites))
+        chosen, footnote = self.page_of(is_noted, "rewrite", _REWRITES_PER_STRIP, page)
+        scenes, cut = self.scenes([Labelled(rewrites[i], f"{i + 1}. {caption(rewrites[i])}") for i in chosen], 2)
+        return self.figure_of(scenes, footnote(cut))
 
     def rewrite_figure(self, rewrite: RewriteRecord) -> Figure:
-        scenes, cut = self._scenes([(caption(rewrite), rewrite)], _REWRITES_PER_STRIP)
+        scenes, cut = self.scenes([Labelled(rewrite, caption(rewrite))], _REWRITES_PER_STRIP)
         subtitle = " ".join([*rewrite.doc.partition("\n\n")[0].split(), self.overlay.subtitle]).strip()
         footnote = f"Not shown: {counted(cut, 'more part')}." if cut else ""
         return replace(self.figure_of(scenes, footnote), subtitle=subtitle)
 
-    def _page(self, rewrites: Sequence[RewriteRecord], noun: str, size: int, page: int, max_parts: int) -> Figure:
-        last = (len(rewrites) - 1) // size
-        if not 0 <= page <= last:
-            raise HloVizError(f"{self.step.name} has {counted(len(rewrites), noun)}, on pages 0 to {last}")
-        # Rewrites with a note or a highlight come first, because they are what the user wants to show.
-        noted = set(self._noted)
-        is_plain = [noted.isdisjoint((*each.removed, *each.added, *each.changed)) for each in rewrites]
-        chosen = sorted(sorted(range(len(rewrites)), key=is_plain.__getitem__)[page * size :][:size])
-        scenes, cut = self._scenes([(f"{i + 1}. {caption(rewrites[i])}", rewrites[i]) for i in chosen], max_parts)
-        more = len(rewrites) - len(chosen)
-        left_out = [counted(more, f"more {noun}")] * bool(more) + [f"{counted(cut, 'more part')} of these"] * bool(cut)
-        advice = f" Pass page=0 to page={last} for them; this is page={page}." if last else ""
-        return self.figure_of(scenes, f"Not shown: {' and '.join(left_out)}.{advice}" if left_out else "")
+    def is_noted(self, rewrite: RewriteRecord) -> bool:
+        """Whether one of a rewrite's nodes has a note or a highlight."""
+        return not set(self._noted).isdisjoint((*rewrite.removed, *rewrite.added, *rewrite.changed))
 
-    def _scenes(self, rewrites: Sequence[tuple[str, RewriteRecord]], max_parts: int) -> tuple[list[PlacedScene], int]:
+    def page_of(
+        self, is_noted: Sequence[bool], noun: str, size: int, page: int
+    ) -> tuple[list[int], Callable[[int], str]]:
+        """The indices of the items on a page, and a function that makes its footnote from the number of parts cut.
+
+        Noted items come first, because they are what the user wants to show.
+        """
+        last = max(len(is_noted) - 1, 0) // size
+        if not 0 <= page <= last:
+            raise HloVizError(f"{self.step.name} has {counted(len(is_noted), noun)}, on pages 0 to {last}")
+        chosen = sorted(sorted(range(len(is_noted)), key=lambda i: not is_noted[i])[page * size :][:size])
+
+        def footnote(cut: int) -> str:
+            more = len(is_noted) - len(chosen)
+            left_out = [counted(more, f"more {noun}")] * bool(more)
+            left_out += [f"{counted(cut, 'more part')} of these"] * bool(cut)
+            advice = f" Pass page=0 to page={last} for them; this is page={page}." if last else ""
+            return f"Not shown: {' and '.join(left_out)}.{advice}" if left_out else ""
+
+        return chosen, footnote
+
+    def scenes(self, rewrites: Sequence[Labelled], max_parts: int) -> tuple[list[PlacedScene], int]:
         """Scenes for the first parts of each labelled rewrite, and the number of parts that were left out.
 
         Each note appears in the first scene that has its node. A last scene shows the noted nodes that are in no other.
         """
         scenes, cut, unplaced = [], 0, self._noted
         whole_step = of_step(self.step)
-        for label, rewrite in rewrites:
+        for rewrite, label, details in rewrites:
             comparison = of_rewrite(self.step, rewrite) if rewrite.origin == "pattern" else whole_step
             parts = split_change(comparison, rewrite, self.space)
             cut += len(parts[max_parts:])
             for i, part in enumerate(parts[:max_parts]):
                 here = [name for name in unplaced if (0, name) in part or (1, name) in part]
                 unplaced = [name for name in unplaced if name not in here]
-                number = f", part {i + 1} of {len(parts)}" if len(parts) > 1 else ""
-                scenes.append(self._only_on(here).part_scene(comparison, part, f"{label}{number}"))
+                lines = [label, *details]
+                lines[-1] += f", part {i + 1} of {len(parts)}" if len(parts) > 1 else ""
+                placed = self._only_on(here).part_scene(comparison, part, lines[0])
+                scenes.append(replace(placed, scene=replace(placed.scene, details=tuple(lines[1:]))))
         if unplaced:
             before, after = ([name for name in unplaced if name in side.program.instrs] for side in whole_step.sides)
             part = ChangePart((before, after))

@@ -13,6 +13,7 @@ from hlo_viz.draw.layout.placement import PlacedScene
 from hlo_viz.draw.metrics import CELL_HEIGHT, FONT, SMALL, text_width
 from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.render import svg
+from hlo_viz.draw.render.tally import TallyRow, render_tally, tally_width
 from hlo_viz.draw.render.themes import INFINITY_BORN, MARKS, NAN_BORN, Theme
 from hlo_viz.draw.scene import Amount, Box, Card, Cell, Mark
 
@@ -35,6 +36,8 @@ class Figure:
     footnote: str = ""
     overlay: Overlay | None = None
     """The overlay whose marks and colour scale the legend explains."""
+    tally: Sequence[TallyRow] = ()
+    """Counted lines, which are listed above the scenes."""
 
     @property
     def _cards_and_boxes(self) -> list[Card | Box]:
@@ -67,10 +70,13 @@ def render(figure: Figure, theme: Theme) -> str:
     blocks = [_render_scene(placed, figure, theme) for placed in figure.scenes]
     rows = _rows(blocks)
     widest = max((sum(block.width + 2 * _GAP for block in row) - 2 * _GAP for row in rows), default=0.0)
-    width = max(widest, _MIN_WIDTH)
+    width = max(widest, _MIN_WIDTH, min(tally_width(figure.tally), _ROW_WIDTH))
     page = _Column(width)
     page.paragraph(figure.title, 16, theme["ink"], bold=True)
     page.paragraph(figure.subtitle, 12, theme["soft"])
+    markup, height = render_tally(figure.tally, width, theme)
+    page.parts.append(markup and _moved(markup, 0, page.y))
+    page.y += height
     for row in rows:
         page.y += _GAP
         x = 0.0
@@ -135,6 +141,8 @@ def _render_scene(placed: PlacedScene, figure: Figure, theme: Theme) -> _Rendere
     )
     column = _Column(len(titles) * (panel_width + _GAP) - _GAP)
     column.paragraph(placed.scene.caption, _CAPTION_SIZE, theme["ink"], bold=True)
+    for line in placed.scene.details:
+        column.paragraph(line, SMALL, theme["soft"])
     top, heading = column.y + 4 * bool(placed.scene.caption), 24.0 if any(titles) else 4.0
     height = heading + placed.height + 8
     for i, each in enumerate(placed.panels):

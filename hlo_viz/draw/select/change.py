@@ -70,10 +70,10 @@ def change_scene(
     expansions = [Expansion(program, [*focus[i], *near[i]]) for i, program in enumerate(programs)]
     if not context.everything:
         near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, expansions, focus, context))]
-    for i, other in enumerate(comparison.sides[::-1]):
+    for i in 0, 1:
         # If a side would be empty, it shows the other side's context, and opens the bodies that hold those nodes.
         if not any(map(expansions[i].is_drawn, (*focus[i], *near[i]))):
-            near[i] = list(filter(None, map(other.across, near[1 - i])))
+            near[i] = list(filter(None, (comparison.counterpart(1 - i, name) for name in near[1 - i])))
             expansions[i] = Expansion(programs[i], near[i])
     panels = []
     for i, title in enumerate((f"before {comparison.name}", "after")):

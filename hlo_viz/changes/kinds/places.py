@@ -59,10 +59,12 @@ def _members(rewrite: RewriteRecord) -> Iterator[Instr]:
 @lru_cache(maxsize=16384)
 def _layer(scope: str) -> str:
     """The user's own scopes: `jit(f)/transpose(jvp(layer3))/attn/dot_general` gives `layer3/attn`."""
-    levels = []
+    levels: list[str] = []
     for part in re.split("[;[]", scope, maxsplit=1)[0].split("/")[:-1]:
         while transform := _TRANSFORM.fullmatch(part):
             part = "" if "jit" in transform[1] else transform[2]
+        if levels[:1] == [part]:
+            break  # The scopes repeat, as they do in a custom derivative.
         if not _NOT_A_LAYER.fullmatch(part):
             levels.append(part)
     return "/".join(levels[:_MAX_LEVELS])

@@ -1,0 +1,59 @@
+"""The figure of a pass as a whole: its effect, its kinds of rewrite, and an example of each kind."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hlo_viz.changes.descriptions import describe
+from hlo_viz.changes.summary import KindRecord, summarize
+from hlo_viz.draw.figures.step_figure import Labelled, StepDrawing
+from hlo_viz.draw.metrics import shorten
+from hlo_viz.draw.render.figure import Figure
+from hlo_viz.draw.render.tally import TallyRow
+from hlo_viz.draw.scene import Size
+from hlo_viz.draw.select.comparison import of_step
+from hlo_viz.prose import counted
+
+_KINDS_PER_PAGE = 6
+_KINDS_LISTED = 30
+# Two examples of this size fit side by side.
+_EXAMPLE_SPACE = Size(300, 520)
+_INFERRED = "The rewrites are inferred from the modules before and after the pass."
+
+
+def summary_figure(drawing: StepDrawing, page: int = 0) -> Figure:
+    """Lists the step's kinds, and draws the whole program if that fits, or else an example of each kind on a page."""
+    kinds = summarize(drawing.step).kinds
+    rewrites = [rewrite for kind in kinds for rewrite in kind.rewrites]
+    if (page == 0 or not kinds) and (placed := drawing.summary_scene(of_step(drawing.step), rewrites)):
+        return replace(drawing.figure_of([placed]), tally=_tally(kinds))
+    is_noted = [any(map(drawing.is_noted, kind.rewrites)) for kind in kinds]
+    chosen, footnote = drawing.page_of(is_noted, "kind", _KINDS_PER_PAGE, page)
+    if len(kinds) > 2:
+        drawing = replace(drawing, space=_EXAMPLE_SPACE)
+    scenes, cut = drawing.scenes([_example(drawing, kinds[i]) for i in chosen], _KINDS_PER_PAGE // 2 // len(kinds) or 1)
+    remarks = [
+        footnote(cut).replace("Not shown", "Not drawn"),
+        _INFERRED * any(rewrite.origin != "pattern" for rewrite in rewrites),
+    ]
+    return replace(drawing.figure_of(scenes, " ".join(filter(None, remarks))), tally=_tally(kinds))
+
+
+def kind_figure(drawing: StepDrawing, kind: KindRecord) -> Figure:
+    scenes, cut = drawing.scenes([_example(drawing, kind)], _KINDS_PER_PAGE)
+    return drawing.figure_of(scenes, f"Not shown: {counted(cut, 'more part')}." if cut else "")
+
+
+def _tally(kinds: tuple[KindRecord, ...]) -> list[TallyRow]:
+    rows = [TallyRow(len(kind.rewrites), kind.title, kind.where) for kind in kinds[:_KINDS_LISTED]]
+    if rest := kinds[_KINDS_LISTED:]:
+        rows.append(TallyRow(sum(len(kind.rewrites) for kind in rest), f"of {counted(len(rest), 'rarer kind')}"))
+    return rows
+
+
+def _example(drawing: StepDrawing, kind: KindRecord) -> Labelled:
+    """A kind's example, or a rewrite of it that the user has noted."""
+    rewrite = next(filter(drawing.is_noted, kind.rewrites), kind.example)
+    caption = shorten(describe(rewrite), 160)
+    details = kind.where, f"For example: {caption}" if len(kind.rewrites) > 1 else caption
+    return Labelled(rewrite, f"{len(kind.rewrites):,} × {kind.title}", tuple(filter(None, details)))

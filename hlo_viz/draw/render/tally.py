@@ -1,0 +1,57 @@
+"""Renders a list of counted lines, each with a bar in proportion to its count."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hlo_viz.draw.metrics import SMALL, text_width
+from hlo_viz.draw.render import svg
+from hlo_viz.draw.render.themes import Theme
+
+_SIZE, _PITCH, _TOP = 12.0, 17.0, 8.0
+_BAR, _GAP = 56.0, 8.0
+
+
+class TallyRow(NamedTuple):
+    amount: int
+    text: str
+    remark: str = ""
+    """Smaller text after the line. It is cut short where there is no room for it."""
+
+
+def tally_width(rows: Sequence[TallyRow]) -> float:
+    """The width that the rows need, without their remarks."""
+    return _text_start(rows) + max(text_width(row.text, _SIZE) for row in rows) if rows else 0.0
+
+
+def render_tally(rows: Sequence[TallyRow], width: float, theme: Theme) -> tuple[str, float]:
+    """The markup of the rows, and its height."""
+    if not rows:
+        return "", 0.0
+    most, start, remarks = max(row.amount for row in rows), _text_start(rows), tally_width(rows) + 3 * _GAP
+    parts = []
+    for i, row in enumerate(rows):
+        y = _TOP + (i + 1) * _PITCH - 4
+        length = round(max(_BAR * row.amount / most, 1.5), 1)
+        parts.append(svg.element("rect", x=_BAR - length, y=y - 9, width=length, height=10, fill=theme["soft"]))
+        count = f"{row.amount:,} ×"
+        parts.append(svg.text(count, start - _GAP, y, theme["ink"], font_size=_SIZE, text_anchor="end"))
+        parts.append(svg.text(_fitted(row.text, width - start, _SIZE), start, y, theme["ink"], font_size=_SIZE))
+        if remark := _fitted(row.remark, width - remarks, SMALL):
+            parts.append(svg.text(remark, remarks, y, theme["soft"]))
+    return svg.element("g", "".join(parts), aria_label="kinds of rewrite"), _TOP + len(rows) * _PITCH
+
+
+def _text_start(rows: Sequence[TallyRow]) -> float:
+    return _BAR + 2 * _GAP + max(text_width(f"{row.amount:,} ×", _SIZE) for row in rows)
+
+
+def _fitted(text: str, width: float, size: float) -> str:
+    """As many of the text's words as fit."""
+    if text_width(text, size) <= width + 0.01:
+        return text
+    words = text.split(" ")
+    while words and text_width(" ".join(words) + " …", size) > width:
+        words.pop()
+    return f"{' '.join(words)} …" if len(words) > 1 else ""
