@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -35,6 +35,12 @@ class ModuleRecord:
 
     def instr(self, name: str) -> Instr:
         return self.snapshot.program.instr(name)
+
+    def users_of(self, name: str) -> Sequence[str]:
+        return self.snapshot.program.users_of(name)
+
+    def callers_of(self, name: str) -> Sequence[str]:
+        return self.snapshot.program.callers_of(name)
 
     def nodes(self, names: Iterable[str]) -> list[Node]:
         return [TracedNode(self, self.instr(name)) for name in names]

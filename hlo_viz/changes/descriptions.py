@@ -114,7 +114,7 @@ def _edited(change: _Change) -> str:
         return "changed no instruction"
     new = change.changed[0]
     more = f", and {counted(len(change.changed) - 1, 'other')}" if len(change.changed) > 1 else ""
-    old = change.before.instrs.get(new.name)
+    old = change.before.instrs.get(change.rewrite.earlier_name(new.name))
     if old is None or old.op != new.op:
         return f"changed {mention(new)}{more}"
     if is_constant(new) and old.types == new.types:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, Protocol
@@ -17,9 +17,13 @@ _INTERNAL = ("graph", "instr", "module", "ref", "result", "syntax")
 
 
 class Graph(Protocol):
-    """Anything that can look an instruction up by name, such as a program or a builder."""
+    """Anything that can look up an instruction, its users and its callers by name, such as a program or a builder."""
 
     def instr(self, name: str) -> Instr: ...
+
+    def users_of(self, name: str) -> Sequence[str]: ...
+
+    def callers_of(self, name: str) -> Sequence[str]: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -73,6 +77,24 @@ class Node:
     def operands(self) -> tuple[Node, ...]:
         """The nodes whose values the op takes, in order."""
         return tuple(type(self)(self.graph, self.graph.instr(ref.name), ref.result) for ref in self.instr.operands)
+
+    @property
+    def users(self) -> tuple[Node, ...]:
+        """The nodes that take this one's value as an operand, each listed once.
+
+        The value that an HLO computation returns may have none. The op that receives it is its `parent`.
+        """
+        users = map(self.graph.instr, dict.fromkeys(self.graph.users_of(self.name)))
+        return tuple(type(self)(self.graph, user) for user in users if self.result is None or self.ref in user.operands)
+
+    @property
+    def parent(self) -> Node | None:
+        """The fusion, loop, call or other op whose body holds this node. It is None if no op does, as in the entry.
+
+        If several ops share the body, as the calls of one function do, this is the first of them.
+        """
+        callers = self.graph.callers_of(self.name)
+        return type(self)(self.graph, self.graph.instr(callers[0])) if callers else None
 
     @property
     def results(self) -> tuple[Node, ...]:

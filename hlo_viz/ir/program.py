@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PureWindowsPath
@@ -180,6 +180,10 @@ class Program:
     def users_of(self, name: str) -> tuple[str, ...]:
         """The users of one instruction. In HLO only its own body is indexed, since no other can use its values."""
         return (self.bodies[self.body_of[name]] if self.syntax == "hlo" else self).users.get(name, ())
+
+    def callers_of(self, name: str) -> Sequence[str]:
+        """The instructions that call or own the body that holds an instruction."""
+        return self.callers.get(self.body_of[name], ())
 
     def instr(self, name: str) -> Instr:
         return self.instrs[name]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from hlo_viz.ir import dialects
@@ -82,6 +83,19 @@ def labels(instr: Instr) -> dict[str, str]:
 def describe(instr: Instr) -> str:
     """What the op computes. An op without a description takes that of an op with the same name in another dialect."""
     return of(instr).doc or _DOCS.get(_word(instr.op), "")
+
+
+def in_xla(instr: Instr) -> Op:
+    """The row of XLA's op that does this op's main work, whatever its dialect. If there is none, the op's own row."""
+    return _in_xla(instr.op, instr.syntax)
+
+
+@cache
+def _in_xla(name: str, syntax: Syntax) -> Op:
+    row = named(name, syntax)
+    if row.like or "." not in row.opcode:
+        return BY_OPCODE.get(row.like, row)
+    return next((each for each in xla.ROWS if _word(each.opcode) == _word(row.opcode)), row)
 
 
 def new(syntax: Syntax, name: str, code: str, operands: tuple[Ref, ...], type_: Type, attrs: Any = NO_ATTRS) -> Instr:

@@ -94,6 +94,8 @@ class Op:
     """The attributes that name its bodies in HLO."""
     body_roles: tuple[str, ...] = ()
     """What pictures call its bodies."""
+    like: str = ""
+    """For an op of another framework, the opcode of XLA's op that does its main work: `dot` for `tf.MatMul`."""
     run_time_only: str = ""
     """Why it has no value before the program runs. This is the predicate of a sentence: "draws random numbers"."""
     dimension_numbers: str = ""

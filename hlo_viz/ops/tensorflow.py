@@ -17,11 +17,11 @@ ROWS: list[Op] = []
 
 
 def ops(tf: str, tfl: str, rule: TypeRule | None, *traits: T, doc: str = "", like: str = "", **fields: Any) -> None:
-    """Adds a row for each name in `tf` and in `tfl`. `like` names an XLA op whose description they share."""
+    """Adds a row for each name in `tf` and in `tfl`. `like` names the XLA op that does their main work."""
     doc = doc or next((row.doc for row in xla.ROWS if row.opcode == like), "")
     for name in (*(f"tf.{each}" for each in tf.split()), *(f"tfl.{each}" for each in tfl.split())):
         defaults = fields.get("defaults", {}) if name.startswith("tfl.") else {}
-        ROWS.append(Op(name, (name,), doc, frozenset(traits), rule, **{**fields, "defaults": defaults}))
+        ROWS.append(Op(name, (name,), doc, frozenset(traits), rule, like=like, **{**fields, "defaults": defaults}))
 
 
 def binary(tf: str, tfl: str, *traits: T, kinds: Sequence[str] = NUMBER, **fields: Any) -> None:
@@ -106,7 +106,7 @@ ops("ArgMin", "arg_min", rules.arg_reduction, doc="The index of the smallest ele
 ops("MatMul", "", partial(rules.matmul, ("transpose_a", "transpose_b")), like="dot")
 ops("BatchMatMul BatchMatMulV2 BatchMatMulV3", "batch_matmul", partial(rules.matmul, ("adj_x", "adj_y")), like="dot")
 ops("", "fully_connected", rules.fully_connected, doc="Multiplies its input by a weight matrix and adds a bias.",
-    defaults=_NO_ACTIVATION | {"keep_num_dims": False, "weights_format": "DEFAULT"})
+    like="dot", defaults=_NO_ACTIVATION | {"keep_num_dims": False, "weights_format": "DEFAULT"})
 ops("Conv2D Conv3D DepthwiseConv2dNative", "", None, like="convolution")
 ops("", "conv_2d", partial(rules.convolution, False), like="convolution", defaults=_CONVOLUTION)
 ops("", "depthwise_conv_2d", partial(rules.convolution, True), like="convolution",

@@ -101,6 +101,16 @@ class Builder:
     def instr(self, name: str) -> Instr:
         return self.built[name] if name in self.built else self.graph.instr(name)
 
+    def users_of(self, name: str) -> list[str]:
+        new = [instr.name for instr in self.built.values() if any(ref.name == name for ref in instr.operands)]
+        return new if name in self.built else [*self.graph.users(name), *new]
+
+    def callers_of(self, name: str) -> list[str]:
+        if name in self.built and name not in self._open[0]:
+            homes = {body.name for body in self.bodies if name in body.by_name}
+            return [instr.name for instr in self.built.values() if not homes.isdisjoint(instr.bodies)]
+        return self.graph.callers(self.graph.journal.body_of[self.matched.name if name in self.built else name])
+
     def uses(self, node: Node) -> int:
         """Counts the ops that use a node, including those that this builder has built so far.
 
@@ -118,8 +128,7 @@ class Builder:
             >>> t[0].declined[0].reason
             'users of x: 1'
         """
-        new = sum(any(ref.name == node.name for ref in instr.operands) for instr in self.built.values())
-        return new + (0 if node.name in self.built else len(self.graph.users(node.name)))
+        return len(self.users_of(node.name))
 
     def constant(
         self,

@@ -34,7 +34,7 @@ PUBLIC = {
     "nan.infinity": ORIGIN,
 }
 INTERNAL = {"alone", "graph", "instr", "position", "program", "record", "ref", "snapshot", "trace", "verdict"}
-INTERNAL |= {"adopt", "instrs", "retype", "signature", "syntax"}
+INTERNAL |= {"adopt", "callers_of", "instrs", "retype", "signature", "syntax", "users_of"}
 FRAMEWORK_HOOKS = {"notify_change"}
 
 

@@ -53,7 +53,7 @@ def test_every_op_of_a_train_step_has_a_known_end(train_step):
 
 
 def test_both_directions_agree_through_a_whole_compile(train_step):
-    record, last = train_step.record, len(train_step.steps)
+    record, last = train_step._record, len(train_step.steps)
     forward = {(old, new) for old in record.initial.program.instrs for new in nodes_at(record, old, 0, last)}
     backward = {(old, new) for new in record.final.program.instrs for old in nodes_at(record, new, last, 0)}
     assert forward == backward
@@ -66,7 +66,7 @@ def test_the_reshape_around_a_dot_is_made_for_it_and_is_not_its_successor():
     for node in step.diff.added:
         story = trace.history(node)
         assert (story.origin.partition(".")[0], story.is_helper) == ("dot_general", node.op != "dot")
-        assert (node.name in nodes_at(trace.record, dot.name, step.index, step.index + 1)) == (node.op == "dot")
+        assert (node.name in nodes_at(trace._record, dot.name, step.index, step.index + 1)) == (node.op == "dot")
 
 
 def test_the_dots_of_a_loop_and_of_its_gradient_end_as_dots():
