@@ -9,7 +9,7 @@ from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.records import StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 
-_LABEL = re.compile(r"~(\d+)~")
+_LABEL = re.compile(r"~(\d+)~/?")
 
 
 def of(instr: Instr) -> set[str]:
@@ -18,11 +18,12 @@ def of(instr: Instr) -> set[str]:
 
 
 def labelled(program: Program) -> Program:
+    """The label goes in front, since XLA names an op after the end of its `op_name`, and reuses those names."""
     numbers = count()
 
     def mark(instr: Instr) -> Instr:
         metadata = instr.metadata if instr.syntax == "mlir" else ""
-        return instr._replace(scope=f"{instr.scope}~{next(numbers)}~", metadata=metadata)
+        return instr._replace(scope=f"~{next(numbers)}~/{instr.scope}", metadata=metadata)
 
     return _Editor(mark).program(program)
 

@@ -152,10 +152,74 @@ def sharded_experts() -> jax.stages.Lowered:
     return training(loss, w, array(4, 5, 8, on=("data",)))
 
 
-DEVELOPMENT = {"convolutional": resnet, "recurrent": lstm, "attention": attention, "sharded": sharded_mlp}
-HELD_OUT = {
-    "convolutional": unet,
-    "recurrent": bidirectional_gru,
-    "attention": scanned_decoder,
-    "sharded": sharded_experts,
+def inception() -> jax.stages.Lowered:
+    def loss(w: Any, x: Any, labels: Any) -> Any:
+        for p in w["blocks"]:
+            pooled = lax.reduce_window(x, 0.0, lax.add, (1, 3, 3, 1), (1, 1, 1, 1), "SAME") / 9
+            grouped = conv(jax.nn.elu(conv(x, p["narrow"])), p["grouped"], feature_group_count=2)
+            branches = conv(x, p["point"]), grouped, conv(conv(pooled, p["row"]), p["column"])
+            x = jax.nn.hard_swish(normalized(jnp.concatenate(branches, -1), (1, 2, 3)) * p["scale"])
+        logits = conv(x, w["down"], 2).reshape(2, -1) @ w["head"]
+        return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], 1).mean()
+
+    block = {"point": array(1, 1, 8, 2), "narrow": array(1, 1, 8, 4), "grouped": array(3, 3, 2, 4)}
+    block |= {"row": array(1, 3, 8, 2), "column": array(3, 1, 2, 2), "scale": array(8)}
+    w = {"blocks": [block] * 2, "down": array(2, 2, 8, 3), "head": array(27, 5)}
+    return training(loss, w, array(2, 6, 6, 8), array(2, dtype="int32"))
+
+
+def memory_network() -> jax.stages.Lowered:
+    def loss(w: Any, xs: Any, memory: Any) -> Any:
+        def cell(state: Any, x: Any) -> Any:
+            low, high = state
+            low = jnp.tanh(normalized(x @ w["in"] + low @ w["low"]))
+            scores = jnp.einsum("bmk,k->bm", jnp.tanh(memory @ w["key"] + (low @ w["query"])[:, None]), w["score"])
+            read = jnp.einsum("bm,bmd->bd", jax.nn.softmax(scores), memory)
+            high = high * jnp.exp(-jax.nn.softplus(w["decay"])) + read @ w["high"]
+            return (low, high), high @ w["out"]
+
+        return jnp.mean((lax.scan(cell, (jnp.zeros((2, 6)), jnp.zeros((2, 7))), xs)[1] - xs) ** 2)
+
+    w = {"in": array(4, 6), "low": array(6, 6), "key": array(5, 3), "query": array(6, 3), "score": array(3)}
+    w |= {"decay": array(7), "high": array(5, 7), "out": array(7, 4)}
+    return training(loss, w, array(3, 2, 4), array(2, 4, 5))
+
+
+def encode(w: Any, images: Any, queries: Any) -> Any:
+    """A vision transformer whose last block attends from given queries."""
+    x = conv(images, w["patches"], 2).reshape(len(images), -1, 8) + w["positions"]
+    for index, p in enumerate(w["blocks"]):
+        y = queries if index else x
+        q, k, v = ((normalized(a) @ p[name]).reshape(len(x), -1, 2, 4) for a, name in zip((y, x, x), "qkv"))
+        x = y + jax.nn.dot_product_attention(q, k, v).reshape(y.shape) @ p["o"]
+        x = x + jax.nn.gelu(normalized(x) @ p["up"], approximate=False) @ p["down"]
+    return jnp.mean(jnp.log1p(x**2))
+
+
+def vision_transformer(*, is_sharded: bool = False) -> jax.stages.Lowered:
+    def split(*shape: int, on: tuple[Any, ...]) -> jax.ShapeDtypeStruct:
+        return array(*shape, on=on if is_sharded else None)
+
+    block = dict.fromkeys("qkv", split(8, 8, on=(None, "model"))) | {"o": split(8, 8, on=("model",))}
+    block |= {"up": split(8, 12, on=("data", "model")), "down": split(12, 8, on=("model", "data"))}
+    w = {"patches": split(2, 2, 3, 8, on=()), "positions": split(6, 8, on=()), "blocks": [block] * 2}
+    return training(encode, w, split(4, 4, 6, 3, on=("data",)), split(4, 3, 8, on=("data",)))
+
+
+def sharded_vision_transformer() -> jax.stages.Lowered:
+    return vision_transformer(is_sharded=True)
+
+
+DEVELOPMENT = {
+    "convolutional": (resnet, unet),
+    "recurrent": (lstm, bidirectional_gru),
+    "attention": (attention, scanned_decoder),
+    "sharded": (sharded_mlp, sharded_experts),
 }
+HELD_OUT = {
+    "convolutional": (inception,),
+    "recurrent": (memory_network,),
+    "attention": (vision_transformer,),
+    "sharded": (sharded_vision_transformer,),
+}
+"""These are only scored. Once the algorithm is changed to suit one, it belongs in `DEVELOPMENT`."""

@@ -20,11 +20,13 @@ class Verdict(NamedTuple):
     is_contraction: bool
     step: str
     detail: str
+    is_collective: bool
 
 
 def _verdict(claim: object, is_right: bool, instr: Instr, step: str, truth: object = "") -> Verdict:
     outcome = "unknown" if not claim else "right" if is_right else "wrong"
-    return Verdict(outcome, ops.in_xla(instr).has(Trait.CONTRACTION), step, f"{instr.name}: said {claim}, not {truth}")
+    row, detail = ops.in_xla(instr), f"{instr.name}: said {claim}, not {truth}"
+    return Verdict(outcome, row.has(Trait.CONTRACTION), step, detail, row.has(Trait.ACROSS_DEVICES))
 
 
 def _computes(instr: Instr) -> bool:
@@ -53,6 +55,26 @@ def by_labels(labelled: TraceRecord, shown: TraceRecord) -> Iterator[Verdict]:
                 yield _verdict(claim, is_right, instr, f"{index} {step.name}", truth[0])
 
 
+def by_labels_forward(labelled: TraceRecord, shown: TraceRecord) -> Iterator[Verdict]:
+    """If a removed op's label is on an added op, its successors or helpers include such an op, and it was not unused.
+
+    XLA leaves many new ops without a label, so a claim that names only those cannot be judged.
+    """
+    for index, (step, seen) in enumerate(zip(labelled.steps, shown.steps)):
+        before, after, analysis = step.before.program.instrs, step.after.program.instrs, StepAnalysis(seen)
+        added = (after[name] for name in analysis.diff.added)
+        carriers = {label: new.name for new in added if _computes(new) for label in labels.of(new)}
+        for name in sorted(set(_telling(step.before.program)).intersection(analysis.diff.removed)):
+            own, lineage = labels.of(before[name]), analysis.lineage
+            truth = next((carriers[label] for label in own if label in carriers), None)
+            claims = [*lineage.successors(name), *lineage.helpers(name)]
+            found = [labels.of(after[new]) for new in claims]
+            is_right = any(own & each for each in found)
+            if truth and (is_right or all(found)):
+                claim = "unused" if name in lineage.unused else claims
+                yield _verdict(claim, is_right, before[name], f"{index} {step.name}", truth)
+
+
 def _telling(program: Program) -> Iterator[str]:
     """XLA spreads the label of a call over the ops that it inlines, and that of a constant over the ops that use it."""
     for name, instr in program.instrs.items():
@@ -65,6 +87,8 @@ def _telling(program: Program) -> Iterator[str]:
 
 def _is_borrowed(instr: Instr, program: Program) -> bool:
     """XLA gives an op's label to the data movement that a pass builds on top of it, whichever op that is meant for."""
+    if ops.has(instr, Trait.REDUCTION):
+        return False  # An all-reduce completes the op under it.
     is_movement = instr.operands and ops.has(instr, Trait.MOVES, Trait.REARRANGES, Trait.ACROSS_DEVICES)
     return bool(is_movement and labels.of(instr) & labels.of(program.instrs[instr.operands[0].name]))
 
@@ -110,11 +134,27 @@ def by_values(shown: TraceRecord, sums: list[values.Sums]) -> Iterator[Verdict]:
             dots = [new for new in successors if new in news and ops.has(after[new], Trait.CONTRACTION)]
             if dots and ops.has(before[old], Trait.CONTRACTION):
                 is_right = all(values.agree(olds[old], news[new], in_order=False) for new in dots)
+                value = diff.replaced.get(old, "")
+                if not is_right and value in news and values.agree(olds[old], news[value], in_order=True):
+                    # A grouped convolution is expanded into a larger one, from which its elements are then selected.
+                    is_right = dots == [_nearest_contraction(step.after.program, value)]
                 yield _verdict(dots, is_right, before[old], where)
             elif not successors and _computes(before[old]) and not ops.has(before[old], Trait.REPEATS):
                 ran = (new for new in diff.added if new in news and _computes(after[new]))
                 if twin := next((new for new in ran if values.agree(olds[old], news[new], in_order=True)), None):
                     yield _verdict(None, False, before[old], where, twin)
+
+
+def _nearest_contraction(program: Program, name: str) -> str | None:
+    names = {name: None}
+    pending = [name]
+    for each in pending:
+        if ops.has(program.instrs[each], Trait.CONTRACTION):
+            return each
+        operands = dict.fromkeys(ref.name for ref in program.instrs[each].operands if ref.name not in names)
+        names |= operands
+        pending += operands
+    return None
 
 
 def by_journal(step: StepRecord, *, as_log: bool) -> Iterator[Verdict]:

@@ -20,23 +20,28 @@ from hlo_viz.ir.records import StepRecord, TraceRecord, trace_of
 from hlo_viz.passes import registry
 from hlo_viz.xla import execute
 
-# The corpus's programs for the CPU that compile in a few seconds, split in two.
-_CORPUS = {
-    False: (
-        "backends__cpu__benchmarks__mha_block_1x12x128x64_bf16.hlo",
-        "backends__cpu__benchmarks__jax.issue.33666.linx.frag_0100.module_0009.hlo",
-        "backends__cpu__benchmarks__resnet50_keras_jax_f32.hlo",
-        "tools__data__cholesky.hlo",
-        "backends__cpu__benchmarks__jax.b380442861.hlo",
-        "hlo__translate__hlo_to_mhlo__fully_connected_reference_model.hlo",
-    ),
-    True: (
-        "backends__cpu__benchmarks__depthwise_conv_3x3_1x256x56x56_bf16.hlo",
-        "backends__cpu__benchmarks__jax.issue.33666.linx.slow_0428.module_0003.hlo",
-        "backends__cpu__benchmarks__bench_mass_matrix_35.hlo",
-        "tools__data__benchmarking__mobilenet_v2.hlo",
-    ),
-}
+# Programs of the corpus that compile for the CPU in a few seconds, as patterns of their paths.
+_DEVELOPMENT = (
+    "hlo/*mha_block_1x12x128x64_bf16.hlo",
+    "hlo/*linx.frag_0100.module_0009.hlo",
+    "hlo/*linx.slow_0428.module_0003.hlo",
+    "hlo/*resnet50_keras_jax_f32.hlo",
+    "hlo/*__cholesky.hlo",
+    "hlo/*jax.b380442861.hlo",
+    "hlo/*fully_connected_reference_model.hlo",
+    "hlo/*depthwise_conv_3x3_1x256x56x56_bf16.hlo",
+    "hlo/*mobilenet_v2.hlo",
+)
+_HELD_OUT = (
+    "hlo/*linx.frag_0428.module_0002.hlo",
+    "hlo/*argsort_axis_1024x512_bf16.hlo",
+    "hlo_dumps/*/efficientnet-jax/*",
+    "hlo_dumps/*/maml_flax/*",
+    "hlo_dumps/*/neural-tangents/*",
+    "hlo_dumps/*/jaxrl/*td_target*",
+    "hlo_dumps/*/jraph/*accuracy*",
+    "hlo_dumps/*/BayesNewton/*",
+)
 
 
 class Case(NamedTuple):
@@ -50,18 +55,24 @@ def corpus() -> Path:
     return Path(os.environ["HLO_VIZ_CORPUS"])
 
 
+def _models(*, held_out: bool) -> list[tuple[str, Callable]]:
+    families = models.HELD_OUT if held_out else models.DEVELOPMENT
+    return [(family, model) for family, members in families.items() for model in members]
+
+
 def cases(folder: Path, *, held_out: bool) -> Iterator[Case]:
-    for family, model in (models.HELD_OUT if held_out else models.DEVELOPMENT).items():
+    for family, model in _models(held_out=held_out):
         path = folder / f"{model.__name__}.hlotrace"
         record = _compiled(path, partial(_lowered, model))
         yield Case(family, record, _sums(path.with_suffix(".npz"), record))
-    for name in _CORPUS[held_out]:
-        yield Case("corpus", _compiled(folder / f"{name}trace", partial(_read, corpus() / "hlo" / name)), [])
+    for pattern in _HELD_OUT if held_out else _DEVELOPMENT:
+        (path,) = corpus().glob(pattern)
+        yield Case("corpus", _compiled(folder / f"{path.stem}.hlotrace", partial(_read, path)), [])
 
 
 def recompiled(folder: Path, other: Path, *, held_out: bool) -> Iterator[TraceRecord]:
     """For each model that another version of jax left in `other`, a step from its final program to this version's."""
-    for model in (models.HELD_OUT if held_out else models.DEVELOPMENT).values():
+    for _, model in _models(held_out=held_out):
         theirs, path = load(other / f"{model.__name__}.hlotrace"), folder / f"{model.__name__}.again.hlotrace"
         ours = _compiled(path, lambda: theirs.initial.program)  # noqa: B023
         yield TraceRecord(model.__name__, theirs.final, (StepRecord("diff", theirs.final, ours.final, "xla"),))

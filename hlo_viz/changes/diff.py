@@ -178,7 +178,8 @@ class _Classifier:
         has_same_roles = len(old.instr.operands) == len(new.operands) or new.op == "fusion"
         if lost_one and (matcher.translated or (has_same_roles and same_attributes(old.instr, new))):
             for first, second in matcher.operand_pairs(old, Place(new)):
-                self.replaced.setdefault(first.instr.name, second.instr.name)
+                if self._may_replace(first, second):
+                    self.replaced.setdefault(first.instr.name, second.instr.name)
         if matcher.translated:
             self.moved.append(new.name)
         elif self._is_edited(old.instr, new):
@@ -188,6 +189,14 @@ class _Classifier:
         elif self._is_rewired(old, new) or self._is_retargeted(old.instr, new):
             self.changed.append(new.name)
             self.rewired.append(new.name)
+
+    def _may_replace(self, old: Place, new: Place) -> bool:
+        """No pass computes a constant. If a scatter into zeros now scatters into x, it took in an addition of x."""
+        if not self.matcher.before.is_filler(old.instr):
+            return True
+        return not ops.has(new.instr, Trait.CONTRACTION, Trait.REDUCTION, Trait.ELEMENTWISE) or ops.has(
+            new.instr, Trait.REARRANGES
+        )
 
     def _is_edited(self, old: Instr, new: Instr) -> bool:
         if old.types != new.types or old.op != new.op:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from heapq import heappop, heappush
+from itertools import product
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
@@ -106,7 +107,9 @@ class _Attribution:
     def _follow_operand(self, user: str | None, old: str, new: str) -> None:
         """`new` has the role that `old` had, but may have adapters on top of it that were added for the user."""
         first, second = self.old.instrs[old], self.new.instrs[new]
-        if old not in self.old.order:
+        if self.old.is_literal(old) and is_work(self.new.instrs[self.new.core(new)]):
+            self._absorb_literal(user, old)  # No pass computes a constant, so the user was given another role.
+        elif old not in self.old.order:
             reached = self.new.cone([new], self.new.open.__contains__)
             read = {self.new.identity(operand) for name in reached for operand in self.new.operands(name)}
             if reached and self.old.identity(old) not in read and same_shapes(first, second):
@@ -126,10 +129,14 @@ class _Attribution:
             else:
                 self._follow_operands(old, new, user)
 
+    def _absorb_literal(self, user: str | None, old: str) -> None:
+        if user:
+            self.absorbed.setdefault(user, []).extend(self.old.cone([old], self.old.open.__contains__))
+
     def _follow_operands(self, old: str, new: str, head: str | None = None) -> None:
         """Looks under `new` for each operand of `old`. One that is not there was rewritten together with `old`."""
         is_own = new in self.new.open and not (is_adapter(self.old.instrs[old]) and is_work(self.new.instrs[new]))
-        starts = self.new.operands(new) if is_own and head is None else [new]
+        starts = self.new.operands(new) if is_own and head is None and not self.old.is_no_op(old) else [new]
         pending, seen = [old], {old}
         for user in pending:
             for operand in self.old.operands(user):
@@ -195,10 +202,11 @@ class _Attribution:
         return None
 
     def _under_no_ops(self, old: Instr, name: str) -> str:
-        """Skips the adapters that keep the shape, since they were added for the user."""
+        """Skips the adapters that keep the shape and have one user, since they were added for that user."""
         while name in self.new.open and is_adapter(new := self.new.instrs[name]) and kind(new) != kind(old):
             operand = self.new.operands(name)[0]
-            if operand not in self.new.order or not same_shapes(new, self.new.instrs[operand]):
+            is_shared = self.new.has_several_users(name)
+            if is_shared or operand not in self.new.order or not same_shapes(new, self.new.instrs[operand]):
                 break
             name = operand
         return name
@@ -241,15 +249,19 @@ class _Attribution:
             return names
         own = kind(self.old.instrs[old])
         free = [name for name in names if name != value or is_work(self.new.instrs[name])]
-        free = [name for name in free if kind(self.new.instrs[name]) != own and self.new.operands(name)]
+        free = [name for name in free if kind(self.new.instrs[name]) != own and not self.new.is_literal(name)]
         operands = [name for name in self.old.operands(old) if name in self.old.open and is_work(self.old.instrs[name])]
         for other in (*self.absorbed.get(old, ()), *operands):
-            instr = self.old.instrs[other]
-            name = next((name for name in free if kind(self.new.instrs[name]) == kind(instr)), None)
-            if name and not self._has_linked(other) and not _is_literal(self.old, other):
+            name = next((name for name in free if self._may_be_namesake(other, name)), None)
+            if name and not self._has_linked(other) and not self.old.is_literal(other):
                 free.remove(name)
                 self.lineage.link(other, [name])
         return [name for name in names if not self.lineage.predecessors(name)]
+
+    def _may_be_namesake(self, old: str, new: str) -> bool:
+        instr, sources = self.old.instrs[old], (self.old.source(old), self.new.source(new))
+        is_elsewhere = is_adapter(instr) and None not in sources and sources[0] != sources[1]
+        return kind(self.new.instrs[new]) == kind(instr) and not is_elsewhere
 
     def _has_linked(self, old: str) -> bool:
         return any(self.diff.backward.of(new) != old for new in self.lineage.successors(old))
@@ -279,13 +291,9 @@ def _workers(new: Skeleton, names: list[str]) -> list[str]:
     own, reads_data = set(names), set()
     for name in sorted(names, key=lambda name: new.order.get(name, -1)):
         operands = new.data_operands(name)
-        if any(each in reads_data if each in own else not _is_literal(new, each) for each in operands):
+        if any(each in reads_data if each in own else not new.is_literal(each) for each in operands):
             reads_data.add(name)
     return [name for name in names if name in reads_data and is_work(new.instrs[name])]
-
-
-def _is_literal(side: Skeleton, name: str) -> bool:
-    return opcode(side.instrs[side.core(name)]) == "constant"
 
 
 def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
@@ -300,9 +308,10 @@ def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -
         if lineage.successors(name) or name in lineage.part_of:
             inner = (each for body in instr.bodies for each in old.program.bodies[body].by_name)
             lineage.part_of |= {each: name for each in inner if not lineage.successors(each)}
+    _link_copied_bodies(lineage, old, new, diff)
     for name, head in lineage.part_of.items():
         instr = old.instrs[name]
-        is_passed_on = is_work(instr) or (is_adapter(instr) and not _is_literal(old, name))
+        is_passed_on = is_work(instr) or (is_adapter(instr) and not old.is_literal(name))
         if is_passed_on and not lineage.successors(name):
             lineage.link(name, lineage.successors(head)[:1])
     for name in diff.added:
@@ -313,6 +322,18 @@ def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -
         elif opcode(new.instrs[name]) == "call" and new.instrs[name].bodies and not lineage.predecessors(name):
             origin = diff.backward.of(new.program.bodies[new.instrs[name].bodies[0]].root)
             lineage.made_for |= {name: origin} if origin else {}
+
+
+def _link_copied_bodies(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
+    """A collective that completes a reduction is given a copy of that op's body, for example."""
+    for name in diff.added:
+        origin = new.instrs[name].bodies and (lineage.made_for.get(name) or next(iter(lineage.predecessors(name)), ""))
+        for first, second in product(old.instrs[origin].bodies, new.instrs[name].bodies) if origin else ():
+            olds, news = old.program.bodies[first].instrs, new.program.bodies[second].instrs
+            if len(olds) == len(news) and all(a.op == b.op and same_shapes(a, b) for a, b in zip(olds, news)):
+                for a, b in zip(olds, news):
+                    if lineage.made_for.pop(b.name, None):
+                        lineage.link(a.name, [b.name])
 
 
 def _superseded(before: Program, after: Program, diff: ProgramDiff) -> list[str]:

@@ -31,6 +31,8 @@ class Counterparts:
         self.values = [(self.old.value(old), self.new.value(new)) for old, new in diff.replaced.items()]
         """Pairs of nodes that give the same value."""
         self._walked = [0, 0]
+        self._commuted: tuple[dict[str, str], dict[str, str]] = {}, {}
+        """For an op that changed places with a neighbour, in each program, the operand that stands in for it."""
         count = -1
         while count < len(self.pairs):
             count = len(self.pairs)
@@ -41,10 +43,12 @@ class Counterparts:
                 self._pair_by_surroundings(with_position=True)
             if count == len(self.pairs):
                 self._pair_by_surroundings(with_position=False)
+        self._pair_commuted()
 
     def operand_pairs(self, old: str, new: str) -> list[Pair]:
         """Pairs each operand of an op with the one that has the same role in its counterpart."""
-        olds, news = self.old.operands(old), self.new.operands(new)
+        olds = [self._commuted[0].get(name, name) for name in self.old.operands(old)]
+        news = [self._commuted[1].get(name, name) for name in self.new.operands(new)]
         first, second = self.old.instrs[old], self.new.instrs[new]
         if len(olds) != len(news) and first.op == second.op:
             kept = set(map(self.old.identity, olds)) & set(map(self.new.identity, news))
@@ -175,6 +179,33 @@ class Counterparts:
         for first, second in _alike(olds, news, make(self.old), make(self.new)):
             for old, new in zip(first, second) if len(first) == len(second) else ():
                 self._pair(old, new)
+
+    def _pair_commuted(self) -> None:
+        """Pairs an op that changed places with its user or its operand, as in `sum(-x)` and `-sum(x)`."""
+        tops: list[dict[Hashable, list[str]]] = [{}, {}]
+        inputs: list[dict[str, str]] = [{}, {}]
+        for side, index, found in zip((self.old, self.new), tops, inputs):
+            for name in _candidates(side):
+                variables = [operand for operand in side.operands(name) if not side.is_literal(operand)]
+                if len(variables) == 1 and ops.has(side.instrs[name], Trait.ELEMENTWISE):
+                    found[name] = variables[0]
+                    index.setdefault((kind(side.instrs[name]), side.core(variables[0])), []).append(name)
+        for user in self.users if all(inputs) else ():
+            for under, side in enumerate((self.old, self.new)):
+                for name in filter(inputs[under].__contains__, map(side.core, side.operands(user[under]))):
+                    others = tops[1 - under].get((kind(side.instrs[name]), user[1 - under]), ())
+                    if len(others) == 1:
+                        old, new = (others[0], name) if under else (name, others[0])
+                        self._commute(old, new, inputs)
+
+    def _commute(self, old: str, new: str, inputs: list[dict[str, str]]) -> None:
+        if old in self.old.open and new in self.new.open:
+            self._commuted[0][old], self._commuted[1][new] = inputs[0][old], inputs[1][new]
+            self._identities[1][new] = old
+            self.old.close(old)
+            self.new.close(new)
+            self.pairs[old, new] = None
+            self.values = [(a, b) for a, b in self.values if a != old and b != new]
 
     def _by_neighbours(self, side: Skeleton) -> Callable[[str], Hashable]:
         """A key of the nearest anchors that an op depends on, and the nearest that depend on it."""

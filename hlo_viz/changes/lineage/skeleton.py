@@ -1,18 +1,22 @@
-"""One program's data flow as the lineage sees it: through fusions, and with data movement told apart from work."""
+"""One program's data flow as the lineage sees it: through fusions and into loops, with data movement told apart from work."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 
 from hlo_viz import ops
+from hlo_viz.changes.lineage.invariants import invariant_source
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import WRAPPERS, Flow, Place
+from hlo_viz.ops.flow import MAX_UNWRAPS, WRAPPERS, Flow, Place
 
 _ADAPTING = (Trait.REARRANGES, Trait.REPEATS, Trait.IDENTITY, Trait.ACROSS_DEVICES)
 _CUTTING = frozenset({"slice", "dynamic-slice", "pad"})
 _READS_SHAPE = frozenset({"get-dimension-size", "shape.shape_of", "chlo.constant_like"})
+_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
+_SPLAT = re.compile(r"(?:dense<)?(true|false|-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)(?:>.*)?")
 _STATIC_FORMS = {
     "dynamic-reshape": "reshape",
     "dynamic-broadcast-in-dim": "broadcast",
@@ -58,9 +62,17 @@ class Skeleton:
 
     def value(self, name: str, result: int = 0) -> str:
         """The node that computes a value, inside any fusion. A function has many callers, so a call stays as it is."""
-        instr = self.instrs[name]
-        code = opcode(instr)
-        return self._flow.see_through(Place(instr, result)).instr.name if code in WRAPPERS and code != "call" else name
+        for _ in range(MAX_UNWRAPS):
+            instr = self.instrs[name]
+            code = opcode(instr)
+            if code not in WRAPPERS or code == "call":
+                break
+            instr = self._flow.see_through(Place(instr, result)).instr
+            outside = invariant_source(self.program, instr)
+            if outside is None:
+                return instr.name
+            name, result = outside
+        return name
 
     def is_fused(self, name: str) -> bool:
         return self._flow.fusion_of(self.program.body_of[name]) is not None
@@ -74,6 +86,9 @@ class Skeleton:
         """The operands whose elements the op reads, as opposed to their shapes."""
         return [] if ops.in_xla(self.instrs[name]).opcode in _READS_SHAPE else self.operands(name)
 
+    def has_several_users(self, name: str) -> bool:
+        return len(set(self.program.users_of(name))) > 1
+
     def core(self, name: str) -> str:
         """The nearest node that is not an adapter, following first operands."""
         path = []
@@ -85,6 +100,18 @@ class Skeleton:
         if path:
             self._cores |= dict.fromkeys(path, self._cores[name])
         return self._cores[name]
+
+    def is_literal(self, name: str) -> bool:
+        return opcode(self.instrs[self.core(name)]) == "constant"
+
+    def is_no_op(self, name: str) -> bool:
+        """Whether the op only passes an operand on, as `x + 0` does, or a select whose condition is a constant."""
+        code, operands = kind(self.instrs[name]), self.operands(name)
+        if code == "select" and operands:
+            return self._splat(operands[0]) is not None
+        neutral = _NEUTRAL.get(code)
+        others = operands if ops.has(self.instrs[name], Trait.COMMUTATIVE) else operands[1:]
+        return neutral is not None and any(self._splat(other) == neutral for other in others)
 
     def source(self, name: str) -> Hashable | None:
         """What a value is computed from, leaving adapters aside: an anchor or a literal. None if that is still open."""
@@ -117,6 +144,11 @@ class Skeleton:
     def close(self, name: str) -> None:
         self.open.pop(name, None)
         self._inputs.clear()
+
+    def _splat(self, name: str) -> float | None:
+        core = self.instrs[self.core(name)]
+        found = _SPLAT.fullmatch(core.attrs.get("value", "")) if opcode(core) == "constant" else None
+        return float(found[1].replace("true", "1").replace("false", "0")) if found else None
 
     def _is_passed(self, name: str) -> bool:
         return name in self.open or self.core(name) != name or opcode(self.instrs[name]) == "constant"
