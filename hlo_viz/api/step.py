@@ -24,6 +24,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import DIFF, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.widget import explanations
 from hlo_viz.widget.timeline import Timeline
 
 
@@ -150,7 +151,7 @@ class Step(Drawable):
         drawing = self._drawing(options, self, ("pair", "overlay", "strip"))
         if options.layout == "strip" and self.rewrites:
             return drawing.strip_figure([each._record for each in self.rewrites], options.page)
-        return summary_figure(drawing, options.page)
+        return summary_figure(drawing, options.page, explanations.of_pass(self.name))
 
     def _drawing(self, options: SvgOptions, shown: Step | Rewrite, layouts: tuple[str, ...]) -> StepDrawing:
         if options.layout not in layouts:

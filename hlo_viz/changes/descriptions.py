@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from os.path import commonprefix
+from itertools import zip_longest
 
 from hlo_viz import ops
 from hlo_viz.changes.expressions import NumberWriter, constant_text, expression, label, mention, op_name, side_by_side
@@ -223,7 +223,7 @@ def _layout(instr: Instr) -> str:
 
 def _short_pair(first: str, second: str) -> tuple[str, str]:
     """Shortens two texts to the part in which they first differ."""
-    same = len(commonprefix([first, second]))
+    same = next((i for i, pair in enumerate(zip_longest(first, second)) if pair[0] != pair[1]), 0)
     start = same - _MAX_VALUE // 3 if same >= _MAX_VALUE - 2 and max(len(first), len(second)) > _MAX_VALUE else 0
 
     def short(text: str) -> str:

@@ -21,7 +21,7 @@ from hlo_viz.prose import distinct, number
 NumberWriter = Callable[[Any], str]
 
 _MAX_DEPTH = 3
-_MAX_LENGTH = 56
+_MAX_LENGTH = 68
 _MAX_OPERANDS = 4
 _MAX_ELEMENTS = 4
 _MAX_INDICES = 5

@@ -202,6 +202,23 @@ def _is_uniform(shape: RuleShape) -> bool:
     return getattr(shape.old.constants[0].type, "size", None) == 1 and (shape.old.value() == shape.new.value()).all()
 
 
+def _is_in_4d(shape: RuleShape) -> bool:
+    inner = (instr for instr in shape.new.spelled if instr.op == shape.old.head.op)
+    return _only_wrapped_in("tfl.reshape")(shape) and getattr(next(inner).type, "rank", None) == 4
+
+
+def _is_pointwise(shape: RuleShape) -> bool:
+    if not _others_are(shape.new, "tfl.conv_2d", "tfl.reshape"):
+        return False
+    convolution = next(instr for instr in shape.new.spelled if instr.op == "tfl.conv_2d")
+    kernel = shape.new.program.type_of(convolution.operands[1])
+    return (getattr(kernel, "shape", None) or ())[1:3] == (1, 1)
+
+
+def _compares_with_zero(shape: RuleShape) -> bool:
+    return bool(shape.new.constants) and (shape.new.value() == 0).all()
+
+
 _MOVE = "(?:reshape|transpose|broadcast)"
 _CHAIN = rf"(?:{_MOVE}<)+"
 
@@ -272,5 +289,16 @@ RULES = (
               _only_wrapped_in("reshape", "transpose")),
     KnownRule(".*convert<.*", "compute {an_old} in another element type, between converts",
               _only_wrapped_in("convert")),
+    # The built-in patterns. Other lowerings are titled by the ops that they make.
+    KnownRule(r"tfl\.(slice|concatenation)<.*", "{old} → the same in four dimensions, between reshapes", _is_in_4d),
+    KnownRule(r"tfl\.fully_connected<.*", "fully connected layer → 1×1 convolution between reshapes", _is_pointwise),
+    KnownRule(r"(tfl\.\w+)<x, (y|c), (tfl\.no_value<>|\w)> → \1<x, \2, c>", "give {an_old} with no bias a bias of zeros",
+              lambda s: s.old.operand(2).op == "tfl.no_value" and (s.new.value(-1) == 0).all()),
+    KnownRule(r"tfl\.pack<(.*)> → tfl\.reshape<tfl\.concatenation<\1>, c>", "pack → concatenate, then reshape"),
+    KnownRule(r"tfl\.squared_difference<(.*)> → tfl\.mul<tfl\.sub<\1>, tfl\.sub<\1>>",
+              "squared difference → subtract, then multiply the difference by itself"),
+    KnownRule(r"tfl?\.[Rr]elu<x> → [\w.]*maximum<x, .*", "ReLU → maximum with 0", _compares_with_zero),
+    KnownRule(r"(tf\.LeakyRelu|tfl\.leaky_relu)<x> → select<[\w.]*compare<x, .*, x, [\w.]*multiply<x, .*",
+              "leaky ReLU → select between x and x times the slope"),
 )
 # fmt: on

@@ -74,6 +74,8 @@ def _replaced(rewrite: RewriteRecord, diff: ProgramDiff) -> str:
     made = _working(shape.new.program, rewrite.added)
     if known := known_title(shape):
         return known
+    if 1 < len(old.types) == len(made) and len({instr.op for instr in made}) == 1:
+        return f"{short_name(old)} → one {short_name(made[0])} for each result"
     if rewrite.origin == "pattern" and old.dialect != new.dialect and new.name in rewrite.added:
         return f"lower {old.op} to {_op_list(made) or 'a constant'}"
     is_unrelated = len(shape.new.text) == 1 and not re.search(rf"\b{shape.new.text}\b", shape.old.text)

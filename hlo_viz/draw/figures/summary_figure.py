@@ -16,13 +16,17 @@ from hlo_viz.prose import counted
 
 _KINDS_PER_PAGE = 6
 _KINDS_LISTED = 30
+_MAX_PARTS = 4
 # Two examples of this size fit side by side.
 _EXAMPLE_SPACE = Size(300, 520)
 _INFERRED = "The rewrites are inferred from the modules before and after the pass."
 
 
-def summary_figure(drawing: StepDrawing, page: int = 0) -> Figure:
-    """Lists the step's kinds, and draws the whole program if that fits, or else an example of each kind on a page."""
+def summary_figure(drawing: StepDrawing, page: int = 0, purpose: str = "") -> Figure:
+    """Lists the step's kinds, and draws the whole program if that fits, or else an example of each kind on a page.
+
+    `purpose` says what the pass is for, to a reader who has only this picture.
+    """
     kinds = summarize(drawing.step).kinds
     rewrites = [rewrite for kind in kinds for rewrite in kind.rewrites]
     if (page == 0 or not kinds) and (placed := drawing.summary_scene(of_step(drawing.step), rewrites)):
@@ -31,12 +35,10 @@ def summary_figure(drawing: StepDrawing, page: int = 0) -> Figure:
     chosen, footnote = drawing.page_of(is_noted, "kind", _KINDS_PER_PAGE, page)
     if len(kinds) > 2:
         drawing = replace(drawing, space=_EXAMPLE_SPACE)
-    scenes, cut = drawing.scenes([_example(drawing, kinds[i]) for i in chosen], _KINDS_PER_PAGE // 2 // len(kinds) or 1)
-    remarks = [
-        footnote(cut).replace("Not shown", "Not drawn"),
-        _INFERRED * any(rewrite.origin != "pattern" for rewrite in rewrites),
-    ]
-    return replace(drawing.figure_of(scenes, " ".join(filter(None, remarks))), tally=_tally(kinds))
+    scenes, cut = drawing.scenes([_example(drawing, kinds[i]) for i in chosen], max(1, _MAX_PARTS // len(kinds)))
+    remarks = footnote(cut), _INFERRED if rewrites[0].origin != "pattern" else ""
+    figure = drawing.figure_of(scenes, " ".join(filter(None, remarks)))
+    return replace(figure, subtitle=f"{figure.subtitle} {purpose and 'About this pass: '}{purpose}".strip(), tally=_tally(kinds))
 
 
 def kind_figure(drawing: StepDrawing, kind: KindRecord) -> Figure:

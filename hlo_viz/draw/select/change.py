@@ -75,12 +75,19 @@ def change_scene(
         if not any(map(expansions[i].is_drawn, (*focus[i], *near[i]))):
             near[i] = list(filter(None, (comparison.counterpart(1 - i, name) for name in near[1 - i])))
             expansions[i] = Expansion(programs[i], near[i])
-    panels = []
-    for i, title in enumerate((f"before {comparison.name}", "after")):
-        panel = build_panel(
-            title, expansions[i], focus[i], near[i], annotations[i], comparison.marking(i), part.pinned[i]
-        )
-        panels.append(cut_long_edges(panel, expansions[i].program))
+
+    def build(i: int, pinned: frozenset[str]) -> Panel:
+        title, marking = (f"before {comparison.name}", "after")[i], comparison.marking(i)
+        panel = build_panel(title, expansions[i], focus[i], near[i], annotations[i], marking, pinned)
+        return cut_long_edges(panel, programs[i])
+
+    panels = [build(i, part.pinned[i]) for i in (0, 1)]
+    for i, other in enumerate(comparison.sides[::-1]):
+        # An unchanged constant that has a card on one side, for the sake of a note, has one on the other side too.
+        cards = (card.name for card in panels[1 - i].cards if card.kind == "node" and card.name not in other.marks)
+        twins = {name for name in map(other.across, cards) if name in near[i] and expansions[i].literal(name)}
+        if twins := twins - {card.name for card in panels[i].cards}:
+            panels[i] = build(i, part.pinned[i] | twins)
     places = _places(comparison, panels, _same_cards(comparison, expansions, panels))
     return Scene(tuple(_with_edge_marks(panels)), caption, places)
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from hlo_viz import ops
 from hlo_viz.draw.cards.labels import is_simple_reducer
 from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select.comparison import Comparison, Side
@@ -14,6 +15,7 @@ from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord
+from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import is_plain_call
 
 _CARD_PITCH = Size(130, 60)
@@ -62,7 +64,9 @@ def make_part(comparison: Comparison, removed: Sequence[str], later: Sequence[st
     def pinned(program: Program, names: Sequence[str], replacing: Iterable[str]) -> frozenset[str]:
         used = {ref.name for name in names for ref in program.instr(name).operands}
         lowered = (name for name in names if by_patterns and not is_constant(program.instr(name)))
-        return frozenset([*(name for name in replacing if name not in used), *lowered])
+        # A broadcast constant is usually written inside its user's card. If it is what changed, it needs its own.
+        broadcasts = (name for name in names if ops.has(program.instr(name), Trait.REPEATS))
+        return frozenset([*(name for name in (*replacing, *broadcasts) if name not in used), *lowered])
 
     pins = pinned(before.program, earlier, replacements), pinned(after.program, later, replacements.values())
     return ChangePart((list(dict.fromkeys(earlier)), later), pins)
