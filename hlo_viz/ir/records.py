@@ -14,6 +14,7 @@ from hlo_viz.prose import counted
 
 EXPORT = "stablehlo-to-hlo"
 CODEGEN = "codegen"
+DIFF = "diff"
 
 Progress = Callable[[int, int, str], None]
 """A callback for long work. It takes the units done, their total and a description, and may raise to stop the work."""
@@ -49,6 +50,11 @@ class RewriteRecord:
     doc: str = ""
     code: str = ""
     """The pattern's docstring and its source."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """For a changed instruction that had another name before, that name."""
+
+    def earlier_name(self, name: str) -> str:
+        return self.renamed.get(name, name)
 
 
 @dataclass(frozen=True)
