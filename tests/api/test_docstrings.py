@@ -18,8 +18,8 @@ from hlo_viz.widget.notebook import Viewer
 PICTURES = "to_dot to_pydot to_svg widget"
 ORIGIN = "argument cause device element is_backward module node operands path scope source to_dict turns"
 PUBLIC = {
-    "hv": "Builder Decline Facts FirstNan HloVizError Module Node Pass Report Rewrite Step Trace diff entries examples "
-    "infer load passes pattern trace",
+    "hv": "Builder Decline Facts FirstNan HloVizError Kind Module Node Pass Report Rewrite Step Trace diff entries "
+    "examples infer load passes pattern trace",
     "hv.examples": "names text transformer",
     "hv.examples.transformer": "fill make",
     "trace": "apply compile final first_nan history initial name notes save steps summary to_html until verify widget",
@@ -34,7 +34,7 @@ PUBLIC = {
     "nan.infinity": ORIGIN,
 }
 INTERNAL = {"alone", "graph", "instr", "position", "program", "record", "ref", "snapshot", "trace", "verdict"}
-INTERNAL |= {"adopt", "instrs", "retype", "signature", "syntax"}
+INTERNAL |= {"adopt", "callers_of", "instrs", "retype", "signature", "syntax", "users_of"}
 FRAMEWORK_HOOKS = {"notify_change"}
 
 

@@ -1,0 +1,134 @@
+"""Says in one sentence what a pass did to a program."""
+
+from __future__ import annotations
+
+from collections import Counter
+from weakref import WeakKeyDictionary
+
+from hlo_viz import ops
+from hlo_viz.changes.analysis import StepAnalysis
+from hlo_viz.changes.descriptions import is_edited
+from hlo_viz.changes.kinds.wording import plural
+from hlo_viz.changes.matching.signatures import same_shapes
+from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ir.records import DIFF, EXPORT, StepRecord
+from hlo_viz.ops import opcode
+from hlo_viz.ops.definition import Trait
+from hlo_viz.prose import counted, listed
+
+# For each body, how many ops it has that run no other body, and the ops that do. Snapshots share unchanged bodies.
+_counted: WeakKeyDictionary[Body, tuple[int, list[Instr]]] = WeakKeyDictionary()
+
+
+def running_ops(program: Program) -> int:
+    """The number of ops that will run: those of the entry, and of the loops, branches and functions that it reaches.
+
+    A fusion or a reduction counts once, whatever it holds. A loop's body counts once, however often it repeats. A call
+    counts as the ops that it calls, so inlining it changes nothing.
+    """
+    if program.entry not in program.bodies:
+        return 0
+    totals: dict[str, int] = {}
+    entered, pending = set(), [program.entry]
+    while pending:
+        name = pending[-1]
+        own, hosts = _own_ops(program.bodies[name])
+        if name not in entered:
+            entered.add(name)
+            pending += [body for host in hosts for body in host.bodies if body not in entered]
+            continue
+        pending.pop()
+        for host in hosts:
+            # A recursive call finds no total yet, and counts as one op.
+            inner = sum(totals.get(body, 0) for body in host.bodies)
+            if opcode(host) == "call" and inner:
+                body = program.bodies[host.bodies[0]]
+                inner -= 1 + len(body.params) + (body.kind != "computation")
+            own += 1 + inner
+        totals.setdefault(name, own)
+    return totals[program.entry]
+
+
+def _own_ops(body: Body) -> tuple[int, list[Instr]]:
+    if body not in _counted:
+        hosts = [instr for instr in body.instrs if instr.bodies and _runs_its_bodies(instr)]
+        _counted[body] = len(body.instrs) - len(hosts), hosts
+    return _counted[body]
+
+
+def _runs_its_bodies(instr: Instr) -> bool:
+    """Whether the ops of its bodies run as ops of their own. Those of a fusion or a reducer are part of one kernel."""
+    if ops.has(instr, Trait.CALL, Trait.CONTROL_FLOW, Trait.SHARDING_REGION):
+        return instr.op != "fusion"
+    return opcode(instr) not in ops.BY_OPCODE  # Such as the loops of MLIR's other dialects.
+
+
+def effect(step: StepRecord) -> str:
+    """A sentence such as `1,721 ops became 647: 323 fusions were made.`"""
+    before, after = step.before.program, step.after.program
+    old, new = running_ops(before), running_ops(after)
+    if before.syntax != after.syntax and step.name == EXPORT:
+        return f"{counted(old, 'op')} of StableHLO became {new:,} of HLO."
+    if not any(StepAnalysis(step).diff.counts()):
+        return _without_changed_ops(step, new)
+    if old == new:
+        return f"{_action(step)}; the program still has {counted(new, 'op')}."
+    return f"{counted(old, 'op')} became {new:,}: {_action(step)}."
+
+
+def _were(count: int, noun: str, participle: str) -> str:
+    return f"1 {noun} was {participle}" if count == 1 else f"{count:,} {plural(noun)} were {participle}"
+
+
+def _action(step: StepRecord) -> str:
+    """What was done, in the words that fit the step's rewrites. If no words fit them all, how many there were."""
+    analysis, before, after = StepAnalysis(step), step.before.program, step.after.program
+    diff, rewrites = analysis.diff, analysis.known_rewrites
+    if step.origin == "patterns":
+        return _were(len(rewrites), "rewrite", "made")
+    if step.name == DIFF:
+        return _were(len(rewrites), "difference", "found")
+    kinds = Counter(rewrite.kind for rewrite in rewrites)
+    added = Counter(after.instrs[name].op for name in diff.added)
+    lost = [instr for instr in map(before.instr, diff.removed) if not ops.has(instr, Trait.STRUCTURE)]
+    pairs = ((before.instrs[diff.backward.of(name) or name], after.instrs[name]) for name in diff.changed)
+    edited = [(old, new) for old, new in pairs if is_edited(old, new)]
+    layouts = sum(old.types != new.types and same_shapes(old, new) for old, new in edited)
+    if kinds["fuse"] * 2 > len(rewrites) and added["fusion"]:
+        return _were(added["fusion"], "fusion", "made")
+    if (layouts or added["copy"]) and not lost and added.keys() <= {"copy", "tuple", "get-tuple-element"}:
+        clauses = f"{counted(layouts, 'op')} got another layout", _were(added["copy"], "copy", "inserted")
+        return " and ".join(clause for clause, count in zip(clauses, (layouts, added["copy"])) if count)
+    if kinds["inline"] and kinds.keys() <= {"inline", "prune", "remove"}:
+        calls = sum(opcode(instr) == "call" for instr in lost)
+        return _were(calls, "call", "inlined") if calls else _were(len(rewrites), "rewrite", "made")
+    if kinds.keys() == {"merge"}:
+        return _were(len(rewrites), "duplicate", "merged")
+    if kinds.keys() == {"prune"} and (gone := before.bodies.keys() - after.bodies.keys()):
+        return _were(len(gone), "unused computation", "removed")
+    if kinds.keys() <= {"remove", "prune"} and not diff.changed:
+        return _were(len(diff.removed), "unused op", "removed")
+    if kinds.keys() == {"replace"} and len(heads := {each.name.partition(" ")[2] for each in rewrites}) == 1:
+        return _were(len(rewrites), heads.pop(), "replaced")
+    if not (diff.added or diff.removed or diff.moved or edited):
+        return _were(len(diff.changed), "op", "given other operands")
+    return _were(len(rewrites), "rewrite", "made")
+
+
+def _without_changed_ops(step: StepRecord, count: int) -> str:
+    """The sentence of a step that added, removed, edited and moved no op."""
+    before, after = step.before.program, step.after.program
+    if "is_scheduled" in after.attrs and "is_scheduled" not in before.attrs:
+        return f"The order in which the {counted(count, 'op')} will run was fixed."
+    if step.declined:
+        return f"No op changed: {_were(len({each.node for each in step.declined}), 'op', 'declined')}."
+    if keys := sorted(key for key in {*before.attrs, *after.attrs} if before.attrs.get(key) != after.attrs.get(key)):
+        return f"No op changed, but the module's {listed(keys)} did."
+    if before.instrs.keys() != after.instrs.keys():
+        return "No op changed, but some have other names."
+    kept = before.bodies.keys() & after.bodies.keys()
+    if any(list(before.bodies[name].by_name) != list(after.bodies[name].by_name) for name in kept):
+        return "No op changed, but they are in another order."
+    if any(instr.scope != after.instrs[name].scope for name, instr in before.instrs.items()):
+        return "No op changed, but the name scopes of some did."
+    return "No op changed."
