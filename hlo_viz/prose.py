@@ -15,7 +15,8 @@ ROUNDED = "≈"
 Direction = Literal["nearest", "down", "up"]
 
 _ROUNDINGS = {"nearest": ROUND_HALF_EVEN, "down": ROUND_FLOOR, "up": ROUND_CEILING}
-_ALL_DIGITS = 17
+ALL_DIGITS = 17
+"""With this many digits, `number` writes every element exactly."""
 _WHOLE_BELOW = 1e6
 """A number smaller than this is written with all the digits before its point."""
 
@@ -51,7 +52,7 @@ def number(value: Any, digits: int = 3, direction: Direction = "nearest") -> str
         return short if len(short) < len(full) else full
     if isinstance(item, int) or not math.isfinite(item):
         return full
-    for each in range(digits, _ALL_DIGITS):
+    for each in range(digits, ALL_DIGITS):
         rounded = Context(each, _ROUNDINGS[direction]).create_decimal_from_float(item)
         if len(short := ROUNDED + _written(rounded)) >= len(full) or rounded == Decimal(full):
             break
@@ -81,7 +82,7 @@ def _digits_between(item: complex, other: complex) -> int:
     size, gap = (max(abs(each.real), abs(each.imag)) for each in (item, item - other))
     if not (0 < size < math.inf and 0 < gap < math.inf):
         return 0
-    return min(Decimal(size).adjusted() - (Decimal(gap) / 2).adjusted() + 1, _ALL_DIGITS)
+    return min(Decimal(size).adjusted() - (Decimal(gap) / 2).adjusted() + 1, ALL_DIGITS)
 
 
 def _shortest(element: Any) -> Decimal:
@@ -91,13 +92,13 @@ def _shortest(element: Any) -> Decimal:
         # The neighbours of an 8-bit float are so far apart that the fewest digits would be far from its value.
         return _shortest(np.float32(element))
     item = float(element)
-    texts = (f"{item:.{digits}e}" for digits in range(_ALL_DIGITS))
+    texts = (f"{item:.{digits}e}" for digits in range(ALL_DIGITS))
     with np.errstate(over="ignore"):
         return Decimal(next(text for text in texts if element.dtype.type(float(text)) == element))
 
 
 def _written(value: Decimal) -> str:
-    value = value.normalize(Context(2 * _ALL_DIGITS))
+    value = value.normalize(Context(2 * ALL_DIGITS))
     return f"{value:f}" if -4 <= value.adjusted() < 6 else f"{value:e}".replace("e+", "e")
 
 

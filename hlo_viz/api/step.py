@@ -21,6 +21,7 @@ from hlo_viz.draw.select import comparison
 from hlo_viz.draw.select.change import all_changes, change_scene
 from hlo_viz.draw.select.parts import make_part
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats.source import lines_of_both
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import DIFF, RewriteRecord, StepRecord, TraceRecord
@@ -346,6 +347,7 @@ def diff(a: Module, b: Module) -> Step:
         if not isinstance(module, Module):
             raise HloVizError(f"hv.diff compares modules, such as t.final or step.after, not a {type(module).__name__}")
     old, new = a._record, b._record
+    lines = lines_of_both((each.trace, each.snapshot.program) for each in (old, new))
     step = StepRecord(DIFF, old.snapshot, new.snapshot, "xla")
-    trace = TraceRecord(new.trace.name, old.snapshot, (step,), call=old.trace.call, source_lines=new.trace.source_lines)
+    trace = TraceRecord(new.trace.name, old.snapshot, (step,), call=old.trace.call, source_lines=lines)
     return Step(trace, 0, a, b)

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Container
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from hlo_viz.ops.flow import Flow, Place
 from hlo_viz.prose import distinct, number
 
 NumberWriter = Callable[[Any], str]
+_Texts = TypeVar("_Texts")
 
 _MAX_DEPTH = 3
 _MAX_LENGTH = 68
@@ -41,8 +42,8 @@ def expression(program: Program, name: str, inside: Container[str], write: Numbe
     return next((text for text in texts if len(text) <= _MAX_LENGTH), None) or writer.call(instr, 1)
 
 
-def side_by_side(texts: Callable[[NumberWriter], tuple[str, str]]) -> tuple[str, str]:
-    """Two texts in which numbers that differ never look the same. `texts` writes its numbers with its argument."""
+def side_by_side(texts: Callable[[NumberWriter], _Texts]) -> _Texts:
+    """Texts or panels in which different numbers never look the same. `texts` writes its numbers with its argument."""
     alike: dict[str, list[Any]] = defaultdict(list)
 
     def noting(value: Any) -> str:
@@ -111,7 +112,7 @@ def mention(instr: Instr) -> str:
     return name if name.partition(".")[0] == op else f"{op} {name}"
 
 
-def short_constant(instr: Instr) -> str | None:
+def short_constant(instr: Instr, write: NumberWriter = number) -> str | None:
     """The value of a scalar constant, a splat or a short list of integers; None for any other instruction."""
     if instr.op == "tfl.no_value" or (is_constant(instr) and str(instr.type) == "none"):
         return "none"
@@ -120,7 +121,7 @@ def short_constant(instr: Instr) -> str | None:
         return None
     if _is_index_list(value, _MAX_INDICES):
         return f"[{','.join(map(number, value))}]"
-    return number(value.flat[0]) if value.size == 1 or not any(value.strides) else None
+    return write(value.flat[0]) if value.size == 1 or not any(value.strides) else None
 
 
 def constant_text(program: Program, instr: Instr, write: NumberWriter = number) -> str | None:

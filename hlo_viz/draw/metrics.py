@@ -23,7 +23,7 @@ NOTE_CHARACTERS = 30
 _EM_WIDTHS = {
     character: width
     for characters, width in {
-        "'ijl|": 0.23, " !,./:;I[\\]ft·": 0.28, '"()-`r{}*': 0.34, "Jcksvxyz^": 0.5, "+<=>~×−FTZ": 0.6,
+        "'ijl|": 0.23, " !,./:;I[\\]ft·": 0.28, '"()-`r{}*': 0.34, "Jcksvxyz^": 0.5, "+<=>~×−≈FTZ": 0.6,
         "&ABEKPSVXY": 0.67, "CDHNRUw": 0.72, "GOQ": 0.78, "Mm%": 0.85, "@W…→": 1.0,
     }.items()
     for character in characters

@@ -17,6 +17,7 @@ from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import StepRecord, TraceRecord
 from hlo_viz.ir.types import flattened
 from hlo_viz.nans import Finding
+from hlo_viz.prose import Direction
 from hlo_viz.values import ProgramFacts
 from hlo_viz.verify import Verdict
 
@@ -76,6 +77,8 @@ class InspectorGrid(NamedTuple):
     is_selectable: bool = False
     start: Index | None = None
     """An element of the slice to show first. The default is the first element that differs."""
+    direction: Direction = "nearest"
+    """Which way its numbers are rounded. Bounds are rounded outwards."""
 
 
 def grids_of(key: str, title: str, value: Any) -> list[InspectorGrid]:

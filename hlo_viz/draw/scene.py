@@ -47,10 +47,12 @@ class Amount(NamedTuple):
 
 class Cell(NamedTuple):
     text: str
-    state: Literal["known", "unknown", "differs", "non-finite"] = "known"
+    state: Literal["known", "unknown", "differs", "nan", "infinite"] = "known"
     heat: float = 0.0
     """Where the value lies in its array's range, from 0 to 1."""
     at: Index = ()
+    tooltip: str = ""
+    """Its index, and its value with every digit."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Grid:
     """A heat map's cells are too narrow for text."""
     is_selectable: bool = False
     """Whether a click on a cell selects that element."""
+    tooltip: str = ""
+    """The caption's numbers with every digit, if it rounds them."""
 
 
 @dataclass(frozen=True)

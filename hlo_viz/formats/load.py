@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import re
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +15,9 @@ from typing import IO, Any
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import archive, choice, dump, dump_names, files, hlo, hlotrace, limits, mlir, paste, tflite
 from hlo_viz.formats.hlo import proto
+from hlo_viz.formats.hlo.frames import expression_ends
 from hlo_viz.formats.mlir.scanner import PASTED
+from hlo_viz.formats.source_files import SourceFiles
 from hlo_viz.ir.records import TraceRecord
 
 Loadable = str | bytes | os.PathLike[str]
@@ -83,9 +86,27 @@ def load(source: Loadable, *, entry: str | None = None) -> TraceRecord:
     name = _name_of(source)
     with files.blaming(name):
         record = _input(source).open(entry)
+        written = _written_at(Path(os.path.expanduser(name))) if name else None
     if reopen := record.reopen:
         record = replace(record, reopen=files.blaming(name)(reopen))
-    return record
+    return _with_source(record, written or time.time(), is_dated=written is not None)
+
+
+def _written_at(path: Path) -> float | None:
+    """When a file was written, or when the first compile in a dump folder began. A pipe does not say."""
+    if path.is_dir():
+        return min(each.stat().st_mtime for each in (path, *path.glob("*before_optimizations*")) if each.exists())
+    return path.stat().st_mtime if path.is_file() else None
+
+
+def _with_source(record: TraceRecord, made: float, is_dated: bool) -> TraceRecord:
+    """The record with the source files of this machine that have not changed since it was made."""
+    initial, reopen, lines = record.initial, record.reopen, record.source_lines
+    if lines is None:
+        lines = SourceFiles(made, is_dated=is_dated, ends=lambda file: expression_ends(initial.program.preamble, file))
+    return replace(
+        record, source_lines=lines, reopen=reopen and (lambda entry: _with_source(reopen(entry), made, is_dated))
+    )
 
 
 def entries(source: Loadable) -> list[str]:

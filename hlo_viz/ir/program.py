@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +9,7 @@ from pathlib import PureWindowsPath
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
+from hlo_viz.ir.cells import cell_name
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.dialects import dialect_of
 from hlo_viz.ir.types import Tuple, Type
@@ -17,7 +17,6 @@ from hlo_viz.ir.types import Tuple, Type
 Syntax = Literal["hlo", "mlir"]
 
 NO_ATTRS: Mapping[str, str] = MappingProxyType({})
-_CELL = re.compile(r"ipykernel_\d+.\d+\.py$|^<ipython-input-")
 
 
 class Source(NamedTuple):
@@ -28,8 +27,8 @@ class Source(NamedTuple):
 
     @property
     def short_file(self) -> str:
-        """The file's name without its folders. A notebook cell's is a hash, which tells a reader nothing."""
-        return "<cell>" if _CELL.search(self.file) else PureWindowsPath(self.file).name
+        """The file's name without its folders. A notebook's cell has a name such as `<cell 7>`."""
+        return cell_name(self.file) or PureWindowsPath(self.file).name
 
     def __str__(self) -> str:
         return f"{self.short_file}:{self.line}"

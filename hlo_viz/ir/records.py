@@ -121,7 +121,7 @@ class TraceRecord:
     """Opens another of the input's `entries`."""
     call: TracedCall | None = None
     source_lines: Mapping[str, Mapping[int, str]] | None = None
-    """The user's source by file and line, in a trace that was saved; None where it is read from this machine."""
+    """The user's source by file and line, as it was when the trace was made. It is None if nothing kept it."""
     idle: tuple[tuple[int, str], ...] = ()
     """Each pass of the user's own patterns that rewrote nothing: how many steps came before it, and its name."""
     failure: Failure | None = None

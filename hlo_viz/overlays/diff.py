@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from hlo_viz.changes.expressions import short_constant
 from hlo_viz.draw.cards.grids import card_grid
 from hlo_viz.draw.cards.panel import Annotate, Annotation
@@ -13,8 +11,10 @@ from hlo_viz.draw.overlay import InspectorGrid, Overlay, SelectedNode, VisibleNo
 from hlo_viz.draw.scene import Mark
 from hlo_viz.draw.select.comparison import Comparison
 from hlo_viz.ir import literals
-from hlo_viz.ir.program import Instr
+from hlo_viz.ir.program import Program, Ref
 from hlo_viz.ir.records import DeclineRecord
+from hlo_viz.ops import opcode
+from hlo_viz.values import static_value
 
 _DECLINED = Mark("declined", "!", "amber", "1.5 2")
 
@@ -36,7 +36,7 @@ class DiffOverlay(Overlay):
         )
 
         def constant(visible: VisibleNodes, name: str) -> Annotation | None:
-            return _large_constant(visible.program.instr(name)) if comparison.is_folding else None
+            return _folded_value(visible.program, name) if comparison.is_folding else None
 
         return lambda name: constant(before, name), lambda name: refusal(name) or constant(after, name)
 
@@ -45,10 +45,12 @@ class DiffOverlay(Overlay):
         return [] if value is None else grids_of("constant", "value", value)
 
 
-def _large_constant(instr: Instr) -> Annotation | None:
-    """A grid for a constant whose value is too long to write on its card."""
-    value = literals.constant_value(instr) if short_constant(instr) is None else None
-    return Annotation(grid=card_grid(value)) if isinstance(value, np.ndarray) else None
+def _folded_value(program: Program, name: str) -> Annotation | None:
+    """A grid for what a fold reads or makes: an iota, a broadcast, or a constant that is too long for its card."""
+    instr = program.instr(name)
+    is_shown = short_constant(instr) is None if literals.is_constant(instr) else opcode(instr) in ("iota", "broadcast")
+    value = static_value(program, Ref(name)) if is_shown else None
+    return None if value is None else Annotation(grid=card_grid(value))
 
 
 def _refusals(declined: Iterable[DeclineRecord]) -> Annotate:

@@ -9,12 +9,14 @@ from typing import Any
 
 from hlo_viz.draw.cards.grids import card_grid, fits_on_card
 from hlo_viz.draw.cards.panel import Annotate, Annotation
-from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.overlay import InspectorGrid, InspectorSection, Overlay, SelectedNode, Subject, VisibleNodes, grids_of
 from hlo_viz.draw.scene import Grid, Mark
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
+from hlo_viz.prose import Direction
 from hlo_viz.values import Fact, ProgramFacts, infer
+
+_OUTWARDS: dict[str, Direction] = {"value": "nearest", "lower": "down", "upper": "up"}
 
 
 class MasksOverlay(Overlay):
@@ -71,18 +73,19 @@ class MasksOverlay(Overlay):
 
     def grids(self, selected: SelectedNode) -> Sequence[InspectorGrid]:
         grids = grids_of("mask", self.setting, getattr(self._facts(selected.program)[selected.name], self.setting))
-        return [grid._replace(is_selectable=not i) for i, grid in enumerate(grids)]
+        return [grid._replace(is_selectable=not i, direction=_OUTWARDS[self.setting]) for i, grid in enumerate(grids)]
 
     def _facts(self, program: Program) -> ProgramFacts:
         given = self.subject.facts
         return given if given is not None and given.program is program else self.subject.cached(infer, program)
 
     def _grid(self, fact: Fact) -> Grid:
-        summary = shorten(fact.summary.removeprefix(f"{fact.status}: "), 40)
+        summary = fact.summary.removeprefix(f"{fact.status}: ")
         array = getattr(fact, self.setting)
         if isinstance(array, tuple):
             return Grid(caption=summary)
         if fact.status == "dynamic" and not fits_on_card(array):
             return Grid(caption=f"all {array.size:,} unknown")
         needs_summary = fact.assumed or fact.status == "bounded" or not fits_on_card(array)
-        return replace(card_grid(array, summary if needs_summary else ""), is_selectable=True)
+        grid = card_grid(array, summary if needs_summary else "", direction=_OUTWARDS[self.setting])
+        return replace(grid, is_selectable=True)

@@ -2,26 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from hlo_viz.draw.cards.grids import Compared, card_grid, fits_on_card, value_range
+from hlo_viz.draw.cards.grids import (
+    Compared,
+    card_grid,
+    first_not_finite,
+    fits_on_card,
+    grid_at,
+    index_text,
+    not_finite,
+    value_range,
+)
 from hlo_viz.draw.cards.panel import Annotate, Annotation
 from hlo_viz.draw.overlay import MAX_GRIDS, InspectorGrid, Overlay, SelectedNode, Subject, VisibleNodes, grids_of
-from hlo_viz.draw.scene import Index
+from hlo_viz.draw.scene import Index, Mark
 from hlo_viz.draw.select.comparison import Comparison
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.program import Program
+from hlo_viz.ir.program import Instr, Program
+from hlo_viz.ir.types import Tensor, Tuple, leaves
 from hlo_viz.nans import Finding, turns_of
+from hlo_viz.ops import opcode
+from hlo_viz.ops.flow import ELEMENT, element_index
+from hlo_viz.prose import ALL_DIGITS, ROUNDED, counted
 from hlo_viz.verify import Tolerance, differing_nodes, sample_arguments
 from hlo_viz.xla import execute
 
 _MAX_COMPUTED_AT_ONCE, _MAX_INTERPRETED_AT_ONCE = 120, 300
 """All the nodes of a module this small are evaluated together, so that its other pictures need no further run."""
 _MAX_ELEMENTS_NEAR_NAN, _ROW_NEAR_NAN = 12, 4
+_MAX_ELEMENTS_AT_ONCE = 1 << 27
+_HOLDS_NAN, _HOLDS_INFINITY = Mark("holds a NaN", "N", "purple"), Mark("holds an infinity", "∞", "amber", "2 1.5")
 _NAN_EXPLANATION = (
     "What each node computed in the op-by-op run that the NaN was traced in. The highlighted nodes carry the NaN to "
     "the output, or the infinity to the NaN. Nodes in the NaN's loop show the turn that failed. "
@@ -42,6 +59,7 @@ class ValuesOverlay(Overlay):
     )
     subtitle = "Grids show each node's actual values, computed as written"
     activity = "Computing values"
+    marks = (_HOLDS_NAN, _HOLDS_INFINITY)
 
     def __init__(self, subject: Subject, setting: Any = None) -> None:
         """`setting` is the program's arguments. The default is those that were verified or traced, or random ones."""
@@ -67,7 +85,7 @@ class ValuesOverlay(Overlay):
             run.arrays(visible.names())
             return run.annotation
         values = self._arrays(visible.program, visible.names())
-        return lambda name: _annotation(values.get(name, ()), [])
+        return lambda name: _annotation(visible.program, name, values.get(name, ()))
 
     def annotate_pair(self, comparison: Comparison, before: VisibleNodes, after: VisibleNodes) -> Sequence[Annotate]:
         values = [self._arrays(each.program, each.names()) for each in (before, after)]
@@ -77,7 +95,8 @@ class ValuesOverlay(Overlay):
 
         def annotate(side: int, name: str) -> Annotation | None:
             both = compared.get(_pair(comparison, side, name), ())
-            return _annotation(values[side].get(name, ()), [each[side] for each in both])
+            program = comparison.sides[side].program
+            return _annotation(program, name, values[side].get(name, ()), [each[side] for each in both])
 
         return partial(annotate, 0), partial(annotate, 1)
 
@@ -94,7 +113,37 @@ class ValuesOverlay(Overlay):
         if run := self._nan_run_of(program):
             grids = grids_of("value", "value", run.arrays([name])[name])
             return [grid._replace(start=run.elements.get(name)) for grid in grids[:1]] + grids[1:]
-        return grids_of("value", "value", self._arrays(program, [name])[name])
+        grids = grids_of("value", "value", self._arrays(program, [name])[name])
+        return [grid._replace(start=first_not_finite(grid.array)) for grid in grids]
+
+    def group_lines(self, program: Program, names: Sequence[str]) -> Sequence[str]:
+        return [f"{kind} in {counted(count, 'node')}" for kind, count in self._not_finite_in(program, names).items()]
+
+    def group_mark(self, program: Program, names: Sequence[str]) -> Mark | None:
+        kinds = self._not_finite_in(program, names)
+        return _HOLDS_NAN if "NaN" in kinds else _HOLDS_INFINITY if kinds else None
+
+    def _not_finite_in(self, program: Program, names: Sequence[str]) -> dict[str, int]:
+        """How many of the nodes hold each kind of element that is not finite.
+
+        The picture of a NaN that was traced marks its path instead, since that comes from another run.
+        """
+        if self._nan_run_of(program):
+            return {}
+        found = self.subject.cached(self._not_finite, program)
+        counts = Counter(kind for name in names for kind in found.get(name, ()))
+        return {kind: counts[kind] for kind in ("NaN", "inf", "-inf") if counts[kind]}
+
+    def _not_finite(self, program: Program) -> dict[str, Counter[str]]:
+        """Runs the whole program, and keeps of each node's value only what is not finite."""
+        found: dict[str, Counter[str]] = {}
+        floats = (name for name, instr in program.instrs.items() if opcode(instr) != "tuple" and _has_floats(instr))
+        for batch in _in_batches(program, floats):
+            values = execute.node_values(program, self._arguments, batch, call=self.subject.record.call)
+            found |= {name: sum(map(not_finite, arrays), Counter[str]()) for name, arrays in values.items()}
+        if (root := program.instrs.get(program.main.root)) and opcode(root) in ("tuple", "return"):
+            found[root.name] = sum((found.get(ref.name, Counter()) for ref in root.operands), Counter[str]())
+        return found
 
     def compare(
         self, programs: Sequence[Program], pairs: Sequence[_NodePair]
@@ -134,24 +183,69 @@ class ValuesOverlay(Overlay):
         return self._nan_run if self._nan_run and self._nan_run.program is program else None
 
 
+def _has_floats(instr: Instr) -> bool:
+    return any(isinstance(leaf, Tensor) and leaf.kind in ("float", "complex") for leaf in leaves(instr.type))
+
+
 def _pair(comparison: Comparison, side: int, name: str) -> _NodePair:
     """A node and its counterpart, with the earlier one first. A missing counterpart has the empty name."""
     other = comparison.counterpart(side, name) or ""
     return (other, name) if side else (name, other)
 
 
-def _annotation(arrays: Sequence[np.ndarray], compared: Sequence[Compared]) -> Annotation | None:
-    """A grid of a node's value. If the node has several arrays, it shows the first that differs."""
+def _annotation(
+    program: Program, name: str, arrays: Sequence[np.ndarray], compared: Sequence[Compared] = ()
+) -> Annotation | None:
+    """A grid of a node's value, which shows the first element that differs, or else the first that is not finite."""
     if not arrays:
         return None
     counts = [np.count_nonzero(each.differs) for each in compared]
-    leaf = next((i for i, count in enumerate(counts) if count), 0)
+    leaf = next((i for i, count in enumerate(counts) if count), None)
+    leaf = _telling_array(program, name, arrays) if leaf is None else leaf
     array, words = arrays[leaf], [f"value {leaf} of {len(arrays)}"] if len(arrays) > 1 else []
+    at, tooltip = compared[leaf].first if any(counts) else first_not_finite(array), ""
     if any(counts) and array.size > 1:
         words.append(f"{counts[leaf]:,} of {array.size:,} differ")
     elif not fits_on_card(array):
         words.append(value_range(array))
-    return Annotation(grid=card_grid(array, ", ".join(words), compared[leaf] if compared else None))
+        tooltip = _range_in_full(array, words[-1])
+    grid = card_grid(array, ", ".join(words), compared[leaf] if compared else None, at)
+    return Annotation(grid=replace(grid, tooltip=tooltip))
+
+
+def _range_in_full(array: np.ndarray, caption: str) -> str:
+    return value_range(array, ALL_DIGITS) if ROUNDED in caption else ""
+
+
+def _telling_array(program: Program, name: str, arrays: Sequence[np.ndarray]) -> int:
+    """Which of a node's arrays to show: one that is used, and of those one that holds a NaN, or else an infinity."""
+    if len(arrays) == 1:
+        return 0
+    type_, users = program.instr(name).type, list(map(program.instr, program.users_of(name)))
+    if len(program.instr(name).types) > 1:
+        used = {ref.result for user in users for ref in user.operands if ref.name == name}
+    else:
+        root = program.bodies[program.body_of[name]].root
+        live = (user for user in users if user.name == root or program.users_of(user.name))
+        used = {element_index(user) for user in live if opcode(user) == ELEMENT}
+    is_flat = isinstance(type_, Tuple) and len(type_.elements) == len(arrays)
+    choices = [i for i in range(len(arrays)) if is_flat and i in used] or range(len(arrays))
+    counts = {i: not_finite(arrays[i]) for i in choices}
+    return min(counts, key=lambda i: ("NaN" not in counts[i], not counts[i]))
+
+
+def _in_batches(program: Program, names: Iterable[str]) -> Iterator[list[str]]:
+    """Divides nodes into runs whose values fit in memory together."""
+    batch: list[str] = []
+    size = 0
+    for name in names:
+        own = sum(leaf.size or 0 for leaf in leaves(program.instr(name).type) if isinstance(leaf, Tensor))
+        if batch and size + own > _MAX_ELEMENTS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+        batch.append(name)
+        size += own
+    yield from filter(None, [batch])
 
 
 class _NanRun:
@@ -180,15 +274,15 @@ class _NanRun:
         """For a large array, the grid starts at the element at fault, or else at the first that is not finite."""
         if not (arrays := self._arrays.get(name)):
             return None
-        leaf = next((i for i, array in enumerate(arrays) if not np.isfinite(array).all()), 0)
+        leaf = _telling_array(self.program, name, arrays)
         array, at = arrays[leaf], self.elements.get(name)
         words = [f"turn {', '.join(map(str, turns))}"] if (turns := self._turns.get(name)) else []
         words += [f"value {leaf} of {len(arrays)}"] * (len(arrays) > 1)
         if array.size <= _MAX_ELEMENTS_NEAR_NAN and fits_on_card(array):
             return Annotation(grid=card_grid(array, ", ".join(words)))
         if at is None or len(at) != array.ndim or len(arrays) > 1:
-            at = tuple(map(int, np.unravel_index(np.argmin(np.isfinite(array)), array.shape)))
-        counts = {"NaN": np.isnan(array).sum(), "inf": np.isinf(array).sum()}
-        words += [f"{count:,} {kind}" for kind, count in counts.items() if count] or [value_range(array)]
-        row = array[at[:-1]][at[-1] :][:_ROW_NEAR_NAN]
-        return Annotation(grid=card_grid(row.reshape(1, -1), f"[{','.join(map(str, at))}]…; {', '.join(words)}"))
+            at = first_not_finite(array) or (0,) * array.ndim
+        words += [f"{count:,} {kind}" for kind, count in not_finite(array).items()] or [value_range(array)]
+        indices = [[(*at[:-1], i) for i in range(at[-1], array.shape[-1])[:_ROW_NEAR_NAN]]]
+        grid = grid_at(array, indices, f"{index_text(at)}…; {', '.join(words)}")
+        return Annotation(grid=replace(grid, tooltip=_range_in_full(array, words[-1])))

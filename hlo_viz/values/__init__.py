@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Program
+from hlo_viz.values.constants import static_value
 from hlo_viz.values.explanation import Why
 from hlo_viz.values.facts import Fact, ProgramFacts
 from hlo_viz.values.graph import Unrolled
 from hlo_viz.values.solver import Solver
 
-__all__ = ["Fact", "ProgramFacts", "Why", "infer"]
+__all__ = ["Fact", "ProgramFacts", "Why", "infer", "static_value"]
 
 
 @no_cycle_collection()

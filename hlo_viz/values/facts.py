@@ -16,7 +16,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.types import Tuple, Type, nested
 from hlo_viz.ops.indexing.pieces import Shape
-from hlo_viz.prose import counted, number
+from hlo_viz.prose import counted, exact
 from hlo_viz.values.bounded_shapes import sizes_of_any, with_sizes
 from hlo_viz.values.explanation import Why, explain, ranges_of
 from hlo_viz.values.graph import NodeArray, shown_type
@@ -154,12 +154,12 @@ def _describe(ranges: Ranges) -> str:
     if not size:
         return "no elements"
     if ranges.known.all() and ranges.low.size == 1:
-        return f"{'' if size == 1 else 'all '}{number(ranges.low.flat[0], 6)}"
+        return f"{'' if size == 1 else 'all '}{exact(ranges.low.flat[0])}"
     known = int(ranges.known.sum()) * (size // ranges.known.size)
     parts = [f"{known:,} of {size:,} known"] if 0 < known < size else []
     if ranges.type.kind != "complex":
-        low = number(ranges.low.min(), 6, "down") if ranges.has_lower.all() else ""
-        high = number(ranges.high.max(), 6, "up") if ranges.has_upper.all() else ""
+        low = exact(ranges.low.min()) if ranges.has_lower.all() else ""
+        high = exact(ranges.high.max()) if ranges.has_upper.all() else ""
         if low or high:
             parts.append(f"{low} to {high}" if low and high else f"at least {low}" if low else f"at most {high}")
     return ", ".join(parts)

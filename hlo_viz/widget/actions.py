@@ -13,7 +13,7 @@ from hlo_viz import overlays
 from hlo_viz.changes.summary import most_telling
 from hlo_viz.draw.figures.module_figure import Excerpt
 from hlo_viz.draw.scene import Size
-from hlo_viz.draw.select import module
+from hlo_viz.draw.select import paths
 from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.errors import HloVizError
 from hlo_viz.widget import notes, paging
@@ -175,7 +175,7 @@ def select(
     if view.anchor not in (None, name) and view.anchor in timeline.program(view, side).instrs:
         ends = view.anchor or "", name
         # If there is no path this raises an error, so the user gets a message and keeps the picture.
-        module.between(timeline.program(view, side), *ends)
+        paths.between(timeline.program(view, side), *ends)
         return replace(there.collapsed(), excerpt=Excerpt(between=ends))
     return there if element is None else pick_element(timeline, there, element)
 
@@ -244,7 +244,9 @@ def pick_element(timeline: Timeline, view: View, at: Sequence[int]) -> View:
 
 def write_note(timeline: Timeline, view: View, name: str, text: str, at: int | None = None) -> View:
     """`at` is the position that has the node. The default is the step on screen."""
-    return notes.written(timeline, view, name, notes.snapshot_of(timeline, view, name, AFTER) if at is None else at, text)
+    return notes.written(
+        timeline, view, name, notes.snapshot_of(timeline, view, name, AFTER) if at is None else at, text
+    )
 
 
 def resize(timeline: Timeline, view: View, width: float, height: float) -> View:
@@ -252,7 +254,9 @@ def resize(timeline: Timeline, view: View, width: float, height: float) -> View:
     stage = Size(max(width, 300), max(height, 200))
     if stage == view.stage or view.step == INPUT or view.change is None:
         return replace(view, stage=stage)
-    if (view.mode, view.level, view.landmark) == ("changes", "kind", None) and not paging.paging(timeline, view).previous:
+    if (view.mode, view.level, view.landmark) == ("changes", "kind", None) and not paging.paging(
+        timeline, view
+    ).previous:
         return replace(view, stage=stage, level="pass")  # The whole pass did not fit, but it may now.
     is_first = not (view.part or view.landmark)
     return replace(view, stage=stage, landmark=None if is_first else paging.landmark(timeline, view))

@@ -13,6 +13,7 @@ from hlo_viz.widget.view import View
 
 _FILES_SHOWN = 20
 _LINES_PER_FILE = 1000
+_WITHHELD = " (not shown: it is missing, or may have changed since the trace was made)"
 
 
 def source_listing(timeline: Timeline, view: View) -> list[dict[str, Any]]:
@@ -25,7 +26,8 @@ def source_listing(timeline: Timeline, view: View) -> list[dict[str, Any]]:
     for file, numbers in sorted(files.items(), key=lambda each: (-len(each[1]), each[0]))[:_FILES_SHOWN]:
         texts = file_lines(timeline.record, file)
         lines = [[number, texts.get(number, "")] for number in sorted(numbers)[:_LINES_PER_FILE]]
-        listing.append({"file": file, "title": Source(file, 0).short_file, "lines": lines})
+        title = Source(file, 0).short_file + ("" if numbers & texts.keys() else _WITHHELD)
+        listing.append({"file": file, "title": title, "lines": lines})
     return listing
 
 

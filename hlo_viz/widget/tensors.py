@@ -9,7 +9,9 @@ import numpy as np
 from hlo_viz.draw.cards import grids
 from hlo_viz.draw.overlay import InspectorGrid, grids_of
 from hlo_viz.ir import literals
+from hlo_viz.ir.program import Ref
 from hlo_viz.ops.indexing.provenance import origins
+from hlo_viz.values import static_value
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import View
 
@@ -22,8 +24,8 @@ def window(view: View, grid: InspectorGrid) -> dict[str, Any]:
     wanted = dict(view.windows).get(grid.key, grid.start or first)
     at = tuple(min(max(int(i), 0), size - 1) for i, size in zip((*wanted, *first), array.shape))
     rows = [
-        [{"text": cell.text, "state": cell.state, "heat": round(cell.heat, 2), "at": list(cell.at)} for cell in row]
-        for row in grids.cells(array, grids.window(array.shape, at, _WINDOW), compared)
+        [cell._asdict() | {"heat": round(cell.heat, 2), "at": list(cell.at)} for cell in row]
+        for row in grids.cells(array, grids.window(array.shape, at, _WINDOW), compared, grid.direction)
     ]
     # The window's size along each axis. The front end offers a picker for each axis that is longer than that.
     extent = [1] * (array.ndim - 2) + list(_WINDOW) if array.ndim > 1 else [_WINDOW[0] * _WINDOW[1]] * array.ndim
@@ -37,19 +39,19 @@ def of_fold(timeline: Timeline, view: View) -> list[dict[str, Any]]:
     if rewrite is None or not rewrite.replaced or not timeline.comparison(view).is_folding:
         return []
     before, after = rewrite.before.program, rewrite.after.program
-    folded, constant = list(rewrite.replaced.items())[-1]
-    result = literals.constant_value(after.instr(constant))
-    if result is None:
+    folds = [(old, new) for old, new in rewrite.replaced.items() if before.instr(old).operands]
+    if not folds:
         return []
-    operands = [literals.constant_value(before.instr(ref.name)) for ref in before.instr(folded).operands]
-    shown = [
-        window(view, InspectorGrid(f"operand{i}", f"operand {i}", value))
-        for i, value in enumerate(operands)
-        if isinstance(value, np.ndarray)
-    ]
+    folded, constant = max(folds, key=lambda fold: before.bodies[before.body_of[fold[0]]].positions[fold[0]])
+    result = literals.constant_value(after.instr(constant))
+    if result is None and (result := static_value(after, Ref(constant))) is None:
+        return []
+    operands = {i: static_value(before, ref) for i, ref in enumerate(before.instr(folded).operands)}
+    known = {i: value for i, value in operands.items() if value is not None}
+    shown = [window(view, InspectorGrid(f"operand{i}", f"operand {i}", value)) for i, value in known.items()]
     results = [window(view, grid) for grid in grids_of("result", "result", result)]
-    if len(shown) == len(operands) and len(results) == 1 and (found := origins(before, folded)) is not None:
+    if len(known) == len(operands) and len(results) == 1 and (found := origins(before, folded)) is not None:
         for cell in (cell for row in results[0]["rows"] for cell in row):
             operand, element = (int(each[tuple(cell["at"])]) for each in found)
-            cell["origin"] = [f"operand{operand}", list(map(int, np.unravel_index(element, operands[operand].shape)))]
-    return shown + results
+            cell["origin"] = [f"operand{operand}", list(map(int, np.unravel_index(element, known[operand].shape)))]
+    return [grid | {"fold": f"{view.step} {folded}"} for grid in shown + results]

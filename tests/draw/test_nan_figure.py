@@ -84,7 +84,7 @@ def test_the_overview_draws_the_paths_own_arrow_past_a_group_that_it_skips():
     ).initial
     groups = [overview.Group(name, (name,)) for name in "abc"]
     (panel,) = overview.overview(
-        module._program, groups, Annotations(path=["a", "c"]), Overlay(module._timeline())
+        overview.GroupTree(module._program), groups, Annotations(path=["a", "c"]), Overlay(module._timeline())
     ).panels
     assert {edge.tail + edge.head: edge.highlighted for edge in panel.edges} == {"ab": False, "bc": False, "ac": True}
 

@@ -15,8 +15,8 @@ from hlo_viz.draw.figures.summary_figure import summary_figure
 from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select import comparison, overview
-from hlo_viz.draw.select.paths import between
 from hlo_viz.draw.select.parts import split_change
+from hlo_viz.draw.select.paths import between
 
 PANEL = Size(396, 451)
 """One panel of a notebook cell 900 pixels wide, with text of 10 pixels."""
@@ -113,7 +113,7 @@ def test_the_overview_stacks_layers_and_loses_no_node(train_trace):
     program = train_trace.initial._program
     tree = overview.GroupTree(program)
     top = tree.split(tree.root)
-    assert {group.label: len(group.members) for group in top if group.stacked} == {"layer*": 2, "layer* (backward)": 2}
+    assert {group.label: group.repeats for group in top if group.stacked} == {"layer*": 2, "layer* (backward)": 2}
     pending, leaves = list(top), []
     for group in pending:
         inner = tree.split(group)
@@ -121,7 +121,8 @@ def test_the_overview_stacks_layers_and_loses_no_node(train_trace):
         leaves += [] if inner else group.names
     assert sorted(leaves) == sorted(program.instrs)
     attention = {instr.name for instr in program.main.instrs if "step)/jvp(layer1)/attn/" in instr.scope}
-    assert attention == program.main.by_name.keys() & tree.descend(["layer1", "attn"]).names != set()
+    inside = program.main.by_name.keys() & tree.descend(["layer1", "attn"]).names
+    assert attention == {name for name in inside if program.instr(name).op != "stablehlo.constant"} != set()
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ import numpy as np
 
 from hlo_viz.draw.metrics import HEAT_CELL, text_width
 from hlo_viz.draw.scene import Cell, Grid, Index
-from hlo_viz.prose import number
+from hlo_viz.prose import Direction, distinct, exact, number
 
 _CARD_NUMBERS = (3, 6)
 _CARD_HEAT = (5, 16)
+_WIDEST_ROW = 250
 
 
 def window(shape: Sequence[int], at: Index, most: tuple[int, int]) -> list[list[Index]]:
@@ -41,30 +43,36 @@ class Compared(NamedTuple):
     @property
     def first(self) -> Index:
         """The first element that differs, or else the first of all."""
-        flat = int(np.argmax(self.differs)) if self.differs.size else 0
-        return tuple(map(int, np.unravel_index(flat, tuple(max(size, 1) for size in self.differs.shape))))
+        return first_where(self.differs) or (0,) * self.differs.ndim
 
 
-def cells(array: np.ndarray, indices: Sequence[Sequence[Index]], compared: Compared | None = None) -> list[list[Cell]]:
-    """The cells for the given indices. No other element is read. A masked element is shown as unknown."""
+def cells(
+    array: np.ndarray,
+    indices: Sequence[Sequence[Index]],
+    compared: Compared | None = None,
+    direction: Direction = "nearest",
+) -> list[list[Cell]]:
+    """The cells for the given indices. No other element is read. A masked element is shown as unknown.
+
+    If the elements are bounds, `direction` says which way is outwards.
+    """
     values = [[array[index] for index in row] for row in indices]
     levels = [[_level(value) for value in row] for row in values]
     finite = [level for row in levels for level in row if np.isfinite(level)]
     low, spread = min(finite, default=0.0), (max(finite) / 2 - min(finite) / 2 if finite else 0.0)
 
     def cell(index: Index, value: Any, level: float) -> Cell:
+        place = f"{index_text(index)} " if index else ""
         if value is np.ma.masked:
-            return Cell("?", "unknown", at=index)
-        text = number(value)
+            return Cell("?", "unknown", at=index, tooltip=f"{place}unknown")
+        text, tooltip = number(value, direction=direction), place + exact(value)
         if compared is not None and compared.other.shape == array.shape:
-            other = compared.other[index]
-            # If rounding would make two different values look the same, print every digit.
-            text = str(value) if other != value and number(other) == text else text
+            text = distinct([value, compared.other[index]])[0]
         if compared is not None and compared.differs[index]:
-            return Cell(text, "differs", at=index)
+            return Cell(text, "differs", at=index, tooltip=tooltip)
         if not np.isfinite(level):
-            return Cell(text, "non-finite", at=index)
-        return Cell(text, "known", (level / 2 - low / 2) / spread if spread else 0.3, index)
+            return Cell(text, "nan" if np.isnan(level) else "infinite", at=index, tooltip=tooltip)
+        return Cell(text, "known", (level / 2 - low / 2) / spread if spread else 0.3, index, tooltip)
 
     return [[cell(*each) for each in zip(*row)] for row in zip(indices, values, levels)]
 
@@ -86,27 +94,78 @@ def fits_on_card(array: np.ndarray) -> bool:
     return sum(map(len, card_window(array.shape))) == array.size
 
 
-def card_grid(array: np.ndarray, caption: str = "", compared: Compared | None = None) -> Grid:
-    indices = card_window(array.shape, compared.first if compared else None)
-    rows = tuple(map(tuple, cells(array, indices, compared)))
-    if not rows:
+def card_grid(
+    array: np.ndarray,
+    caption: str = "",
+    compared: Compared | None = None,
+    at: Index | None = None,
+    direction: Direction = "nearest",
+) -> Grid:
+    """The window that holds the element `at`. If that is not the first window, the caption says where it starts."""
+    indices = card_window(array.shape, at)
+    if not indices:
         return Grid(caption=caption or "no elements")
-    shown = sum(map(len, rows))
-    width = max(15.0, *(text_width(cell.text) + 7 for row in rows for cell in row))
-    if len(rows) > _CARD_NUMBERS[0] + 1 or len(rows[0]) > _CARD_NUMBERS[1] or width * len(rows[0]) > 210:
-        width = HEAT_CELL
-    if not caption and shown < array.size:
+    if not caption and (shown := sum(map(len, indices))) < array.size:
         caption = f"{shown} of {array.size:,} shown"
+    if any(start := indices[0][0]):
+        caption = f"{index_text(start)}…; {caption}"
+    return grid_at(array, indices, caption, compared, direction)
+
+
+def grid_at(
+    array: np.ndarray,
+    indices: Sequence[Sequence[Index]],
+    caption: str,
+    compared: Compared | None = None,
+    direction: Direction = "nearest",
+) -> Grid:
+    """The elements at some indices, as numbers if they fit on a card, and otherwise as a heat map."""
+    rows = tuple(map(tuple, cells(array, indices, compared, direction)))
+    width = max(15.0, *(text_width(cell.text) + 7 for row in rows for cell in row))
+    if len(rows) > _CARD_NUMBERS[0] + 1 or len(rows[0]) > _CARD_NUMBERS[1] or width * len(rows[0]) > _WIDEST_ROW:
+        width = HEAT_CELL
     return Grid(rows, caption, width)
 
 
-def value_range(array: np.ndarray) -> str:
-    """Describes an array in one line: its smallest and largest element, and how many are not finite."""
+def index_text(index: Index) -> str:
+    return f"[{','.join(map(str, index))}]"
+
+
+def first_where(flags: np.ndarray) -> Index | None:
+    return tuple(map(int, np.unravel_index(np.argmax(flags), flags.shape))) if flags.any() else None
+
+
+def first_not_finite(array: np.ndarray) -> Index | None:
+    """The first NaN, or if there is none the first infinity."""
+    if _is_whole(array):
+        return None
+    at = first_where(np.isnan(array))
+    return first_where(np.isinf(array)) if at is None else at
+
+
+def not_finite(array: np.ndarray) -> Counter[str]:
+    """How many elements are `NaN`, `inf` and `-inf`. A kind that does not occur is left out."""
+    if _is_whole(array) or np.isfinite(array).all():
+        return Counter()
+    is_nan, is_infinite = np.isnan(array), np.isinf(array)
+    below = 0 if np.iscomplexobj(array) else np.count_nonzero(array[is_infinite] < 0)
+    above = np.count_nonzero(is_infinite & ~is_nan) - below
+    return +Counter({"NaN": int(np.count_nonzero(is_nan)), "inf": int(above), "-inf": int(below)})
+
+
+def _is_whole(array: np.ndarray) -> bool:
+    return array.dtype.kind == "b" or "int" in array.dtype.name
+
+
+def value_range(array: np.ndarray, digits: int = 3) -> str:
+    """Describes an array in one line: its smallest and largest finite element, and how many are NaN or infinite."""
     if array.size == 0:
         return "no elements"
-    levels = np.abs(array) if np.iscomplexobj(array) else array.astype(np.float64)
-    finite = levels[np.isfinite(levels)]
-    parts = [f"{number(finite.min())} to {number(finite.max())}"] if finite.size else []
-    if finite.size < array.size:
-        parts.append(f"{array.size - finite.size:,} not finite")
+    counts = not_finite(array)
+    finite = array[np.isfinite(array)] if counts else array
+    parts = [f"{count:,} {kind}" for kind, count in counts.items()]
+    if finite.size:
+        levels = np.abs(finite) if np.iscomplexobj(finite) else finite
+        span = f"{number(levels.min(), digits, 'down')} to {number(levels.max(), digits, 'up')}"
+        parts.insert(0, f"magnitudes {span}" if np.iscomplexobj(finite) else span)
     return ", ".join(parts)

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hlo_viz import ops
-from hlo_viz.changes.expressions import short_constant
+from hlo_viz.changes.expressions import NumberWriter, short_constant, value_name
+from hlo_viz.draw.cards import shardings
 from hlo_viz.draw.metrics import line_width, shorten
 from hlo_viz.draw.scene import Line, Span
 from hlo_viz.ir import literals
@@ -17,9 +18,10 @@ from hlo_viz.ir.types import Tensor, Tuple, Type
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import is_boundary
-from hlo_viz.prose import counted, number
+from hlo_viz.prose import counted, exact, number
 
 _LINE_WIDTH = 116.0
+_ARGUMENTS_LENGTH = 28
 
 _EMPTY_VALUES = {"", "[]", "{}", "NONE"}
 _DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
@@ -45,26 +47,30 @@ def _is_default_layout(type_: Tensor) -> bool:
     return type_.layout == f"{{{','.join(map(str, reversed(range(type_.rank or 0))))}}}"
 
 
-def _attribute(instr: Instr, key: str) -> str:
+def _attribute(instr: Instr, key: str, write: NumberWriter) -> str:
     text = instr.attrs[key]
+    if key in shardings.KEYS:
+        return shorten(shardings.sharding_text(instr, key), 44)
     if len(text) < 200 and not text.startswith("{"):
         value = literals.attribute(instr, key)
-        if isinstance(value, np.ndarray):
-            value = value.tolist()
-        text = number(value) if isinstance(value, int | float | np.generic) else str(value)
+        if isinstance(value, int):
+            return exact(value)
+        if isinstance(value, float | np.generic) or (isinstance(value, np.ndarray) and not value.ndim):
+            return write(np.asarray(value)[()])
+        text = str(value.tolist() if isinstance(value, np.ndarray) else value)
     text = _DIALECT_WRAPPER.sub(r"\1", text).replace(", ", ",")
-    return shorten(text[1:-1] if key in ("slice", "window", "sharding") and text.startswith("{") else text, 24)
+    return shorten(text[1:-1] if key in ("slice", "window") and text.startswith("{") else text, 24)
 
 
-def _details(program: Program, instr: Instr, other: Instr | None) -> list[str]:
+def _details(program: Program, instr: Instr, other: Instr | None, write: NumberWriter) -> list[str]:
     """Up to two attributes for a card. One that differs from the same attribute of `other` comes first."""
     details, labels = [], ops.labels(instr)
     if other is not None and other.op == instr.op:
         differing = [key for key, text in instr.attrs.items() if other.attrs.get(key) != text and key not in labels]
-        details = [shorten(f"{key}={_attribute(instr, key)}", 28) for key in differing[:1] if key != "value"]
-    for key, word in labels.items():
-        if key in instr.attrs and (text := _attribute(instr, key)) not in _EMPTY_VALUES:
-            details.append(word + text)
+        details = [f"{shorten(key, 16)}={_attribute(instr, key, write)}" for key in differing[:1] if key != "value"]
+    for key in sorted((key for key in labels if key in instr.attrs), key=lambda key: key not in shardings.KEYS):
+        if (text := _attribute(instr, key, write)) not in _EMPTY_VALUES:
+            details.append(labels[key] + text)
     if literals.is_elided(instr):
         details.insert(0, "elided")
     elif opcode(instr) == "call" and instr.bodies:
@@ -88,18 +94,36 @@ def _reducer(program: Program, instr: Instr) -> str:
     return f" {opcode(work[0])}" if len(work) == 1 and len(body.params) == 2 else ""
 
 
-def _display_name(name: str, characters: int = 14) -> str:
-    return f"%{name}" if name.isdigit() else shorten(name, characters)
+def display_name(name: str, characters: int = 14) -> str:
+    """A node's name for a picture. One that could be read as a constant keeps its `%`."""
+    return shorten(value_name(name), characters)
 
 
-def short_name(instr: Instr) -> str:
-    """The name without the part that repeats the op: `.12` for a multiply that is named `multiply.12`."""
-    rest = instr.name.removeprefix(instr.op.rpartition(".")[2])
-    return rest if re.fullmatch(r"([._]\d+)*", rest) else _display_name(instr.name)
+def _names(instr: Instr) -> list[str]:
+    """The ways to write a name, from the longest. `multiply.12` may become `mul…12`, but `.12` would be a number."""
+    op = instr.op.rpartition(".")[2]
+    rest = instr.name.removeprefix(op)
+    if not re.fullmatch(r"([._]\d+)*", rest) or rest == instr.name:
+        return [display_name(instr.name)]
+    return [instr.name, *[f"{op[:3]}…{rest[1:]}"] * (len(op) > 4)] if rest else []
+
+
+def _arguments(inlined: Sequence[str | None]) -> str:
+    """The operands as `(·, 4)`. A long list loses whole operands, and never some digits of one."""
+    texts = [text or "·" for text in inlined]
+    count = 1
+    while count < len(texts) and len(", ".join(texts[: count + 1])) <= _ARGUMENTS_LENGTH:
+        count += 1
+    return f"({', '.join(texts[:count])}{', …' * (count < len(texts))})"
 
 
 def card_lines(
-    program: Program, instr: Instr, inlined: Sequence[str | None], other: Instr | None = None, brief: bool = False
+    program: Program,
+    instr: Instr,
+    inlined: Sequence[str | None],
+    other: Instr | None = None,
+    brief: bool = False,
+    write: NumberWriter = number,
 ) -> tuple[Line, ...]:
     """The lines of text on an instruction's card.
 
@@ -108,10 +132,10 @@ def card_lines(
     """
     head = [Span(short_op(instr.op) + _reducer(program, instr), "op")]
     lines = [head]
-    if (value := short_constant(instr)) is not None:
+    if (value := short_constant(instr, write)) is not None:
         head.append(Span(f" {value}", "literal"))
     elif any(inlined):
-        arguments = Span(shorten(f"({', '.join(text or '·' for text in inlined)})", 30), "literal")
+        arguments = Span(_arguments(inlined), "literal")
         if line_width((*head, arguments)) <= _LINE_WIDTH + 14:
             head.append(arguments)
         else:
@@ -119,19 +143,17 @@ def card_lines(
     is_new_layout = other is not None and other.types != instr.types and str(other.type) == str(instr.type)
     if instr.types:
         lines.append([Span(short_type(instr.type, is_new_layout), "type")])
-    for detail in _details(program, instr, other)[: 1 if brief else 2]:
+    for detail in _details(program, instr, other, write)[: 1 if brief else 2]:
         span = Span(f" {detail}", "type")
         if len(lines) > 1 and line_width((*lines[-1], span)) <= _LINE_WIDTH + 8:
             lines[-1].append(span)
         else:
             lines.append([Span(detail, "type")])
-    if instr.types and (name := short_name(instr)):
+    if instr.types and (names := _names(instr)):
         width = max(_LINE_WIDTH - 16 * brief, *(line_width(tuple(line)) for line in lines))
-        for line in lines:
-            span = Span(f" {name if line is head else _display_name(instr.name)}", "name")
-            if line_width((*line, span)) <= width:
-                line.append(span)
-                break
-        else:
-            lines += [] if brief and opcode(instr) != "parameter" else [[Span(_display_name(instr.name, 20), "name")]]
+        choices = ((line, Span(f" {name}", "name")) for name in names for line in lines)
+        if fitting := next(((line, span) for line, span in choices if line_width((*line, span)) <= width), None):
+            fitting[0].append(fitting[1])
+        elif not brief or opcode(instr) == "parameter":
+            lines.append([Span(display_name(instr.name, 20), "name")])
     return tuple(map(tuple, lines))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from hlo_viz import ops
+from hlo_viz.changes.expressions import NumberWriter, value_name
 from hlo_viz.draw.cards import labels
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.render.themes import MARKS
@@ -14,6 +16,7 @@ from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.ir.program import Instr, Program, Ref
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
+from hlo_viz.prose import ROUNDED, exact, number
 
 _MAX_OPENED_NODES = 40
 
@@ -69,6 +72,19 @@ class Marking:
         return MARKS.get(self.kinds.get(name, ""))
 
 
+class _Noting:
+    """Writes the numbers of one card, and notes for its tooltip every digit of those that were rounded."""
+
+    def __init__(self, write: NumberWriter) -> None:
+        self._write = write
+        self.rounded: dict[str, None] = {}
+
+    def __call__(self, value: Any) -> str:
+        if (text := self._write(value)).startswith(ROUNDED):
+            self.rounded[f"{text} is {exact(value)}"] = None
+        return text
+
+
 def contents(program: Program, name: str) -> list[str]:
     """The nodes that opening a node shows: those of its bodies, or of a large body only those nearest its root."""
     shown: list[str] = []
@@ -94,6 +110,7 @@ def build_panel(
     annotations: Annotations,
     marking: Marking,
     pinned: Collection[str] = (),
+    write: NumberWriter = number,
 ) -> Panel:
     """Draws the `focus` nodes in full and the `context` nodes briefly. A constant in `pinned` gets its own card."""
     program = expansion.program
@@ -110,13 +127,14 @@ def build_panel(
     cards, edges = [], []
     for name in drawn:
         instr, refs = program.instr(name), operands[name]
-        inlined = [None if ref.name in drawn else literal[ref.name] for ref in refs]
+        noting = _Noting(write)
+        inlined = [None if ref.name in drawn else expansion.literal(ref.name, noting) for ref in refs]
         annotation = annotations.annotate(name) or Annotation()
         other = marking.counterpart(name) if marking.kinds.get(name) == "changed" and name in in_focus else None
         cards.append(
             Card(
                 name,
-                labels.card_lines(program, instr, inlined, other, name not in in_focus)
+                labels.card_lines(program, instr, inlined, other, name not in in_focus, noting)
                 + amount_lines(annotation.amount),
                 box=_box_name(expansion, name),
                 mark=annotations.marks.get(name, annotation.mark or marking.mark(name)),
@@ -127,7 +145,7 @@ def build_panel(
                 grid=annotation.grid,
                 note="\n".join(filter(None, (annotations.notes.get(name), annotation.note))),
                 highlighted=annotations.is_highlighted(name),
-                tooltip=shorten(f"{name} = {instr.type} {instr.op}", 200),
+                tooltip="\n".join([shorten(f"{value_name(name)} = {instr.type} {instr.op}", 200), *noting.rounded]),
                 amount=annotation.amount,
             )
         )
@@ -192,7 +210,7 @@ def _box_label(expansion: Expansion, body: str) -> Line:
     caller = program.instr(callers[0])
     if host in expansion.boxed:
         called = opcode(caller) == "call"
-        return Span(opcode(caller), "op"), Span(f" {shorten(body if called else host, 22)}", "name")
+        return Span(opcode(caller), "op"), Span(f" {labels.display_name(body if called else host, 22)}", "name")
     place, roles = caller.bodies.index(body), ops.of(caller).body_roles
     role = roles[place] if place < len(roles) else f"branch {place}" if len(caller.bodies) > 1 else "body"
-    return Span(role, "op"), Span(f" of {shorten(caller.name, 20)}", "name")
+    return Span(role, "op"), Span(f" of {labels.display_name(caller.name, 20)}", "name")

@@ -15,6 +15,7 @@ PORT_PITCH = 19.0
 """The width that an arrowhead and its operand's number need."""
 _ARROW = 6.0
 _PROBE_PITCH = 6
+_POINT_PITCH = 3
 
 
 class Rect(NamedTuple):
@@ -30,12 +31,29 @@ class Rect(NamedTuple):
         x, y = point[0] - self.x, point[1] - self.y
         return -margin < x < self.width + margin and -margin < y < self.height + margin
 
+    def overlaps(self, other: Rect) -> bool:
+        across = self.x < other.x + other.width and other.x < self.x + self.width
+        return across and self.y < other.y + other.height and other.y < self.y + self.height
+
 
 class Route(NamedTuple):
     """The control points of a chain of cubic curves, and the arrow's tip."""
 
     points: tuple[Point, ...]
     tip: Point
+
+
+def points_along(route: Route) -> list[Point]:
+    """Points on an edge from its tail to its tip, a few pixels apart."""
+    points = []
+    for start in range(0, len(route.points) - 3, 3):
+        (x0, y0), (x1, y1), (x2, y2), (x3, y3) = controls = route.points[start : start + 4]
+        count = int(sum(math.dist(*pair) for pair in pairwise(controls)) / _POINT_PITCH) + 1
+        for t in (i / count for i in range(count)):
+            a, b, c, d = (1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3
+            points.append((a * x0 + b * x1 + c * x2 + d * x3, a * y0 + b * y1 + c * y2 + d * y3))
+    (x, y), (tip_x, tip_y) = route.points[-1], route.tip
+    return [*points, (x, y), ((x + tip_x) / 2, (y + tip_y) / 2), route.tip]
 
 
 def straight(start: Point, tip: Point) -> Route:

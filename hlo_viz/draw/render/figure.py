@@ -10,21 +10,24 @@ from functools import cached_property
 
 from hlo_viz.draw.layout.geometry import Rect
 from hlo_viz.draw.layout.placement import PlacedScene
-from hlo_viz.draw.metrics import CELL_HEIGHT, FONT, SMALL, text_width
+from hlo_viz.draw.metrics import CELL_HEIGHT, FONT, HEAT_CELL, SMALL, text_width
 from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.render import svg
 from hlo_viz.draw.render.tally import TallyRow, render_tally, tally_width
 from hlo_viz.draw.render.themes import INFINITY_BORN, MARKS, NAN_BORN, Theme
 from hlo_viz.draw.scene import Amount, Box, Card, Cell, Mark
+from hlo_viz.prose import ROUNDED
 
 _PAD, _GAP = 18.0, 12.0
 _ROW_WIDTH = 1300.0
 _MIN_WIDTH, _MIN_PANEL_WIDTH = 440.0, 190.0
 _CAPTION_SIZE = 12.5
+_DIFF_MARKS = {MARKS[name] for name in ("removed", "added", "changed", "moved")}
 _CELL_KEYS = {
     "unknown": Cell("?", "unknown"),
     "element differs": Cell("1", "differs"),
-    "not finite": Cell("inf", "non-finite"),
+    "not a number": Cell("NaN", "nan"),
+    "infinite": Cell("inf", "infinite"),
 }
 
 
@@ -177,14 +180,20 @@ def _keys(figure: Figure, theme: Theme) -> Iterator[tuple[str, str]]:
         yield svg.badge(MARKS["changed"], 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
     if any(not card.mark and not card.amount for card in cards):
         plain = svg.element("rect", y=1, width=20, height=13, rx=3, fill=theme["card"], stroke=theme["border"])
-        is_diff = any(len(placed.panels) > 1 for placed in figure.scenes) or {*figure.marks} - {NAN_BORN, INFINITY_BORN}
+        is_diff = any(len(placed.panels) > 1 for placed in figure.scenes) or not _DIFF_MARKS.isdisjoint(figure.marks)
         yield plain, "unchanged" if is_diff else "op or group; values flow along the arrows"
     if any(span.role == "literal" and "·" in span.text for card in cards for line in card.lines for span in line):
         yield svg.text("(·,2)", 0, 11.5, theme["literal"]), "constant operand"
     states = {cell.state for card in cards if card.grid for row in card.grid.rows for cell in row}
     for meaning, cell in _CELL_KEYS.items():
         if cell.state in states:
-            yield svg.cell(cell, Rect(0, 0, 20, CELL_HEIGHT), theme), meaning
+            yield svg.cell(cell, Rect(-3, 0, 26, CELL_HEIGHT), theme), meaning
+    texts = [span.text for card in cards for line in card.lines for span in line]
+    grids = [card.grid for card in cards if card.grid]
+    texts += [grid.caption for grid in grids]
+    texts += [cell.text for grid in grids if grid.cell_width > HEAT_CELL for row in grid.rows for cell in row]
+    if any(ROUNDED in text for text in texts):
+        yield svg.text(ROUNDED, 14, 11.5, theme["literal"]), "rounded"
     if any(card.highlighted for card in cards):
         yield svg.element("rect", y=1, width=20, height=13, rx=4, fill=theme["highlight"]), "highlighted"
 

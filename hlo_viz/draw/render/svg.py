@@ -9,12 +9,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hlo_viz.draw import metrics
-from hlo_viz.draw.layout.geometry import PORT_PITCH, Point, Rect, Route
+from hlo_viz.draw.layout.geometry import Rect, Route
+from hlo_viz.draw.layout.lettering import Label, Title, letter, note_of
 from hlo_viz.draw.layout.placement import PlacedPanel
 from hlo_viz.draw.metrics import LINE_HEIGHT, PAD_X, PAD_Y, SIZES, SMALL
 from hlo_viz.draw.render.themes import CELL_COLOURS, Theme
 from hlo_viz.draw.scene import Amount, Box, Card, Cell, Edge, Grid, Line, Mark
-from hlo_viz.prose import counted
 
 _ROLE_COLOURS = {"op": "ink", "literal": "literal", "type": "soft", "name": "faint"}
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -68,20 +68,25 @@ def _for_shade(theme: Theme, amount: Amount | None) -> Theme:
 def paint(placed: PlacedPanel, theme: Theme, largest: float = 0.0) -> str:
     """The markup of a panel. `largest` is the amount at the top of the colour scale."""
     panel = placed.panel
-    ends: dict[str, list[Point]] = defaultdict(list)
-    for edge, route in zip(panel.edges, placed.routes):
-        ends[edge.tail] += route.points[:2]
-        ends[edge.head] += route.points[-1], route.tip
+    labels, titles = letter(placed)
+    by_card: dict[str, str] = defaultdict(str)
+    for label in labels:
+        by_card[label.card] += _label(label, theme)
     boxes = sorted(panel.boxes, key=lambda box: -placed.boxes[box.name].width * placed.boxes[box.name].height)
     return "".join(
         [
             *(_box(box, placed.boxes[box.name], theme, largest) for box in boxes),
             *(_edge(edge, route, theme) for edge, route in zip(panel.edges, placed.routes)),
-            *(_heading(box, placed.boxes[box.name], theme, largest) for box in boxes),
-            *(_card(card, placed.cards[card.name], ends[card.name], theme, largest) for card in panel.cards),
-            *_ports(placed, theme),
+            *(_heading(box, placed.boxes[box.name], titles[box.name], theme, largest) for box in boxes),
+            *(_card(card, placed.cards[card.name], by_card[card.name], theme, largest) for card in panel.cards),
+            by_card[""],
         ]
     )
+
+
+def _label(label: Label, theme: Theme) -> str:
+    x, y, _, height = label.rect
+    return text(label.text, x, y + height - 0.5, theme["faint" if label.reveals else "soft"], data_reveal=label.reveals)
 
 
 def _line(line: Line, x: float, y: float, theme: Theme) -> str:
@@ -111,14 +116,14 @@ def _box(box: Box, rect: Rect, theme: Theme, largest: float) -> str:
     return element("g", content, data_node=box.node, data_box="1", data_mark=box.mark and box.mark.name)
 
 
-def _heading(box: Box, rect: Rect, theme: Theme, largest: float) -> str:
-    """The box's label. It is drawn over the edges that enter the box, on a patch of the box's colour."""
-    patch = Rect(rect.x + 8, rect.y + 3, metrics.line_width(box.label) + 4, LINE_HEIGHT)
-    parts = [_rect(patch, fill=theme["box"]), shade(box.amount, largest, patch.grown(0.5), theme)]
-    parts.append(_line(box.label, rect.x + 10, rect.y + 3 + _BASELINE, _for_shade(theme, box.amount)))
+def _heading(box: Box, rect: Rect, titles: Sequence[Title], theme: Theme, largest: float) -> str:
+    """The box's title, on patches of the box's colour. Its tooltip has the words for which there was no room."""
+    parts = [element("title", escape("".join(span.text for span in box.label)))]
+    for line, patch in titles:
+        parts += [_rect(patch, fill=theme["box"]), shade(box.amount, largest, patch.grown(0.5), theme)]
+        parts.append(_line(line, patch.x + 2, patch.y + _BASELINE, _for_shade(theme, box.amount)))
     if box.note:
-        height = metrics.note_size(box.note)[1]
-        parts.append(_note(box.note, Rect(rect.x + 4, rect.y + LINE_HEIGHT + 4, rect.width - 8, height), theme))
+        parts.append(_note(box.note, note_of(box, rect), theme))
     if box.mark:
         parts.append(badge(box.mark, rect.x, rect.y + 1, theme))
     return element("g", "".join(parts), data_node=box.node, data_box="1")
@@ -133,7 +138,7 @@ def _note(note: str, rect: Rect, theme: Theme) -> str:
     return element("g", element("title", escape(note)) + _rect(rect, rx=3, fill=theme["note"]) + " ".join(lines))
 
 
-def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme, largest: float) -> str:
+def _card(card: Card, rect: Rect, counts: str, theme: Theme, largest: float) -> str:
     x, y, width, height = rect
     mark = None if card.quiet else card.mark
     # A card that is shaded by its amount shows its mark only in its outline and its badge.
@@ -160,11 +165,7 @@ def _card(card: Card, rect: Rect, ends: Sequence[Point], theme: Theme, largest: 
         parts.append(badge(card.mark, x, y + 1, theme, card.quiet))
     if card.opens:
         parts.append(_opener(x + width, y + height / 2, theme))
-    halo = metrics.halo_width(card)
-    if count := card.hidden_operands:
-        parts.append(_count(count, "input", "operands", rect, y - halo - 2, ends, theme))
-    if count := card.hidden_users:
-        parts.append(_count(count, "user", "users", rect, y + height + halo + 10, ends, theme))
+    parts.append(counts)
     subject = {"data_group" if card.kind in ("group", "stack") else "data_node": card.stands_for or card.name}
     return element("g", "".join(parts), **subject, data_mark=mark and mark.name)
 
@@ -175,31 +176,25 @@ def _opener(x: float, y: float, theme: Theme) -> str:
     return element("g", element("title", "Open") + disc + arrow, data_open="1")
 
 
-def _count(count: int, noun: str, what: str, card: Rect, baseline: float, ends: Sequence[Point], theme: Theme) -> str:
-    """Writes a count such as `+3 users` at a corner that no edge crosses. If there is none, it writes only `+3`."""
-    right, words = card.x + card.width, f"+{counted(count, noun)}"
-    width = metrics.text_width(words)
-    for left in right - width, card.x + 8:
-        if not any(Rect(left, baseline - 9, width, 10).holds(point, 13 if what == "operands" else 6) for point in ends):
-            return text(words, left, baseline, theme["faint"], data_reveal=what)
-    return text(f"+{count}", right + 4, baseline, theme["faint"], text_anchor="end", data_reveal=what)
-
-
 def cell(content: Cell, rect: Rect, theme: Theme, is_selectable: bool = False) -> str:
     colour = theme[CELL_COLOURS[content.state]]
     with_text = rect.width > metrics.HEAT_CELL
     strength = {"known": 0.04 + content.heat * (0.26 if with_text else 0.8), "unknown": 0.22}.get(content.state, 0.35)
     parts = [
+        element("title", escape(content.tooltip)) if content.tooltip else "",
         _rect(rect, fill=theme["page"]),
         _rect(rect, fill=colour, fill_opacity=strength, stroke=theme["border"], stroke_width=0.5),
     ]
-    if content.state in ("differs", "non-finite"):
-        dashes = "2 1.5" if content.state == "non-finite" else None
+    if content.state in ("differs", "nan", "infinite"):
+        dashes = "2 1.5" if content.state == "infinite" else None
         parts.append(_rect(rect, -0.8, fill="none", stroke=colour, stroke_width=1.4, stroke_dasharray=dashes))
     if with_text:
         parts.append(text(content.text, rect.x + rect.width / 2, rect.y + 11.5, theme["ink"], text_anchor="middle"))
     elif content.state == "unknown":
         parts.append(element("path", d=f"M{rect.x:.1f} {rect.y:.1f}l{rect.width} {rect.height}", stroke=colour))
+    elif content.state == "nan":
+        cross = f"M{rect.x:.1f} {rect.y:.1f}l{rect.width} {rect.height}m0 -{rect.height}l-{rect.width} {rect.height}"
+        parts.append(element("path", d=cross, stroke=colour))
     return element("g", "".join(parts), data_cell=str(list(content.at)) if is_selectable else None)
 
 
@@ -210,7 +205,8 @@ def _grid(grid: Grid, x: float, y: float, theme: Theme) -> Iterator[str]:
             rect = Rect(x + j * grid.cell_width, y + 3 + i * height, grid.cell_width, height)
             yield cell(content, rect, theme, grid.is_selectable)
     if grid.caption:
-        yield text(grid.caption, x, y + metrics.grid_size(grid)[1] - LINE_HEIGHT + _BASELINE, theme["soft"])
+        caption = text(grid.caption, x, y + metrics.grid_size(grid)[1] - LINE_HEIGHT + _BASELINE, theme["soft"])
+        yield element("g", element("title", escape(grid.tooltip)) + caption) if grid.tooltip else caption
 
 
 def _edge(edge: Edge, route: Route, theme: Theme) -> str:
@@ -224,21 +220,6 @@ def _edge(edge: Edge, route: Route, theme: Theme) -> str:
     dashes = "2 3" if edge.dashed else edge.mark.dashes if edge.mark else None
     halo = element("path", d=curve, fill="none", stroke=theme["highlight"], stroke_width=6) if edge.highlighted else ""
     line = element("path", d=curve, fill="none", stroke=colour, stroke_width=1.2, stroke_dasharray=dashes)
-    return halo + line + element("path", d=arrow, fill=colour)
-
-
-def _ports(placed: PlacedPanel, theme: Theme) -> Iterator[str]:
-    """Writes each operand's number on a free side of its arrowhead, and each result's number at its edge's tail."""
-    tips: dict[str, list[Point]] = defaultdict(list)
-    for edge, route in zip(placed.panel.edges, placed.routes):
-        tips[edge.head].append(route.tip)
-    for edge, route in zip(placed.panel.edges, placed.routes):
-        if edge.operand:
-            tip_x, tip_y = route.tip
-            is_right_free = not any(0 < x - tip_x < 1.5 * PORT_PITCH for x, _ in tips[edge.head])
-            side = 1 if route.points[-2][0] < tip_x - 2 and is_right_free else -1
-            x = tip_x + side * (5 + 3 * len(edge.operand))
-            yield text(edge.operand, x, tip_y - 2.5, theme["soft"], text_anchor="middle")
-        if edge.result:
-            x, y = route.points[0]
-            yield text(edge.result, x + 3, y + 10, theme["soft"])
+    markup = halo + line + element("path", d=arrow, fill=colour)
+    # The tooltip has the operand's number even where there was no room to write it.
+    return element("g", element("title", f"operand {edge.operand}") + markup) if edge.operand.isdecimal() else markup

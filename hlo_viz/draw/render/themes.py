@@ -65,7 +65,7 @@ MARKS = {
 }
 """The marks of diffs and of verdicts. An overlay defines its own."""
 
-CELL_COLOURS = {"known": "blue", "unknown": "faint", "differs": "red", "non-finite": "amber"}
+CELL_COLOURS = {"known": "blue", "unknown": "faint", "differs": "red", "nan": "purple", "infinite": "amber"}
 
 
 def theme_named(name: str) -> Theme:

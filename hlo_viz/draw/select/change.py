@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from hlo_viz.changes.expressions import NumberWriter, side_by_side
 from hlo_viz.draw.cards.panel import Annotations, build_panel
 from hlo_viz.draw.layout.placement import PlacedScene, place
 from hlo_viz.draw.render.themes import MARKS
@@ -76,18 +77,23 @@ def change_scene(
             near[i] = list(filter(None, (comparison.counterpart(1 - i, name) for name in near[1 - i])))
             expansions[i] = Expansion(programs[i], near[i])
 
-    def build(i: int, pinned: frozenset[str]) -> Panel:
+    def build(i: int, write: NumberWriter) -> Panel:
         title, marking = (f"before {comparison.name}", "after")[i], comparison.marking(i)
-        panel = build_panel(title, expansions[i], focus[i], near[i], annotations[i], marking, pinned)
+        panel = build_panel(title, expansions[i], focus[i], near[i], annotations[i], marking, pinned[i], write)
         return cut_long_edges(panel, programs[i])
 
-    panels = [build(i, part.pinned[i]) for i in (0, 1)]
+    def build_both(write: NumberWriter) -> list[Panel]:
+        return [build(0, write), build(1, write)]
+
+    pinned = list(part.pinned)
+    panels = side_by_side(build_both)
     for i, other in enumerate(comparison.sides[::-1]):
         # An unchanged constant that has a card on one side, for the sake of a note, has one on the other side too.
         cards = (card.name for card in panels[1 - i].cards if card.kind == "node" and card.name not in other.marks)
         twins = {name for name in map(other.across, cards) if name in near[i] and expansions[i].literal(name)}
         if twins := twins - {card.name for card in panels[i].cards}:
-            panels[i] = build(i, part.pinned[i] | twins)
+            pinned[i] |= twins
+            panels = side_by_side(build_both)
     places = _places(comparison, panels, _same_cards(comparison, expansions, panels))
     return Scene(tuple(_with_edge_marks(panels)), caption, places)
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from hlo_viz.changes.expressions import short_constant
+from hlo_viz.changes.expressions import NumberWriter, short_constant
 from hlo_viz.ir.program import Program, Ref
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
 from hlo_viz.ops.flow import argument_for, is_boundary, is_plain_call
+from hlo_viz.prose import number
 
 
 class Expansion:
@@ -81,14 +82,14 @@ class Expansion:
     def operands(self, name: str) -> list[Ref]:
         return [self.source_of(ref) for ref in self.program.instr(name).operands]
 
-    def literal(self, name: str) -> str | None:
+    def literal(self, name: str, write: NumberWriter = number) -> str | None:
         """The text of a small constant, or of a broadcast scalar, for its user's card. Other nodes have None."""
         instr = self.program.instr(name)
         if opcode(instr) == "broadcast" and len(instr.operands) == 1:
             instr = self.program.instr(self.source_of(instr.operands[0]).name)
             if not (isinstance(instr.type, Tensor) and instr.type.shape == ()):
                 return None
-        return short_constant(instr)
+        return short_constant(instr, write)
 
     def users(self, name: str) -> list[str]:
         return list(dict.fromkeys(self._users(name)))

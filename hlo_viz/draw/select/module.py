@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hlo_viz.draw.cards.labels import short_op
+from hlo_viz.changes.expressions import side_by_side
+from hlo_viz.draw.cards.labels import display_name, short_op
 from hlo_viz.draw.cards.panel import Annotate, Annotations, Marking, build_panel, contents
-from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.scene import Card, Panel, Scene, Span
 from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.ir.names import NameSupply
@@ -73,7 +73,8 @@ def shown(program: Program, names: Iterable[str], annotations: Annotations) -> l
 
 def module_scene(program: Program, names: Sequence[str], annotations: Annotations, marking: Marking) -> Scene:
     names = shown(program, names, annotations)
-    panel = build_panel("", Expansion(program, names), names, (), annotations, marking)
+    expansion = Expansion(program, names)
+    panel = side_by_side(lambda write: build_panel("", expansion, names, (), annotations, marking, write=write))
     return Scene((cut_long_edges(panel, program),))
 
 
@@ -108,7 +109,10 @@ def cut_long_edges(panel: Panel, program: Program) -> Panel:
     edges = []
     for edge in panel.edges:
         if rank[edge.head] - rank[edge.tail] > _LONGEST_EDGE:
-            label = Span(f"↑ {short_op(program.instr(edge.tail).op)} ", "type"), Span(shorten(edge.tail, 16), "name")
+            label = (
+                Span(f"↑ {short_op(program.instr(edge.tail).op)} ", "type"),
+                Span(display_name(edge.tail, 16), "name"),
+            )
             name = ids.numbered(edge.tail)
             stubs.append(Card(name, (label,), "stub", boxes[edge.head], tooltip=edge.tail, stands_for=edge.tail))
             edge = replace(edge, tail=name)

@@ -29,7 +29,7 @@ class Paths(NamedTuple):
 
 class _Value(NamedTuple):
     name: str
-    index: tuple[int, ...] = ()
+    part: tuple[int, ...] = ()
     """Which of the node's results, and which element of a tuple. It is empty for the whole."""
     callers: tuple[str, ...] = ()
     """The instructions whose bodies were entered on the way here, outermost first."""
@@ -38,26 +38,33 @@ class _Value(NamedTuple):
 def between(program: Program, first: str, second: str) -> Paths:
     """The paths from either node to the other."""
     for start, end in (first, second), (second, first):
-        readers: dict[_Value, list[_Value]] = defaultdict(list)
-
-        def upstream(value: _Value, start: str = start, readers: dict[_Value, list[_Value]] = readers) -> list[_Value]:
-            sources = [] if value.name == start else list(_sources(program, value))
-            for source in sources:
-                readers[source].append(value)
-            return sources
-
-        to_end = _distances([_Value(end)], upstream)
-        starts = [value for value in to_end if value.name == start]
-        if not starts:
-            continue
-        from_start = _distances(starts, lambda value: () if value.name == end else readers[value])  # noqa: B023
-        values = sorted(from_start, key=lambda value: (value.name != end, from_start[value] + to_end[value]))
-        # A function with several callers is opened at the first that is named, so each call precedes its nodes.
-        names = list(dict.fromkeys(name for value in values for name in (*_calls(program, value), value.name)))
-        steps = dict.fromkeys((value.name, reader.name) for value in values for reader in readers[value])
-        entries = [(tail, head) for tail, head in steps if _is_entry(program, tail, head)]
-        return Paths(names[:_MAX_PATH_NODES], max(0, len(names) - _MAX_PATH_NODES), entries)
+        if found := _from(program, start, end):
+            return found
     raise HloVizError(f"no value flows between {first} and {second}")
+
+
+def _from(program: Program, start: str, end: str) -> Paths | None:
+    readers: dict[_Value, list[_Value]] = defaultdict(list)
+
+    def upstream(value: _Value) -> list[_Value]:
+        sources = [] if value.name == start else list(_sources(program, value))
+        for source in sources:
+            readers[source].append(value)
+        return sources
+
+    to_end = _distances([_Value(end)], upstream)
+    if not (starts := [value for value in to_end if value.name == start]):
+        return None
+    from_start = _distances(starts, lambda value: () if value.name == end else readers[value])
+    values = sorted(from_start, key=lambda value: (value.name != end, from_start[value] + to_end[value]))
+    steps = dict.fromkeys((value.name, reader.name) for value in values for reader in readers[value])
+    entries = [(tail, host, head) for tail, head in steps for host in _entered(program, tail, head)]
+    # A body is opened at the first of its callers that is named, so each caller precedes the nodes in it.
+    hosts = {head: host.name for _, host, head in reversed(entries)}
+    wanted = (name for value in values for name in (*value.callers, hosts.get(value.name), value.name))
+    names = list(dict.fromkeys(filter(None, wanted)))
+    dashed = [(tail, head) for tail, host, head in entries if not is_plain_call(program, host)]
+    return Paths(names[:_MAX_PATH_NODES], max(0, len(names) - _MAX_PATH_NODES), dashed)
 
 
 def with_entries(scene: Scene, expansion: Expansion, entries: Sequence[tuple[str, str]]) -> Scene:
@@ -69,14 +76,11 @@ def with_entries(scene: Scene, expansion: Expansion, entries: Sequence[tuple[str
     return replace(scene, panels=(replace(panel, edges=(*panel.edges, *edges)),))
 
 
-def _calls(program: Program, value: _Value) -> list[str]:
-    return [name for name in value.callers if is_plain_call(program, program.instr(name))]
-
-
-def _is_entry(program: Program, tail: str, head: str) -> bool:
+def _entered(program: Program, tail: str, head: str) -> list[Instr]:
+    """The instructions that pass `tail` into the body of which `head` is a parameter."""
     body = program.bodies[program.body_of[head]]
     hosts = map(program.instr, program.callers.get(body.name, ()) if head in body.params else ())
-    return any(not is_plain_call(program, host) and any(ref.name == tail for ref in host.operands) for host in hosts)
+    return [host for host in hosts if any(ref.name == tail for ref in host.operands)]
 
 
 def _distances(starts: Sequence[_Value], onward: Callable[[_Value], Iterable[_Value]]) -> dict[_Value, int]:
@@ -92,7 +96,7 @@ def _distances(starts: Sequence[_Value], onward: Callable[[_Value], Iterable[_Va
 def _sources(program: Program, value: _Value) -> Iterator[_Value]:
     """The values that one value is computed from."""
     instr, body = program.instr(value.name), program.bodies[program.body_of[value.name]]
-    code, index, callers = opcode(instr), value.index, value.callers
+    code, index, callers = opcode(instr), value.part, value.callers
     if value.name in body.params:
         hosts = callers[-1:] or program.callers.get(body.name, ())
         for host in map(program.instr, hosts):
@@ -149,10 +153,10 @@ def _passed_in(program: Program, host: Instr, body: Body, place: int, value: _Va
     outside = value.callers[:-1]
     if opcode(host) == "conditional":
         given = host.operands[1 + host.bodies.index(body.name) :][:1]
-        yield from (_read(program, ref, value.index, outside) for ref in given)
+        yield from (_read(program, ref, value.part, outside) for ref in given)
     elif (is_plain_call(program, host) or _is_loop(host)) and place < len(host.operands):
-        yield _read(program, host.operands[place], value.index, outside)
+        yield _read(program, host.operands[place], value.part, outside)
         if _is_loop(host) and (turn := program.bodies[host.bodies[1]]).root:
-            yield _Value(turn.root, value.index if turn.kind == "computation" else (place, *value.index), value.callers)
+            yield _Value(turn.root, value.part if turn.kind == "computation" else (place, *value.part), value.callers)
     else:
         yield from (_read(program, ref, (), outside) for ref in host.operands)

@@ -22,13 +22,7 @@ _FIELD = re.compile(rf"\b(\w++)\s*+=\s*({STRING}|\d{{1,18}})", re.DOTALL)
 @lru_cache(maxsize=8)
 def read_tables(text: str) -> Mapping[int, Source]:
     """Maps each stack frame to the innermost position on its stack that is in the user's code, or else to its own."""
-    tables: dict[str, dict[int, str]] = {title: {} for title in _TITLE.split("|")}
-    rows: dict[int, str] = {}
-    for title, number, row in _ROW.findall(text):
-        if title:
-            rows = tables[title]
-        else:
-            rows[int(number)] = row
+    tables = _tables(text)
     files = {number: unquote(row) for number, row in tables["FileNames"].items()}
     places = {
         number: Source(files[fields["file_name_id"]], fields.get("line", 0))
@@ -43,6 +37,25 @@ def read_tables(text: str) -> Mapping[int, Source]:
         if place := places.get(fields.get("file_location_id", 0)):
             choices[number] = called_from(choices.get(fields.get("parent_frame_id", 0) - excess, Choice()), place)
     return {number: choice.source for number, choice in choices.items() if choice.source}
+
+
+def expression_ends(text: str, file: str) -> set[tuple[int, int]]:
+    """The line and the column at which each of a file's positions ends. Older tables have no columns."""
+    tables = _tables(text)
+    numbers = {number for number, row in tables["FileNames"].items() if unquote(row) == file}
+    places = (fields for fields in _fields(tables["FileLocations"]).values() if fields.get("file_name_id") in numbers)
+    return {(fields.get("end_line", 0), fields["end_column"]) for fields in places if fields.get("end_column")}
+
+
+def _tables(text: str) -> dict[str, dict[int, str]]:
+    tables: dict[str, dict[int, str]] = {title: {} for title in _TITLE.split("|")}
+    rows: dict[int, str] = {}
+    for title, number, row in _ROW.findall(text):
+        if title:
+            rows = tables[title]
+        else:
+            rows[int(number)] = row
+    return tables
 
 
 def _fields(rows: Mapping[int, str]) -> dict[int, dict[str, int]]:

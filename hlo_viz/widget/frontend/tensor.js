@@ -1,17 +1,20 @@
 // Tensors as grids with a slice picker. Pointing at a folded cell highlights the cell that it came from.
 import { h } from "./dom.js";
 
-const CELL_COLOURS = { known: "blue", unknown: "faint", differs: "red", "non-finite": "amber" };
+const CELL_COLOURS = { known: "blue", unknown: "faint", differs: "red", nan: "purple", infinite: "amber" };
 
 export class Grids {
   constructor(act) {
     this.act = act;
     this.lit = null;
+    this.fold = null;
   }
 
   /** @param {number[] | undefined} picked The element that the user picked. */
   draw(tensors, picked) {
     const element = h("div.hv-tensors");
+    const fold = tensors[0]?.fold;
+    if (fold && fold !== this.fold) Object.assign(this, { fold, lit: null });
     element.append(...tensors.map((tensor) => this.grid(tensor, element, picked)));
     this.light(element);
     return element;
@@ -36,11 +39,11 @@ export class Grids {
     return h("div.hv-picker", {}, "[", axes.map((axis, i) => [i > 0 && ",", axis]), "]");
   }
 
-  cell(tensor, { text, state, heat, at, origin }, all, picked) {
+  cell(tensor, { text, state, heat, at, tooltip, origin }, all, picked) {
     const strength = state === "known" ? 4 + 30 * heat : 28;
     const props = {
       style: `background: color-mix(in srgb, var(--hv-${CELL_COLOURS[state]}) ${strength}%, transparent)`,
-      title: `[${at}]`,
+      title: tooltip,
       "data-at": String(at),
       "data-state": state,
       "aria-current": tensor.selectable && String(picked) === String(at) && "true",

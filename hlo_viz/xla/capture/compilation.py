@@ -13,6 +13,7 @@ from typing import Any
 from hlo_viz import jaxlib_api
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir
+from hlo_viz.formats.source_files import SourceFiles
 from hlo_viz.ir.call import Placement, TracedCall
 from hlo_viz.ir.records import CODEGEN, EXPORT, Compilation, Failure, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
@@ -80,8 +81,10 @@ def trace_reading_ahead(
         executable=lambda: b"" if lowering.callbacks else built.executable(),
         end=lambda: end,
     )
-    done = Event()
+    done, source = Event(), SourceFiles()
     with ThreadPoolExecutor(1) as meanwhile:
+        if not is_heavy:
+            meanwhile.submit(lambda: source.keep({i.source.file for i in initial.program.instrs.values() if i.source}))
         ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, compilation, on_export, done)
         try:
             built = build(job, folder, large_constants=not is_heavy, target=target)
@@ -103,7 +106,8 @@ def trace_reading_ahead(
     )
     notes = (*traced.notes, constants.NOTE) if is_heavy else traced.notes
     name = lowering.module.operation.attributes["sym_name"].value
-    return append_steps_or_raise(TraceRecord(name, initial, notes=notes, call=call), steps, compilation, built.error)
+    record = TraceRecord(name, initial, notes=notes, call=call, source_lines=source)
+    return append_steps_or_raise(record, steps, compilation, built.error)
 
 
 def _read_ahead(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def _longest(tokens: np.ndarray, is_heavy: np.ndarray) -> Repeat | None:
     places: dict[int, list[int]] = {}
     for place in np.flatnonzero(is_heavy).tolist():
         places.setdefault(int(tokens[place]), []).append(place)
-    gaps = Counter(b - a for each in places.values() for a, b in zip(each, each[1:]))
+    gaps = Counter(b - a for each in places.values() for a, b in pairwise(each))
     repeats = []
     for period, _ in gaps.most_common(_PERIODS_TRIED):
         edges = np.flatnonzero(np.diff(tokens[period:] == tokens[:-period], prepend=False, append=False))

@@ -74,7 +74,7 @@ def in_flow_order(order: FlowOrder, groups: Sequence[Group], names: Sequence[str
 
 def _feeders(order: FlowOrder, groups: Sequence[Group], home: Mapping[str, int], names: Sequence[str]) -> list[int]:
     """For each group, the groups whose values reach it directly or through loose nodes, as a set of bits."""
-    feeders, reaching = [0] * len(groups), {}
+    feeders, reaching = [0] * len(groups), dict[str, int]()
     is_constant = [order.constants.issuperset(group.names) for group in groups]
     for name in names:
         bits = 0

@@ -47,7 +47,7 @@ def inferred_layers(order: FlowOrder, scopes: Mapping[str, Scope]) -> dict[str, 
         return {}
     if has_gradient:
         backward = _one_pass(order, scopes, weights | layers | _readers(order, layers), (True, True))
-        layers |= backward | _gradients(order, scopes, weights)
+        layers |= _gradients(order, scopes, weights) | backward
     return layers
 
 
@@ -62,12 +62,15 @@ def _readers(order: FlowOrder, layers: Mapping[str, Layer]) -> dict[str, Layer]:
 
 
 def _gradients(order: FlowOrder, scopes: Mapping[str, Scope], weights: Mapping[str, Layer]) -> dict[str, Layer]:
-    """The nodes of the backward pass whose values the optimiser applies to the weights of one layer only."""
+    """The last nodes of the backward pass, which make a gradient that the optimiser applies to one layer's weights."""
     updated: dict[str, set[Layer]] = defaultdict(set)
     for name, sources in reversed(order.sources.items()):
         if not scopes[name].is_differentiated and len(sources) == 2:
             updated[name].update(weights[source] for source in sources if source in weights)
-        for source in sources if name in updated else ():
+        read = (scopes[source] for source in sources if source not in order.constants)
+        if not updated.get(name) or (scopes[name].is_backward and not all(scope.is_backward for scope in read)):
+            continue  # A gradient starts where a value from outside the backward pass is read.
+        for source in sources:
             if len(updated[source]) < 2:
                 updated[source] |= updated[name]
     return {name: min(layers) for name, layers in updated.items() if len(layers) == 1 and scopes[name].is_backward}
