@@ -75,14 +75,12 @@ def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT
     return result
 
 
-def call_then(
-    function: Callable[..., T], *args: Any, then: Callable[[], U], timeout: float | None = TIMEOUT
-) -> tuple[T, Callable[[], U]]:
+def call_then(function: Callable[..., T], *args: Any, then: Callable[[], U]) -> tuple[T, Callable[[], U]]:
     """Like `call`, but the same worker then runs `then()` in the background.
 
     Returns the function's result, and a function that waits for the result of `then` or raises its error.
     """
-    worker, answer = _ask(function, args, timeout, may_abort=False)
+    worker, answer = _ask(function, args, TIMEOUT, may_abort=False)
     later = worker.send(pickle.dumps((then, ())))
     _give_back(worker)
     owner = os.getpid()

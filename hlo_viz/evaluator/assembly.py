@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -17,6 +17,7 @@ from hlo_viz.ir.program import Body, Instr, Program, Ref, regions_of
 from hlo_viz.ir.types import Tensor, Tuple, Type, flattened
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.indexing.pieces import Shape, shape_of
+from hlo_viz.xla.prepare.entry import to_leaves
 
 
 @dataclass(eq=False, slots=True)
@@ -127,12 +128,8 @@ class _Assembler:
         into.append(literals.with_value(constant, operand.value))
         return Ref(into[-1].name)
 
-    def _leaves(self, ref: Ref, type_: Type) -> Iterator[Ref]:
-        if not isinstance(type_, Tuple):
-            yield ref
-            return
-        for position, element in enumerate(type_.elements):
-            yield from self._leaves(self._add(ops.new_element(self.syntax, "", ref, element, position)), element)
+    def _leaves(self, ref: Ref, type_: Type) -> list[Ref]:
+        return to_leaves(self.syntax, ref, type_, lambda _: self.names.numbered("term"), self.instrs)
 
     def _bodies(self, evaluation: Evaluation, prefix: str) -> tuple[str, ...]:
         """Adds the bodies that the op calls. A region belongs to one op, so each evaluation gets its own copy."""

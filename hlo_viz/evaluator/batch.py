@@ -11,7 +11,7 @@ import numpy as np
 from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.evaluator.assembly import Evaluation, Operand, Term, assemble
-from hlo_viz.ir.program import Instr, Program, Ref
+from hlo_viz.ir.program import Instr, Program, Ref, closure
 from hlo_viz.ir.types import Tensor, Type, leaves
 from hlo_viz.ops import attributes
 from hlo_viz.xla import run as xla
@@ -120,14 +120,13 @@ class Batch:
 
 
 def _needed(wanted: Iterable[Term]) -> list[Evaluation]:
-    needed: set[Evaluation] = set()
-    stack = list(wanted)
-    while stack:
-        term = stack.pop()
-        if term.value is None and not term.error and term.evaluation and term.evaluation not in needed:
-            needed.add(term.evaluation)
-            stack += term.evaluation.inputs
+    needed = closure(_pending(wanted), lambda evaluation: _pending(evaluation.inputs))
     return sorted(needed, key=lambda evaluation: evaluation.serial)
+
+
+def _pending(terms: Iterable[Term]) -> list[Evaluation]:
+    """The evaluations of the terms that have neither a value nor an error yet."""
+    return [term.evaluation for term in terms if term.evaluation and term.value is None and not term.error]
 
 
 def _groups(order: list[Evaluation]) -> Iterator[list[Evaluation]]:

@@ -47,7 +47,7 @@ class Obstacles:
         stack = [top]
         while top not in self._in_body:
             body = self._program.bodies[stack[-1]]
-            callees = [callee for instr in body.instrs for callee in instr.bodies if callee not in self._in_body]
+            callees = [callee for callee in body.callees if callee not in self._in_body]
             if not callees:
                 self._in_body[stack.pop()] = self._first_in(body)
             elif callees[0] in stack:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tarfile
-import tempfile
 import time
-import weakref
 import zipfile
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
@@ -20,19 +18,6 @@ from hlo_viz.formats.files import Contents, printable
 # These files are most of a GPU dump's bytes, and hlo_viz does not read them.
 _GENERATED_CODE = (".ll", ".o", ".ptx", ".cubin", ".hsaco", ".s")
 _LONGEST_NAME = 255
-
-
-class Unpacked:
-    """A temporary folder that is deleted when this object is freed."""
-
-    def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
-        self.remove = weakref.finalize(self, _remove, self.folder, os.getpid())
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child has a copy of the object, and its parent still needs the folder.
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_zip(head: bytes) -> bool:

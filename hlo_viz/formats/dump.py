@@ -11,7 +11,7 @@ from pathlib import Path
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import choice, files, hlo, runs
-from hlo_viz.formats.dump_names import PIPELINE_START, DumpFile, modules_in
+from hlo_viz.formats.dump_names import PIPELINE_START, DumpFile
 from hlo_viz.formats.files import printable
 from hlo_viz.formats.hlo import proto
 from hlo_viz.ir.program import Program
@@ -30,24 +30,14 @@ _PASS_FILTER = re.compile(r'^xla_dump_hlo_pass_re: "(?!\.[*+]")(.*)"', re.MULTIL
 _MODULE_NUMBER = re.compile(r".*?module_\d+\.", re.ASCII)
 
 
-def steps_of_dump(
-    folder: str | Path, module: str | None = None, *, keep_alive: object = None, cache: hlo.Cache | None = None
+def open_dump(
+    modules: dict[str, list[DumpFile]], module: str | None, *, keep_alive: object = None, cache: hlo.Cache | None = None
 ) -> TraceRecord:
     """Makes a trace of the passes that changed `module`, which by default is the largest one.
 
     The snapshots keep `keep_alive` alive. They share their unchanged instructions with earlier snapshots only if those
     were read with the same `cache`.
     """
-    with files.blaming(str(folder)):
-        modules = modules_in(Path(folder).absolute())
-    if not modules:
-        raise HloVizError(f"{folder} holds no HLO dumps; to make them, run the program with {HOW_TO_DUMP}")
-    return open_dump(modules, module, keep_alive=keep_alive, cache=cache)
-
-
-def open_dump(
-    modules: dict[str, list[DumpFile]], module: str | None, *, keep_alive: object = None, cache: hlo.Cache | None = None
-) -> TraceRecord:
     sizes = {name: max(file.size for file in snapshots) for name, snapshots in modules.items()}
     earlier = runs.earlier_modules(modules)
 

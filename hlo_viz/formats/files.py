@@ -8,7 +8,10 @@ import io
 import lzma
 import mmap
 import os
+import shutil
 import tarfile
+import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -60,6 +63,19 @@ class Contents:
 
     def check_expansion(self, size: int) -> None:
         limits.check_expansion(size, self._allowed)
+
+
+class TemporaryFolder:
+    """A folder that is deleted when this object is freed."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
+        self.remove = weakref.finalize(self, _remove, self.path, os.getpid())
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child has a copy of the object, and its parent still needs the folder.
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def read_to_the_end(read: Callable[[int], bytes]) -> bytes:

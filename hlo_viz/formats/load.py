@@ -143,10 +143,10 @@ def _of_stream(stream: IO[bytes], file: str) -> _Input:
 
 
 def _of_archive(unpack: Callable[[Path], None]) -> _Input:
-    unpacked = archive.Unpacked()
+    unpacked = files.TemporaryFolder()
     try:
-        unpack(unpacked.folder)
-        return _of_folder(unpacked.folder, keep_alive=unpacked)
+        unpack(unpacked.path)
+        return _of_folder(unpacked.path, keep_alive=unpacked)
     except BaseException:
         unpacked.remove()  # A notebook keeps the last traceback, and with it the folder.
         raise

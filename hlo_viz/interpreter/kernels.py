@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,16 +137,6 @@ def _broadcast(op: _TypedOp) -> Kernel:
     return lambda x: np.broadcast_to(x.transpose(order).reshape(aligned), op.shape)
 
 
-def _transpose(op: _TypedOp) -> Kernel:
-    order = attributes.PERMUTATION.of(op.instr)
-    return lambda x: x.transpose(order)
-
-
-def _slice(op: _TypedOp) -> Kernel:
-    window = tuple(attributes.slices(op.instr))
-    return lambda x: x[window]
-
-
 def _pad(op: _TypedOp) -> Kernel:
     edges = attributes.padding(op.instr)
 
@@ -159,11 +151,6 @@ def _pad(op: _TypedOp) -> Kernel:
 def _concatenate(op: _TypedOp) -> Kernel:
     axis = attributes.DIMENSION.of(op.instr)
     return lambda *parts: np.concatenate(parts, axis)
-
-
-def _reverse(op: _TypedOp) -> Kernel:
-    axes = tuple(attributes.DIMENSIONS.of(op.instr))
-    return lambda x: np.flip(x, axes)
 
 
 def _window(starts: Sequence[np.ndarray], whole: Shape, part: Shape) -> tuple[slice, ...]:
@@ -265,9 +252,9 @@ _MOVEMENT: dict[str, Callable[[_TypedOp], Kernel]] = {
     "iota": _iota,
     "pad": _pad,
     "reshape": lambda op: lambda x: x.reshape(op.shape),
-    "reverse": _reverse,
-    "slice": _slice,
-    "transpose": _transpose,
+    "reverse": lambda op: partial(np.flip, axis=tuple(attributes.DIMENSIONS.of(op.instr))),
+    "slice": lambda op: itemgetter(tuple(attributes.slices(op.instr))),
+    "transpose": lambda op: partial(np.transpose, axes=attributes.PERMUTATION.of(op.instr)),
 }
 _ARITHMETIC: dict[str, Callable[[_TypedOp], Kernel | None]] = {
     "compare": _compare,

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -171,17 +171,16 @@ class Interpreter:
         `read` is applied to each output, before the devices' shards are joined.
         """
         chosen = {output: at for output, at in enumerate(self._positions) if wanted is None or output in wanted}
+        run_on = partial(_DeviceRun, self, evaluate, may_continue, watch)
         if not self._is_partitioned:
-            results = _DeviceRun(self, evaluate, may_continue, watch, 0).main(self._arguments, chosen.values())
+            results = run_on(0).main(self._arguments, chosen.values())
             return {output: read(results[at]) for output, at in chosen.items()}
-        shards = self._on_each_device(evaluate, may_continue, watch, chosen.values())
+        shards = self._on_each_device(run_on, chosen.values())
         tilings = self.call.placement.outputs if self.call.placement else None
         parts = {output: [read(shard[at]) for shard in shards] for output, at in chosen.items()}
         return {out: tilings[chosen[out]].join(each) if tilings else np.stack(each) for out, each in parts.items()}
 
-    def _on_each_device(
-        self, evaluate: Evaluate, may_continue: MayContinue | None, watch: Watch | None, wanted: Collection[int]
-    ) -> list[dict[int, Any]]:
+    def _on_each_device(self, run_on: Callable[[int], _DeviceRun], wanted: Collection[int]) -> list[dict[int, Any]]:
         """Runs each device on its own thread. The threads wait for each other at each collective."""
         tilings = self.call.placement.inputs if self.call.placement else None
         positions = array_positions(parameter_types(self.program))
@@ -191,9 +190,7 @@ class Interpreter:
         def run(device: int) -> dict[int, Any] | None:
             self._local.place = rendezvous, device
             try:
-                return _DeviceRun(self, evaluate, may_continue, watch, device).main(
-                    [np.asarray(each[device]) for each in split], wanted
-                )
+                return run_on(device).main([np.asarray(each[device]) for each in split], wanted)
             except threading.BrokenBarrierError:
                 return None
             except BaseException:

@@ -40,12 +40,16 @@ def underflow(dtype: Dtype) -> float:
 
 
 def widened(array: np.ndarray) -> np.ndarray:
-    return _converted(array, wide_dtype(array.dtype))
+    return narrowed(array, wide_dtype(array.dtype))
 
 
 def narrowed(array: np.ndarray, dtype: Dtype) -> np.ndarray:
     """The array rounded to a declared type."""
-    return _converted(array, dtype)
+    if array.dtype == dtype:
+        return array
+    with np.errstate(all="ignore"):
+        converted = compact(array).astype(dtype)
+    return converted if converted.shape == array.shape else np.broadcast_to(converted, array.shape)
 
 
 def round_to(array: np.ndarray, dtype: Dtype) -> np.ndarray:
@@ -71,11 +75,3 @@ def distance(a: ArrayLike, b: ArrayLike) -> np.ndarray:
 def magnitude(array: np.ndarray) -> np.ndarray:
     """The size of each finite float, and 0 for any other element."""
     return np.nan_to_num(abs(widened(array)), posinf=0) if is_inexact(array.dtype) else np.zeros(array.shape)
-
-
-def _converted(array: np.ndarray, dtype: Dtype) -> np.ndarray:
-    if array.dtype == dtype:
-        return array
-    with np.errstate(all="ignore"):
-        converted = compact(array).astype(dtype)
-    return converted if converted.shape == array.shape else np.broadcast_to(converted, array.shape)

@@ -17,9 +17,10 @@ from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.edits import expand, namer
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Tuple, Type, element_name, flattened, leaves, nested
+from hlo_viz.ir.types import Tensor, Tuple, Type, element_name, flattened, map_leaves, nested
 from hlo_viz.ops import opcode
 from hlo_viz.xla import run as xla
+from hlo_viz.xla.arguments import parameter_types
 
 # What these do depends on the width of their operands.
 _FIXED_WIDTH = frozenset(
@@ -53,8 +54,7 @@ class XlaKernel:
         count = len(self._instr.operands)
         if self._program is None:
             self._program = self._assembled(values[count:])
-        main = self._program.main
-        types = [leaf for name in main.params for leaf in leaves(main.by_name[name].type) if isinstance(leaf, Tensor)]
+        types = [type_ for type_ in parameter_types(self._program) if isinstance(type_, Tensor)]
         arrays = [narrowed(array, type_.numpy_dtype) for array, type_ in zip(flattened(values[:count]), types)]
         results = xla.run(self._program, arrays, optimize=self._optimize, call=self._call)
         return nested(self._instr.type, map(widened, results))
@@ -83,7 +83,7 @@ def with_wide_floats(program: Program) -> Program:
     fresh = namer(program)
 
     def rule(instr: Instr) -> list[Instr]:
-        types = tuple(map(_wide_type, instr.types))
+        types = tuple(map_leaves(type_, _wide_type) for type_ in instr.types)
         if not is_constant(instr) or types == instr.types:
             return [instr._replace(types=types)]
         literal = instr._replace(name=fresh(instr.name))
@@ -93,6 +93,4 @@ def with_wide_floats(program: Program) -> Program:
 
 
 def _wide_type(type_: Type) -> Type:
-    if isinstance(type_, Tuple):
-        return Tuple(tuple(map(_wide_type, type_.elements)))
     return replace(type_, dtype=element_name(wide_dtype(type_.numpy_dtype))) if isinstance(type_, Tensor) else type_

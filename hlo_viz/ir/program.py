@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PureWindowsPath
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.dialects import dialect_of
 from hlo_viz.ir.types import Tuple, Type
 
+T = TypeVar("T")
 Syntax = Literal["hlo", "mlir"]
 
 NO_ATTRS: Mapping[str, str] = MappingProxyType({})
@@ -116,6 +117,11 @@ class Body:
                     users[name] = (instr.name,)
         return users | {name: (*users[name], *more) for name, more in further.items()}
 
+    @cached_property
+    def callees(self) -> tuple[str, ...]:
+        """The bodies that its instructions call or own, listed once for each mention."""
+        return tuple([callee for instr in self.instrs if instr.bodies for callee in instr.bodies])
+
     @property
     def outputs(self) -> tuple[Ref, ...]:
         """The values that the body returns."""
@@ -189,14 +195,7 @@ class Program:
 
     def reachable(self, body: str) -> list[str]:
         """`body` and every body that it reaches through calls and regions, callers first."""
-        order, seen = [body], {body}
-        for name in order:
-            for instr in self.bodies[name].instrs:
-                for callee in instr.bodies:
-                    if callee not in seen:
-                        seen.add(callee)
-                        order.append(callee)
-        return order
+        return list(closure([body], lambda name: self.bodies[name].callees))
 
     def captures(self, instr: Instr) -> list[Ref]:
         """The values that the regions of `instr` use from outside it."""
@@ -214,6 +213,18 @@ class Program:
             if instr.name in needed:
                 needed.update(ref.name for ref in self.inputs(instr))
         return needed
+
+
+def closure(starts: Iterable[T], successors: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """Yields each start and then what it leads to, breadth first. Nothing is yielded twice, so cycles are harmless."""
+    seen: set[T] = set()
+    for start in starts:
+        queue = [start]
+        for each in queue:
+            if each not in seen:
+                seen.add(each)
+                yield each
+                queue += successors(each)
 
 
 def regions_of(bodies: Mapping[str, Body], instrs: Iterable[Instr]) -> list[Body]:

@@ -69,6 +69,11 @@ class Compilation(_Caching):
     disable: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def all_options(self) -> Mapping[str, Any]:
+        """The flags that repeat the compile together with `disable`, including any that were given to `jax.jit`."""
+        return self.options
+
 
 @dataclass(frozen=True, eq=False)
 class Failure:

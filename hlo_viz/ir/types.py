@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -136,6 +136,13 @@ def element_name(dtype: Any) -> str:
 
 def is_quantized_type(type_: Type) -> bool:
     return isinstance(type_, Tensor) and type_.dtype.startswith(("!quant", "!tf_type.q"))
+
+
+def map_leaves(type_: Type, change: Callable[[Type], Type]) -> Type:
+    """Changes each type inside a nest of tuples, in order."""
+    if isinstance(type_, Tuple):
+        return Tuple(tuple(map_leaves(element, change) for element in type_.elements))
+    return change(type_)
 
 
 def without_layout(type_: Type) -> Type:

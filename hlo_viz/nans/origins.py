@@ -12,7 +12,7 @@ import numpy as np
 from hlo_viz import ops
 from hlo_viz.formats.user_frame import is_library
 from hlo_viz.interpreter import Interpreter, Moment, Operation, narrowed, rounded
-from hlo_viz.ir.program import Instr, Program, Source
+from hlo_viz.ir.program import Instr, Program, Source, closure
 from hlo_viz.ir.types import Tensor, flattened, leaves
 from hlo_viz.nans.finding import Index, NodeValue, Operand, OriginRecord, Within, index_of
 from hlo_viz.nans.probes import LOST, NONE, is_float, probe, products_at_fault
@@ -276,9 +276,7 @@ def source_in(program: Program, instr: Instr, within: Within) -> Source | None:
 
 
 def _lines_calling(program: Program, call: Instr) -> set[Source | None]:
-    bodies, lines = list(call.bodies), set()
-    for body in bodies:
-        for caller in program.callers.get(body, ()):
-            lines.add(program.instr(caller).source)
-            bodies += [program.body_of[caller]] if program.body_of[caller] not in bodies else []
-    return lines
+    """The lines of every call that leads to what this one calls."""
+    direct = (name for body in call.bodies for name in program.callers.get(body, ()))
+    callers = closure(direct, lambda name: program.callers.get(program.body_of[name], ()))
+    return {program.instr(name).source for name in callers}

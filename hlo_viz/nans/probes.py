@@ -7,14 +7,14 @@ elements are NaNs with numbered payloads, and the numbers are read from its resu
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from hlo_viz.interpreter import Operation
 from hlo_viz.interpreter.kernels import combiner
-from hlo_viz.ir.types import flattened
+from hlo_viz.ir.types import Tuple, flattened, nested
 from hlo_viz.nans.finding import Index, index_of
 
 NONE = np.iinfo(np.int64).max
@@ -70,7 +70,8 @@ def probe(op: Operation, operands: Sequence[Any], chosen: Masks, labels: Masks) 
         found = number >> 1 if op.exchange else table[np.minimum(number >> 1, count)]
         return np.where(np.isnan(array), np.where(number & 1, found, LOST), NONE)
 
-    return [read(np.asarray(array)) for array in flattened(op(*_like(tuple(operands), iter(arrays))))]
+    signature = Tuple(tuple(map(op.program.type_of, op.program.inputs(op.instr))))
+    return [read(np.asarray(array)) for array in flattened(op(*nested(signature, iter(arrays))))]
 
 
 def _least_label(op: Operation, operands: Sequence[Any], chosen: Masks, labels: Masks, sign: int) -> np.ndarray:
@@ -81,10 +82,6 @@ def _least_label(op: Operation, operands: Sequence[Any], chosen: Masks, labels: 
     )
     least = sign * op(*(np.asarray(sign * each) for each in numbers))
     return np.where(np.isinf(least), NONE, np.asarray(least).astype(np.int64))
-
-
-def _like(value: Any, arrays: Iterator[np.ndarray]) -> Any:
-    return tuple(_like(part, arrays) for part in value) if isinstance(value, tuple) else next(arrays)
 
 
 Factors = tuple[Index, Index]

@@ -152,15 +152,10 @@ class _NanSearch:
             return replace(finding, untraced="running the ops one at a time does not give it, even with XLA's kernels")
         nan, infinity = traced.nan, traced.infinity
         instrs = finding.snapshot.program.instrs
-        if all(
-            each.instr.name in instrs and instrs[each.instr.name].op == each.instr.op
-            for each in (nan, infinity)
-            if each
-        ):
-            nan, infinity = (
-                self._with_source(nan, finding.position) or nan,
-                self._with_source(infinity, finding.position),
-            )
+        origins = (each.instr for each in (nan, infinity) if each)
+        if all(instr.name in instrs and instrs[instr.name].op == instr.op for instr in origins):
+            nan = self._with_source(nan, finding.position) or nan
+            infinity = self._with_source(infinity, finding.position)
         else:  # The op exists only once the module has been lowered to run.
             record = replace(self.record, initial=Snapshot.of(tracer.program), steps=(), reopen=None)
             finding = replace(finding, record=record, position=0)

@@ -413,9 +413,7 @@ def _verify_op(op: Node) -> None:
     unranked = any(isinstance(type_, Tensor) and type_.shape is None for type_ in types)
     if op.syntax == "hlo" or dialects.support_for(op.op) < Support.NATIVE or op.instr.bodies or unranked:
         return
-    params = [
-        Instr("mlir", f"arg{number}", "argument", (), (operand.type,)) for number, operand in enumerate(op.operands)
-    ]
+    params = [ops.new_parameter("mlir", f"arg{n}", operand.type, n) for n, operand in enumerate(op.operands)]
     alone = op.instr._replace(name="new", operands=tuple(Ref(param.name) for param in params))
     instrs = (*params, alone, Instr("mlir", "return", "func.return", (), ()))
     main = Body("main", instrs, tuple(param.name for param in params), "return", "function")

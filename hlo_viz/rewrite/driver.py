@@ -12,13 +12,14 @@ from hlo_viz.errors import HloVizError, IllTyped, InvalidRewrite
 from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.node import Node
+from hlo_viz.ir.program import Ref
 from hlo_viz.ir.records import DeclineRecord, RewriteRecord, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ops.type_inference import is_proved_well_typed
 from hlo_viz.rewrite.builder import Builder
 from hlo_viz.rewrite.graph import WorkingGraph
 from hlo_viz.rewrite.patterns import Decline, Pattern
-from hlo_viz.rewrite.replacement import Replacement, replacement
+from hlo_viz.rewrite.replacement import replacement
 from hlo_viz.rewrite.watchdog import Overdue, Watchdog
 
 # A rewrite may work on the result of an earlier one, as when a transpose sinks through a whole program. A pass is taken
@@ -87,16 +88,16 @@ class _Driver:
         if graph.is_parameter(name):  # A parameter is never removed, so a pattern must ask for it by name.
             patterns = [pattern for pattern in patterns if op in pattern.ops and graph.is_used(name)]
         for pattern in patterns:
-            outcome = self._try(pattern, name)
+            builder = Builder(graph, name, trusted=pattern.is_built_in)
+            outcome = self._try(pattern, builder)
             if isinstance(outcome, Decline):
                 # Pictures wrap a reason, and an export cannot find a path that is split over lines.
                 self._declined.append(DeclineRecord(pattern.name, name, self._paths.prose(outcome.reason)))
             elif outcome is not None:
-                return self._commit(pattern, name, outcome)
+                return self._commit(pattern, builder, outcome)
         return ()
 
-    def _try(self, pattern: Pattern, name: str) -> Replacement | Decline | None:
-        builder = Builder(self._graph, name, trusted=pattern.is_built_in)
+    def _try(self, pattern: Pattern, builder: Builder) -> tuple[Ref, ...] | Decline | None:
         op = Node(builder, builder.matched)
         try:
             with nullcontext() if pattern.is_built_in else self._watchdog.limit(pattern.timeout):
@@ -109,14 +110,14 @@ class _Driver:
         except Overdue as error:
             advice = "Look for an endless loop, or give @hv.pattern a longer timeout="
             detail = f"it was interrupted after {pattern.timeout:g} s{_line(pattern, error)}. {advice}"
-            raise self._failure(pattern, name, "never stops", detail) from None
+            raise self._failure(pattern, op.name, "never stops", detail) from None
         except Exception as error:
             if pattern.is_built_in:
                 return self._diagnose(pattern, builder, error)
             detail = f"{error}{_line(pattern, error)}"
             if isinstance(error, AttributeError) and error.obj is builder:
                 detail += f". Ops are built through their dialect, as in b.{op.dialect}.NAME"
-            raise self._failure(pattern, name, _what_happened(error), detail) from error
+            raise self._failure(pattern, op.name, _what_happened(error), detail) from error
 
     def _diagnose(self, pattern: Pattern, builder: Builder, error: Exception) -> Decline:
         """Works out whether a built-in pattern failed because of the op that it matched, or through its own fault.
@@ -144,7 +145,8 @@ class _Driver:
         detail = f"{error}{_line(pattern, error)}. {verdict}"
         raise self._failure(pattern, op.name, _what_happened(error), detail) from error
 
-    def _commit(self, pattern: Pattern, name: str, new: Replacement) -> Sequence[str]:
+    def _commit(self, pattern: Pattern, builder: Builder, values: tuple[Ref, ...]) -> Sequence[str]:
+        name = builder.matched.name
         generation = self._generations.get(name, 0) + 1
         most_rewrites = _SPARE_REWRITES + _REWRITES_PER_NODE * self._size
         if generation > _SPARE_GENERATIONS + self._size or len(self._rewrites) >= most_rewrites:
@@ -156,10 +158,10 @@ class _Driver:
             )
             raise self._failure(pattern, name, "never stops", detail)
         journal = self._graph.journal
-        edit = self._graph.replace(name, new.values, new.instrs, new.bodies)
+        edit = self._graph.replace(name, values, builder.instrs, builder.bodies)
         after = Snapshot(partial(journal.program, journal.version))
         survives = journal.is_live(name)
-        successor = next((value.name for value in new.values if journal.is_live(value.name)), None)
+        successor = next((value.name for value in values if journal.is_live(value.name)), None)
         self._rewrites.append(
             RewriteRecord(
                 pattern.name,

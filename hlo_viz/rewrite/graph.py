@@ -8,16 +8,14 @@ from itertools import pairwise
 
 from hlo_viz import ops
 from hlo_viz.ir.names import NameSupply
-from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.program import Body, Instr, Program, Ref, closure
 from hlo_viz.ir.versions import Versions
 
 
 class Journal(Versions):
     """Records edits at the current `version`. A rewrite takes time only for the ops that it builds."""
 
-    def __init__(self, program: Program) -> None:
-        super().__init__(program)
-        self.version = 0
+    version = 0
 
     def is_live(self, name: str) -> bool:
         return name in self.instrs and name not in self.died
@@ -134,18 +132,9 @@ class WorkingGraph:
 
     def in_order(self) -> list[str]:
         """Every instruction, each after those that it uses: the entry's first, and a region's after those around it."""
-        order: list[str] = []
-        seen: set[str] = set()
         live = self.journal.body_names(self.journal.version)
-        for start in [self.entry, *(name for name in live if self.journal.bodies[name].kind != "region")]:
-            queue = [start]
-            for body in queue:
-                if body not in seen:
-                    seen.add(body)
-                    for name in self.body(body):
-                        order.append(name)
-                        queue.extend(self.journal.instrs[name].bodies)
-        return order
+        starts = [self.entry, *(name for name in live if self.journal.bodies[name].kind != "region")]
+        return [name for body in closure(starts, self._callees) for name in self.body(body)]
 
     def replace(self, name: str, values: Sequence[Ref], instrs: Sequence[Instr], bodies: Sequence[Body]) -> Edit:
         """Inserts `instrs` after an op, redirects its users to `values`, and removes whatever that leaves unused."""
@@ -212,15 +201,11 @@ class WorkingGraph:
         return removed
 
     def _is_pure(self, name: str) -> bool:
-        names, seen = [name], set()
-        for member in names:
-            instr = self.journal.instrs[member]
-            if not self.is_terminator(member) and ops.has_effects(instr):
-                return False
-            for body in instr.bodies:
-                if not self.journal.bodies[body].instrs:  # A function that is only declared may do anything.
-                    return False
-                if body not in seen:
-                    seen.add(body)
-                    names.extend(self.body(body))
-        return True
+        bodies = list(closure(self.journal.instrs[name].bodies, self._callees))
+        if not all(self.journal.bodies[body].instrs for body in bodies):
+            return False  # A function that is only declared may do anything.
+        members = [name, *(member for body in bodies for member in self.body(body))]
+        return not any(ops.has_effects(self.journal.instrs[each]) for each in members if not self.is_terminator(each))
+
+    def _callees(self, body: str) -> list[str]:
+        return [callee for name in self.body(body) for callee in self.journal.instrs[name].bodies]

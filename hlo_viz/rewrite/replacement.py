@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 from hlo_viz.errors import IllTyped, InvalidRewrite
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.node import Node
-from hlo_viz.ir.program import Body, Instr, Ref
+from hlo_viz.ir.program import Ref
 from hlo_viz.ir.types import Tensor, Type, leaves
 from hlo_viz.ops.type_rules.checks import meet
 from hlo_viz.rewrite.builder import Builder
 
 
-@dataclass(frozen=True, slots=True)
-class Replacement:
-    values: tuple[Ref, ...]
-    instrs: tuple[Instr, ...]
-    bodies: tuple[Body, ...]
-
-
-def replacement(b: Builder, outcome: object) -> Replacement | None:
-    """Checks what a pattern returned, and packs it for the driver. Returns None if it would change nothing."""
+def replacement(b: Builder, outcome: object) -> tuple[Ref, ...] | None:
+    """Checks what a pattern returned, and gives the op's new values. Returns None if it would change nothing."""
     op = Node(b, b.matched)
     nodes = outcome.results if isinstance(outcome, Node) and outcome.result is None else outcome
     nodes = [nodes] if isinstance(nodes, Node) else nodes
@@ -37,12 +29,11 @@ def replacement(b: Builder, outcome: object) -> Replacement | None:
     if nodes and [node.ref for node in nodes] == [result.ref for result in op.results]:
         return None
     values = tuple(_fitted(b, b.adopt(node), result.type).ref for node, result in zip(nodes, op.results))
-    new = Replacement(values, tuple(b.instrs), tuple(b.bodies))
     keeps_op = op.name in {ref.name for instr in b.built.values() for ref in instr.operands}
     if keeps_op and not used:
         return None
     _check_regions(b, keeps_op)
-    return new
+    return values
 
 
 def _fitted(b: Builder, node: Node, wanted: Type) -> Node:

@@ -17,7 +17,7 @@ from hlo_viz.ir.edits import expand
 from hlo_viz.ir.literals import constant_value, is_constant
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Tuple, Type, leaves
+from hlo_viz.ir.types import Tensor, Tuple, Type, leaves, map_leaves
 from hlo_viz.ops import attributes, opcode, type_inference
 from hlo_viz.ops.definition import Trait
 from hlo_viz.shrink.specimen import CUT_FROM_ARRAY, Specimen, is_data
@@ -76,17 +76,15 @@ def narrowed(specimen: Specimen, ranges: Ranges) -> Specimen:
     def cut(array: np.ndarray, axes: Sequence[Axis]) -> np.ndarray:
         return np.array(array[tuple(cuts.get(axis, slice(None)) for axis in axes)])
 
-    def retyped(type_: Type, arrays: Iterator[list[Axis]]) -> Type:
-        if isinstance(type_, Tuple):
-            return Tuple(tuple(retyped(element, arrays) for element in type_.elements))
-        axes = next(arrays)
+    def retyped(type_: Type, axes: Sequence[Axis]) -> Type:
         if not isinstance(type_, Tensor) or not type_.shape:
             return type_
         sizes = (cuts[axis].stop - cuts[axis].start if axis in cuts else n for axis, n in zip(axes, type_.shape))
         return replace(type_, shape=tuple(sizes))
 
     def rule(instr: Instr) -> list[Instr]:
-        types = tuple(retyped(t, iter(axes_of(program, Ref(instr.name, n)))) for n, t in enumerate(instr.types))
+        arrays = iter(_results(program, instr))
+        types = tuple(map_leaves(type_, lambda leaf: retyped(leaf, next(arrays))) for type_ in instr.types)
         if types == instr.types:
             return [instr]
         if not is_constant(instr):

@@ -6,7 +6,6 @@ import cmath
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -22,8 +21,6 @@ from hlo_viz.shrink.specimen import Specimen
 from hlo_viz.verify import Verdict, verify
 from hlo_viz.xla import execute
 from hlo_viz.xla.arguments import parameter_types, result_types
-from hlo_viz.xla.capture.pipeline import flags_of
-from hlo_viz.xla.job import DISABLED_PASSES
 from hlo_viz.xla.prepare.stages import reached
 
 
@@ -146,7 +143,8 @@ class Fault:
     def _rerun(self) -> Callable[[TraceRecord], TraceRecord]:
         step = self.step
         if step is None or self.is_xlas:
-            disable, options = _settings(self.compilation)
+            compilation = self.compilation
+            disable, options = (compilation.disable, compilation.all_options) if compilation else ((), {})
             return lambda record: execute.compile(
                 record, disable=disable, options=options, like=record.call.arguments if record.call else None
             )
@@ -169,17 +167,6 @@ def _symptom(verdict: Verdict) -> list[tuple[bool, bool]]:
         return [(False, False)] * 2
     elements = (complex(side[mismatch.output][index].item()) for side in (mismatch.before, mismatch.after))
     return [(cmath.isnan(element), cmath.isinf(element)) for element in elements]
-
-
-def _settings(compilation: Compilation | None) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """The passes that a compile left out and its other flags, those given to `jax.jit` included."""
-    if compilation is None:
-        return (), {}
-    options = dict(flags_of(compilation))
-    off = str(options.pop(DISABLED_PASSES, "")).split(",")
-    if others := ",".join(name for name in off if name and name not in compilation.disable):
-        options[DISABLED_PASSES] = others
-    return compilation.disable, options
 
 
 def gap(before: Sequence[np.ndarray], after: Sequence[np.ndarray]) -> float:

@@ -231,9 +231,8 @@ class Unrolled:
         return tuple(self._forward(instr, element, part) for element, part in zip(type_.elements, tree))
 
     def _unknown(self, instr: Instr, type_: Type, reason: str) -> Tree:
-        if isinstance(type_, Tuple):
-            return tuple(self._unknown(instr, element, reason) for element in type_.elements)
-        return NodeArray(instr.name, self._new(UnknownRule(self.program, instr, type_, reason), (), {}))
+        rules = (UnknownRule(self.program, instr, leaf, reason) for leaf in leaves(type_))
+        return nested(type_, (NodeArray(instr.name, self._new(rule, (), {})) for rule in rules))
 
     def _new(self, rule: Rule, operands: tuple[Value, ...], captured: dict[Ref, Value]) -> Value:
         self.values.append(Value(rule, operands, captured))

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from hlo_viz.evaluator.assembly import Term
-from hlo_viz.ir.program import Instr, Ref
+from hlo_viz.ir.program import Instr, Ref, closure
 from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.indexing.pieces import Shape, within
 from hlo_viz.values import floats, integers
@@ -32,6 +32,8 @@ from hlo_viz.values.ranges import (
 from hlo_viz.values.rule import Request, Rule, Source, State
 
 _EXTREMES = {"maximum": np.maximum, "minimum": np.minimum, "or": np.maximum, "and": np.minimum}
+_SELECTIONS = ("maximum", "minimum", "select")
+"""The ops that return one of their last two operands."""
 
 
 def _is_zero(x: Ranges) -> bool:
@@ -129,16 +131,10 @@ class ReduceRule(Rule):
     @cached_property
     def _only_selects(self) -> bool:
         """Whether the reducer always returns one of its two parameters, as an argmax's does."""
-        instr, arguments = self._reducer_output
-        reached, seen = [instr], {instr.name}
-        for instr in reached:
-            if Ref(instr.name) not in arguments:
-                if opcode(instr) not in ("maximum", "minimum", "select"):
-                    return False
-                names = {ref.name for ref in instr.operands[-2:]} - seen
-                seen |= names
-                reached += map(self.program.instr, names)
-        return True
+        root, arguments = self._reducer_output
+        instrs = self.program.instrs
+        choices = closure([root.name], lambda name: [ref.name for ref in instrs[name].operands[-2:]])
+        return all(Ref(name) in arguments or opcode(instrs[name]) in _SELECTIONS for name in choices)
 
     def _extreme(self, pick: np.ufunc, x: Ranges, init: Ranges) -> Ranges:
         def along(array: np.ndarray, start: np.ndarray) -> np.ndarray:

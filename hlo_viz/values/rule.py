@@ -12,7 +12,7 @@ from hlo_viz.evaluator.assembly import Term
 from hlo_viz.evaluator.batch import Batch
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Tuple, Type, flattened
+from hlo_viz.ir.types import Tensor, Type, flattened, map_leaves
 from hlo_viz.ops import attributes
 from hlo_viz.ops.indexing.pieces import Shape, shape_of, within
 from hlo_viz.values.ranges import Ranges, between, exactly, hull_of, is_integral, limits, static_type, uniform, unknown
@@ -141,13 +141,7 @@ class Rule:
 
     def resized(self, shape: Shape) -> list[Type]:
         """Returns the op's result types, with every array given this shape."""
-        return [_resized(type_, shape) for type_ in self.instr.types]
-
-
-def _resized(type_: Type, shape: Shape) -> Type:
-    if isinstance(type_, Tuple):
-        return Tuple(tuple(_resized(element, shape) for element in type_.elements))
-    return Tensor(static_type(type_).dtype, shape)
+        return [map_leaves(type_, lambda leaf: Tensor(static_type(leaf).dtype, shape)) for type_ in self.instr.types]
 
 
 def size_between(low: int, high: int) -> Ranges:
@@ -201,9 +195,8 @@ class IotaRule(Rule):
 
     def term(self, operands: Sequence[State], request: Request) -> Term:
         extent = within([size if axis == self._axis else 1 for axis, size in enumerate(self.shape)], request.limit)
-        return request.apply(ops.new(self.instr.syntax, "", "iota", (), self.resized(extent)[0], self.instr.attrs), [])[
-            0
-        ]
+        iota = ops.new(self.instr.syntax, "", "iota", (), Tensor(self.type.dtype, extent), self.instr.attrs)
+        return request.apply(iota, [])[0]
 
     def bounds(self, operands: Sequence[Ranges], limit: int) -> Ranges:
         last = self.shape[self._axis] - 1

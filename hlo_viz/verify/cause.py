@@ -75,9 +75,7 @@ def _among_patterns(replays: Replays, index: int, recorded: tuple[RewriteRecord,
     if len(recorded) > 1 and mismatch.rewrite is None:
         run = _runner(replays, step, mismatch)
         good = run(step.before)
-        bad = bisect_left(
-            range(len(recorded) - 1), True, key=lambda at: mismatch.shows_in(good, run(recorded[at].after))
-        )
+        bad = bisect_left(recorded[:-1], True, key=lambda each: mismatch.shows_in(good, run(each.after)))
     rewrite = recorded[bad]
     old = next(iter(rewrite.replaced), None) or next(iter(rewrite.removed), None)
     source = position(rewrite.before.program, old) if old else None

@@ -25,6 +25,9 @@ from hlo_viz.verify.noise import ROUNDINGS, NoiseKind, NoiseModel
 
 Arrays = Mapping[int, np.ndarray]
 """One array for each output, by the output's number."""
+Models = Callable[[], tuple[NoiseModel, NoiseModel]]
+"""Builds the noise models of the two sides, which are needed only if their results differ."""
+_Outcome = Literal["rounding", "changed"]
 
 AS_WRITTEN, ANY = NoiseKind(), NoiseKind(held="none")
 _MAGNIFIED = NoiseKind(held="all", scale=ROUNDINGS, by_value=True)
@@ -60,7 +63,7 @@ class Tolerance:
 class Difference:
     """How one output differs."""
 
-    outcome: Literal["rounding", "changed"]
+    outcome: _Outcome
     mask: np.ndarray
     """The elements that are not the same, whatever their own outcome."""
     index: tuple[int, ...] | None = None
@@ -72,11 +75,7 @@ class Difference:
 
 
 def compare(
-    olds: Arrays,
-    news: Arrays,
-    models: Callable[[], tuple[NoiseModel, NoiseModel]],
-    tolerance: Tolerance,
-    is_made_up: bool = False,
+    olds: Arrays, news: Arrays, models: Models, tolerance: Tolerance, is_made_up: bool = False
 ) -> dict[int, Difference]:
     """The outputs that are not the same. It raises if it needs the programs' noise and that cannot be measured."""
     found: dict[int, Difference] = {}
@@ -108,7 +107,7 @@ def without_rounding(olds: Arrays, news: Arrays, before: NoiseModel, after: Nois
 
 def _by_rule(old: np.ndarray, new: np.ndarray, gap: np.ndarray, tolerance: Tolerance) -> Difference | None:
     if tolerance.exact:
-        mask, allowed = ~same_bits(old, new), np.full(old.shape, -1.0)
+        mask = ~same_bits(old, new)
         return Difference("changed", mask, _worst_index(mask, mask), -1.0) if mask.any() else None
     allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * magnitude(old)
     return _difference("changed", gap > allowed, gap, allowed)
@@ -128,11 +127,7 @@ def _worst_index(mask: np.ndarray, excess: np.ndarray) -> tuple[int, ...]:
 
 
 def _difference(
-    outcome: Literal["rounding", "changed"],
-    mask: np.ndarray,
-    gap: np.ndarray,
-    allowed: np.ndarray,
-    is_mathematical: bool = False,
+    outcome: _Outcome, mask: np.ndarray, gap: np.ndarray, allowed: np.ndarray, is_mathematical: bool = False
 ) -> Difference | None:
     if not mask.any():
         return None
@@ -149,7 +144,7 @@ class _Judge:
         self.floors = {output: np.maximum(_last_digits(olds[output]), _last_digits(news[output])) for output in gaps}
         self.found: dict[int, Difference] = {}
 
-    def differences(self, models: Callable[[], tuple[NoiseModel, NoiseModel]]) -> dict[int, Difference]:
+    def differences(self, models: Models) -> dict[int, Difference]:
         gaps, floors = self.gaps, self.floors
         beyond = {output: mask for output, gap in gaps.items() if (mask := gap > floors[output]).any()}
         try:
@@ -200,7 +195,7 @@ class _Judge:
     def _mask(self, output: int) -> np.ndarray:
         return self.found[output].mask if output in self.found else np.zeros((), bool)
 
-    def _add(self, output: int, outcome: Literal["rounding", "changed"], mask: np.ndarray, allowed: np.ndarray) -> None:
+    def _add(self, output: int, outcome: _Outcome, mask: np.ndarray, allowed: np.ndarray) -> None:
         """The first outcome found for an output stands, and later ones only add to its mask."""
         if output in self.found:
             np.logical_or(self.found[output].mask, mask, out=self.found[output].mask)

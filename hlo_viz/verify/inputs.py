@@ -12,7 +12,7 @@ import numpy as np
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.hlotrace.call import LACKS_WEIGHTS
 from hlo_viz.ir.call import Flat
-from hlo_viz.ir.literals import constant_value, is_constant
+from hlo_viz.ir.literals import constant_value
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.ir.types import Tensor
@@ -94,10 +94,7 @@ def _constants(program: Program) -> list[float]:
     scalars = (
         constant_value(instr)
         for instr in program.instrs.values()
-        if is_constant(instr)
-        and isinstance(instr.type, Tensor)
-        and instr.type.shape == ()
-        and instr.type.kind in ("float", "signed")
+        if isinstance(instr.type, Tensor) and instr.type.shape == () and instr.type.kind in ("float", "signed")
     )
     values = dict.fromkeys(float(value) for value in scalars if value is not None)
     return [value for value in values if 1e-6 < abs(value) < 1e6 and value not in _FINITE_EDGES][:_MAX_CONSTANTS]

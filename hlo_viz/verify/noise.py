@@ -17,7 +17,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.interpreter import Evaluate, Interpreter, Moment, Operation, rounded
+from hlo_viz.interpreter import Evaluate, Interpreter, Moment, Operation
 from hlo_viz.interpreter.precision import Dtype, distance, narrowed, round_to, roundoff, widened
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.types import Tensor, leaves
@@ -243,11 +243,8 @@ class _RoundingNoise:
 
     def rounded(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         """Really rounds the op's result, but keeps the decisions that this kind of noise holds fixed."""
-        return (
-            op.each(self._held(op, operands, moment), round_to)
-            if op.has(Trait.DISCONTINUOUS)
-            else rounded(op, operands, moment)
-        )
+        result = self._held(op, operands, moment) if op.has(Trait.DISCONTINUOUS) else op(*operands)
+        return op.each(result, round_to)
 
     def _held(self, op: Operation, operands: Sequence[Any], moment: Moment) -> Any:
         """The op's result, except that held decisions keep their exact results, and functions their domains."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from hlo_viz import worker
@@ -250,14 +251,10 @@ class StepSearch:
         This needs no compile, and XLA then confirms it.
         """
         self.tell("looking for the step at fault")
-        positions = range(good + 1, min(bad + 1, len(self.snapshots)))
+        run, later = partial(self.replays.interpreted, mismatch=mismatch), self.snapshots[good + 1 : bad + 1]
         try:
-            olds = self.replays.interpreted(self.snapshots[good], mismatch)
-            first = positions.start + bisect_left(
-                positions,
-                True,
-                key=lambda at: mismatch.shows_in(olds, self.replays.interpreted(self.snapshots[at], mismatch)),
-            )
+            olds = run(self.snapshots[good])
+            first = good + 1 + bisect_left(later, True, key=lambda snapshot: mismatch.shows_in(olds, run(snapshot)))
         except HloVizError:
             return []
         return [first, first - 1]

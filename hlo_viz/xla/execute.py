@@ -101,16 +101,11 @@ def probed(
 
 
 def run_executable(
-    compilation: Compilation,
-    args: Sequence[Any],
-    *,
-    call: TracedCall | None = None,
-    kwargs: Kwargs = None,
-    timeout: float | None = TIMEOUT,
+    compilation: Compilation, args: Sequence[Any], *, call: TracedCall | None = None, timeout: float | None = TIMEOUT
 ) -> list[np.ndarray]:
     """The flat results of the executable that the compilation produced."""
     program, call = stages.runnable(compilation.start.program, call), call or TracedCall()
-    return Prepared(program, bind(program, args, call, kwargs), call).run(_executable(compilation, call), timeout)
+    return Prepared(program, bind(program, args, call), call).run(_executable(compilation, call), timeout)
 
 
 def compile(

@@ -59,17 +59,12 @@ class Prepared(NamedTuple):
 
 
 def run(
-    program: Program,
-    args: Sequence[Any],
-    *,
-    optimize: bool = False,
-    call: TracedCall | None = None,
-    timeout: float | None = TIMEOUT,
+    program: Program, args: Sequence[Any], *, optimize: bool = False, call: TracedCall | None = None
 ) -> list[np.ndarray]:
     """The flat results of a program that has nothing to lower and no unbounded shape, on flat arguments."""
     program = stages.runnable(program, call)
     prepared = Prepared(program, bind(program, Flat(args), call), call or TracedCall())
-    return prepared.run(prepared.job(optimize=optimize), timeout)
+    return prepared.run(prepared.job(optimize=optimize), TIMEOUT)
 
 
 def job_of(program: Program, platform: str | None) -> Job:

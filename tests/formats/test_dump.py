@@ -9,7 +9,13 @@ import pytest
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.formats.dump import steps_of_dump
+from hlo_viz.formats.dump import open_dump
+from hlo_viz.formats.dump_names import modules_in
+from hlo_viz.formats.load import load
+
+
+def steps_of_dump(folder, entry=None, **options):
+    return open_dump(modules_in(folder), entry, **options)
 
 
 def module(op, header="", padding=0):
@@ -232,7 +238,7 @@ def test_snapshots_keep_alive_what_they_are_asked_to(tmp_path):
 
 def test_folders_with_nothing_to_show_name_the_cause(tmp_path):
     with pytest.raises(HloVizError, match="--xla_dump_to"):
-        steps_of_dump(tmp_path)
+        load(tmp_path)
     with pytest.raises(HloVizError, match="files are empty"):
         steps_of_dump(dump(tmp_path, {"before_optimizations": ""}))
 

@@ -61,9 +61,10 @@ def test_an_abort_in_the_compiler_spares_the_caller_and_names_the_pass():
 @algsimp_aborts
 def test_a_module_can_be_tried_again_and_again():
     record = trace_of(mlir.from_module(jax.jit(drop_first_row).lower(X).compiler_ir()))
-    failures = [failure_of(record, disable) for disable in ([], ["algsimp"], ["cse"])]
+    flags = [{}, {"xla_disable_hlo_passes": "algsimp"}, {"xla_disable_hlo_passes": "cse"}]
+    failures = [failure_of(record, options) for options in flags]
     assert [failure and failure.name for failure in failures] == ["algsimp", None, "algsimp"]
-    assert failures[2].compilation.disable == ("cse",)
+    assert failures[2].compilation.options == flags[2]
 
 
 @pytest.mark.parametrize(("text", "name"), [(BAD_RESHAPE, "stablehlo-to-hlo"), (DYNAMIC_FFT, "dynamic_padder")])
@@ -74,14 +75,14 @@ def test_a_failure_is_placed_whether_or_not_a_pass_had_finished(text, name):
     failure = caught.value._record.failure
     assert (failure.name, failure.compilation.start, failure.compilation.end()) == (name, record.initial, None)
     assert bool(caught.value._record.steps) == (name != "stablehlo-to-hlo")
-    assert failure_of(record).name == name
+    assert failure_of(record, {}).name == name
 
 
 def test_a_failure_after_the_last_pass_is_in_code_generation(capfd):
     with pytest.raises(HloVizError, match="in codegen") as caught:
         trace(unknown, X)
     record = caught.value._record
-    assert record.failure.name == failure_of(replace(record, steps=())).name == "codegen"
+    assert record.failure.name == failure_of(replace(record, steps=()), {}).name == "codegen"
     assert "nobody_registered_this" in record.failure.message
     assert "HLO pass" not in capfd.readouterr().err
 
@@ -89,7 +90,7 @@ def test_a_failure_after_the_last_pass_is_in_code_generation(capfd):
 def test_a_module_that_compiles_has_no_failure():
     record = trace(jnp.sin, X)
     assert record.failure is None
-    assert failure_of(replace(record, steps=())) is None
+    assert failure_of(replace(record, steps=()), {}) is None
 
 
 def test_the_innermost_unfinished_pass_is_the_one_that_was_running():

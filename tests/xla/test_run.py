@@ -10,6 +10,7 @@ from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo, mlir
 from hlo_viz.ir.syntax.mlir_attributes import decode, encode_literal
+from hlo_viz.xla import execute
 from hlo_viz.xla.capture.compilation import trace
 from hlo_viz.xla.run import run
 
@@ -193,7 +194,7 @@ def test_an_abort_inside_xla_is_an_error_and_the_next_run_works():
 def test_a_loop_with_no_end_meets_the_time_limit():
     forever = jax.jit(lambda x: jax.lax.while_loop(lambda x: x > 0, lambda x: x * 2, x)).lower(f32(1))
     with pytest.raises(worker.TimedOut, match="may never end"):
-        run(mlir.from_module(forever.compiler_ir()), [1.0], timeout=0.3)
+        execute.run(mlir.from_module(forever.compiler_ir()), [1.0], timeout=0.3)
 
 
 def test_the_corpus_gives_its_expected_values(corpus):

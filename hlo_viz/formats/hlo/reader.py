@@ -41,7 +41,6 @@ class Seen:
 
     instructions: Instructions = field(default_factory=Instructions)
     bodies: WeakValueDictionary[Fingerprint, Body] = field(default_factory=WeakValueDictionary)
-    callees: dict[Fingerprint, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Cache:
@@ -148,9 +147,8 @@ class _ModuleReader:
                 body = computation.checked(parsed, attrs)
             except Malformed:
                 return None  # The free-form reader will find the same error, and knows its line.
-            self.seen.callees[key] = _callees(body)
             self.seen.bodies[key] = body
-        self._add(body, start, self.seen.callees[key])
+        self._add(body, start)
         return end
 
     def _read_free_form(self, start: int) -> int:
@@ -158,12 +156,10 @@ class _ModuleReader:
         if parsed is None or parsed.end is None:
             self.is_cut_short = True
             if parsed and parsed.instrs:
-                body = computation.checked(parsed, {}, is_whole=False)
-                self._add(body, start, _callees(body))
+                self._add(computation.checked(parsed, {}, is_whole=False), start)
             return len(self.text)
         attrs, end = read_attributes(self.text, parsed.end)
-        body = computation.checked(parsed, attrs)
-        self._add(body, start, _callees(body))
+        self._add(computation.checked(parsed, attrs), start)
         return end
 
     def _read_loose_instructions(self, start: int) -> None:
@@ -173,10 +169,9 @@ class _ModuleReader:
             raise Malformed("this `}` closes a computation whose first line is missing", parsed.end - 1)
         if missing := computation.add_missing_operands(parsed, text):
             self.notes.append(f"The fragment does not define {_listed(missing)}, shown as parameters.")
-        body = computation.checked(parsed, {}, is_whole=False)
-        self._add(body, start, _callees(body))
+        self._add(computation.checked(parsed, {}, is_whole=False), start)
 
-    def _add(self, body: Body, start: int, callees: Sequence[str]) -> None:
+    def _add(self, body: Body, start: int) -> None:
         if body.name in self.bodies:
             first = self._line(self.starts[body.name])
             raise Malformed(f"the computation `{body.name}` is already defined on line {first}", start)
@@ -184,7 +179,7 @@ class _ModuleReader:
             if self.entry:
                 raise Malformed(f"a module has one ENTRY, and `{self.entry}` is this one's", start)
             self.entry = body.name
-        self.bodies[body.name], self.starts[body.name], self.callees[body.name] = body, start, callees
+        self.bodies[body.name], self.starts[body.name], self.callees[body.name] = body, start, body.callees
 
     def _check_calls(self, *, is_fragment: bool) -> None:
         starts = self.starts
@@ -257,10 +252,6 @@ def _with_unique_names(program: Program) -> Program:
         if new_names:
             bodies[body.name] = renamed(body, new_names)
     return replace(program, bodies=bodies)
-
-
-def _callees(body: Body) -> tuple[str, ...]:
-    return tuple([callee for instr in body.instrs if instr.bodies for callee in instr.bodies])
 
 
 def _has_signature(body: Body, layout: str) -> bool:

@@ -90,4 +90,4 @@ def _callees_first(program: Program) -> Iterator[Body]:
         elif body.name not in reached:
             reached.add(body.name)
             stack.append((body, True))
-            stack += [(program.bodies[name], False) for instr in reversed(body.instrs) for name in instr.bodies[::-1]]
+            stack += [(program.bodies[name], False) for name in reversed(body.callees)]

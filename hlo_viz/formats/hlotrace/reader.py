@@ -230,11 +230,7 @@ def _check(program: Program) -> None:
     operands = {operand for instr in instrs.values() for operand in instr.operands}
     is_defined = (name in instrs and 0 <= result < len(instrs[name].types) for name, result in operands)
     _require(all(is_defined), "an operand is not defined")
-    callees = {
-        name: called
-        for name, body in program.bodies.items()
-        if (called := [callee for instr in body.instrs if instr.bodies for callee in instr.bodies])
-    }
+    callees = {name: body.callees for name, body in program.bodies.items() if body.callees}
     needed = {program.entry}.union(*callees.values())
     _require(needed <= program.bodies.keys(), "a computation is not defined")
     if program.syntax == "hlo":

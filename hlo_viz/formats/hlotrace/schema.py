@@ -12,12 +12,10 @@ from typing import Any
 
 MAGIC = b"hlotrace "
 VERSION = 2
-
-DISABLED_PASSES = "xla_disable_hlo_passes"
 # Any other string could name a file for XLA to write, or a program for it to run.
 HARMLESS_STRING_OPTIONS = frozenset(
     {
-        DISABLED_PASSES, "xla_enable_hlo_passes_only", "xla_cpu_max_isa", "xla_cpu_scheduler_type",
+        "xla_disable_hlo_passes", "xla_enable_hlo_passes_only", "xla_cpu_max_isa", "xla_cpu_scheduler_type",
         "xla_cpu_experimental_onednn_fusion_type", "xla_cpu_experimental_xnn_fusion_type",
         "xla_cpu_experimental_ynn_fusion_type",
     }

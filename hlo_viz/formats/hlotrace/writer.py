@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from hlo_viz.formats import source
@@ -55,7 +55,7 @@ def _document(record: TraceRecord, full_source: bool, arguments: bool, progress:
     failure = record.failure
     ending = failure and (failure.name, paths.prose(failure.message), tables.compilation(failure.compilation))
     origin = traced.origin if traced.origin and traced.origin.start is record.initial else None
-    jitted = tables.compilation(origin) if origin and _options(origin) else None
+    jitted = tables.compilation(origin) if origin and origin.all_options else None
     unrepeatable = [
         (tables.snapshot(snapshot), traced.unrepeatable[snapshot])
         for snapshot in record.snapshots
@@ -81,24 +81,6 @@ def _document(record: TraceRecord, full_source: bool, arguments: bool, progress:
         **values,
         **tables.rows,
     }
-
-
-@runtime_checkable
-class _RanHere(Protocol):
-    """A compilation of this process, whose flags include those given to `jax.jit`."""
-
-    def job(self) -> Any: ...
-
-
-def _options(compilation: Compilation) -> Mapping[str, Any]:
-    """Every flag of the compile, without the passes in its `disable` and without flags that only ask for dumps."""
-    if not isinstance(compilation, _RanHere):
-        return compilation.options
-    options = {name: value for name, value in compilation.job().options if not name.startswith("xla_dump")}
-    off = str(options.pop(schema.DISABLED_PASSES, "")).split(",")
-    if others := ",".join(name for name in off if name and name not in compilation.disable):
-        options[schema.DISABLED_PASSES] = others
-    return options
 
 
 class _Tables:
@@ -157,7 +139,7 @@ class _Tables:
     def compilation(self, compilation: Compilation) -> int:
         options = {
             option: value if isinstance(value, int | float) else self._prose(str(value))
-            for option, value in _options(compilation).items()
+            for option, value in compilation.all_options.items()
         }
         row = (self.snapshot(compilation.start), compilation.backend, compilation.disable, options)
         return self._add("compilations", row, key=compilation)

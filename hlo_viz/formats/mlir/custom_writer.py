@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -74,10 +74,7 @@ class _CustomOp:
         return [f"{clause.keyword} = {self.spell(clause)}" for clause in present]
 
     def end(self, types: str = "") -> str:
-        return f"{self.dictionary()} : {types or self.printer.signature(self.instr)}"
-
-    def dictionary(self) -> str:
-        return f" {{{write_entries(self.attrs)}}}" if self.attrs else ""
+        return f"{dictionary(self.attrs)} : {types or self.printer.signature(self.instr)}"
 
 
 _SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
@@ -88,6 +85,11 @@ _SPELLINGS: dict[str, tuple[str, Callable[[str], str]]] = {
     "precisions": (r"(\[#stablehlo<.*\])", lambda text: re.sub(r"#\w+<precision (\w+)>", r"\1", text)),
     "verbatim": (r"(.+)", str),
 }
+
+
+def dictionary(attrs: Mapping[str, str], keyword: str = "") -> str:
+    """The attributes in braces, after a space. It is empty if there are none."""
+    return f"{keyword} {{{write_entries(attrs)}}}" if attrs else ""
 
 
 def write_custom(printer: OpPrinter, instr: Instr, attrs: dict[str, str]) -> str | None:
@@ -124,7 +126,7 @@ def _constant(op: _CustomOp) -> str:
     value = op.attrs.pop("value", "")
     if op.instr.operands or not value.endswith(f" : {op.result_type}"):
         raise _DoesNotFit
-    return f"{op.dictionary()} {value}"
+    return f"{dictionary(op.attrs)} {value}"
 
 
 def _compare(op: _CustomOp) -> str:

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from hlo_viz.errors import HloVizError
-from hlo_viz.formats.choice import resolve
+from hlo_viz.formats.choice import numbered, resolve
 from hlo_viz.formats.mlir import logs
 from hlo_viz.formats.mlir.native import reprint
 from hlo_viz.formats.mlir.outline import ModuleOutline, outline
 from hlo_viz.formats.mlir.reader import FunctionReader, assemble
 from hlo_viz.formats.mlir.scanner import PASTED, Scanner, TextError
 from hlo_viz.ir.dialects import Support, support_for
-from hlo_viz.ir.program import Program
+from hlo_viz.ir.program import Program, closure
 from hlo_viz.ir.records import TraceRecord, trace_of
 from hlo_viz.prose import listed
 
@@ -73,21 +72,17 @@ def load(text: str, entry: str | None = None, *, file: str = PASTED) -> TraceRec
 
 
 def _index(text: str, file: str) -> tuple[dict[str, _Entry], list[TextError]]:
-    index, errors, seen, line = {}, [], Counter[str](), 1
+    modules, errors, line = [], [], 1
     for part in _SPLIT.split(text):
         try:
-            modules = outline(Scanner(part, file, line))
+            modules += outline(Scanner(part, file, line))
         except TextError as error:
             errors.append(error)
-            modules = []
         line += part.count("\n")
-        for module in modules:
-            for name in (function.name for function in module.functions.values() if function.is_defined):
-                seen[name] += 1
-                index[name if seen[name] == 1 else f"{name}#{seen[name]}"] = _Entry(module, name)
-    if not index:
+    found = [_Entry(module, each.name) for module in modules for each in module.functions.values() if each.is_defined]
+    if not found:
         raise errors[0] if errors else HloVizError("the MLIR text defines no function; put the ops in a func.func")
-    return index, errors
+    return dict(zip(numbered([entry.function for entry in found]), found)), errors
 
 
 def _default(index: dict[str, _Entry]) -> str:
@@ -122,14 +117,12 @@ def _read(module: ModuleOutline, entry: str, whole: bool) -> tuple[Program, list
 
 
 def _read_reachable(reader: FunctionReader, module: ModuleOutline, start: str) -> set[str]:
-    pending, seen = [start], {start}
-    for name in pending:
+    def callees(name: str) -> tuple[str, ...]:
         if name not in reader.bodies:
             reader.read_function(module, module.functions[name])
-        for instr in reader.bodies[name].instrs:
-            pending += [callee for callee in instr.bodies if callee not in seen]
-            seen.update(instr.bodies)
-    return seen & module.functions.keys()
+        return reader.bodies[name].callees
+
+    return set(closure([start], callees)) & module.functions.keys()
 
 
 def _reread_verbatim_ops(program: Program, reader: FunctionReader) -> Program:

@@ -114,11 +114,7 @@ class FunctionReader:
         if self.cut_short != function.name and self._returns_as_declared(block, function):
             attrs.pop("function_type", None)
         self.bodies[function.name] = self._finish(block, attrs)
-        owners = [block]
-        for owner in owners:
-            for name in (name for instr in owner.instrs for name in instr.bodies if name in self._regions):
-                owners.append(self._regions[name])
-                self.bodies[name] = self._finish(self._regions[name], None)
+        self.bodies |= {name: self._finish(region, None) for name, region in self._regions.items()}
 
     def _ends_early(self, block: _ParsedBlock, error: TextError) -> bool:
         """Whether the error only means that the text is truncated, and enough came before it to be worth showing."""

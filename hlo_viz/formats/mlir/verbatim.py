@@ -6,13 +6,14 @@ The op's text is kept, with placeholders for its operands and regions. That is e
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from hlo_viz.errors import HloVizError
+from hlo_viz.formats.mlir.custom_writer import OpPrinter
 from hlo_viz.formats.mlir.outline import VALUE, BlockArgument
 from hlo_viz.formats.mlir.parser_state import UNKNOWN, OperationState, ParserContext
 from hlo_viz.formats.mlir.scanner import Scanner
-from hlo_viz.ir.program import Ref
+from hlo_viz.ir.program import Instr, Ref
 from hlo_viz.ir.syntax.mlir_lexis import STRING
 from hlo_viz.ir.types import Opaque, Type
 
@@ -112,28 +113,21 @@ def _guess_types(scanner: Scanner, state: OperationState, types_after: dict[str,
     return types[-count:] if len(types) >= count else types[-1:] * count or [UNKNOWN] * count
 
 
-def write_verbatim(
-    template: str,
-    operands: Sequence[Ref],
-    regions: Sequence[str],
-    value: Callable[[Ref], str],
-    params: Callable[[str], Sequence[str]],
-    region: Callable[[str, bool], str],
-) -> str:
-    """Fills in the placeholders. `region` is told whether the op's text has already named the region's arguments."""
-    uses, pending = iter(operands), list(regions)
+def write_verbatim(printer: OpPrinter, instr: Instr, regions: Sequence[str]) -> str:
+    """The op's text from its name on, with the placeholders filled in."""
+    uses, pending = iter(instr.operands), list(regions)
     binders: Iterator[str] | None = None
 
     def fill(hole: re.Match[str]) -> str:
         nonlocal binders
         if hole[0] == "%_":
-            return value(next(uses))
+            return printer.value(next(uses))
         if hole[0] == "%?":
-            binders = binders or iter(params(pending[0]))
-            return value(Ref(next(binders)))
+            binders = binders or iter(printer.program.bodies[pending[0]].params)
+            return printer.value(Ref(next(binders)))
         if hole[0] == "{...}":
             named, binders = binders is not None, None
-            return region(pending.pop(0), named)
+            return printer.region(pending.pop(0), named)
         return hole[0]
 
-    return _HOLE.sub(fill, template)
+    return instr.op + _HOLE.sub(fill, instr.attrs[ASSEMBLY])

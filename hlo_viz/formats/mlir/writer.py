@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from itertools import takewhile
 
-from hlo_viz.formats.mlir.custom_writer import write_custom
+from hlo_viz.formats.mlir.custom_writer import dictionary, write_custom
 from hlo_viz.formats.mlir.locations import write_readable, write_tagged
 from hlo_viz.formats.mlir.names import MlirNames, as_value_name, retarget
 from hlo_viz.formats.mlir.outline import FUNCTION_OP, read_dictionaries
@@ -42,7 +42,7 @@ class _Writer:
     def module(self) -> str:
         program = self.program
         name = f" @{identifier(program.name)}" if program.name != program.entry or not self.readable else ""
-        lines = [f"module{name}{_dictionary(program.attrs, ' attributes')} {{"]
+        lines = [f"module{name}{dictionary(program.attrs, ' attributes')} {{"]
         lines += [f"  {program.preamble}"] if program.preamble else []
         lines += [self._function(body) for body in program.bodies.values() if body.kind == "function"]
         text = "\n".join([*lines, "}", ""])
@@ -70,12 +70,12 @@ class _Writer:
         header = (
             f"  {op} {visibility}{' ' if visibility else ''}@{identifier(body.name)}({', '.join(arguments)}){arrow}"
         )
-        header += _dictionary(attrs, " attributes")
+        header += dictionary(attrs, " attributes")
         return f"{header} {self.region(body.name, True)}" if body.instrs else header
 
     def argument(self, name: str, with_attributes: bool = False) -> str:
         instr = self._instrs[name]
-        attrs = _dictionary(instr.attrs) if with_attributes else ""
+        attrs = dictionary(instr.attrs) if with_attributes else ""
         return f"{self.value(Ref(name))}: {write_type(instr.types[0])}{attrs}{self._location(instr)}"
 
     def value(self, ref: Ref) -> str:
@@ -109,9 +109,7 @@ class _Writer:
             if functions := [name for name in instr.bodies if name not in regions]:
                 attrs = retarget(instr.op, attrs, functions)
         if ASSEMBLY in attrs:
-            text: str | None = instr.op + write_verbatim(
-                attrs[ASSEMBLY], instr.operands, regions, self.value, lambda name: bodies[name].params, self.region
-            )
+            text: str | None = write_verbatim(self, instr, regions)
         else:
             text = write_custom(self, instr, dict(attrs)) if self.readable else None
         count, name = len(instr.types), self._respelled.get(instr.name, instr.name)
@@ -127,7 +125,7 @@ class _Writer:
                 text += f" <{{{write_entries(properties)}}}>"
         if regions:
             text += f" ({', '.join(map(self.region, regions))})"
-        return f"{text}{_dictionary(attrs)} : {self.signature(instr)}"
+        return f"{text}{dictionary(attrs)} : {self.signature(instr)}"
 
     def signature(self, instr: Instr) -> str:
         inputs = ", ".join([write_type(self._instrs[ref.name].types[ref.result]) for ref in instr.operands])
@@ -135,11 +133,7 @@ class _Writer:
         return f"({inputs}) -> {outputs if len(instr.types) == 1 and outputs[0] != '(' else f'({outputs})'}"
 
 
-def _dictionary(attrs: Mapping[str, str], keyword: str = "") -> str:
-    return f"{keyword} {{{write_entries(attrs)}}}" if attrs else ""
-
-
 def _annotated(types: Iterable[Type], dictionaries: str) -> list[str]:
     """Each type with its attributes, which are dropped if a rewrite has changed how many types there are."""
     written, attrs = [write_type(type_) for type_ in types], read_dictionaries(dictionaries)
-    return [text + _dictionary(each) for text, each in zip(written, attrs)] if len(attrs) == len(written) else written
+    return [text + dictionary(each) for text, each in zip(written, attrs)] if len(attrs) == len(written) else written

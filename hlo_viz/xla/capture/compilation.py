@@ -6,7 +6,7 @@ import io
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from threading import Event
 from typing import Any
 
@@ -21,7 +21,7 @@ from hlo_viz.xla.capture import large_constants as constants
 from hlo_viz.xla.capture.dump_folder import DumpFolder
 from hlo_viz.xla.devices import Devices
 from hlo_viz.xla.dispatch import dispatch_build, start_worker
-from hlo_viz.xla.job import Job
+from hlo_viz.xla.job import DISABLED_PASSES, Job
 
 _POLL_SECONDS = 0.02
 _STAGES = {EXPORT: f"in {EXPORT}, before its first pass", CODEGEN: f"in {CODEGEN}, after its last pass"}
@@ -32,12 +32,20 @@ class Captured(Compilation):
     """A compilation that ran here. Its parts are made when first asked for."""
 
     job: Callable[[], Job] = field(repr=False)
-    executable: Callable[[], bytes] = field(repr=False)
+    executable: Callable[[], bytes] = field(default=bytes, repr=False)
     """Returns the serialized executable. It is empty if the compile failed or the executable cannot be serialized."""
-    end: Callable[[], Snapshot | None] = field(repr=False)
+    end: Callable[[], Snapshot | None] = field(default=lambda: None, repr=False)
     """The last snapshot; None if the compile failed."""
     restore_names: Callable[[str], str] = field(default=str, repr=False)
     """Turns the names in what XLA prints into those of the steps."""
+
+    @property
+    def all_options(self) -> Mapping[str, Any]:
+        options = {name: value for name, value in self.job().options if not name.startswith("xla_dump")}
+        off = str(options.pop(DISABLED_PASSES, "")).split(",")
+        if others := ",".join(name for name in off if name and name not in self.disable):
+            options[DISABLED_PASSES] = others
+        return options
 
 
 @dataclass(frozen=True)
@@ -98,7 +106,7 @@ def trace_reading_ahead(
         platform=platform,
         callbacks=lowering.callbacks,
         placement=built.placement,
-        with_constants=constants.LeftOutConstants(compilation.job) if is_heavy else None,
+        with_constants=constants.LeftOutConstants(partial(build, job)) if is_heavy else None,
         closed_over=signature.closed_over(),
     )
     notes = (*traced.notes, constants.NOTE) if is_heavy else traced.notes

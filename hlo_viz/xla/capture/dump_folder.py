@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import mmap
-import os
-import shutil
-import tempfile
-import weakref
 from pathlib import Path
 
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.formats.dump import snapshot_of, steps_of_dump
+from hlo_viz.formats.dump import open_dump, snapshot_of
 from hlo_viz.formats.dump_names import modules_in
+from hlo_viz.formats.files import TemporaryFolder
 from hlo_viz.ir.records import EXPORT, StepRecord
 from hlo_viz.ir.snapshot import Snapshot
 
@@ -28,15 +25,14 @@ class Unwritten(HloVizError):
         )
 
 
-class DumpFolder:
+class DumpFolder(TemporaryFolder):
     """A temporary folder of dumps. It is deleted when no snapshot refers to it any more."""
 
     def __init__(self) -> None:
         try:
-            self.path = Path(tempfile.mkdtemp(prefix="hlo_viz-"))
+            super().__init__()
         except OSError as error:
             raise Unwritten.because(error) from error
-        weakref.finalize(self, _remove, self.path, os.getpid())
         self._cache = hlo.Cache()
 
     @property
@@ -82,7 +78,7 @@ class DumpFolder:
         """The export and XLA's passes, as far as they got."""
         if self.first is None:
             return ()
-        dumped = steps_of_dump(self.path, keep_alive=self, cache=self._cache)
+        dumped = open_dump(modules_in(self.path), None, keep_alive=self, cache=self._cache)
         return (StepRecord(EXPORT, start, dumped.initial, "xla"), *dumped.steps)
 
 
@@ -92,8 +88,3 @@ def _is_whole(path: Path) -> bool:
         return False
     with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as text:
         return 0 <= text.rfind(b"\nENTRY ") < text.rfind(b"\n}")
-
-
-def _remove(path: Path, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child has a copy of the trace, and the parent still reads the files.
-        shutil.rmtree(path, ignore_errors=True)

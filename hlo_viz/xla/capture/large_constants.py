@@ -5,19 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.ir.edits import expand
 from hlo_viz.ir.literals import is_elided
 from hlo_viz.ir.program import Instr, Program
-from hlo_viz.xla import runtime
 from hlo_viz.xla.capture.dump_folder import DumpFolder
-from hlo_viz.xla.dispatch import dispatch_build
-from hlo_viz.xla.job import Job
 
 MOST_ELEMENTS = 2**17
 """XLA prints every constant again after every pass, at about 12 bytes an element."""
@@ -45,10 +40,13 @@ def has_large_constants(module: Any) -> bool:
 
 
 class LeftOutConstants:
-    """Puts the constants back in a snapshot. It compiles the job again, and XLA gives them the same names as before."""
+    """Puts the constants back in a snapshot.
 
-    def __init__(self, job: Callable[[], Job]) -> None:
-        self._job = job
+    `build` compiles again with full dumps, and XLA gives the constants the same names as before.
+    """
+
+    def __init__(self, build: Callable[[DumpFolder], object]) -> None:
+        self._build = build
 
     def __call__(self, program: Program) -> Program:
         def rule(instr: Instr) -> list[Instr]:
@@ -61,11 +59,7 @@ class LeftOutConstants:
     def _values(self) -> Mapping[tuple[str, str], str]:
         lines: dict[str, str] = {}
         folder = DumpFolder()
-        finished = False
-        with suppress(HloVizError):  # The steps of a compile that failed need their constants too.
-            dispatch_build(self._job().with_options(runtime.dump_flags(folder.path)), folder.path)
-            finished = True
-        folder.check(finished=finished)
+        self._build(folder)  # The steps of a compile that failed need their constants too.
         for path in folder.path.glob("*.txt"):
             with path.open(encoding="utf-8") as file:
                 for line in file:

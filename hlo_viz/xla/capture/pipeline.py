@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -58,27 +58,17 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     return append_steps_or_raise(record, steps, compilation, built.error)
 
 
-def failure_of(
-    record: TraceRecord,
-    disable: Iterable[str] = (),
-    options: Mapping[str, Any] | None = None,
-    *,
-    timeout: float | None = worker.TIMEOUT,
-) -> Failure | None:
+def failure_of(record: TraceRecord, options: Mapping[str, Any]) -> Failure | None:
     """How XLA fails on the record's last snapshot, or None if it compiles. It makes no dumps and no steps.
 
     A module that cannot be handed to XLA at all, such as one with ops left to lower, is an error.
     """
-    disable, options = tuple(disable), dict(options or {})
-    job = _job(record.final, record.call or TracedCall())[0].with_options(options, disable)
+    job = _job(record.final, record.call or TracedCall())[0].with_options(options)
     backend = record.backend or platform_name(job.platform)
     try:
-        dispatch(runtime.attempt, job, timeout=timeout, may_abort=True)
+        dispatch(runtime.attempt, job, may_abort=True)
     except HloVizError as error:
-        compilation = Captured(
-            record.final, backend, disable, options, job=lambda: job, executable=bytes, end=lambda: None
-        )
-        return failure_from(error, compilation)
+        return failure_from(error, Captured(record.final, backend, options=options, job=lambda: job))
     return None
 
 

@@ -18,6 +18,7 @@ from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.types import Tensor, Type
 from hlo_viz.ops import attributes, opcode
 from hlo_viz.ops.definition import Trait
+from hlo_viz.rewrite import spelling
 from hlo_viz.xla.devices import inherited_keys
 
 # No rewrite sees through a custom call, and partitioning looks for some of them right next to their operands.
@@ -201,15 +202,8 @@ def _pairwise(instr: Instr, rank: int, axis: int, distance: int, sides: tuple[in
         pad = "x".join(_joined("_", pair) for pair in padding)
         window = f"{{size={_joined('x', sizes)} pad={pad} rhs_dilate={_joined('x', dilations)}}}"
         return instr._replace(attrs={**instr.attrs, "window": window})
-    attrs = {
-        "window_dimensions": f"array<i64: {_joined(', ', sizes)}>",
-        "window_dilations": f"array<i64: {_joined(', ', dilations)}>",
-        "padding": f"dense<{padding}> : tensor<{rank}x2xi64>",
-    }
-    if instr.dialect == "mhlo":
-        for key, numbers in (("window_dimensions", sizes), ("window_dilations", dilations)):
-            attrs[key] = f"dense<{numbers}> : tensor<{rank}xi64>"
-    return instr._replace(attrs={**instr.attrs, **attrs})
+    values = {"window_dimensions": sizes, "window_dilations": dilations, "padding": padding}
+    return instr._replace(attrs={**instr.attrs, **spelling.attributes(instr.op, "mlir", (), values)})
 
 
 def _joined(separator: str, numbers: Sequence[int]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hlo_viz import ops
 from hlo_viz.ir.edits import expand, namer, prune, with_main, without
-from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.program import Body, Instr, Program, Ref, Syntax
 from hlo_viz.ir.types import Tuple, Type
 from hlo_viz.ops.attributes import call_target
 
@@ -45,7 +45,7 @@ def flat_entry(program: Program) -> Body:
     params = [instr for instr in head if instr.op == "argument"]
     middle = [instr for instr in main.instrs if instr.op != "argument" and instr.name != main.root]
     tail: list[Instr] = []
-    results = [leaf for ref in main.outputs for leaf in _to_leaves(ref, program.type_of(ref), fresh, tail)]
+    results = [leaf for ref in main.outputs for leaf in to_leaves("mlir", ref, program.type_of(ref), fresh, tail)]
     terminator = program.instr(main.root)._replace(operands=tuple(results))
     instrs = (*params, *(instr for instr in head if instr.op != "argument"), *middle, *tail, terminator)
     attrs = without(main.attrs, ("res_attrs",))
@@ -61,13 +61,13 @@ def _from_leaves(name: str, type_: Type, fresh: Callable[[str], str]) -> list[In
     return [*inner, Instr("mlir", name, "stablehlo.tuple", tuple(map(Ref, parts)), (type_,))]
 
 
-def _to_leaves(ref: Ref, type_: Type, fresh: Callable[[str], str], instrs: list[Instr]) -> list[Ref]:
+def to_leaves(syntax: Syntax, ref: Ref, type_: Type, fresh: Callable[[str], str], instrs: list[Instr]) -> list[Ref]:
     """The leaves of a value. The ops that extract them are appended to `instrs`."""
     if not isinstance(type_, Tuple):
         return [ref]
     found = []
     for index, element in enumerate(type_.elements):
         name = fresh(f"{ref.name}_{index}")
-        instrs.append(ops.new_element("mlir", name, ref, element, index))
-        found += _to_leaves(Ref(name), element, fresh, instrs)
+        instrs.append(ops.new_element(syntax, name, ref, element, index))
+        found += to_leaves(syntax, Ref(name), element, fresh, instrs)
     return found
