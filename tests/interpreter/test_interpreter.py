@@ -20,7 +20,7 @@ f32 = np.float32
 
 def interpreter(module, *args):
     call = module._record.trace.call
-    return Interpreter(module.program, execute.bind(module.program, args, call=call), call)
+    return Interpreter(module._program, execute.bind(module._program, args, call=call), call)
 
 
 def assert_agrees(function, *args, tolerance=1e-5):
