@@ -15,8 +15,7 @@ SCREENSHOTS = {
     "viewer": """
 import hlo_viz as hv
 train_step, shapes = hv.examples.transformer.make(layers=6)
-step = hv.trace(train_step, *shapes)["fusion"]
-step.widget(selection=next(node.name for node in step.diff.moved if node.op == "rsqrt"))
+hv.trace(train_step, *shapes)["fusion"]
 """,
     "rewrites": """
 trace = hv.load(hv.examples.text("leaky_relu"), entry="static").apply("legalize-tf").compile()

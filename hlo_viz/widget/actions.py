@@ -244,7 +244,9 @@ def pick_element(timeline: Timeline, view: View, at: Sequence[int]) -> View:
 
 def write_note(timeline: Timeline, view: View, name: str, text: str, at: int | None = None) -> View:
     """`at` is the position that has the node. The default is the step on screen."""
-    return notes.written(timeline, view, name, notes.snapshot_of(timeline, view, name, AFTER) if at is None else at, text)
+    return notes.written(
+        timeline, view, name, notes.snapshot_of(timeline, view, name, AFTER) if at is None else at, text
+    )
 
 
 def resize(timeline: Timeline, view: View, width: float, height: float) -> View:
@@ -252,7 +254,9 @@ def resize(timeline: Timeline, view: View, width: float, height: float) -> View:
     stage = Size(max(width, 300), max(height, 200))
     if stage == view.stage or view.step == INPUT or view.change is None:
         return replace(view, stage=stage)
-    if (view.mode, view.level, view.landmark) == ("changes", "kind", None) and not paging.paging(timeline, view).previous:
+    if (view.mode, view.level, view.landmark) == ("changes", "kind", None) and not paging.paging(
+        timeline, view
+    ).previous:
         return replace(view, stage=stage, level="pass")  # The whole pass did not fit, but it may now.
     is_first = not (view.part or view.landmark)
     return replace(view, stage=stage, landmark=None if is_first else paging.landmark(timeline, view))

@@ -25,14 +25,18 @@ def frame(timeline: Timeline, view: View) -> Frame:
         return _controls(view) | _contents(timeline, view)
     except HloVizError as error:
         runs_program = not overlays.named(view.overlay).is_default
-        return _controls(view) | {"error": str(error), "shapes": arguments.form(timeline.record) if runs_program else []}
+        return _controls(view) | {
+            "error": str(error),
+            "shapes": arguments.form(timeline.record) if runs_program else [],
+        }
 
 
 def _controls(view: View) -> Frame:
     fields = {field: getattr(view, field) for field in _FIELDS}
     buttons = ("name", "label", "key", "hint", "variants")
     return {
-        "view": fields | {"group": list(view.group) if view.shows_module else [], "line": view.line and list(view.line)},
+        "view": fields
+        | {"group": list(view.group) if view.shows_module else [], "line": view.line and list(view.line)},
         "overlays": [{key: getattr(each, key) for key in buttons} for each in overlays.registered().values()],
         "aside": [view.excerpt.around, view.excerpt.between, view.line] if view.is_aside else None,
     }

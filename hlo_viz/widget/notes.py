@@ -32,9 +32,9 @@ def _name_on(timeline: Timeline, view: View, note: Note, side: int) -> str | Non
 def _home(timeline: Timeline, view: View, note: Note) -> SidedName | None:
     """The one node of the step that shows a note: the one that it was written on, or else preferably the later one."""
     later = _name_on(timeline, view, note, AFTER)
-    if later is None or (note.at == view.step and later != note.name and not view.shows_module):
-        if earlier := _name_on(timeline, view, note, BEFORE):
-            return BEFORE, earlier
+    belongs_before = later is None or (note.at == view.step and later != note.name and not view.shows_module)
+    if belongs_before and (earlier := _name_on(timeline, view, note, BEFORE)):
+        return BEFORE, earlier
     return (AFTER, later) if later else None
 
 
@@ -78,7 +78,11 @@ def written(timeline: Timeline, view: View, name: str, at: int, text: str) -> Vi
     """Sets the note of the node that has that name at a position. An empty text removes it."""
     old = [note for note in view.notes if _name_at(timeline, note, at) == name]
     # An edited note stays with the node that it was first written on.
-    new = old[0]._replace(text=text) if len(old) == 1 else Note(name, at, text, name not in timeline.program_at(at).instrs)
+    new = (
+        old[0]._replace(text=text)
+        if len(old) == 1
+        else Note(name, at, text, name not in timeline.program_at(at).instrs)
+    )
     return replace(view, notes=(*(note for note in view.notes if note not in old), *([new] if text else ())))
 
 

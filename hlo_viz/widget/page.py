@@ -97,7 +97,7 @@ def _key(view: View, paths: Paths) -> str:
 
 
 def _listing(timeline: Timeline, view: View, tab: str) -> View:
-    """The first page of a view's text or source. The pictures of a step share one, unless they have their own modules."""
+    """The first page of a view's text or source. A step's pictures share it, apart from those of patterns."""
     if tab == "text" and timeline.own_rewrite(view):
         return replace(view, tab=tab, text_page=0)
     mode = "module" if tab == "source" or view.shows_module else "changes"

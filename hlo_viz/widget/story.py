@@ -20,7 +20,7 @@ from hlo_viz.widget.view import INPUT, View
 _KINDS_LISTED = 100
 _TELLING_KINDS_LISTED = 5
 _CHANGES_LISTED = 30
-_PLACES_LISTED = 6
+_PLACES_LISTED = 5
 _REFUSALS_LISTED = 50
 _DOCSTRING = re.compile(r'(?<=:\n) *""".*?"""\n', re.DOTALL)
 
@@ -30,7 +30,7 @@ def of_view(timeline: Timeline, view: View) -> dict[str, Any]:
     if view.step == INPUT:
         program, has_steps = timeline.program(view), bool(timeline.record.steps)
         ops = counted(running_ops(program), "op")
-        sentence = f"Before the first pass, the program has {ops}." if has_steps else f"This module has {ops}."
+        sentence = f"Before the first pass, the program has {ops} to run." if has_steps else f"This module has {ops} to run."
         return {"headline": ["input" if has_steps else "", sentence], "about": explanations.of_module(program)}
     step = timeline.step(view)
     story: dict[str, Any] = {

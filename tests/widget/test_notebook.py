@@ -89,7 +89,7 @@ def test_paging_reaches_every_rewrite():
         patterns[widget.rewrite] = frame["pattern"]["name"]
         if not frame["next"]:
             break
-        frame = act(widget, "go", change=frame["next"][0], part=frame["next"][1])
+        frame = act(widget, "turn", way="next")
     assert list(patterns.values()) == [rewrite.name for rewrite in trace[0].rewrites]
 
 
@@ -138,16 +138,67 @@ def test_the_picker_opens_another_entry():
     assert "tf.LeakyReluGrad" in act(widget, "entry", entry="gradient")["figure"]
 
 
-def test_counts_fill_in_to_match_the_diffs(trace):
+def test_the_list_counts_the_ops_that_will_run(trace):
     widget = trace.widget()
     while widget._tree["counting"]:
         act(widget, "count")
-    for row, step in zip(widget._tree["steps"], trace.steps, strict=True):
-        assert row["counts"][:2] == [len(step.diff.added), len(step.diff.removed)]
-        assert row["counts"][4] == len(step.after.nodes)
+    index = trace["fusion"].index
+    before, after = widget._tree["ops"][index : index + 2]
+    entry = trace["fusion"].after.text.partition("ENTRY")[2]
+    assert before > after == entry.count(" = ")
 
 
 def test_every_pass_and_op_of_a_train_step_is_explained(train_trace):
     assert [step.name for step in train_trace.steps if not explanations.of_pass(step.name)] == []
     instrs = [instr for module in (train_trace.initial, train_trace.final) for instr in module._program.instrs.values()]
     assert {instr.op for instr in instrs if not ops.describe(instr)} == set()
+
+
+def test_verify_keeps_the_arguments_that_were_verified():
+    widget = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(40)).verify(jnp.float32(41)).widget()
+    verdict = widget._tree["verdict"]
+    act(widget, "verify")
+    assert widget._tree["verdict"] == verdict and verdict["outcome"] == "rounding"
+
+
+def test_the_arguments_trait_is_what_verify_runs():
+    widget = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(40)).widget()
+    with pytest.raises(hv.HloVizError, match="shape"):
+        widget.arguments = (jnp.ones(3),)
+    widget.arguments = (jnp.float32(41),)
+    act(widget, "verify")
+    assert widget._tree["verdict"]["outcome"] == "rounding"
+
+
+def test_a_lone_module_is_not_said_to_be_the_input(trace):
+    frame = trace.final.widget()._frame
+    assert frame["headline"][1].startswith("This module has") and "came in" not in frame["about"]
+    assert trace.widget(step=-1)._frame["headline"][1].startswith("Before the first pass")
+
+
+def test_to_svg_follows_the_theme_and_takes_a_path(trace, tmp_path):
+    widget = trace.widget(theme="dark")
+    assert widget.to_svg(tmp_path / "dark.svg") == (tmp_path / "dark.svg").read_text(encoding="utf-8")
+    assert widget.to_svg() == widget.to_svg(theme="dark") != widget.to_svg("light") == widget.to_svg(theme="light")
+
+
+def test_a_small_trace_opens_on_its_most_telling_pass_and_a_large_one_on_the_program(trace, train_trace):
+    assert trace.widget().step == trace["fusion"].index
+    widget = train_trace.widget()
+    act(widget, "count")
+    assert (widget.step, widget._tree["telling"]["step"]) == (-1, train_trace["fusion"].index)
+
+
+def test_names_of_the_input_can_be_given_without_a_step(trace):
+    name = named(trace.initial, "stablehlo.divide")
+    widget = trace.widget()
+    widget.selection = name
+    assert (widget.step, widget.selection) == (-1, name)
+    assert trace.widget(selection=name, notes={name: "here"}).notes == {name: "here"}
+
+
+def test_the_first_message_has_the_first_frame(trace, monkeypatch):
+    states = []
+    monkeypatch.setattr(ipywidgets.Widget, "open", lambda self: states.append(self.get_state()))
+    trace.widget()
+    assert states[-1]["_frame"]["figure"] and states[-1]["_tree"]["steps"]

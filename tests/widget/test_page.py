@@ -1,5 +1,6 @@
 import re
 
+import jax
 import jax.numpy as jnp
 import pytest
 from playwright.sync_api import expect
@@ -54,7 +55,7 @@ def test_the_page_steps_inspects_searches_and_exports_without_python(trace, open
 def test_a_source_line_leads_to_its_picture(trace, opened):
     page = opened(trace)
     page.keyboard.press("s")
-    page.get_by_text("jnp.floor(x / 41.0)").first.click()
+    page.locator(".hv-listing").get_by_text("jnp.floor(x / 41.0)").first.click()
     expect(page.locator('[data-node][aria-label$=" floor"]').first).to_be_visible()
 
 
@@ -70,6 +71,45 @@ def test_the_page_goes_into_groups(opened):
     page = opened(hv.load("\n".join(["ENTRY e {", "  v0 = f32[] parameter(0)", *lines, "}"])))
     page.locator('[data-group="layer2"]').click()
     expect(page.locator("[data-node]")).to_have_count(30)
+
+
+def layers(x):
+    for i in range(8):
+        with jax.named_scope(f"layer{i}"):
+            x = jnp.tanh(x @ x / (3.0 + i)) * 1.0
+    return x
+
+
+def test_the_page_keeps_the_change_goes_back_and_has_no_dead_control(opened):
+    page = opened(hv.trace(layers, jnp.ones((4, 4))))
+    page.locator(".hv-telling button").click()
+    expect(page.locator(".hv-sentence")).to_contain_text("fusion")
+    page.locator(".hv-pass", has_text="algsimp").first.click()
+    for key in "i", "ArrowRight", "o", "t", "s", "g", "o":
+        page.keyboard.press(key)
+    expect(page.locator(".hv-position")).to_contain_text("instance 2 of 8")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Backspace")
+    expect(page.locator(".hv-position")).to_contain_text("instance 2 of 8")
+    # A walk over the controls, in which each one that is not the current one must change what is shown.
+    dead = page.evaluate(
+        """async () => {
+          const dead = [], root = document.querySelector(".hv-root");
+          const live = "button:enabled:not([data-local], [aria-current], [aria-pressed=true], [aria-label^=Play])";
+          for (let i = 0, seed = 1; i < 400; i++) {
+            const controls = [...root.querySelectorAll(`:is(${live}, [data-group], [data-node]:not(.hv-selected))`)];
+            const shown = controls.filter((each) => each.checkVisibility() && !each.closest(".hv-passes"));
+            const choices = i % 20 ? shown : root.querySelectorAll(".hv-pass:not([aria-current])");
+            const control = choices[(seed = (seed * 48271) % 2147483647) % choices.length];
+            const was = root.innerHTML, label = control.getAttribute("aria-label");
+            control.dispatchEvent(new MouseEvent("click", { bubbles: true }));
+            await Promise.resolve();
+            if (root.innerHTML === was || root.querySelector(".hv-status").textContent) dead.push(label);
+          }
+          return dead;
+        }"""
+    )
+    assert dead == []
 
 
 def test_text_cannot_break_out_of_the_page(opened):

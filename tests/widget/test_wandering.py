@@ -1,4 +1,4 @@
-"""A user who clicks at random must always get a picture."""
+"""A user who clicks at random must always get a picture, and Back must give the last one."""
 
 import json
 import random
@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import pytest
 
 import hlo_viz as hv
-from hlo_viz.widget.actions import ACTIONS, go_to_step
+from hlo_viz.widget.actions import ACTIONS, opening
 from hlo_viz.widget.frame import frame
+from hlo_viz.widget.journey import Journey
+from hlo_viz.widget.paging import settled
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import View
 
@@ -22,11 +24,16 @@ def clicks(rng, timeline, view, shown):
     yield "resize", {"width": rng.choice([500, 720, 1400]), "height": 410}
     if view.step >= 0:
         yield "go", {"mode": rng.choice(["changes", "rewrites", "module"])}
-    for change, part in filter(None, (shown["next"], shown["previous"])):
-        yield "go", {"change": change, "part": part}
+        yield "toggle-instances", {}
+    yield from (("turn", {"way": way}) for way in ("next", "previous", "first") if shown[way])
+    for *_, example in shown.get("kinds", {"rows": ()})["rows"][-1:]:
+        yield "go", {"level": "kind", "change": example}
+    for _, name, _ in (shown.get("declined") or {"rows": ()})["rows"][-1:]:
+        yield "show", {"name": name}
+    yield from (("show", {"name": name, "side": side}) for side, name, _ in shown["notes"][:1])
     for side, name, kind, _ in rng.sample(shown["cards"], min(2, len(shown["cards"]))):
         if kind in ("group", "stack"):
-            yield "go", {"group": [*view.shown.group, name]}
+            yield "go", {"group": [*shown["view"]["group"], name]}
         elif kind == "node":
             drawn = [card[1] for card in shown["cards"] if card[0] == side and card[2] == "node"]
             yield "select", {"name": name, "side": side}
@@ -36,23 +43,36 @@ def clicks(rng, timeline, view, shown):
     if shown["node"]:
         yield "around", {}
         yield "go", {"history": not view.history}
+        for _, step, side, name in shown["node"].get("history", ())[-2:]:
+            yield ("show", {"name": name, "side": side, "step": step}) if name else ("go", {"step": step})
         for name in shown["node"]["operands"][:1]:
             yield "show", {"name": name, "side": view.side}
     for found in (shown["found"] or {"results": []})["results"][:1]:
-        yield "show", {"name": found["name"], "side": found["side"]}
+        yield "show", {"name": found["name"], "side": found["side"], "step": found.get("step")}
     for file in (shown["source"] or [])[:1]:
         yield "go", {"line": [file["file"], rng.choice(file["lines"])[0]]}
 
 
 def wander(trace, seed, length):
     rng, timeline = random.Random(seed), Timeline(trace._record)
-    view, done = go_to_step(timeline, View(), min(0, len(trace.steps) - 1)), []
+    view, done = settled(timeline, opening(timeline, View())), []
+    journey = Journey(view)
     for _ in range(length):
         shown = json.loads(json.dumps(frame(timeline, view), allow_nan=False))
         assert "error" not in shown, (shown["error"], done[-4:])
         assert shown["cards"], done[-4:]
         done.append(rng.choice(list(clicks(rng, timeline, view, shown))))
-        view = ACTIONS[done[-1][0]](timeline, view, **done[-1][1])
+        action, fields = done[-1]
+        was, view = view, settled(timeline, ACTIONS[action](timeline, view, **fields))
+        if action in ("resize", "note"):
+            assert (view.selection, view.group) == (was.selection, was.group), done[-4:]
+            assert was.level == "pass" or view.change == was.change, done[-4:]
+            continue
+        journey.record(was, view)
+        if journey and view != was and view.query == was.query and rng.random() < 0.3:
+            is_move = (view.step, view.tab, view.selection) != (was.step, was.tab, was.selection)
+            back = journey.back(timeline, view) if is_move else was
+            assert frame(timeline, back)["figure"] == shown["figure"], done[-4:]
 
 
 def control_flow(x):

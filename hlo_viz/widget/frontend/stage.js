@@ -100,12 +100,6 @@ export class Stage {
     }
   }
 
-  /** The space for the picture. Python needs it to decide how much to draw. */
-  size() {
-    const { width, height } = this.element.parentElement.getBoundingClientRect();
-    return { width: Math.round(width), height: Math.round(height - 40) };
-  }
-
   /** The size of a panel on screen, or nothing if none is shown. */
   space() {
     return this.panels.map(({ svg }) => svg.getBoundingClientRect()).find(({ width }) => width);

@@ -25,9 +25,11 @@ export function kindList(kinds, current, goTo, heading) {
 export function kindPlaces({ lines, layers, more, count }, act) {
   const times = (number) => (count > 1 ? ` ×${number.toLocaleString("en")}` : "");
   const rest = (number) => number > 0 && h("i", {}, ` and ${number} more`);
-  const lineRows = lines.map(({ file, line, place, text, count }) => {
+  const lineRows = lines.map(({ file, line, place, text, count }, i) => {
     const show = () => act({ do: "go", tab: "source", line: [file, line] });
-    return button([h("i", {}, place, times(count)), h("code", {}, text.trim())], `Show what ${place} became`, show, { class: "hv-line" });
+    const heading = file !== lines[i - 1]?.file && h("div", {}, place.slice(0, place.lastIndexOf(":")));
+    const content = [h("i", {}, line), h("code", {}, text.trim()), h("small", {}, times(count))];
+    return [heading, button(content, `Show what became of ${place}: ${text.trim()}`, show, { class: "hv-line" })];
   });
   const layerNames = layers.map(([name, count], i) => [i > 0 && ", ", name, h("i", {}, times(count))]);
   return h(
@@ -43,7 +45,7 @@ export function tellingPass({ steps, telling: { step, sentence, kinds } }, act) 
   const name = steps[step].name;
   const open = button(name, `Open ${name}`, () => act({ do: "go", step }), { class: "hv-link" });
   return [
-    h("p.hv-telling", {}, "Start with ", h("b", {}, open), sentence),
+    h("p.hv-telling", {}, h("b", {}, "The pass to look at first is ", open), h("br"), sentence),
     kindList(kinds, null, (change) => act({ do: "go", step, mode: "changes", level: "kind", change })),
   ];
 }

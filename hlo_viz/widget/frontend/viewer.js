@@ -17,6 +17,7 @@ import { Status } from "./status.js";
 import { onShortcut, shieldKeys, shortcutList } from "./keys.js";
 
 const RESIZE_PAUSE = 120;
+const PANEL_MARGINS = 40; // The height of a panel's title and of the legend.
 const [NARROW, WIDE] = [760, 1400];
 
 export class Viewer {
@@ -72,8 +73,13 @@ export class Viewer {
     for (const end of ["pointerup", "pointercancel", "blur"]) addEventListener(end, release, { signal });
 
     watchTheme(() => this.setTheme(this.wantedTheme), signal);
-    const observer = new ResizeObserver(() => requestAnimationFrame(() => this.resized()));
-    observer.observe(main);
+    // The sizes are kept as they are reported, because JupyterLab hides the page for a moment when its theme changes.
+    const sizes = new Map();
+    const observer = new ResizeObserver((entries) => {
+      for (const { target, contentRect } of entries) sizes.set(target, contentRect);
+      requestAnimationFrame(() => this.resized(sizes.get(this.root), sizes.get(main)));
+    });
+    [this.root, main].forEach((element) => observer.observe(element));
     signal.addEventListener("abort", () => {
       observer.disconnect();
       this.player.stop();
@@ -192,15 +198,16 @@ export class Viewer {
     (twin || this.root).focus({ preventScroll: true });
   }
 
-  resized() {
-    this.root.classList.toggle("hv-wide", this.root.offsetWidth >= WIDE);
-    this.root.classList.toggle("hv-narrow", this.root.offsetWidth < NARROW);
+  resized(whole, main) {
+    if (!main?.width) return;
+    this.root.classList.toggle("hv-wide", whole.width >= WIDE);
+    this.root.classList.toggle("hv-narrow", whole.width < NARROW);
     this.stage.refit();
     if (this.tree) keepInSight(this.passes.list, this.passes.list.querySelector("[aria-current]"));
     clearTimeout(this.resizing);
     this.resizing = setTimeout(() => {
-      const size = this.stage.size();
-      if (!this.isLive || !size.width || JSON.stringify(size) === this.sentSize) return;
+      const size = { width: Math.round(main.width), height: Math.round(main.height - PANEL_MARGINS) };
+      if (!this.isLive || JSON.stringify(size) === this.sentSize) return;
       this.sentSize = JSON.stringify(size);
       this.send({ do: "resize", ...size }, false);
     }, RESIZE_PAUSE);
