@@ -1,5 +1,6 @@
 """Each oracle yields a verdict for every claim that it can judge, and for every claim that should have been made."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal, NamedTuple
@@ -58,19 +59,22 @@ def by_labels(labelled: TraceRecord, shown: TraceRecord) -> Iterator[Verdict]:
 def by_labels_forward(labelled: TraceRecord, shown: TraceRecord) -> Iterator[Verdict]:
     """If a removed op's label is on an added op, its successors or helpers include such an op, and it was not unused.
 
-    XLA leaves many new ops without a label, so a claim that names only those cannot be judged.
+    Only a label that one op had is evidence. XLA leaves many new ops without a label of their own, and a claim that
+    names one of those is judged only if another op that it names has the label.
     """
     for index, (step, seen) in enumerate(zip(labelled.steps, shown.steps)):
         before, after, analysis = step.before.program.instrs, step.after.program.instrs, StepAnalysis(seen)
-        added = (after[name] for name in analysis.diff.added)
+        holders = Counter(label for instr in before.values() for label in labels.of(instr))
+        added = (after[name] for name in analysis.diff.added if not _is_borrowed(after[name], step.after.program))
         carriers = {label: new.name for new in added if _computes(new) for label in labels.of(new)}
         for name in sorted(set(_telling(step.before.program)).intersection(analysis.diff.removed)):
             own, lineage = labels.of(before[name]), analysis.lineage
-            truth = next((carriers[label] for label in own if label in carriers), None)
+            truth = next((carriers[label] for label in own if label in carriers and holders[label] == 1), None)
             claims = [*lineage.successors(name), *lineage.helpers(name)]
             found = [labels.of(after[new]) for new in claims]
             is_right = any(own & each for each in found)
-            if truth and (is_right or all(found)):
+            is_judged = all(found) and not any(_is_borrowed(after[new], step.after.program) for new in claims)
+            if truth and (is_right or is_judged):
                 claim = "unused" if name in lineage.unused else claims
                 yield _verdict(claim, is_right, before[name], f"{index} {step.name}", truth)
 

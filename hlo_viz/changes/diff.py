@@ -177,7 +177,8 @@ class _Classifier:
         # An op with other attributes, such as a dot that took in a transpose, expects other values as operands.
         has_same_roles = len(old.instr.operands) == len(new.operands) or new.op == "fusion"
         if lost_one and (matcher.translated or (has_same_roles and same_attributes(old.instr, new))):
-            for first, second in matcher.operand_pairs(old, Place(new)):
+            pairs = matcher.operand_pairs(old, Place(new))
+            for first, second in () if any(self._took_in(new, *pair) for pair in pairs) else pairs:
                 if self._may_replace(first, second):
                     self.replaced.setdefault(first.instr.name, second.instr.name)
         if matcher.translated:
@@ -190,13 +191,16 @@ class _Classifier:
             self.changed.append(new.name)
             self.rewired.append(new.name)
 
+    def _took_in(self, user: Instr, old: Place, new: Place) -> bool:
+        """XLA gives a replacement the name of the op that it replaces, so `x * a * b` seems to be edited to `x * ab`."""
+        is_chain = old.instr.op == user.op and len(user.operands) == 2 and ops.has(user, Trait.ELEMENTWISE)
+        is_lost = old.instr.name in self.matcher.identity.gone and old.instr.name not in self.forward
+        return is_chain and is_lost and self.matcher.origin(new.instr.name) in dict(old.instr.operands)
+
     def _may_replace(self, old: Place, new: Place) -> bool:
         """No pass computes a constant. If a scatter into zeros now scatters into x, it took in an addition of x."""
-        if not self.matcher.before.is_filler(old.instr):
-            return True
-        return not ops.has(new.instr, Trait.CONTRACTION, Trait.REDUCTION, Trait.ELEMENTWISE) or ops.has(
-            new.instr, Trait.REARRANGES
-        )
+        computes = ops.has(new.instr, Trait.CONTRACTION, Trait.REDUCTION, Trait.ELEMENTWISE)
+        return not computes or ops.has(new.instr, Trait.REARRANGES) or not self.matcher.before.is_filler(old.instr)
 
     def _is_edited(self, old: Instr, new: Instr) -> bool:
         if old.types != new.types or old.op != new.op:

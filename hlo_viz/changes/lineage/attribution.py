@@ -11,7 +11,7 @@ from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.counterparts import Counterparts
 from hlo_viz.changes.lineage.links import Lineage
 from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, is_wrapper, kind
-from hlo_viz.changes.matching.signatures import same_shapes
+from hlo_viz.changes.matching.signatures import same_shapes, signature
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, Type
@@ -80,10 +80,17 @@ class _Attribution:
         for old, new in self.counterparts.values:
             self._follow_operand(None, old, new)
         for user in self.counterparts.users:
+            if self.counterparts.is_collapsed(*user):
+                self._absorb(user[0], self.old.operands(user[0]))
+                continue
             for old, new in self.counterparts.operand_pairs(*user):
                 self._follow_operand(user[0], old, new)
         for old, new in self._pending:
-            self._follow_operands(old, new)
+            if old in self.old.open:
+                self._follow_operands(old, new)
+            else:
+                for first, second in zip(self.old.operands(old), self.new.operands(new)):
+                    self._follow_operand(old, first, second)
         # An operand takes its nodes before its user does.
         old_order, new_order = self.old.order.get, self.new.order.get
         for old, new in sorted(self.values, key=lambda pair: (new_order(pair[1], -1), old_order(pair[0], -1))):
@@ -101,14 +108,15 @@ class _Attribution:
     def _found(self, old: str, new: str) -> None:
         if (old, new) not in self.values:
             self.values[old, new] = None
-            if old in self.old.open:
+            is_copy = new in self.new.open and signature(self.old.instrs[old]) == signature(self.new.instrs[new])
+            if old in self.old.open or (is_copy and old not in self.old.order):
                 self._pending.append((old, new))
 
     def _follow_operand(self, user: str | None, old: str, new: str) -> None:
         """`new` has the role that `old` had, but may have adapters on top of it that were added for the user."""
         first, second = self.old.instrs[old], self.new.instrs[new]
         if self.old.is_literal(old) and is_work(self.new.instrs[self.new.core(new)]):
-            self._absorb_literal(user, old)  # No pass computes a constant, so the user was given another role.
+            self._absorb(user, [old])  # No pass computes a constant, so the user was given another role.
         elif old not in self.old.order:
             reached = self.new.cone([new], self.new.open.__contains__)
             read = {self.new.identity(operand) for name in reached for operand in self.new.operands(name)}
@@ -129,9 +137,9 @@ class _Attribution:
             else:
                 self._follow_operands(old, new, user)
 
-    def _absorb_literal(self, user: str | None, old: str) -> None:
+    def _absorb(self, user: str | None, olds: list[str]) -> None:
         if user:
-            self.absorbed.setdefault(user, []).extend(self.old.cone([old], self.old.open.__contains__))
+            self.absorbed.setdefault(user, []).extend(self.old.cone(olds, self.old.open.__contains__))
 
     def _follow_operands(self, old: str, new: str, head: str | None = None) -> None:
         """Looks under `new` for each operand of `old`. One that is not there was rewritten together with `old`."""
@@ -143,11 +151,16 @@ class _Attribution:
                 if operand in seen or operand not in self.old.order:
                     continue
                 seen.add(operand)
-                if cut := self._cut(operand, starts):
+                if (cut := self._cut(operand, starts)) and not self._would_do_nothing(operand, cut):
                     self._found(operand, cut)
                 elif operand in self.old.open and len(pending) < _MAX_SEARCHED:
                     self.absorbed.setdefault(head or old, []).append(operand)
                     pending.append(operand)
+
+    def _would_do_nothing(self, old: str, new: str) -> bool:
+        """Whether to say that `new` is the value of `old` is to say that an op which does work only passes x on."""
+        is_working = old in self.old.open and is_work(self.old.instrs[old]) and not self.old.is_no_op(old)
+        return is_working and self.new.source(new) in {*map(self.old.source, self.old.operands(old))} - {None}
 
     def _cut(self, old: str, starts: list[str]) -> str | None:
         """The nearest node under `starts` that can be the value of `old`.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
-from hlo_viz.changes.lineage.skeleton import Skeleton, kind
+from hlo_viz.changes.lineage.skeleton import Skeleton, is_work, kind
 from hlo_viz.changes.matching.signatures import signature
 from hlo_viz.ir.program import Program
 from hlo_viz.ops import opcode
@@ -43,6 +43,8 @@ class Counterparts:
                 self._pair_by_surroundings(with_position=True)
             if count == len(self.pairs):
                 self._pair_by_surroundings(with_position=False)
+            if count == len(self.pairs):
+                self._pair_twins()
         self._pair_commuted()
 
     def operand_pairs(self, old: str, new: str) -> list[Pair]:
@@ -64,6 +66,18 @@ class Counterparts:
         ):
             news = news[::-1]
         return list(zip(olds, news))
+
+    def is_collapsed(self, old: str, new: str) -> bool:
+        """Whether an op took in an operand of its own kind, as `x * a * b` does when it becomes `x * ab`."""
+        own = kind(self.old.instrs[old])
+        return is_work(self.old.instrs[old]) and any(
+            first in self.old.open
+            and kind(self.old.instrs[first]) == own
+            and not self.old.is_no_op(first)
+            and isinstance(source := self.new.source(second), str)
+            and source in map(self.old.source, self.old.operands(first))
+            for first, second in self.operand_pairs(old, new)
+        )
 
     def _differ(self, old: str, new: str) -> bool:
         if self.new.instrs[new].op == "fusion":
@@ -169,6 +183,18 @@ class Counterparts:
                 sources = _by_sources(side, name)
                 if sources and (original := originals.get((signature(side.instrs[name]), sources))):
                     self._pair(*((original, name) if side is self.new else (name, original)))
+
+    def _pair_twins(self) -> None:
+        """Ops that are the same in all but name may have been merged, and then have one counterpart."""
+
+        def key(name: str) -> Hashable:
+            return signature(self.old.instrs[name]), self.old.instrs[name].operands
+
+        olds = [name for name in _candidates(self.old) if self.old.instrs[name].operands]
+        merged = {key(old): new for old, new in self.pairs} if olds else {}
+        for old in olds:
+            if new := merged.get(key(old)):
+                self._pair(old, new)
 
     def _pair_by_surroundings(self, *, with_position: bool) -> None:
         """Pairs, in program order, equally many ops of a kind with the same source position or the same neighbours."""
