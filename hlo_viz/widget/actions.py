@@ -13,7 +13,7 @@ from hlo_viz import overlays
 from hlo_viz.changes.summary import most_telling
 from hlo_viz.draw.figures.module_figure import Excerpt
 from hlo_viz.draw.scene import Size
-from hlo_viz.draw.select import module
+from hlo_viz.draw.select import paths
 from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.errors import HloVizError
 from hlo_viz.widget import notes, paging
@@ -175,7 +175,7 @@ def select(
     if view.anchor not in (None, name) and view.anchor in timeline.program(view, side).instrs:
         ends = view.anchor or "", name
         # If there is no path this raises an error, so the user gets a message and keeps the picture.
-        module.between(timeline.program(view, side), *ends)
+        paths.between(timeline.program(view, side), *ends)
         return replace(there.collapsed(), excerpt=Excerpt(between=ends))
     return there if element is None else pick_element(timeline, there, element)
 

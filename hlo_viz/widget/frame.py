@@ -75,6 +75,7 @@ def _graph(drawn: ViewFigure) -> Frame:
             for side, panel in zip(drawn.sides, placed.scene.panels)
             for card in panel.cards
         ],
+        "boxes": [[side, box.node] for side, panel in zip(drawn.sides, placed.scene.panels) for box in panel.boxes],
         "twins": dict(placed.scene.places),
         "legend": [[mark.name, mark.sign, mark.colour] for mark in drawn.figure.marks],
         "scale": drawn.figure.scale_key,

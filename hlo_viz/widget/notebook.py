@@ -261,6 +261,9 @@ class Viewer(anywidget.AnyWidget):
             self._move(view)
         except HloVizError as error:
             self._show_error(str(error))
+        except Exception as error:  # A click has no cell to print in, so it would otherwise seem to be ignored.
+            self._show_error(repr(error))
+            raise
         finally:
             self._answered = id
 

@@ -131,11 +131,9 @@ def _picture(timeline: Timeline, view: View, pool: _Pool, paths: Paths) -> tuple
     shown = frame(timeline, view) | {"source": None}
     shown["overlays"] = [each for each in shown["overlays"] if overlays.named(each["name"]).is_offline]
     onward = [] if "error" in shown else list(_onward(timeline, view, shown))
-    shown["nodes"] = [
-        [side, name, pool.add(describe_node(timeline, view, name, side))]
-        for side, name, kind, _ in shown.get("cards", ())
-        if kind == "node"
-    ]
+    nodes = [(side, name) for side, name, kind, _ in shown.pop("cards", ()) if kind == "node"]
+    nodes += [(side, name) for side, name in shown.pop("boxes", ()) if name]
+    shown["nodes"] = [[side, name, pool.add(describe_node(timeline, view, name, side))] for side, name in nodes]
     shown["view"]["line"] = shown["aside"] = _line(view, paths)
     shown["own_text"] = timeline.own_rewrite(view) is not None
     return {field: pool.add(value) for field, value in shown.items() if value is not None}, onward

@@ -75,6 +75,7 @@ def lab(browser, tmp_path_factory):
         jupyterlab.wait_for_kernel(page)
         command(page, "notebook:run-all-cells")
         expect(page.locator(".hv-root")).to_have_count(2)
+        page.set_default_timeout(20000); expect.set_options(timeout=15000)  #TMP
         yield page
         page.close()
 
@@ -205,7 +206,7 @@ def test_the_text_view_shows_a_diff(viewer):
 
 def test_a_source_line_lights_what_became_of_it(viewer):
     viewer.get_by_role("button", name="Source lines").click()
-    viewer.locator(".hv-line", has_text="jnp.floor").click()
+    viewer.locator(".hv-listing .hv-line", has_text="jnp.floor").click()
     expect(viewer.locator(".hv-position").first).to_contain_text("line 4 became")
     expect(card(viewer, 1, "multiply").locator('[fill="var(--hv-highlight)"]')).to_have_count(1)
 

@@ -11,9 +11,8 @@ from tests.widget.test_notebook import act
 
 
 @pytest.fixture(scope="module")
-def model():
-    train_step, shapes = hv.examples.transformer.make(layers=2)
-    return hv.trace(train_step, *shapes)
+def model(train_trace):
+    return train_trace
 
 
 def place(frame):

@@ -3,6 +3,7 @@
 import json
 import time
 
+import comm
 import ipywidgets
 import jax
 import jax.numpy as jnp
@@ -198,7 +199,7 @@ def test_names_of_the_input_can_be_given_without_a_step(trace):
 
 
 def test_the_first_message_has_the_first_frame(trace, monkeypatch):
-    states = []
-    monkeypatch.setattr(ipywidgets.Widget, "open", lambda self: states.append(self.get_state()))
+    states, create = [], comm.create_comm
+    monkeypatch.setattr(comm, "create_comm", lambda **given: states.append(given["data"]["state"]) or create(**given))
     trace.widget()
     assert states[-1]["_frame"]["figure"] and states[-1]["_tree"]["steps"]

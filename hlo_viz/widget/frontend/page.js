@@ -65,7 +65,8 @@ const MOVES = {
   show: ({ name, side }) => {
     const node = archive.nodesOfStep(state.place).find((node) => node.name === name);
     query = "";
-    return node || state.tab === "text" ? { ...movedTo(node?.place ?? {}), selection: { name, side: node?.side ?? side } } : null;
+    const there = { ...node?.place, ...(state.place.step < 0 && { mode: state.place.mode }) };
+    return node || state.tab === "text" ? { ...movedTo(there), selection: { name, side: node?.side ?? side } } : null;
   },
 };
 
@@ -85,7 +86,9 @@ function drawPage() {
     if (!listing[tab]) listing.error = `The ${tab} of this step was left out of the page.`;
   }
   const modes = archive.places(place.step).map(({ mode }) => mode);
-  viewer.show(contents.tree, { ...frame, ...listing, view, node, back, modes, found: query.trim() ? archive.search(place, query) : null });
+  const reachable = node && new Set(archive.nodesOfStep(place).map(({ name }) => name));
+  if (node) node.canToggle = place.opened.includes(node.name) || (!viewer.stage.isOpen(node) && archive.has({ ...place, opened: [node.name] }));
+  viewer.show(contents.tree, { ...frame, ...listing, view, node, back, modes, reachable, found: query.trim() ? archive.search(place, query) : null });
 }
 
 function answer({ do: action, seen, ...fields }) {
