@@ -70,8 +70,11 @@ class Step(Drawable):
 
     Example:
         >>> print(hv.load(hv.examples.text("folding")).apply("constant-folding")[0])
-        constant-folding: 8 ops became 3: 3 rewrites were made.
-        XXX
+        constant-folding: 8 ops became 3: 4 rewrites were made.
+          1 × fold a concatenate of constants into a constant
+          1 × fold a convert of constants into a constant
+          1 × fold a slice of constants into a constant
+          1 × fold a transpose of constants into a constant
     """
 
     def __init__(self, trace: TraceRecord, index: int, before: Module, after: Module) -> None:

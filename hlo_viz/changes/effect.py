@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from hlo_viz import ops
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.descriptions import is_edited
+from hlo_viz.changes.expressions import op_name
 from hlo_viz.changes.kinds.wording import plural
 from hlo_viz.changes.matching.signatures import same_shapes
 from hlo_viz.ir.program import Body, Instr, Program
@@ -71,9 +72,10 @@ def effect(step: StepRecord) -> str:
         return f"{counted(old, 'op')} of StableHLO became {new:,} of HLO."
     if not any(StepAnalysis(step).diff.counts()):
         return _without_changed_ops(step, new)
+    action = _action(step)
     if old == new:
-        return f"{_action(step)}; the program still has {counted(new, 'op')}."
-    return f"{counted(old, 'op')} became {new:,}: {_action(step)}."
+        return f"{action[0].upper()}{action[1:]}; the program still has {counted(new, 'op')}."
+    return f"{counted(old, 'op')} became {new:,}: {action}."
 
 
 def _were(count: int, noun: str, participle: str) -> str:
@@ -103,13 +105,14 @@ def _action(step: StepRecord) -> str:
         calls = sum(opcode(instr) == "call" for instr in lost)
         return _were(calls, "call", "inlined") if calls else _were(len(rewrites), "rewrite", "made")
     if kinds.keys() == {"merge"}:
-        return _were(len(rewrites), "duplicate", "merged")
+        return f"identical ops were merged in {counted(len(rewrites), 'place')}"
     if kinds.keys() == {"prune"} and (gone := before.bodies.keys() - after.bodies.keys()):
         return _were(len(gone), "unused computation", "removed")
     if kinds.keys() <= {"remove", "prune"} and not diff.changed:
         return _were(len(diff.removed), "unused op", "removed")
     if kinds.keys() == {"replace"} and len(heads := {each.name.partition(" ")[2] for each in rewrites}) == 1:
-        return _were(len(rewrites), heads.pop(), "replaced")
+        head = heads.pop()
+        return _were(sum(op_name(before.instrs[name]) == head for name in diff.removed), head, "replaced")
     if not (diff.added or diff.removed or diff.moved or edited):
         return _were(len(diff.changed), "op", "given other operands")
     return _were(len(rewrites), "rewrite", "made")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
@@ -21,6 +21,8 @@ _MAX_GROUP = 16
 _MAX_NESTED_CALL = 32
 # The size of a reduction's body: two parameters, an op and a terminator.
 _MAX_REDUCER = 4
+# The elementwise ops that XLA rewrites as another one with the same value.
+_SAME_VALUE = {("divide", "multiply"), ("subtract", "add"), ("multiply", "select"), ("power", "multiply")}
 
 
 @dataclass(eq=False)
@@ -191,12 +193,19 @@ class Grouper:
         reworked = (new for old, new in replaced.items() if new in self.diff.rewired and self._took_operand(old, new))
         given_up = {name for new in reworked for name, _ in before[self.diff.backward.of(new) or new].operands}
 
+        def is_guess(old: Instr, new: Instr) -> bool:
+            users = self.earlier.program.users_of(old.name)
+            is_unseen = bool(users) and self.removed.issuperset(users) and new.name in self.added
+            return is_unseen and not self._is_export and not _may_be_equal(old, new)
+
         def is_skipped(old: Instr, new: Instr) -> bool:
             is_adapter = ops.has(old, Trait.REARRANGES, Trait.REPEATS)
             return is_adapter and not same_shapes(old, new) and self.diff.backward.of(new.name) is not None
 
         return {
-            old: new for old, new in replaced.items() if old not in given_up and not is_skipped(before[old], after[new])
+            old: new
+            for old, new in replaced.items()
+            if not (old in given_up or is_guess(before[old], after[new]) or is_skipped(before[old], after[new]))
         }
 
     def _group_replacements(self) -> None:
@@ -225,19 +234,21 @@ class Grouper:
             return []
 
         def by_position(side: _Differences, head: str, within: frozenset[str]) -> dict[object, str]:
-            cone = [side.instrs[name] for name in side.cone(head, within)]
-            keys = [(instr.scope, instr.source, shape_text(instr.types)) for instr in cone]
-            working = [
-                (key, instr.name)
-                for key, instr in zip(keys, cone)
-                if instr.scope and not ops.has(instr, Trait.STRUCTURE, Trait.REPEATS, Trait.REARRANGES)
-            ]
-            counts = Counter(key for key, _ in working)
-            return {key: name for key, name in working if counts[key] == 1 and name != head}
+            found = defaultdict(list)
+            for instr in map(side.instrs.__getitem__, side.cone(head, within)):
+                # A rewritten dot or convolution gives its value through the reshape or transpose that follows it.
+                inner = side.instrs[instr.operands[0].name] if instr.operands else instr
+                is_adapter = side is self.later and ops.has(instr, Trait.REARRANGES) and inner.name in within
+                work = inner if is_adapter and ops.has(inner, Trait.CONTRACTION) else instr
+                if work.scope and not ops.has(work, Trait.STRUCTURE, Trait.REPEATS, Trait.REARRANGES):
+                    found[work.scope, work.source, shape_text(instr.types)].append((work.name, instr.name))
+            sole = {key: pairs[0][1] for key, pairs in found.items() if len(dict(pairs)) == 1}
+            return {key: name for key, name in sole.items() if name != head}
 
         olds = by_position(self.earlier, old, self.removed)
         news = by_position(self.later, new, self.added) if olds else {}
-        return [(name, news[key]) for key, name in olds.items() if key in news]
+        pairs = ((name, news[key]) for key, name in olds.items() if key in news)
+        return [pair for pair in pairs if _may_be_equal(self.earlier.instrs[pair[0]], self.later.instrs[pair[1]])]
 
     def _inputs(self, old: str) -> set[str]:
         """The operands of a removed instruction and of the removed ones that it is computed from."""
@@ -369,6 +380,16 @@ class Grouper:
         """The ungrouped instructions, with users before their operands and callers before the bodies that they call."""
         called = {body for name in side.free for body in side.instrs[name].bodies}
         return sorted(side.free, key=lambda name: side.program.body_of[name] not in called)[::-1]
+
+
+def _may_be_equal(old: Instr, new: Instr) -> bool:
+    """Whether a shared source position shows that two ops have the same value.
+
+    It does not always. When XLA turns `x / sqrt(y)` into `x * rsqrt(y)`, the `rsqrt` gets the position of the `sqrt`.
+    """
+    if old.syntax != "hlo" or not ops.has(old, Trait.ELEMENTWISE):
+        return True
+    return (old.op, new.op) in _SAME_VALUE or (old.op == new.op and len(old.operands) > 1 and old.op != "power")
 
 
 def _is_tiny(body: Body) -> bool:

@@ -19,7 +19,7 @@ from hlo_viz.changes.matching.signatures import same_shapes
 from hlo_viz.ir.literals import attribute
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
-from hlo_viz.ir.types import Tensor
+from hlo_viz.ir.types import Tensor, Type
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 
@@ -126,7 +126,7 @@ def _copied(rewrite: RewriteRecord) -> str | None:
     copy = copies[0]
     source = after.instrs[copy.operands[0].name]
     if all(each.types == after.instrs[each.operands[0].name].types for each in copies):
-        return "copy a value into a buffer of its own"
+        return "copy values into buffers of their own"
     if any(new is source and old.types != new.types for old, new in edits(rewrite)):
         if source.op == "transpose" and _moves_no_data(after, source):
             return "give a transpose the layout that makes it free, and move its data in a copy"
@@ -158,6 +158,8 @@ def _inserted(rewrite: RewriteRecord) -> str:
         is_passed = opcode(head) in _lost_operands(before, old, new)
         if len(rewrite.added) == 1 and new.name in dict(head.operands) and is_passed:
             return f"move {a(name)} from before {a(short_name(new))} to after it"
+    if head.op == "reduce-window" and {after.instrs[user].op for user in after.users_of(head.name)} == {"reduce"}:
+        return "one long reduction → a tree of short ones"
     is_used = after.users_of(head.name) or after.bodies[after.body_of[head.name]].root == head.name
     return f"insert {a(name)}" if is_used else f"make {a(name)} that nothing uses"
 
@@ -192,6 +194,8 @@ def _edited(rewrite: RewriteRecord) -> str:
         return f"give {a(_class_of(new))} {'and the ops after it ' * others}another layout"
     elif not made and opcode(new) in _TAKES_TRANSPOSES and "transpose" in _lost_operands(before, old, new):
         return f"fold a transpose into the dimension numbers of {subject}"
+    elif opcode(new) == "broadcast" and _is_squeezed(before.type_of(old.operands[0]), after.type_of(new.operands[0])):
+        return "drop the dimensions of size 1 from a broadcast's operand"
     else:
         keys = differing_keys(old, new)
         if known := next(
@@ -200,6 +204,11 @@ def _edited(rewrite: RewriteRecord) -> str:
             return known.format(subject)
         what = joined(keys) if len(keys) <= _MAX_KEYS else "attributes"
     return f"change the {what} of {subject}" + (f", with {_op_list(made)} around it" if made else "")
+
+
+def _is_squeezed(old: Type, new: Type) -> bool:
+    first, second = (getattr(each, "shape", None) or () for each in (old, new))
+    return first != second and tuple(size for size in first if size != 1) == second
 
 
 def _sets(instr: Instr, key: str, word: str) -> bool:

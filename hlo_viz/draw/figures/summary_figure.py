@@ -38,7 +38,9 @@ def summary_figure(drawing: StepDrawing, page: int = 0, purpose: str = "") -> Fi
     scenes, cut = drawing.scenes([_example(drawing, kinds[i]) for i in chosen], max(1, _MAX_PARTS // len(kinds)))
     remarks = footnote(cut), _INFERRED if rewrites[0].origin != "pattern" else ""
     figure = drawing.figure_of(scenes, " ".join(filter(None, remarks)))
-    return replace(figure, subtitle=f"{figure.subtitle} {purpose and 'About this pass: '}{purpose}".strip(), tally=_tally(kinds))
+    return replace(
+        figure, subtitle=f"{figure.subtitle} {purpose and 'About this pass: '}{purpose}".strip(), tally=_tally(kinds)
+    )
 
 
 def kind_figure(drawing: StepDrawing, kind: KindRecord) -> Figure:
