@@ -42,7 +42,7 @@ class SvgOptions:
     masks: bool | str = _option(False, "True shows what is known before the run. `lower` or `upper` shows a bound.")
     values: bool | Sequence[Any] = _option(False, "Arguments to show each node's value for, or True for the trace's.")
     layout: str = _option("pair", "`pair` for two graphs, `overlay` for one, or `strip` for a step's rewrites.")
-    page: int = _option(0, "Which page of a large step to draw. The figure says how many there are.")
+    page: int = _option(0, "Which page of a large step's kinds to draw. The figure says how many there are.")
     bound: str = _option("value", "Whether grids show each element's `value`, `lower` bound or `upper` bound.")
     why: Name | None = _option(None, "A node for which to highlight the path to what makes it unknown.")
     around: Name | None = _option(None, "Draws only this node's neighbourhood.")

@@ -313,11 +313,14 @@ class Trace(Viewable):
         return rows
 
     def __str__(self) -> str:
-        columns = Column("#", justify="right"), "pass", Column("ops", justify="right"), "effect", "pipeline"
-        table = Table(*columns, box=None, pad_edge=False)
-        table.add_row("", "(input)", f"{running_ops(self.initial._program):,}")
+        keys = (*_COUNTS, "nodes", "ops")
+        numbers = (Column(name, justify="right") for name in keys)
+        table = Table(Column("#", justify="right"), "pass", *numbers, "effect", "pipeline", box=None, pad_edge=False)
+        initial = self.initial._program
+        table.add_row("", "(input)", *[""] * len(_COUNTS), f"{len(initial.instrs):,}", f"{running_ops(initial):,}")
         for row in self.summary():
-            table.add_row(str(row["index"]), row["name"], f"{row['ops']:,}", row["effect"], " / ".join(row["pipeline"]))
+            counts = (f"{row[key]:,}" if row[key] else "" for key in keys)
+            table.add_row(str(row["index"]), row["name"], *counts, row["effect"], " / ".join(row["pipeline"]))
         text = io.StringIO()
         Console(file=text, width=1000, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
         return "\n".join([self._headline, *self.notes, *map(str.rstrip, text.getvalue().splitlines())])

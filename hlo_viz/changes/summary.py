@@ -62,8 +62,8 @@ class KindRecord:
         return self.rewrites[sizes.index(max((size for size in sizes if size <= limit), default=min(sizes)))]
 
     @cached_property
-    def _places(self) -> list[places.Origin]:
-        return [places.origin(each) for each in self.rewrites]
+    def _places(self) -> list[places.Site]:
+        return [places.site(each) for each in self.rewrites]
 
     @cached_property
     def lines(self) -> tuple[tuple[Source, int], ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from hlo_viz.changes.expressions import value_name
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import CODEGEN
 from hlo_viz.nans.finding import Finding, Index, Operand, OriginRecord, Within, turns_of
@@ -41,18 +42,20 @@ def _given(origin: OriginRecord) -> str:
     """Describes a value that came from an argument or a constant."""
     if origin.cause == "argument":
         element = f", at element {_index(origin.element)}" if origin.element else ""
-        return f"came in with the argument {origin.instr.scope or origin.instr.name}{element}{_device(origin)}"
+        return (
+            f"came in with the argument {value_name(origin.instr.scope or origin.instr.name)}{element}{_device(origin)}"
+        )
     element = f"element {_index(origin.element)} of " if origin.element else ""
     use = f", which {_op(origin.entry)} brings in" if origin.entry else ""
-    return f"is {element}the constant {origin.instr.name}{use}{f' at {origin.source}' if origin.source else ''}"
+    return f"is {element}the constant {value_name(origin.instr.name)}{use}{f' at {origin.source}' if origin.source else ''}"
 
 
 def _born(origin: OriginRecord, verb: str = "was born") -> str:
-    places = [f"at {origin.source}" if origin.source else f"at {origin.instr.name}"]
+    places = [f"at {origin.source}" if origin.source else f"at {value_name(origin.instr.name)}"]
     places += [f"in {origin.scope}"] * bool(origin.scope)
     places += ["in the backward pass"] * origin.is_backward
     for instr, which in origin.within:
-        of = f" at {instr.source}" if instr.source else f" {instr.name}"
+        of = f" at {instr.source}" if instr.source else f" {value_name(instr.name)}"
         if opcode(instr) == "while":
             places.append(f"in turn {which:,} of the loop{of}")
         elif opcode(instr) == "conditional":
@@ -77,7 +80,7 @@ def _operand(operand: Operand) -> str:
 def _order_matters(instr: Instr, within: Within) -> str:
     turn = f" in turn {', '.join(map(str, turns))}" if (turns := turns_of(within)) else ""
     return (
-        f"The terms of {instr.name}{turn} are large enough to overflow before they are all combined, so its result "
+        f"The terms of {value_name(instr.name)}{turn} are large enough to overflow before they are all combined, so its result "
         "depends on their order. The values here are from XLA running that op alone, and the program as written and "
         "the executable may differ."
     )

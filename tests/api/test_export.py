@@ -101,7 +101,7 @@ def test_a_large_step_counts_what_it_leaves_out_and_shows_every_note(train_trace
     notes = {step.diff.added[-1].name: "in the last change", step.after.nodes[0].name: "far from any"}
     found = texts(step.to_svg(notes=notes))
     assert set(notes.values()) <= set(found)
-    assert any("more changes" in text for text in found)
+    assert any("more kinds" in text for text in found)
     assert step.to_svg(page=1) != step.to_svg()
 
 

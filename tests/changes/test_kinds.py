@@ -163,7 +163,7 @@ def false_captions(record, most=None):
     return false
 
 
-MODELS = [models.resnet, models.lstm, models.scanned_decoder]
+MODELS = [models.resnet, models.lstm, models.attention]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -224,16 +224,15 @@ def rewritten(old, new):
 
 
 def with_constant(op, value):
-    return (
-        f"{op}_c = f32[] constant({value})\n {op}_b = f32[2,2] broadcast({op}_c), dimensions={{}}\n {op} = f32[2,2] {op}(x, {op}_b)",
-        op,
-    )
+    constant = f"{op}_c = f32[] constant({value})\n {op}_b = f32[2,2] broadcast({op}_c), dimensions={{}}"
+    return f"{constant}\n {op} = f32[2,2] {op}(x, {op}_b)", op
 
 
 @pytest.mark.parametrize(
     ("old", "new", "title"),
     [
-        (with_constant("divide", 4), with_constant("multiply", 0.25), "divide by a constant → multiply by its reciprocal"),
+        (with_constant("divide", 4), with_constant("multiply", 0.25),
+         "divide by a constant → multiply by its reciprocal"),
         (with_constant("divide", 4), with_constant("multiply", 0.5), "divide(x, c) → multiply(x, c)"),
         (with_constant("multiply", 1), ("", "x"), "remove a multiplication by 1"),
         (with_constant("multiply", 2), ("", "x"), "multiply(x, c) → x"),

@@ -117,7 +117,7 @@ def test_a_kind_says_where_it_happened():
 
 def test_joined_layers_claim_no_layer_that_was_not_touched():
     def joined(*names):
-        return dict(places.layers(places.Origin(None, name) for name in names))
+        return dict(places.layers(places.Site(None, name) for name in names))
 
     assert joined("h0", "h1", "h3") == {"h0–1,3": 3}
     assert joined("h0/d0", "h1/d1") == {"h*/d*": 2}
@@ -156,5 +156,5 @@ def test_built_in_lowerings_are_not_called_inferred(corpus):
 def test_a_note_does_not_pull_its_node_into_another_rewrite(train_trace):
     step = train_trace["algsimp"]
     far = next(node for node in step.after.nodes if node.op == "sqrt")
-    assert "far away" not in step.widget(rewrite=0, notes={far.name: "far away"}).to_svg().partition("noted")[0]
-    assert step.to_svg(notes={far: "far away"}).count("far away") == 1
+    assert "far away" not in step.widget(rewrite=0, notes={far.name: "far away"}).to_svg()
+    assert step.to_svg(notes={far: "far away"}).count(">far away<") == 1

@@ -15,8 +15,8 @@ from hlo_viz.draw.figures.summary_figure import summary_figure
 from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select import comparison, overview
-from hlo_viz.draw.select.paths import between
 from hlo_viz.draw.select.parts import split_change
+from hlo_viz.draw.select.paths import between
 
 PANEL = Size(396, 451)
 """One panel of a notebook cell 900 pixels wide, with text of 10 pixels."""

@@ -23,12 +23,12 @@ _MAX_LEVELS = 3
 _MAX_RUNS = 3
 
 
-class Origin(NamedTuple):
+class Site(NamedTuple):
     source: Source | None
     layer: str
 
 
-def origin(rewrite: RewriteRecord) -> Origin:
+def site(rewrite: RewriteRecord) -> Site:
     """The line and the layer of the op that a rewrite is about.
 
     XLA gives no position to many of the ops that it makes. A rewrite of only such ops is placed at a neighbour.
@@ -37,9 +37,9 @@ def origin(rewrite: RewriteRecord) -> Origin:
     for instr in _members(rewrite):
         if opcode(instr) not in ("parameter", "constant"):  # These are shared among layers.
             if instr.source:
-                return Origin(instr.source, _layer(instr.scope))
+                return Site(instr.source, _layer(instr.scope))
             scope = scope or instr.scope
-    return Origin(None, _layer(scope))
+    return Site(None, _layer(scope))
 
 
 def _members(rewrite: RewriteRecord) -> Iterator[Instr]:
@@ -70,15 +70,15 @@ def _layer(scope: str) -> str:
     return "/".join(levels[:_MAX_LEVELS])
 
 
-def lines(origins: Iterable[Origin]) -> tuple[tuple[Source, int], ...]:
-    counts = Counter(each.source for each in origins if each.source)
+def lines(sites: Iterable[Site]) -> tuple[tuple[Source, int], ...]:
+    counts = Counter(each.source for each in sites if each.source)
     return tuple(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
 
 
-def layers(origins: Iterable[Origin]) -> tuple[tuple[str, int], ...]:
+def layers(sites: Iterable[Site]) -> tuple[tuple[str, int], ...]:
     """Counts the layers. Those whose names differ only in numbers are counted together, as `layer0–5/attn`."""
     alike: dict[tuple[str, ...], list[list[str]]] = defaultdict(list)
-    for each in origins:
+    for each in sites:
         if each.layer:
             pieces = _NUMBER.split(each.layer)
             alike[tuple(pieces[::2])].append(pieces)

@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from hlo_viz import ops
-from hlo_viz.changes.kinds.shapes import RuleShape, Term, constant_behind, short_name, value_of
+from hlo_viz.changes.kinds.shapes import RuleShape, RuleSide, constant_behind, short_name, value_of
 from hlo_viz.changes.kinds.wording import a, joined, plural
 from hlo_viz.changes.matching.signatures import same_shapes
 from hlo_viz.ir.literals import attribute
@@ -164,7 +164,7 @@ def _sinks(shape: RuleShape) -> bool:
     return is_same_op and _others_are(new, old.head.op, new.head.op) and any(x.op == new.head.op for x in operands)
 
 
-def _others_are(term: Term, sole: str, *others: str) -> bool:
+def _others_are(term: RuleSide, sole: str, *others: str) -> bool:
     """Whether a side has one op of the first kind, and otherwise only the other kinds."""
     return [instr.op for instr in term.spelled if instr.op not in others] == [sole]
 
@@ -292,7 +292,8 @@ RULES = (
     # The built-in patterns. Other lowerings are titled by the ops that they make.
     KnownRule(r"tfl\.(slice|concatenation)<.*", "{old} → the same in four dimensions, between reshapes", _is_in_4d),
     KnownRule(r"tfl\.fully_connected<.*", "fully connected layer → 1×1 convolution between reshapes", _is_pointwise),
-    KnownRule(r"(tfl\.\w+)<x, (y|c), (tfl\.no_value<>|\w)> → \1<x, \2, c>", "give {an_old} with no bias a bias of zeros",
+    KnownRule(r"(tfl\.\w+)<x, (y|c), (tfl\.no_value<>|\w)> → \1<x, \2, c>",
+              "give {an_old} with no bias a bias of zeros",
               lambda s: s.old.operand(2).op == "tfl.no_value" and (s.new.value(-1) == 0).all()),
     KnownRule(r"tfl\.pack<(.*)> → tfl\.reshape<tfl\.concatenation<\1>, c>", "pack → concatenate, then reshape"),
     KnownRule(r"tfl\.squared_difference<(.*)> → tfl\.mul<tfl\.sub<\1>, tfl\.sub<\1>>",

@@ -23,7 +23,7 @@ _MAX_DECODED = 4096
 
 
 @dataclass
-class Term:
+class RuleSide:
     """One side of a rule."""
 
     program: Program
@@ -47,8 +47,8 @@ class Term:
 
 @dataclass(frozen=True)
 class RuleShape:
-    old: Term
-    new: Term
+    old: RuleSide
+    new: RuleSide
     is_complete: bool
     """Whether the two texts account for every op that the rewrite removed or added, other than constants."""
     reads_only_constants: bool
@@ -91,8 +91,8 @@ def _path_to(program: Program, head: str, is_goal: Callable[[str], bool]) -> lis
     return []
 
 
-def _term(program: Program, head: str, inside: Container[str], letter: Callable[[str], str]) -> Term:
-    term = Term(program, program.instrs[head])
+def _term(program: Program, head: str, inside: Container[str], letter: Callable[[str], str]) -> RuleSide:
+    term = RuleSide(program, program.instrs[head])
 
     def write(instr: Instr) -> str:
         is_spelled = (instr.name in inside and not ops.has(instr, Trait.STRUCTURE)) or _is_plumbing(instr, inside)
@@ -115,7 +115,7 @@ def _is_plumbing(instr: Instr, inside: Container[str]) -> bool:
     return instr.name in inside and opcode(instr) in ("tuple", "get-tuple-element")
 
 
-def _covers(term: Term, names: tuple[str, ...]) -> bool:
+def _covers(term: RuleSide, names: tuple[str, ...]) -> bool:
     program, spelled = term.program, {instr.name for instr in term.spelled}
     inner = {body for instr in term.spelled for body in instr.bodies}
     others = (program.instrs[name] for name in names if name not in spelled and program.body_of[name] not in inner)
