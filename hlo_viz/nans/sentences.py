@@ -47,7 +47,8 @@ def _given(origin: OriginRecord) -> str:
         )
     element = f"element {_index(origin.element)} of " if origin.element else ""
     use = f", which {_op(origin.entry)} brings in" if origin.entry else ""
-    return f"is {element}the constant {value_name(origin.instr.name)}{use}{f' at {origin.source}' if origin.source else ''}"
+    place = f" at {origin.source}" if origin.source else ""
+    return f"is {element}the constant {value_name(origin.instr.name)}{use}{place}"
 
 
 def _born(origin: OriginRecord, verb: str = "was born") -> str:
@@ -80,9 +81,9 @@ def _operand(operand: Operand) -> str:
 def _order_matters(instr: Instr, within: Within) -> str:
     turn = f" in turn {', '.join(map(str, turns))}" if (turns := turns_of(within)) else ""
     return (
-        f"The terms of {value_name(instr.name)}{turn} are large enough to overflow before they are all combined, so its result "
-        "depends on their order. The values here are from XLA running that op alone, and the program as written and "
-        "the executable may differ."
+        f"The terms of {value_name(instr.name)}{turn} are large enough to overflow before they are all combined, "
+        "so its result depends on their order. The values here are from XLA running that op alone, and the program as "
+        "written and the executable may differ."
     )
 
 

@@ -37,7 +37,7 @@ def known_title(shape: RuleShape) -> str | None:
         return title
     old, new = short_name(shape.old.head), short_name(shape.new.head)
     rule = next((rule for rule in _candidates(shape.text) if rule.holds(shape)), None)
-    return rule and rule.title.format(old=old, new=new, an_old=a(old), olds=plural(old))
+    return rule.title.format(old=old, new=new, an_old=a(old), olds=plural(old)) if rule else None
 
 
 @lru_cache(maxsize=1024)
@@ -204,7 +204,7 @@ def _is_uniform(shape: RuleShape) -> bool:
 
 def _is_in_4d(shape: RuleShape) -> bool:
     inner = (instr for instr in shape.new.spelled if instr.op == shape.old.head.op)
-    return _only_wrapped_in("tfl.reshape")(shape) and getattr(next(inner).type, "rank", None) == 4
+    return bool(_only_wrapped_in("tfl.reshape")(shape)) and getattr(next(inner).type, "rank", None) == 4
 
 
 def _is_pointwise(shape: RuleShape) -> bool:
