@@ -9,6 +9,7 @@ from hlo_viz.changes import xla_log
 from hlo_viz.changes.diff import ProgramDiff, compare
 from hlo_viz.changes.grouping import Grouper
 from hlo_viz.changes.lineage.attribution import inferred_lineage, recorded_lineage
+from hlo_viz.changes.lineage.dead import superseded
 from hlo_viz.changes.lineage.links import Lineage
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
@@ -66,7 +67,23 @@ class StepAnalysis:
         before, after = self.step.before.program, self.step.after.program
         if self._recorded:
             return recorded_lineage(before, after, self.diff, self._recorded)
-        return inferred_lineage(before, after, self.diff)
+        return inferred_lineage(before, after, self.diff, list(self._superseded))
+
+    @cached_property
+    def _superseded(self) -> Mapping[str, None]:
+        before, after = self.step.before.program, self.step.after.program
+        return {} if self._recorded else dict.fromkeys(superseded(before, after, self.diff))
+
+    def is_superseded(self, name: str) -> bool:
+        """Whether a node lost its last user, and was left in place for a later pass to remove."""
+        return name in self._superseded
+
+    def counterpart(self, name: str, *, is_later: bool) -> str | None:
+        """A node's main successor or predecessor. The lineage is worked out only if the diff does not settle it."""
+        same = (self.diff.forward if is_later else self.diff.backward).of(name)
+        if same and not (is_later and self.is_superseded(name)):
+            return same
+        return next(iter(self.lineage.successors(name) if is_later else self.lineage.predecessors(name)), None)
 
     def successors(self, name: str) -> tuple[str, ...]:
         """The nodes that do a node's work after the step, the main one first."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import by_name, identify
@@ -70,6 +71,17 @@ class ProgramDiff:
 
     def counts(self) -> tuple[int, int, int, int]:
         return len(self.added), len(self.removed), len(self.changed), len(self.moved)
+
+    def is_moved(self, name: str) -> bool:
+        return name in self._sets[0]
+
+    def is_edited(self, name: str) -> bool:
+        """Whether a later instruction changed in more than its operands."""
+        return name in self._sets[1]
+
+    @cached_property
+    def _sets(self) -> tuple[frozenset[str], frozenset[str]]:
+        return frozenset(self.moved), frozenset(self.changed) - self.rewired
 
 
 @no_cycle_collection()

@@ -80,8 +80,7 @@ def history(record: TraceRecord, name: str, at: int) -> History:
         lineage = StepAnalysis(step).lineage
         successors = {old: lineage.successors(old) for old in names}
         names = tuple(dict.fromkeys(new for news in successors.values() for new in news))
-        lost = [old for old, news in successors.items() if not news and _is_lost(step, old)]
-        is_end_known = is_end_known and not lost
+        is_end_known = is_end_known and not any(lineage.is_ended(old) and _is_lost(step, old) for old in successors)
         happenings = (_happened(step, old, news) for old, news in successors.items() if news or not names)
         if what := next(filter(None, happenings), ""):
             events.append(Event(index, step.name, what, names))
@@ -98,7 +97,7 @@ def nodes_at(record: TraceRecord, name: str, at: int, to: int) -> tuple[str, ...
     exactly if `a` is among those of `b`. Once the steps between have been analysed, this builds no program.
     """
     names: tuple[str, ...] = (name,)
-    for step in record.steps[at:to] if at <= to else reversed(record.steps[to:at]):
+    for step in _between(record, at, to):
         lineage = StepAnalysis(step).lineage
         across = lineage.successors if at <= to else lineage.predecessors
         names = tuple(dict.fromkeys(other for each in names for other in across(each)))
@@ -108,10 +107,27 @@ def nodes_at(record: TraceRecord, name: str, at: int, to: int) -> tuple[str, ...
 
 
 def follow(record: TraceRecord, name: str, at: int, to: int) -> str | None:
-    """The main node that a node is at another snapshot. Going back, a helper leads to the node that it was made for."""
+    """The main node that a node of snapshot `at` is at snapshot `to`, which may be earlier or later.
+
+    It is None if the node has no counterpart there, or if there is no such node. A name means something only together
+    with its snapshot, since XLA gives a name that has been freed to another op.
+    """
+    if name not in _program(record, at).instrs:
+        return None
+    main = name
+    for step in _between(record, at, to):
+        found = StepAnalysis(step).counterpart(main, is_later=at < to)
+        if found is None:  # One of the node's copies may get further than the main one.
+            return next(iter(nodes_at(record, name, at, to)), None)
+        main = found
+    return main
+
+
+def origin_at(record: TraceRecord, name: str, at: int, to: int) -> str | None:
+    """Like `follow`, except that going back, a node that a pass made leads to the node that it was made for."""
     if to < at:
         return next((earlier for index, earlier in _ancestors(record, name, at) if index == to), None)
-    return next(iter(nodes_at(record, name, at, to)), None)
+    return follow(record, name, at, to)
 
 
 def source_of(record: TraceRecord, name: str, at: int) -> Source | None:
@@ -149,6 +165,10 @@ def _made_of(step: StepRecord, name: str) -> list[str]:
             if opcode(instrs[name]) == "parameter" or opcode(instrs[name]) != opcode(instrs[origin or ""]):
                 successors.remove(new)
     return [*successors, *analysis.lineage.helpers(name)]
+
+
+def _between(record: TraceRecord, at: int, to: int) -> tuple[StepRecord, ...]:
+    return record.steps[at:to] if at <= to else record.steps[to:at][::-1]
 
 
 def _program(record: TraceRecord, at: int) -> Program:
@@ -190,37 +210,42 @@ def _birth(step: StepRecord, name: str) -> str:
 
 
 def _is_lost(step: StepRecord, name: str) -> bool:
-    """Whether it is unknown what became of a node that has no successor."""
+    """Whether it is unknown what became of a node that ended."""
     lineage = StepAnalysis(step).lineage
     if name in lineage.unused or name in lineage.part_of:
         return False
     return not ops.has(step.before.program.instrs[name], Trait.STRUCTURE)
 
 
-def _removal(step: StepRecord, name: str) -> str:
+def _ending(step: StepRecord, name: str, verb: str) -> str:
     analysis = StepAnalysis(step)
     if head := analysis.lineage.part_of.get(name):
         rewrite = analysis.remover(name)
         is_told = rewrite is not None and rewrite.replaced and head in rewrite.removed
         what = describe(rewrite) if rewrite and is_told else f"a rewrite of {mention(step.before.program.instrs[head])}"
-        return f"removed, as part of {what}"
+        return f"{verb}, as part of {what}"
     if name in analysis.lineage.unused:
-        return "removed: nothing used it"
-    return "removed; what does its work is unknown" if _is_lost(step, name) else "removed; it computed nothing"
+        return f"{verb}: nothing {'used' if verb == 'removed' else 'needed'} it"
+    return f"{verb}; {'what does its work is unknown' if _is_lost(step, name) else 'it computed nothing'}"
 
 
 def _happened(step: StepRecord, old: str, news: tuple[str, ...]) -> str:
     """Says what a step did to a node. It is empty if the step did nothing, or only changed an operand."""
-    changes = StepAnalysis(step).diff
+    analysis = StepAnalysis(step)
+    changes = analysis.diff
     if not news:
-        return _removal(step, old)
+        return _ending(step, old, "removed")
     new = news[0]
-    if changes.backward.of(new) != old:
+    if analysis.is_superseded(old) and analysis.lineage.is_ended(old):
+        return _ending(step, old, "left without users")
+    if changes.backward.of(new) != old and changes.forward.of(old) != new:
         return _replacing(step, old, new)
-    if moved := [name for name in news if name in changes.moved]:
+    if moved := [name for name in news if changes.is_moved(name)]:
         return _moving(step, moved, is_copy=new != moved[0])
-    if new in changes.changed and new not in changes.rewired:
+    if changes.is_edited(new):
         return f"changed {edit(step.before.program.instrs[old], step.after.program.instrs[new])}"
+    if others := [name for name in news[1:] if changes.backward.of(name) != old]:
+        return f"computed again as {listed(others)}"
     return "" if new == old else f"renamed {new}"
 
 
@@ -231,10 +256,12 @@ def _replacing(step: StepRecord, old: str, new: str) -> str:
         return f"fused into {new}" if instr.op == "fusion" else f"{mention(instr)} was made for it"
     if before.syntax != after.syntax:
         return f"exported as {new}"
-    if opcode(before.instrs[old]) == "call" and new in changes.moved:
+    if opcode(before.instrs[old]) == "call" and changes.is_moved(new):
         return f"inlined; its result is {new}"
     if old in lineage.part_of:
         return f"rewritten together with {mention(before.instrs[lineage.part_of[old]])}, giving {mention(instr)}"
+    if changes.forward.of(old) and not analysis.is_superseded(old):
+        return f"computed again as {new}"
     if changes.backward.of(new):
         return f"replaced by the existing {mention(instr)}"
     return f"replaced by {new} = {expression(after, new, {*lineage.successors(old), *lineage.helpers(old)})}"

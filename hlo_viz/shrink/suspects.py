@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from hlo_viz.changes.analysis import StepAnalysis
-from hlo_viz.changes.history import follow
+from hlo_viz.changes.history import origin_at
 from hlo_viz.ir.program import Instr, Source
 from hlo_viz.shrink.control_flow import COPY
 from hlo_viz.shrink.specimen import Specimen
@@ -31,7 +31,7 @@ class Hint:
             rewrite = StepAnalysis(step).rewrites(record.call)[verdict.rewrite]
             olds = [name for name in rewrite.replaced or rewrite.removed if name in step.before.program.instrs]
             places = [(name, index) for name in olds] or places
-        names = (follow(record, name, at, start) for name, at in places)
+        names = (origin_at(record, name, at, start) for name, at in places)
         return Hint(frozenset(_stem(name) for name in names if name), verdict.source)
 
     def suspects(self, specimen: Specimen) -> list[list[str]]:

@@ -9,8 +9,9 @@ from itertools import product
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.counterparts import Counterparts
+from hlo_viz.changes.lineage.dead import unused
 from hlo_viz.changes.lineage.links import Lineage
-from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, is_wrapper, kind
+from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, kind
 from hlo_viz.changes.matching.signatures import same_shapes, signature
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
@@ -48,13 +49,14 @@ def recorded_lineage(before: Program, after: Program, diff: ProgramDiff, rewrite
     return lineage
 
 
-def inferred_lineage(before: Program, after: Program, diff: ProgramDiff) -> Lineage:
-    lineage, superseded = Lineage(diff), _superseded(before, after, diff)
+def inferred_lineage(before: Program, after: Program, diff: ProgramDiff, superseded: list[str]) -> Lineage:
+    """The lineage of a step of which only the programs are known. `superseded` nodes are treated as if removed."""
+    lineage = Lineage(diff)
     lineage.superseded.update(superseded)
     counterparts = Counterparts(before, after, diff, superseded)
     _Attribution(lineage, counterparts, diff).run()
     _finish(lineage, counterparts.old, counterparts.new, diff)
-    lineage.unused |= _unused(before, after, diff, lineage)
+    lineage.unused |= unused(before, after, diff, lineage)
     return lineage
 
 
@@ -325,7 +327,7 @@ def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -
     for name, head in lineage.part_of.items():
         instr = old.instrs[name]
         is_passed_on = is_work(instr) or (is_adapter(instr) and not old.is_literal(name))
-        if is_passed_on and not lineage.successors(name):
+        if is_passed_on and lineage.is_ended(name) and not lineage.is_ended(head):
             lineage.link(name, lineage.successors(head)[:1])
     for name in diff.added:
         value = new.value(name)
@@ -347,44 +349,6 @@ def _link_copied_bodies(lineage: Lineage, old: Skeleton, new: Skeleton, diff: Pr
                 for a, b in zip(olds, news):
                     if lineage.made_for.pop(b.name, None):
                         lineage.link(a.name, [b.name])
-
-
-def _superseded(before: Program, after: Program, diff: ProgramDiff) -> list[str]:
-    """The nodes that lost their last user, and those that only they use. Some passes leave them for a later one."""
-    losers = (*diff.removed, *(diff.backward.of(name) or name for name in diff.changed))
-    pending = [ref.name for name in losers for ref in before.instrs[name].operands]
-    found: dict[str, str] = {}
-    for old in pending:
-        new = diff.forward.of(old)
-        if new is None or new in found or is_wrapper(instr := after.instrs[new]) or ops.has_effects(instr):
-            continue
-        if after.bodies[after.body_of[new]].root != new and all(user in found for user in after.users_of(new)):
-            found[new] = old
-            pending.extend(ref.name for ref in before.instrs[old].operands)
-    return list(found.values())
-
-
-def _unused(before: Program, after: Program, diff: ProgramDiff, lineage: Lineage) -> set[str]:
-    """The removed nodes from which no path leads to a result, or to a user that was given something in their place."""
-    lost = {name for name in diff.removed if not lineage.successors(name)}
-
-    def drops(user: str) -> bool:
-        new = diff.forward.of(user)
-        return bool(new) and len(after.instrs[new or ""].operands) < len(before.instrs[user].operands)
-
-    def is_needed(name: str) -> bool:
-        body = before.bodies[before.body_of[name]]
-        if body.root == name and (body.name == before.entry or not lost.issuperset(before.callers.get(body.name, ()))):
-            return True
-        return any(user not in lost and not drops(user) for user in before.users_of(name))
-
-    needed = list(filter(is_needed, lost))
-    for name in needed:
-        if name in lost:
-            lost.remove(name)
-            instr = before.instrs[name]
-            needed += [*(ref.name for ref in instr.operands), *(before.bodies[body].root for body in instr.bodies)]
-    return lost
 
 
 def _may_give(old: Instr, new: Instr) -> bool:

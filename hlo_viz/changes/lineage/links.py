@@ -20,7 +20,7 @@ class Lineage:
         self.part_of: dict[str, str] = {}
         """For a removed node that was rewritten together with a user, that user."""
         self.unused: set[str] = set()
-        """The removed nodes that nothing needed. Any other that has no successor and is part of nothing is unknown."""
+        """The nodes that ended because nothing needed them. Any other that ended and is part of nothing is unknown."""
         self.superseded: set[str] = set()
         """The nodes that lost their last user and were left in place, for a later pass to remove."""
 
@@ -38,6 +38,10 @@ class Lineage:
     def predecessors(self, name: str) -> tuple[str, ...]:
         """The earlier nodes whose work a later node does, the main one first."""
         return _distinct((self._diff.backward.of(name), *self._earlier.get(name, ()), *self._shared.get(name, ())))
+
+    def is_ended(self, name: str) -> bool:
+        """Whether a node was removed or superseded, and no other node is known to do its work."""
+        return name not in self._later and (name in self.superseded or not self.successors(name))
 
     def helpers(self, name: str) -> list[str]:
         """The added nodes that were made to serve an earlier node."""
