@@ -1,6 +1,7 @@
-"""Prints the table in docs/history.md."""
+"""Prints the tables of precision and recall in docs/history.md. Needs HLO_VIZ_CORPUS."""
 
 import argparse
+import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,8 +10,9 @@ from pathlib import Path
 import jax
 
 from benchmarks.lineage import labels, models, oracles, traces
+from hlo_viz.xla.dispatch import IN_PROCESS
 
-ORACLES = ("hidden", "labels", "ends", "values", "journal")
+ORACLES = ("backward", "forward", "collectives", "ends", "values", "journal")
 
 
 def verdicts(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, str, str, Iterable[oracles.Verdict]]]:
@@ -20,9 +22,10 @@ def verdicts(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, s
             yield "versions", "models", record.name, oracles.by_labels(record, labels.without_labels(record))
         return
     for family, record, sums in traces.cases(folder, held_out=options.held_out):
-        shown = labels.without_labels(record)
-        yield "hidden", family, record.name, oracles.by_labels(record, labels.without_metadata(record))
-        yield "labels", family, record.name, oracles.by_labels(record, shown)
+        shown = (labels.without_labels if options.with_metadata else labels.without_metadata)(record)
+        yield "backward", family, record.name, oracles.by_labels(record, shown)
+        yield "forward", family, record.name, oracles.by_labels_forward(record, shown)
+        yield "collectives", family, record.name, (v for v in oracles.by_labels(record, shown) if v.is_collective)
         yield "ends", family, record.name, oracles.end_to_end(record, shown, sums)
         yield "values", family, record.name, oracles.by_values(shown, sums)
     for step in traces.journals(held_out=options.held_out) if "journal" in options.oracles else ():
@@ -33,7 +36,12 @@ def verdicts(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, s
 def rates(counts: Counter[str]) -> str:
     """Precision is the share of claims that are right, and recall the share of true facts that were claimed."""
     right, claims, facts = counts["right"], counts["right"] + counts["wrong"], counts.total()
-    return f"{facts:,} | {right / max(claims, 1):.1%} | {right / facts:.1%}" if facts else "0 | |"
+    return f"{facts:,} | {percent(right, claims)} | {percent(right, facts)}" if facts else "0 | |"
+
+
+def percent(part: int, whole: int) -> str:
+    """Rounds down, so that 100% means all."""
+    return f"{1000 * part // max(whole, 1) / 10:g}%"
 
 
 def main() -> None:
@@ -42,9 +50,11 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="a folder in which to keep the compiled traces and their values")
     parser.add_argument("--other", type=Path, help="the cache of another version of jax, to diff against")
     parser.add_argument("--oracles", nargs="+", choices=ORACLES, default=ORACLES)
+    parser.add_argument("--with-metadata", action="store_true", help="hide only the labels, not all of the metadata")
     parser.add_argument("--faults", action="store_true", help="also print each claim that is wrong or missing")
     options = parser.parse_args()
     jax.config.update("jax_num_cpu_devices", models.DEVICES)
+    os.environ[IN_PROCESS] = "1"  # The simulated devices run their ops at once, and each would start a worker.
     table = defaultdict(lambda: {True: Counter(), False: Counter()})
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.cache or Path(temporary)
@@ -56,6 +66,7 @@ def main() -> None:
                 if options.faults and verdict.outcome != "right":
                     print(oracle, family, program, verdict.step, verdict.outcome, verdict.detail, sep="\t")
     print("| Oracle | Programs | Dots and convolutions | Precision | Recall | Other ops | Precision | Recall |")
+    print("|---" * 8 + "|")
     for (oracle, family), counts in sorted(table.items()):
         print(f"| {oracle} | {family.lstrip('~')} | {rates(counts[True])} | {rates(counts[False])} |")
 

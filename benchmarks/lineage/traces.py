@@ -35,11 +35,11 @@ _DEVELOPMENT = (
 _HELD_OUT = (
     "hlo/*linx.frag_0428.module_0002.hlo",
     "hlo/*argsort_axis_1024x512_bf16.hlo",
-    "hlo_dumps/*/efficientnet-jax/*",
+    "hlo_dumps/*/ott/*",
     "hlo_dumps/*/maml_flax/*",
     "hlo_dumps/*/neural-tangents/*",
     "hlo_dumps/*/jaxrl/*td_target*",
-    "hlo_dumps/*/jraph/*accuracy*",
+    "hlo_dumps/*/Scale-Mixtures-of-NNGP/*",
     "hlo_dumps/*/BayesNewton/*",
 )
 

@@ -68,6 +68,8 @@ class ProgramDiff:
     """The changed instructions of which only operands differ."""
     inlined: Mapping[str, tuple[str, ...]]
     """For a moved instruction, the removed calls and fusions that it came out of, outermost first."""
+    is_translation: bool = False
+    """Whether one program is in MLIR and the other in HLO."""
 
     def counts(self) -> tuple[int, int, int, int]:
         return len(self.added), len(self.removed), len(self.changed), len(self.moved)
@@ -113,6 +115,7 @@ def compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, .
         replaced={name: replaced[name] for name in removed if name in replaced},
         rewired=frozenset(classifier.rewired),
         inlined={name: left for name, calls in inlined.items() if (left := tuple(filter(lost.__contains__, calls)))},
+        is_translation=matcher.translated,
     )
 
 

@@ -250,16 +250,19 @@ def _happened(step: StepRecord, old: str, news: tuple[str, ...]) -> str:
 
 
 def _replacing(step: StepRecord, old: str, new: str) -> str:
-    analysis, before, after = StepAnalysis(step), step.before.program, step.after.program
-    changes, lineage, instr = analysis.diff, analysis.lineage, after.instrs[new]
+    analysis = StepAnalysis(step)
+    changes, lineage = analysis.diff, analysis.lineage
+    if changes.is_translation and lineage.made_for.get(new) != old:
+        return f"exported as {new}"
+    after = step.after.program
+    instr = after.instrs[new]
     if lineage.made_for.get(new) == old:
         return f"fused into {new}" if instr.op == "fusion" else f"{mention(instr)} was made for it"
-    if before.syntax != after.syntax:
-        return f"exported as {new}"
-    if opcode(before.instrs[old]) == "call" and changes.is_moved(new):
+    if changes.is_moved(new) and opcode(step.before.program.instrs[old]) == "call":
         return f"inlined; its result is {new}"
     if old in lineage.part_of:
-        return f"rewritten together with {mention(before.instrs[lineage.part_of[old]])}, giving {mention(instr)}"
+        head = step.before.program.instrs[lineage.part_of[old]]
+        return f"rewritten together with {mention(head)}, giving {mention(instr)}"
     if changes.forward.of(old) and not analysis.is_superseded(old):
         return f"computed again as {new}"
     if changes.backward.of(new):
@@ -268,9 +271,9 @@ def _replacing(step: StepRecord, old: str, new: str) -> str:
 
 
 def _moving(step: StepRecord, names: list[str], *, is_copy: bool) -> str:
-    before, after = step.before.program, step.after.program
-    if before.syntax != after.syntax:
+    if StepAnalysis(step).diff.is_translation:
         return f"exported as {listed(names)}"
+    after = step.after.program
     bodies = list(dict.fromkeys(after.body_of[name] for name in names))
     callers = [after.instrs[caller] for body in bodies for caller in after.callers.get(body, ())]
     if fusions := [caller.name for caller in callers if caller.op == "fusion"]:

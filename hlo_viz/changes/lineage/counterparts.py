@@ -70,9 +70,9 @@ class Counterparts:
     def is_collapsed(self, old: str, new: str) -> bool:
         """Whether an op took in an operand of its own kind, as `x * a * b` does when it becomes `x * ab`."""
         own = kind(self.old.instrs[old])
-        return is_work(self.old.instrs[old]) and any(
-            first in self.old.open
-            and kind(self.old.instrs[first]) == own
+        inner = [name for name in self.old.operands(old) if name in self.old.open and kind(self.old.instrs[name]) == own]
+        return bool(inner and is_work(self.old.instrs[old])) and any(
+            first in inner
             and not self.old.is_no_op(first)
             and isinstance(source := self.new.source(second), str)
             and source in map(self.old.source, self.old.operands(first))
