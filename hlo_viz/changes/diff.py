@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import by_name, identify
@@ -67,9 +68,22 @@ class ProgramDiff:
     """The changed instructions of which only operands differ."""
     inlined: Mapping[str, tuple[str, ...]]
     """For a moved instruction, the removed calls and fusions that it came out of, outermost first."""
+    is_translation: bool = False
+    """Whether one program is in MLIR and the other in HLO."""
 
     def counts(self) -> tuple[int, int, int, int]:
         return len(self.added), len(self.removed), len(self.changed), len(self.moved)
+
+    def is_moved(self, name: str) -> bool:
+        return name in self._sets[0]
+
+    def is_edited(self, name: str) -> bool:
+        """Whether a later instruction changed in more than its operands."""
+        return name in self._sets[1]
+
+    @cached_property
+    def _sets(self) -> tuple[frozenset[str], frozenset[str]]:
+        return frozenset(self.moved), frozenset(self.changed) - self.rewired
 
 
 @no_cycle_collection()
@@ -101,6 +115,7 @@ def compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, .
         replaced={name: replaced[name] for name in removed if name in replaced},
         rewired=frozenset(classifier.rewired),
         inlined={name: left for name, calls in inlined.items() if (left := tuple(filter(lost.__contains__, calls)))},
+        is_translation=matcher.translated,
     )
 
 
