@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from hlo_viz import ops
-from hlo_viz.changes.history import History, history, position, source_of
+from hlo_viz.changes.history import History, history, origin_at, position, source_of
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.ir import literals
 from hlo_viz.ir.literals import is_constant
@@ -76,7 +76,7 @@ def inspect(timeline: Timeline, view: View) -> dict[str, Any] | None:
 def _history_rows(timeline: Timeline, found: History, at: int) -> list[list[Any]]:
     """The text of each row, with the step that it leads to, and the side and the name of the node there, if any."""
     start, *_, end = found.lines
-    rows: list[list[Any]] = [[start, INPUT, AFTER, timeline.follow(found.node, at, 0)]]
+    rows: list[list[Any]] = [[start, INPUT, AFTER, origin_at(timeline.record, found.node, at, 0)]]
     for event in found.events:
         node = (AFTER, event.nodes[0]) if event.nodes else (BEFORE, timeline.follow(found.node, at, event.step))
         rows.append([f"{event.name}: {event.what}", event.step, *node])

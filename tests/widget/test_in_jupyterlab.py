@@ -216,7 +216,7 @@ def test_an_overlays_key_and_cells_reach_python(lab, viewer):
     lab.keyboard.press("m")
     viewer.get_by_role("button", name="Upper bounds").click()
     expect(viewer.locator(".hv-panel-title")).to_contain_text("upper bound")
-    viewer.locator('[data-cell="[1]"]').last.click()
+    press(viewer, "0").locator('[data-cell="[1]"]').last.click()
     expect(viewer.locator(".hv-why")).to_be_visible()
     assert python(lab, "print(w.overlay, w.bound, w._view.element)") == "masks upper (1,)"
 
