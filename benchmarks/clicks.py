@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
@@ -56,18 +56,35 @@ def visit(viewer: Viewer) -> Iterator[tuple[str, float]]:
         yield "go into a group", click(viewer, "go", group=[*viewer._frame["view"]["group"], groups[len(groups) // 2]])
 
 
-def report(model: str, t: hv.Trace) -> None:
+def after_a_pause(viewer: Viewer) -> Iterator[tuple[str, float]]:
+    """While the user reads a summary, the front end asks for the step's other views to be prepared."""
+    viewer._receive("prepare")
+    while viewer._preparing.status:
+        time.sleep(_POLL_SECONDS)
+    yield "the first click on Text", click(viewer, "go", tab="text")
+    yield "the first click on Module", click(viewer, "go", tab="graph", mode="module")
+
+
+def timed(t: hv.Trace, clicks: Callable[[Viewer], Iterator[tuple[str, float]]]) -> dict[str, list[float]]:
+    """The milliseconds of each sort of click, in a new viewer of each pass."""
     times: dict[str, list[float]] = defaultdict(list)
     for name in filter(t.__contains__, PASSES):
         viewer = t[name].widget()
-        for sort, took in visit(viewer):
+        for sort, took in clicks(viewer):
             times[sort].append(1e3 * took)
         viewer.close()
+    return times
+
+
+def report(model: str, t: hv.Trace) -> None:
+    times = timed(t, visit)
     every = [took for each in times.values() for took in each]
     report_absolute(f"{model}: the median of {len(every)} clicks", median(every), "ms", at_most(100))
     report_absolute("The same: the 95th percentile", quantiles(every, n=20)[-1], "ms")
     for sort, each in times.items():
         report_absolute(f"The same: the median for {sort}", median(each), "ms")
+    for sort, each in timed(t, after_a_pause).items():
+        report_absolute(f"The same: the median for {sort}, after a pause", median(each), "ms")
 
 
 def main() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from hlo_viz import overlays
@@ -29,6 +30,14 @@ def frame(timeline: Timeline, view: View) -> Frame:
             "error": str(error),
             "shapes": arguments.form(timeline.record) if runs_program else [],
         }
+
+
+def prepare(timeline: Timeline, view: View, carry_on: Callable[[], None]) -> None:
+    """Fills the caches that the first click on Module or Text would. `carry_on` raises if that is no longer wanted."""
+    tree = timeline.group_tree(timeline.program(view))
+    tree.split(tree.root)
+    carry_on()
+    text_listing(timeline, view)
 
 
 def _controls(view: View) -> Frame:

@@ -21,7 +21,7 @@ from hlo_viz.output import write_file
 from hlo_viz.widget import actions, arguments, bundle, paging
 from hlo_viz.widget.background import Background, SetStatus
 from hlo_viz.widget.census import Census
-from hlo_viz.widget.frame import frame
+from hlo_viz.widget.frame import frame, prepare
 from hlo_viz.widget.journey import Journey
 from hlo_viz.widget.outline import outline
 from hlo_viz.widget.still import Stills
@@ -73,6 +73,7 @@ class Viewer(anywidget.AnyWidget):
     def __init__(self, timeline: Timeline, **traits: Any) -> None:
         self._drawing = Background(self._show_status, self._show_error)
         self._verifying = Background(self._show_status, self._show_error)
+        self._preparing = Background(lambda: None, lambda message: None)
         # Background work may finish just as the user moves, and only the later of the two views must stay.
         self._lock = threading.RLock()
         self._stills, self._page_theme = Stills(), "light"
@@ -135,6 +136,7 @@ class Viewer(anywidget.AnyWidget):
         """
         self._drawing.stop()
         self._verifying.stop()
+        self._preparing.stop()
         super().close()
 
     def _first_view(self, traits: dict[str, Any]) -> View:
@@ -243,6 +245,7 @@ class Viewer(anywidget.AnyWidget):
         commands: dict[str, Callable[..., None]] = {
             "back": lambda: self._move(self._journey.back(self._timeline, self._view)),
             "count": self._count,
+            "prepare": self._prepare,
             "verify": lambda: self._verifying.start("Verifying", self._verify),
             "stop": self._stop,
             "entry": self._reopen,
@@ -277,6 +280,12 @@ class Viewer(anywidget.AnyWidget):
     def _count(self) -> None:
         self._timeline.census.continue_for(self._timeline.record, _COUNTING_SECONDS)
         self._tree = outline(self._timeline)
+
+    def _prepare(self) -> None:
+        """Uses a pause of the user's to get ahead on a large step. An error is left for the click that meets it."""
+        timeline, view = self._timeline, self._view
+        if timeline.census.is_large:
+            self._preparing.start("Preparing", lambda report: prepare(timeline, view, lambda: report("Preparing")))
 
     def _follow_page(self, name: str) -> None:
         self._page_theme = name

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.formats.source import source_line
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import AFTER, BEFORE, View
@@ -25,6 +26,7 @@ class _Entry(NamedTuple):
     """The text of its source line. A library function such as `gelu` leaves its name nowhere else."""
 
 
+@no_cycle_collection()
 def _index(timeline: Timeline, before: Program, after: Program) -> list[_Entry]:
     line_of, written = cache(partial(source_line, timeline.record)), cache(str)
     nodes = [(AFTER, instr) for instr in after.instrs.values()]

@@ -30,7 +30,9 @@ def of_view(timeline: Timeline, view: View) -> dict[str, Any]:
     if view.step == INPUT:
         program, has_steps = timeline.program(view), bool(timeline.record.steps)
         ops = counted(running_ops(program), "op")
-        sentence = f"Before the first pass, the program has {ops} to run." if has_steps else f"This module has {ops} to run."
+        sentence = (
+            f"Before the first pass, the program has {ops} to run." if has_steps else f"This module has {ops} to run."
+        )
         return {"headline": ["input" if has_steps else "", sentence], "about": explanations.of_module(program)}
     step = timeline.step(view)
     story: dict[str, Any] = {

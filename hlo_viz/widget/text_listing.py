@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.formats.text import write
+from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Program
 from hlo_viz.widget import paging
 from hlo_viz.widget.line_diff import line_diff
@@ -43,6 +44,7 @@ def _near(index: int, count: int) -> range:
     return range(max(index - _CONTEXT, 0), min(index + _CONTEXT + 1, count))
 
 
+@no_cycle_collection()
 def _listing(timeline: Timeline, before: Program, after: Program) -> _Listing:
     old, new = map(timeline.remembering(_lines, 3), (before, after))
     lines: list[tuple[str, str, str]] = []
@@ -53,8 +55,11 @@ def _listing(timeline: Timeline, before: Program, after: Program) -> _Listing:
         for side in {"-": (BEFORE,), "+": (AFTER,), " ": (BEFORE, AFTER)}[sign]:
             indices[side, name] = len(lines)
         lines.append((sign, line, name))
-    hunks = {near for i, (sign, *_) in enumerate(lines) if sign != " " for near in _near(i, len(lines))}
-    return _Listing(lines, sorted(hunks) or range(len(lines)), indices)
+    hunks: list[int] = []
+    for i, (sign, _, _) in enumerate(lines):
+        if sign != " ":
+            hunks += range(max(i - _CONTEXT, hunks[-1] + 1 if hunks else 0), min(i + _CONTEXT + 1, len(lines)))
+    return _Listing(lines, hunks or range(len(lines)), indices)
 
 
 def text_listing(timeline: Timeline, view: View) -> dict[str, Any]:

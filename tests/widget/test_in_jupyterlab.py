@@ -75,7 +75,6 @@ def lab(browser, tmp_path_factory):
         jupyterlab.wait_for_kernel(page)
         command(page, "notebook:run-all-cells")
         expect(page.locator(".hv-root")).to_have_count(2)
-        page.set_default_timeout(20000); expect.set_options(timeout=15000)  #TMP
         yield page
         page.close()
 
@@ -129,7 +128,9 @@ def busy_kernel(lab):
     flag = lab.notebook.with_name("busy")
     flag.touch()
     code = f"while os.path.exists({str(flag)!r}): time.sleep(0.02)"
-    lab.evaluate("code => void jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code})", code)
+    lab.evaluate(
+        "code => void jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute({code})", code
+    )
     try:
         yield
     finally:

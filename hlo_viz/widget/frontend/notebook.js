@@ -2,19 +2,23 @@
 import { Connection } from "./connection.js";
 import { Viewer } from "./viewer.js";
 
-const COUNTING_PAUSE = 30;
-const COUNTING_PAUSE_AFTER_ACTION = 700;
+const CHORE_PAUSE = 30;
+const CHORE_PAUSE_AFTER_ACTION = 700;
 
 function render({ model, el }) {
   const life = new AbortController();
-  let [counting, actedAt] = [null, -Infinity];
+  let [chore, actedAt, preparedStep] = [null, -Infinity, null];
   const onChange = () => {
     viewer.setActivity(connection);
-    // Python counts the steps' ops a few at a time, and only while the user is not asking for anything.
-    clearTimeout(counting);
-    if (connection.pending.length || connection.work || !model.get("_tree")?.counting) return;
-    const pause = Math.max(COUNTING_PAUSE, actedAt + COUNTING_PAUSE_AFTER_ACTION - performance.now());
-    counting = setTimeout(() => connection.send({ do: "count" }, false), pause);
+    // While the user asks for nothing, Python counts the steps' ops a few at a time, and then prepares this step's views.
+    clearTimeout(chore);
+    const [isCounting, step] = [model.get("_tree")?.counting, model.get("_frame")?.view?.step ?? null];
+    if (connection.pending.length || connection.work || (!isCounting && step === preparedStep)) return;
+    const start = () => {
+      if (!isCounting) preparedStep = step;
+      connection.send({ do: isCounting ? "count" : "prepare" }, false);
+    };
+    chore = setTimeout(start, Math.max(CHORE_PAUSE, actedAt + CHORE_PAUSE_AFTER_ACTION - performance.now()));
   };
   const send = (action, isOwn) => {
     if (isOwn) actedAt = performance.now();
@@ -38,7 +42,7 @@ function render({ model, el }) {
   draw();
   return () => {
     life.abort();
-    clearTimeout(counting);
+    clearTimeout(chore);
     for (const [event, listener] of Object.entries(listeners)) model.off(event, listener);
   };
 }
