@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from hlo_viz import overlays
@@ -25,14 +26,26 @@ def frame(timeline: Timeline, view: View) -> Frame:
         return _controls(view) | _contents(timeline, view)
     except HloVizError as error:
         runs_program = not overlays.named(view.overlay).is_default
-        return _controls(view) | {"error": str(error), "shapes": arguments.form(timeline.record) if runs_program else []}
+        return _controls(view) | {
+            "error": str(error),
+            "shapes": arguments.form(timeline.record) if runs_program else [],
+        }
+
+
+def prepare(timeline: Timeline, view: View, carry_on: Callable[[], None]) -> None:
+    """Fills the caches that the first click on Module or Text would. `carry_on` raises if that is no longer wanted."""
+    tree = timeline.group_tree(timeline.program(view))
+    tree.split(tree.root)
+    carry_on()
+    text_listing(timeline, view)
 
 
 def _controls(view: View) -> Frame:
     fields = {field: getattr(view, field) for field in _FIELDS}
     buttons = ("name", "label", "key", "hint", "variants")
     return {
-        "view": fields | {"group": list(view.group) if view.shows_module else [], "line": view.line and list(view.line)},
+        "view": fields
+        | {"group": list(view.group) if view.shows_module else [], "line": view.line and list(view.line)},
         "overlays": [{key: getattr(each, key) for key in buttons} for each in overlays.registered().values()],
         "aside": [view.excerpt.around, view.excerpt.between, view.line] if view.is_aside else None,
     }
@@ -71,6 +84,7 @@ def _graph(drawn: ViewFigure) -> Frame:
             for side, panel in zip(drawn.sides, placed.scene.panels)
             for card in panel.cards
         ],
+        "boxes": [[side, box.node] for side, panel in zip(drawn.sides, placed.scene.panels) for box in panel.boxes],
         "twins": dict(placed.scene.places),
         "legend": [[mark.name, mark.sign, mark.colour] for mark in drawn.figure.marks],
         "scale": drawn.figure.scale_key,

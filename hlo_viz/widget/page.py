@@ -97,7 +97,7 @@ def _key(view: View, paths: Paths) -> str:
 
 
 def _listing(timeline: Timeline, view: View, tab: str) -> View:
-    """The first page of a view's text or source. The pictures of a step share one, unless they have their own modules."""
+    """The first page of a view's text or source. A step's pictures share it, apart from those of patterns."""
     if tab == "text" and timeline.own_rewrite(view):
         return replace(view, tab=tab, text_page=0)
     mode = "module" if tab == "source" or view.shows_module else "changes"
@@ -131,11 +131,9 @@ def _picture(timeline: Timeline, view: View, pool: _Pool, paths: Paths) -> tuple
     shown = frame(timeline, view) | {"source": None}
     shown["overlays"] = [each for each in shown["overlays"] if overlays.named(each["name"]).is_offline]
     onward = [] if "error" in shown else list(_onward(timeline, view, shown))
-    shown["nodes"] = [
-        [side, name, pool.add(describe_node(timeline, view, name, side))]
-        for side, name, kind, _ in shown.get("cards", ())
-        if kind == "node"
-    ]
+    nodes = [(side, name) for side, name, kind, _ in shown.pop("cards", ()) if kind == "node"]
+    nodes += [(side, name) for side, name in shown.pop("boxes", ()) if name]
+    shown["nodes"] = [[side, name, pool.add(describe_node(timeline, view, name, side))] for side, name in nodes]
     shown["view"]["line"] = shown["aside"] = _line(view, paths)
     shown["own_text"] = timeline.own_rewrite(view) is not None
     return {field: pool.add(value) for field, value in shown.items() if value is not None}, onward

@@ -9,9 +9,10 @@ from itertools import product
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.counterparts import Counterparts
+from hlo_viz.changes.lineage.dead import unused
 from hlo_viz.changes.lineage.links import Lineage
-from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, is_wrapper, kind
-from hlo_viz.changes.matching.signatures import same_shapes
+from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, kind
+from hlo_viz.changes.matching.signatures import same_shapes, signature
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, Type
@@ -48,13 +49,14 @@ def recorded_lineage(before: Program, after: Program, diff: ProgramDiff, rewrite
     return lineage
 
 
-def inferred_lineage(before: Program, after: Program, diff: ProgramDiff) -> Lineage:
-    lineage, superseded = Lineage(diff), _superseded(before, after, diff)
+def inferred_lineage(before: Program, after: Program, diff: ProgramDiff, superseded: list[str]) -> Lineage:
+    """The lineage of a step of which only the programs are known. `superseded` nodes are treated as if removed."""
+    lineage = Lineage(diff)
     lineage.superseded.update(superseded)
     counterparts = Counterparts(before, after, diff, superseded)
     _Attribution(lineage, counterparts, diff).run()
     _finish(lineage, counterparts.old, counterparts.new, diff)
-    lineage.unused |= _unused(before, after, diff, lineage)
+    lineage.unused |= unused(before, after, diff, lineage)
     return lineage
 
 
@@ -80,10 +82,17 @@ class _Attribution:
         for old, new in self.counterparts.values:
             self._follow_operand(None, old, new)
         for user in self.counterparts.users:
+            if self.counterparts.is_collapsed(*user):
+                self._absorb(user[0], self.old.operands(user[0]))
+                continue
             for old, new in self.counterparts.operand_pairs(*user):
                 self._follow_operand(user[0], old, new)
         for old, new in self._pending:
-            self._follow_operands(old, new)
+            if old in self.old.open:
+                self._follow_operands(old, new)
+            else:
+                for first, second in zip(self.old.operands(old), self.new.operands(new)):
+                    self._follow_operand(old, first, second)
         # An operand takes its nodes before its user does.
         old_order, new_order = self.old.order.get, self.new.order.get
         for old, new in sorted(self.values, key=lambda pair: (new_order(pair[1], -1), old_order(pair[0], -1))):
@@ -101,14 +110,15 @@ class _Attribution:
     def _found(self, old: str, new: str) -> None:
         if (old, new) not in self.values:
             self.values[old, new] = None
-            if old in self.old.open:
+            is_copy = new in self.new.open and signature(self.old.instrs[old]) == signature(self.new.instrs[new])
+            if old in self.old.open or (is_copy and old not in self.old.order):
                 self._pending.append((old, new))
 
     def _follow_operand(self, user: str | None, old: str, new: str) -> None:
         """`new` has the role that `old` had, but may have adapters on top of it that were added for the user."""
         first, second = self.old.instrs[old], self.new.instrs[new]
         if self.old.is_literal(old) and is_work(self.new.instrs[self.new.core(new)]):
-            self._absorb_literal(user, old)  # No pass computes a constant, so the user was given another role.
+            self._absorb(user, [old])  # No pass computes a constant, so the user was given another role.
         elif old not in self.old.order:
             reached = self.new.cone([new], self.new.open.__contains__)
             read = {self.new.identity(operand) for name in reached for operand in self.new.operands(name)}
@@ -129,9 +139,9 @@ class _Attribution:
             else:
                 self._follow_operands(old, new, user)
 
-    def _absorb_literal(self, user: str | None, old: str) -> None:
+    def _absorb(self, user: str | None, olds: list[str]) -> None:
         if user:
-            self.absorbed.setdefault(user, []).extend(self.old.cone([old], self.old.open.__contains__))
+            self.absorbed.setdefault(user, []).extend(self.old.cone(olds, self.old.open.__contains__))
 
     def _follow_operands(self, old: str, new: str, head: str | None = None) -> None:
         """Looks under `new` for each operand of `old`. One that is not there was rewritten together with `old`."""
@@ -143,11 +153,16 @@ class _Attribution:
                 if operand in seen or operand not in self.old.order:
                     continue
                 seen.add(operand)
-                if cut := self._cut(operand, starts):
+                if (cut := self._cut(operand, starts)) and not self._would_do_nothing(operand, cut):
                     self._found(operand, cut)
                 elif operand in self.old.open and len(pending) < _MAX_SEARCHED:
                     self.absorbed.setdefault(head or old, []).append(operand)
                     pending.append(operand)
+
+    def _would_do_nothing(self, old: str, new: str) -> bool:
+        """Whether to say that `new` is the value of `old` is to say that an op which does work only passes x on."""
+        is_working = old in self.old.open and is_work(self.old.instrs[old]) and not self.old.is_no_op(old)
+        return is_working and self.new.source(new) in {*map(self.old.source, self.old.operands(old))} - {None}
 
     def _cut(self, old: str, starts: list[str]) -> str | None:
         """The nearest node under `starts` that can be the value of `old`.
@@ -312,7 +327,7 @@ def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -
     for name, head in lineage.part_of.items():
         instr = old.instrs[name]
         is_passed_on = is_work(instr) or (is_adapter(instr) and not old.is_literal(name))
-        if is_passed_on and not lineage.successors(name):
+        if is_passed_on and lineage.is_ended(name) and not lineage.is_ended(head):
             lineage.link(name, lineage.successors(head)[:1])
     for name in diff.added:
         value = new.value(name)
@@ -334,44 +349,6 @@ def _link_copied_bodies(lineage: Lineage, old: Skeleton, new: Skeleton, diff: Pr
                 for a, b in zip(olds, news):
                     if lineage.made_for.pop(b.name, None):
                         lineage.link(a.name, [b.name])
-
-
-def _superseded(before: Program, after: Program, diff: ProgramDiff) -> list[str]:
-    """The nodes that lost their last user, and those that only they use. Some passes leave them for a later one."""
-    losers = (*diff.removed, *(diff.backward.of(name) or name for name in diff.changed))
-    pending = [ref.name for name in losers for ref in before.instrs[name].operands]
-    found: dict[str, str] = {}
-    for old in pending:
-        new = diff.forward.of(old)
-        if new is None or new in found or is_wrapper(instr := after.instrs[new]) or ops.has_effects(instr):
-            continue
-        if after.bodies[after.body_of[new]].root != new and all(user in found for user in after.users_of(new)):
-            found[new] = old
-            pending.extend(ref.name for ref in before.instrs[old].operands)
-    return list(found.values())
-
-
-def _unused(before: Program, after: Program, diff: ProgramDiff, lineage: Lineage) -> set[str]:
-    """The removed nodes from which no path leads to a result, or to a user that was given something in their place."""
-    lost = {name for name in diff.removed if not lineage.successors(name)}
-
-    def drops(user: str) -> bool:
-        new = diff.forward.of(user)
-        return bool(new) and len(after.instrs[new or ""].operands) < len(before.instrs[user].operands)
-
-    def is_needed(name: str) -> bool:
-        body = before.bodies[before.body_of[name]]
-        if body.root == name and (body.name == before.entry or not lost.issuperset(before.callers.get(body.name, ()))):
-            return True
-        return any(user not in lost and not drops(user) for user in before.users_of(name))
-
-    needed = list(filter(is_needed, lost))
-    for name in needed:
-        if name in lost:
-            lost.remove(name)
-            instr = before.instrs[name]
-            needed += [*(ref.name for ref in instr.operands), *(before.bodies[body].root for body in instr.bodies)]
-    return lost
 
 
 def _may_give(old: Instr, new: Instr) -> bool:
