@@ -159,6 +159,10 @@ class Overlay:
         """The mark of a group's card in an overview."""
         return None
 
+    def group_subtitle(self, program: Program) -> str:
+        """A sentence that is added to an overview's subtitle."""
+        return ""
+
     def explain(self, program: Program) -> str:
         """The explanation to show beside a picture of this program."""
         return self.explanation

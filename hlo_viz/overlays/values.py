@@ -39,6 +39,10 @@ _MAX_COMPUTED_AT_ONCE, _MAX_INTERPRETED_AT_ONCE = 120, 300
 _MAX_ELEMENTS_NEAR_NAN, _ROW_NEAR_NAN = 12, 4
 _MAX_ELEMENTS_AT_ONCE = 1 << 27
 _HOLDS_NAN, _HOLDS_INFINITY = Mark("holds a NaN", "N", "purple"), Mark("holds an infinity", "∞", "amber", "2 1.5")
+_GROUP_SUBTITLE = (
+    "A group is marked if a node in it computed a NaN or an infinity. Of a loop, a branch or a function with several "
+    "callers, only the results are checked"
+)
 _NAN_EXPLANATION = (
     "What each node computed in the op-by-op run that the NaN was traced in. The highlighted nodes carry the NaN to "
     "the output, or the infinity to the NaN. Nodes in the NaN's loop show the turn that failed. "
@@ -122,6 +126,9 @@ class ValuesOverlay(Overlay):
     def group_mark(self, program: Program, names: Sequence[str]) -> Mark | None:
         kinds = self._not_finite_in(program, names)
         return _HOLDS_NAN if "NaN" in kinds else _HOLDS_INFINITY if kinds else None
+
+    def group_subtitle(self, program: Program) -> str:
+        return "" if self._nan_run_of(program) else _GROUP_SUBTITLE
 
     def _not_finite_in(self, program: Program, names: Sequence[str]) -> dict[str, int]:
         """How many of the nodes hold each kind of element that is not finite.

@@ -120,9 +120,10 @@ def test_the_overview_stacks_layers_and_loses_no_node(train_trace):
         pending += inner
         leaves += [] if inner else group.names
     assert sorted(leaves) == sorted(program.instrs)
-    attention = {instr.name for instr in program.main.instrs if "step)/jvp(layer1)/attn/" in instr.scope}
-    inside = program.main.by_name.keys() & tree.descend(["layer1", "attn"]).names
-    assert attention == {name for name in inside if program.instr(name).op != "stablehlo.constant"} != set()
+    # A constant is grouped with its first user, whatever its own scope.
+    computed = {instr.name: instr.scope for instr in program.main.instrs if instr.op != "stablehlo.constant"}
+    attention = {name for name, scope in computed.items() if "step)/jvp(layer1)/attn/" in scope}
+    assert attention == computed.keys() & tree.descend(["layer1", "attn"]).names != set()
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -86,6 +86,7 @@ class ModuleDrawing:
         subtitle = f"{where}, in groups. Arrows show the main flows between them"
         if evidence := max(each.inferred_from for each in groups):
             subtitle += f". The layers are inferred from {evidence}"
+        subtitle = ". ".join(filter(None, (subtitle, self.overlay.group_subtitle(program))))
         return Figure(program.name, scenes, subtitle, overlay=self.overlay)
 
     def annotations_for(self, names: Sequence[str]) -> Annotations:

@@ -15,8 +15,8 @@ from hlo_viz.ops import opcode
 from hlo_viz.ops.flow import ELEMENT, element_index, is_plain_call
 
 _MAX_PATH_NODES = 80
-_MAX_CALL_DEPTH = 12
-"""Calls that nest deeper than this are not told apart, so the work stays bounded."""
+_MAX_VALUES = 1_000_000
+"""A function's values are followed once for each call of it, and nested calls multiply."""
 
 
 class Paths(NamedTuple):
@@ -47,6 +47,8 @@ def _from(program: Program, start: str, end: str) -> Paths | None:
     readers: dict[_Value, list[_Value]] = defaultdict(list)
 
     def upstream(value: _Value) -> list[_Value]:
+        if len(readers) > _MAX_VALUES:
+            raise HloVizError(f"{end} depends on too many values to follow; choose a node nearer to the inputs")
         sources = [] if value.name == start else list(_sources(program, value))
         for source in sources:
             readers[source].append(value)
@@ -103,7 +105,7 @@ def _sources(program: Program, value: _Value) -> Iterator[_Value]:
             yield from _passed_in(program, host, body, body.params.index(value.name), value)
         return
     bodies = [program.bodies[name] for name in instr.bodies]
-    inside = (*callers, value.name) if len(callers) < _MAX_CALL_DEPTH and value.name not in callers else ()
+    inside = (*callers, value.name) if value.name not in callers else ()
     if is_plain_call(program, instr):
         yield from _returned(bodies[0], instr, index, inside)
     elif _is_loop(instr):
@@ -125,7 +127,7 @@ def _sources(program: Program, value: _Value) -> Iterator[_Value]:
 
 
 def _is_loop(instr: Instr) -> bool:
-    return opcode(instr) == "while" and len(instr.bodies) == 2
+    return "while" in opcode(instr).lower() and len(instr.bodies) == 2
 
 
 def _read(program: Program, ref: Ref, index: tuple[int, ...], callers: tuple[str, ...]) -> _Value:
