@@ -15,7 +15,7 @@ def execute(notebook: nbformat.NotebookNode, folder: Path) -> None:
 
 
 def _is_worth_keeping(output: nbformat.NotebookNode) -> bool:
-    """False for a widget, which once stored would only say "model not found", for its caption and for a progress bar."""
+    """False for a widget, which once stored would only say "model not found", its caption, and a progress bar."""
     data = output.get("data", {})
     return WIDGET not in data and data != {"text/plain": ""} and "hv-still" not in data.get("text/html", "")
 

@@ -87,6 +87,7 @@ def _graph(drawn: ViewFigure) -> Frame:
         "boxes": [[side, box.node] for side, panel in zip(drawn.sides, placed.scene.panels) for box in panel.boxes],
         "twins": dict(placed.scene.places),
         "legend": [[mark.name, mark.sign, mark.colour] for mark in drawn.figure.marks],
+        "hollow": any(card.mark and card.quiet for panel in placed.scene.panels for card in panel.cards),
         "scale": drawn.figure.scale_key,
     }
 

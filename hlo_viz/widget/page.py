@@ -14,7 +14,6 @@ from itertools import count
 from typing import Any
 
 from hlo_viz import overlays
-from hlo_viz.draw.scene import Size
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats.paths import Paths
 from hlo_viz.ir.records import Progress, TraceRecord
@@ -29,7 +28,6 @@ from hlo_viz.widget.timeline import Timeline
 from hlo_viz.widget.view import INPUT, View
 
 BUDGET = 10_000_000
-_STAGE = Size(800, 460)
 _ENDS_SCRIPT = re.compile(r"<(?=/?script|!)", re.IGNORECASE)
 _PAGE = """<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -101,7 +99,7 @@ def _listing(timeline: Timeline, view: View, tab: str) -> View:
     if tab == "text" and timeline.own_rewrite(view):
         return replace(view, tab=tab, text_page=0)
     mode = "module" if tab == "source" or view.shows_module else "changes"
-    return View(view.step, mode, tab=tab, text_page=0, stage=_STAGE)
+    return View(view.step, mode, tab=tab, text_page=0)
 
 
 def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int, View]]:
@@ -117,7 +115,7 @@ def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int,
     yield from ((cost, actions.go(timeline, view, **place)) for cost, place in places if place)
     if view.step != INPUT:
         modes = ["changes", "module"] + ["rewrites"] * (timeline.step(view).rewrites is not None)
-        start, cost = View(stage=_STAGE), 1 if view.step + 1 == len(timeline.record.steps) else 8
+        start, cost = View(), 1 if view.step + 1 == len(timeline.record.steps) else 8
         yield from ((cost, actions.go(timeline, start, step=view.step, mode=mode)) for mode in modes)
     for side, name, kind, opens in shown["cards"]:
         if kind in ("group", "stack"):
@@ -164,7 +162,7 @@ def to_html(record: TraceRecord, max_bytes: int = BUDGET, progress: Progress | N
     tree: dict[str, Any] = _shareable(outline(timeline) | {"entries": []}, paths)
     shell = {"title": html.escape(tree["name"]), "style": bundle.style(), "script": bundle.script("page.js")}
 
-    blank, order = View(stage=_STAGE), count()
+    blank, order = View(), count()
     starts = [_settled(timeline, actions.go_to_step(timeline, blank, step)) for step in range(INPUT, len(record.steps))]
     firsts, opening = [_key(view, paths) for view in starts], actions.opening(timeline, blank).step
     spent = len(_PAGE.format(data=_json([tree, firsts]), **shell).encode()) + 1000

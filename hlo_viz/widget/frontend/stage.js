@@ -62,7 +62,7 @@ export class Stage {
     if (rect && space && !showsAll(this.camera, space, this.frame.size)) this.setCamera(sighting(this.camera, space, rect), this.cameras.has(this.place));
   }
 
-  draw({ figure, panels = [], legend = [], scale }) {
+  draw({ figure, panels = [], legend = [], hollow, scale }) {
     const parsed = figure && new DOMParser().parseFromString(figure, "image/svg+xml").documentElement;
     this.panels = panels.map(({ side, title }, i) => {
       const graph = document.importNode(parsed.querySelector(`[data-panel="${i}"]`), true);
@@ -79,7 +79,7 @@ export class Stage {
       h("span", {}, h("b", { style: `background: var(--hv-${colour})` }, sign), mark),
     );
     this.more = button("more lies outside: drag, or fit all", "Fit the whole picture (0)", () => this.fit(0), { hidden: true, "data-local": true });
-    const footer = h("div.hv-legend", {}, this.more, scale && h("span", {}, h("span.hv-scale"), scale), keys);
+    const footer = h("div.hv-legend", {}, this.more, scale && h("span", {}, h("span.hv-scale"), scale), keys, hollow && h("span", {}, h("b.hv-hollow"), "hollow: part of another change"));
     fill(this.element, this.panels.map((panel) => panel.element), footer);
   }
 
