@@ -75,6 +75,11 @@ class Compilation(_Caching):
     disable: tuple[str, ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def all_options(self) -> Mapping[str, Any]:
+        """The flags that repeat the compile together with `disable`, including any that were given to `jax.jit`."""
+        return self.options
+
 
 @dataclass(frozen=True, eq=False)
 class Failure:
@@ -121,7 +126,7 @@ class TraceRecord:
     """Opens another of the input's `entries`."""
     call: TracedCall | None = None
     source_lines: Mapping[str, Mapping[int, str]] | None = None
-    """The user's source by file and line, in a trace that was saved; None where it is read from this machine."""
+    """The user's source by file and line, as it was when the trace was made. It is None if nothing kept it."""
     idle: tuple[tuple[int, str], ...] = ()
     """Each pass of the user's own patterns that rewrote nothing: how many steps came before it, and its name."""
     failure: Failure | None = None
