@@ -126,7 +126,8 @@ def _onward(timeline: Timeline, view: View, shown: Frame) -> Iterator[tuple[int,
 
 def _picture(timeline: Timeline, view: View, pool: _Pool, paths: Paths) -> tuple[Any, list[tuple[int, View]]]:
     """A frame, as indices into the pool, and the views that it leads to."""
-    shown = frame(timeline, view) | {"source": None}
+    shown = frame(timeline, view)
+    shown["source"] = None
     shown["overlays"] = [each for each in shown["overlays"] if overlays.named(each["name"]).is_offline]
     onward = [] if "error" in shown else list(_onward(timeline, view, shown))
     nodes = [(side, name) for side, name, kind, _ in shown.pop("cards", ()) if kind == "node"]

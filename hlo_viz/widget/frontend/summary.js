@@ -28,10 +28,13 @@ export function kindPlaces({ lines, layers, more, count }, act) {
   const lineRows = lines.map(({ file, line, place, text, count }, i) => {
     const show = () => act({ do: "go", tab: "source", line: [file, line] });
     const heading = file !== lines[i - 1]?.file && h("div", {}, place.slice(0, place.lastIndexOf(":")));
-    const content = [h("i", {}, line), h("code", {}, text.trim()), h("small", {}, times(count))];
+    const content = [h("i", {}, line), h("code", {}, text.trim() || "(the file is not at hand)"), h("small", {}, times(count))];
     return [heading, button(content, `Show what became of ${place}: ${text.trim()}`, show, { class: "hv-line" })];
   });
-  const layerNames = layers.map(([name, count], i) => [i > 0 && ", ", name, h("i", {}, times(count))]);
+  // A layer that lies beside the one before it is written without the path that they share.
+  const parent = (name = "") => name.slice(0, name.lastIndexOf("/") + 1);
+  const brief = (name, i) => (parent(name).length > 12 && parent(name) === parent(layers[i - 1]?.[0]) ? `…/${name.slice(parent(name).length)}` : name);
+  const layerNames = layers.map(([name, count], i) => [i > 0 && ", ", h("span", { title: name }, brief(name, i)), h("i", {}, times(count))]);
   return h(
     "dl.hv-where",
     {},
