@@ -242,13 +242,17 @@ class Grouper:
                 work = inner if is_adapter and ops.has(inner, Trait.CONTRACTION) else instr
                 if work.scope and not ops.has(work, Trait.STRUCTURE, Trait.REPEATS, Trait.REARRANGES):
                     found[work.scope, work.source, shape_text(instr.types)].append((work.name, instr.name))
-            sole = {key: pairs[0][1] for key, pairs in found.items() if len(dict(pairs)) == 1}
-            return {key: name for key, name in sole.items() if name != head}
+            return {key: pairs[0][1] for key, pairs in found.items() if len(dict(pairs)) == 1}
 
-        olds = by_position(self.earlier, old, self.removed)
+        def is_replacement(first: Instr, second: Instr) -> bool:
+            if second.name == new:  # Then the ops after `first` had no effect, and were removed.
+                return (first.op, second.op) in _SAME_VALUE
+            return _may_be_equal(first, second)
+
+        olds = {key: name for key, name in by_position(self.earlier, old, self.removed).items() if name != old}
         news = by_position(self.later, new, self.added) if olds else {}
         pairs = ((name, news[key]) for key, name in olds.items() if key in news)
-        return [pair for pair in pairs if _may_be_equal(self.earlier.instrs[pair[0]], self.later.instrs[pair[1]])]
+        return [pair for pair in pairs if is_replacement(self.earlier.instrs[pair[0]], self.later.instrs[pair[1]])]
 
     def _inputs(self, old: str) -> set[str]:
         """The operands of a removed instruction and of the removed ones that it is computed from."""

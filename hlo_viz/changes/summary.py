@@ -44,6 +44,7 @@ _TELLING = ("priority-fusion", "fusion", "algsimp", "constant_folding", "cse", "
 _MAX_COMPARED = 12
 # A picture of about this many nodes shows a rewrite in full and is still read at a glance.
 _EXAMPLE_NODES = 10
+_MAX_CANDIDATES = 64
 _PLACES_LISTED = 3
 
 
@@ -56,10 +57,15 @@ class KindRecord:
 
     @cached_property
     def example(self) -> RewriteRecord:
-        """The first rewrite of the median size, or of the largest size that is easy to read if that is smaller."""
+        """A rewrite of the median size, or of the largest size that is easy to read if that is smaller.
+
+        It is the first such rewrite whose inputs the pass left in place, if there is one.
+        """
         sizes = [len(each.removed) + len(each.added) + len(each.changed) for each in self.rewrites]
         limit = min(sorted(sizes)[len(sizes) // 2], _EXAMPLE_NODES)
-        return self.rewrites[sizes.index(max((size for size in sizes if size <= limit), default=min(sizes)))]
+        best = max((size for size in sizes if size <= limit), default=min(sizes))
+        candidates = [each for each, size in zip(self.rewrites, sizes) if size == best]
+        return next(filter(_keeps_its_inputs, candidates[:_MAX_CANDIDATES]), candidates[0])
 
     @cached_property
     def _places(self) -> list[places.Site]:
@@ -99,6 +105,12 @@ class StepSummary:
     @cached_property
     def _kind_indices(self) -> dict[Hashable, int]:
         return {_key(each): index for index, kind in enumerate(self.kinds) for each in kind.rewrites}
+
+
+def _keeps_its_inputs(rewrite: RewriteRecord) -> bool:
+    before, after = rewrite.before.program.instrs, rewrite.after.program.instrs
+    inputs = {ref.name for name in rewrite.removed for ref in before[name].operands}.difference(rewrite.removed)
+    return all(name in after for name in inputs)
 
 
 @no_cycle_collection()

@@ -215,6 +215,14 @@ def test_a_known_rule_is_named(function, name, title):
     assert title in titles(hv.trace(function, X)[name])
 
 
+def test_neighbouring_rewrites_are_told_apart():
+    def normalize(x):
+        return x - jnp.mean(x, -1, keepdims=True), x - jnp.mean(x * x, -1, keepdims=True)
+
+    kind = next(kind for kind in hv.trace(normalize, X)["algsimp"].kinds if "reciprocal" in kind.title)
+    assert len(kind.rewrites) == 2
+
+
 def rewritten(old, new):
     """The title and the caption of a change from one expression to another, each given as lines of HLO."""
     text = "ENTRY e {{\n x = f32[2,2] parameter(0)\n {}\n ROOT out = f32[2,2] tanh({})\n}}"

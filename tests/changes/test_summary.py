@@ -157,4 +157,4 @@ def test_a_note_does_not_pull_its_node_into_another_rewrite(train_trace):
     step = train_trace["algsimp"]
     far = next(node for node in step.after.nodes if node.op == "sqrt")
     assert "far away" not in step.widget(rewrite=0, notes={far.name: "far away"}).to_svg()
-    assert step.to_svg(notes={far: "far away"}).count(">far away<") == 1
+    assert step.to_svg(notes={far: "far away"}).count("far away</text>") == 1
