@@ -118,8 +118,14 @@ def summarize(step: StepRecord) -> StepSummary:
     if "summary" not in step.cache:
         by_title: dict[str, list[RewriteRecord]] = defaultdict(list)
         analysis = StepAnalysis(step)
+        diff = analysis.diff
+        replaced = {old: new for rewrite in analysis.known_rewrites for old, new in rewrite.replaced.items()}
+
+        def later(name: str) -> str | None:
+            return diff.forward.of(name) or replaced.get(name) or diff.replaced.get(name)
+
         for rewrite in analysis.known_rewrites:
-            by_title[title(rewrite, analysis.diff)].append(rewrite)
+            by_title[title(rewrite, later)].append(rewrite)
         # Ties are broken by title, so that the order does not depend on whether XLA's log ordered the rewrites.
         ordered = sorted(by_title.items(), key=lambda item: (-len(item[1]), item[0]))
         kinds = tuple(KindRecord(text, tuple(rewrites)) for text, rewrites in ordered)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hlo_viz import ops
-from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.expressions import elements, op_name
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr, Program
@@ -16,6 +15,9 @@ from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
+
+LaterName = Callable[[str], str | None]
+"""For a node before a step, the node that has its value after the step."""
 
 _LETTERS = "xyzwvutsrqp"
 _MAX_OPS = 16
@@ -59,7 +61,7 @@ class RuleShape:
         return f"{self.old.text} → {self.new.text}"
 
 
-def shape_of(rewrite: RewriteRecord, diff: ProgramDiff) -> RuleShape:
+def shape_of(rewrite: RewriteRecord, later: LaterName) -> RuleShape:
     """The shape of a rewrite that replaced something. The same letter on both sides is the same value."""
     before, after = rewrite.before.program, rewrite.after.program
     old, new = next(iter(rewrite.replaced.items()))
@@ -71,7 +73,7 @@ def shape_of(rewrite: RewriteRecord, diff: ProgramDiff) -> RuleShape:
     def later_name(name: str) -> str:
         if rewrite.origin == "pattern":
             return name
-        return diff.forward.of(name) or diff.replaced.get(name) or f"%{name}"
+        return later(name) or f"%{name}"
 
     inside = {*rewrite.removed, *_path_to(before, old, lambda name: later_name(name) == new)}
     first = _term(before, old, inside, lambda name: letter(later_name(name)))

@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterable
 
 from hlo_viz import ops
 from hlo_viz.changes.descriptions import differing_keys, edits, is_edited, kind_of, wrapper_of
-from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.kinds.rules import known_title
-from hlo_viz.changes.kinds.shapes import constant_behind, shape_of, short_name
+from hlo_viz.changes.kinds.shapes import LaterName, constant_behind, shape_of, short_name
 from hlo_viz.changes.kinds.wording import a, joined, plural
 from hlo_viz.changes.matching.signatures import same_shapes
 from hlo_viz.ir.literals import attribute
@@ -45,12 +44,12 @@ _NUMBERING = re.compile(r"([._-](clone|\d+))+$")
 _MINOR_TO_MAJOR = re.compile(r"\{([\d,]*)")
 
 
-def title(rewrite: RewriteRecord, diff: ProgramDiff) -> str:
+def title(rewrite: RewriteRecord, later: LaterName) -> str:
     kind = kind_of(rewrite)
     if kind in ("replace", "insert") and (copying := _copied(rewrite)):
         return copying
     if kind == "replace" and rewrite.replaced:
-        return _replaced(rewrite, diff)
+        return _replaced(rewrite, later)
     return _TITLES[kind](rewrite)
 
 
@@ -68,8 +67,8 @@ def _op_list(instrs: Iterable[Instr]) -> str:
     return joined([name for _, name in sorted(keys)])
 
 
-def _replaced(rewrite: RewriteRecord, diff: ProgramDiff) -> str:
-    shape = shape_of(rewrite, diff)
+def _replaced(rewrite: RewriteRecord, later: LaterName) -> str:
+    shape = shape_of(rewrite, later)
     old, new = shape.old.head, shape.new.head
     made = _working(shape.new.program, rewrite.added)
     if known := known_title(shape):
