@@ -1,4 +1,4 @@
-"""One program's data flow as the lineage sees it: through fusions and into loops, with data movement told apart from work."""
+"""One program's data flow through fusions and into loops, with data movement told apart from work."""
 
 from __future__ import annotations
 

@@ -1,6 +1,10 @@
+import jax
+import jax.numpy as jnp
 import pytest
 from jaxlib.mlir import ir, passmanager
+from jaxlib.mlir.dialects import stablehlo
 
+import hlo_viz as hv
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir
 from hlo_viz.jaxlib_api import mlir_context
@@ -116,3 +120,24 @@ def test_a_log_cut_anywhere_blames_no_pass_for_what_is_missing(capfd, whole_modu
         assert all(step.after.program.main.root for step in record.steps), end
     cut = log[: log.rindex("stablehlo.add")]
     assert f"symbol-dce is cut short at line {len(cut.splitlines())}." in mlir.load(cut).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "expanded"),
+    [(lambda x, y: jnp.sinh(x) * y + x, 1), (lambda x, y: jnp.sinh(jnp.exp(jnp.sinh(x) * y)) + x, 2)],
+)
+def test_an_expansion_in_a_log_leaves_the_users_own_ops_alone(capfd, function, expanded):
+    stablehlo.register_stablehlo_passes()
+    text = jax.jit(function).lower(jnp.ones(4), jnp.ones(4)).as_text()
+    with mlir_context():
+        passes = passmanager.PassManager.parse("builtin.module(cse,func.func(chlo-legalize-to-stablehlo))")
+        passes.enable_ir_printing(print_after_all=True)
+        passes.run(ir.Module.parse(text).operation)
+    trace = hv.load(capfd.readouterr().err)
+    rewrites = trace.steps[-1].rewrites
+    assert [[node.op for node in rewrite.removed] for rewrite in rewrites] == [["chlo.sinh"]] * expanded
+    for rewrite in rewrites:
+        assert "select" in str(rewrite)
+        assert trace.final.node(trace.history(rewrite.removed[0]).end[0]).op == "stablehlo.select"
+    product = next(node for node in trace.initial.nodes if node.op == "stablehlo.multiply")
+    assert trace.final.node(product.name).operands[1].name == product.operands[1].name
