@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import hlo_viz as hv
 from hlo_viz import rewrite
 from hlo_viz.changes.analysis import StepAnalysis
 from hlo_viz.changes.descriptions import describe
@@ -289,3 +290,21 @@ def test_any_two_programs_are_accounted_for(seed, read):
     later = [name for group in groups for name in (*group.added, *group.changed)]
     assert sorted(later) == sorted((*changes.added, *changes.changed, *changes.moved))
     assert all(map(describe, groups))
+
+
+def test_the_order_of_keys_in_a_backend_config_is_no_change():
+    text = "HloModule m\nENTRY e {\n x = f32[] parameter(0)\n ROOT y = f32[] negate(x), backend_config=%s\n}"
+    a, b, c = (hv.load(text % config).final for config in ('{"a":1,"b":2}', '{"b":2,"a":1}', '{"b":1,"a":2}'))
+    assert not hv.diff(a, b).diff.changed
+    assert hv.diff(a, c).diff.changed
+
+
+def test_a_title_between_two_compiles_is_about_the_match_and_not_a_namesake():
+    text = """HloModule m\nENTRY e {{
+      x = f32[4] parameter(0)
+      {0} = f32[4,2]{2} broadcast(x), dimensions={{0}}
+      {1} = f32[4,9]{{1,0}} broadcast(x), dimensions={{0}}
+      ROOT t = (f32[4,2], f32[4,9]) tuple({0}, {1})\n}}"""
+    a, b = hv.load(text.format("p", "q", "{1,0}")).final, hv.load(text.format("q", "p", "{0,1}")).final
+    (rewrite,) = hv.diff(a, b).rewrites
+    assert "from {1,0} to {0,1}" in str(rewrite)
