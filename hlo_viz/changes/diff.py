@@ -207,7 +207,7 @@ class _Classifier:
             self.rewired.append(new.name)
 
     def _took_in(self, user: Instr, old: Place, new: Place) -> bool:
-        """XLA gives a replacement the name of the op that it replaces, so `x * a * b` seems to be edited to `x * ab`."""
+        """A replacement of the same kind takes the op's name, so `x * a * b` seems to be edited to `x * ab`."""
         is_chain = old.instr.op == user.op and len(user.operands) == 2 and ops.has(user, Trait.ELEMENTWISE)
         is_lost = old.instr.name in self.matcher.identity.gone and old.instr.name not in self.forward
         return is_chain and is_lost and self.matcher.origin(new.instr.name) in dict(old.instr.operands)

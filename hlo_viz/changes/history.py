@@ -28,7 +28,7 @@ class Event(NamedTuple):
     name: str
     what: str
     nodes: tuple[str, ...]
-    """What it is after the step: itself or its replacement first, then any copies. Empty if there is nothing."""
+    """The nodes that do its work after the step, the main one first. It is empty if there are none."""
 
 
 @dataclass(frozen=True)
@@ -38,28 +38,31 @@ class History:
     Attributes:
         node: The name of the node.
         source: The `file` and `line` that it came from, or None.
-        origin: What it was in the initial program. It is empty if a pass made the node from nothing.
+        origin: What it was in the initial program, or the node that it was made for. It is empty if that is unknown.
         events: One item for each step that touched the node, with the `step`, its `name`, `what` happened, and the
             names of the `nodes` that the node became.
-        end: The names of what it is in the final program. It is empty if the node was removed.
+        end: The names of the nodes that do its work in the final program, the main one first.
+        is_helper: Whether a pass made it to serve `origin`, as with a reshape or a collective, and not to do its work.
+        is_end_known: False if the evidence ran out on the way, so that nodes may be missing from `end`.
     """
 
     node: str
     source: Source | None
     origin: str
-    """What it was in the initial program, or what it was made to serve. It is empty if there is no such node."""
     events: tuple[Event, ...]
     end: tuple[str, ...]
-    """The nodes that do its work in the final program. It is empty if there are none, or if they are not known."""
     is_helper: bool = False
-    """Whether a pass made it to serve `origin`, as with a reshape or a collective, and not to do that node's work."""
     is_end_known: bool = True
 
     @property
     def lines(self) -> list[str]:
         """A line on where the node comes from, a line for each event, and a line on where it ends."""
         place = f"comes from {self.source}" if self.source else "has no source position"
-        start = f"In the initial program it is {self.origin}." if self.origin else "A pass made it."
+        start = (
+            f"In the initial program it is {self.origin}."
+            if self.origin
+            else "A pass made it; for which node is unknown."
+        )
         if self.origin and self.is_helper:
             start = f"A pass made it for {self.origin} of the initial program."
         end = "It is not in the final program." if self.is_end_known else "What became of it is unknown."

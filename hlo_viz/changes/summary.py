@@ -44,6 +44,7 @@ _TELLING = ("priority-fusion", "fusion", "algsimp", "constant_folding", "cse", "
 _MAX_COMPARED = 12
 # A picture of about this many nodes shows a rewrite in full and is still read at a glance.
 _EXAMPLE_NODES = 10
+_MAX_CANDIDATES = 64
 _PLACES_LISTED = 3
 
 
@@ -56,10 +57,15 @@ class KindRecord:
 
     @cached_property
     def example(self) -> RewriteRecord:
-        """The first rewrite of the median size, or of the largest size that is easy to read if that is smaller."""
+        """A rewrite of the median size, or of the largest size that is easy to read if that is smaller.
+
+        It is the first such rewrite whose inputs the pass left in place, if there is one.
+        """
         sizes = [len(each.removed) + len(each.added) + len(each.changed) for each in self.rewrites]
         limit = min(sorted(sizes)[len(sizes) // 2], _EXAMPLE_NODES)
-        return self.rewrites[sizes.index(max((size for size in sizes if size <= limit), default=min(sizes)))]
+        best = max((size for size in sizes if size <= limit), default=min(sizes))
+        candidates = [each for each, size in zip(self.rewrites, sizes) if size == best]
+        return next(filter(_keeps_its_inputs, candidates[:_MAX_CANDIDATES]), candidates[0])
 
     @cached_property
     def _places(self) -> list[places.Site]:
@@ -101,13 +107,25 @@ class StepSummary:
         return {_key(each): index for index, kind in enumerate(self.kinds) for each in kind.rewrites}
 
 
+def _keeps_its_inputs(rewrite: RewriteRecord) -> bool:
+    before, after = rewrite.before.program.instrs, rewrite.after.program.instrs
+    inputs = {ref.name for name in rewrite.removed for ref in before[name].operands}.difference(rewrite.removed)
+    return all(name in after for name in inputs)
+
+
 @no_cycle_collection()
 def summarize(step: StepRecord) -> StepSummary:
     if "summary" not in step.cache:
         by_title: dict[str, list[RewriteRecord]] = defaultdict(list)
         analysis = StepAnalysis(step)
+        diff = analysis.diff
+        replaced = {old: new for rewrite in analysis.known_rewrites for old, new in rewrite.replaced.items()}
+
+        def later(name: str) -> str | None:
+            return diff.forward.of(name) or replaced.get(name) or diff.replaced.get(name)
+
         for rewrite in analysis.known_rewrites:
-            by_title[title(rewrite, analysis.diff)].append(rewrite)
+            by_title[title(rewrite, later)].append(rewrite)
         # Ties are broken by title, so that the order does not depend on whether XLA's log ordered the rewrites.
         ordered = sorted(by_title.items(), key=lambda item: (-len(item[1]), item[0]))
         kinds = tuple(KindRecord(text, tuple(rewrites)) for text, rewrites in ordered)

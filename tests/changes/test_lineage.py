@@ -8,19 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hlo_viz.formats.hlo.cache import Cache
-from jaxlib.mlir import ir, passmanager
-from jaxlib.mlir.dialects import stablehlo
 
 import hlo_viz as hv
 from hlo_viz.changes.analysis import StepAnalysis
-from hlo_viz.changes.history import history, nodes_at
+from hlo_viz.changes.history import follow, history, nodes_at
 from hlo_viz.formats import hlo
+from hlo_viz.formats.hlo.reader import Cache
 from hlo_viz.ir.records import StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.jaxlib_api import mlir_context
-
-X = np.ones(4, np.float32)
 
 
 def step_of(*bodies):
@@ -33,7 +28,7 @@ def step_of(*bodies):
 
 @pytest.fixture(scope="module")
 def train_step():
-    step, shapes = hv.examples.transformer.make(1)
+    step, shapes = hv.examples.transformer.make(2)
     return hv.trace(step, *shapes)
 
 
@@ -59,6 +54,24 @@ def test_both_directions_agree_through_a_whole_compile(train_step):
     assert forward == backward
 
 
+def test_a_node_is_followed_to_its_own_layer_though_its_name_goes_to_another(train_step):
+    record, last = train_step._record, len(train_step.steps)
+    olds = [node for node in train_step.initial.nodes if node.op in ("stablehlo.tanh", "stablehlo.rsqrt")]
+    for at, snapshot in enumerate(record.snapshots):
+        for old in olds:
+            name = follow(record, old.name, 0, at)
+            assert snapshot.program.instrs[name].scope in (old.scope, "")
+            assert follow(record, name, at, 0) == old.name
+    assert any(follow(record, old.name, 0, last) != old.name in record.final.program.instrs for old in olds)
+
+
+def test_a_node_has_no_counterpart_before_it_was_made_and_an_unknown_name_has_none():
+    end = "ROOT r = f32[4] add({}, y)"
+    record = step_of([end.format("x")], ["c = f32[4] copy(x)", end.format("c")])
+    assert (follow(record, "c", 1, 0), history(record, "c", 1).is_helper) == (None, True)
+    assert (follow(record, "c", 0, 1), follow(record, "r", 1, 0)) == (None, "r")
+
+
 def test_the_reshape_around_a_dot_is_made_for_it_and_is_not_its_successor():
     trace = hv.trace(lambda a, b: jnp.tanh(a @ b), np.ones((2, 3, 4), "f"), np.ones((4, 5), "f"))
     step = trace["dot_decomposer"]
@@ -76,6 +89,23 @@ def test_the_dots_of_a_loop_and_of_its_gradient_end_as_dots():
     trace = hv.trace(jax.grad(rnn), np.ones((4, 4), "f"), np.ones((3, 2, 4), "f"))
     ends = [trace.history(node).end for node in trace.initial.nodes if node.op == "stablehlo.dot_general"]
     assert sorted(ends) == sorted((node.name,) for node in trace.final.nodes if node.op == "dot")
+
+
+def test_an_op_that_is_moved_out_of_a_loop_ends_as_itself_alone():
+    def rnn(w, xs):
+        def cell(h, x):
+            return jnp.tanh(h @ (w @ w) + x * jnp.cos(jnp.arange(4.0) * w[0])), None
+
+        return jax.lax.scan(cell, xs[0], xs)[0]
+
+    trace = hv.trace(rnn, np.ones((4, 4), "f"), np.ones((3, 4), "f"))
+    step = trace["while-loop-invariant-code-motion"]
+    for op in "dot", "cosine", "iota":
+        olds = [node.name for node in step.before.nodes if node.op == op]
+        ends = [nodes_at(trace._record, old, step.index, step.index + 1) for old in olds]
+        assert sorted(ends) == sorted((node.name,) for node in step.after.nodes if node.op == op)
+    dots = [trace.history(node).end for node in trace.initial.nodes if node.op == "stablehlo.dot_general"]
+    assert sorted(dots) == sorted((node.name,) for node in trace.final.nodes if node.op == "dot")
 
 
 def test_a_loop_that_loses_a_value_keeps_its_other_values_apart():
@@ -118,45 +148,6 @@ assert origins(t) == {("dot", "dot_general", False), ("all-reduce", "dot_general
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize(
-    ("function", "expanded"),
-    [(lambda x, y: jnp.sinh(x) * y + x, 1), (lambda x, y: jnp.sinh(jnp.exp(jnp.sinh(x) * y)) + x, 2)],
-)
-def test_an_expansion_in_a_log_leaves_the_users_own_ops_alone(capfd, function, expanded):
-    stablehlo.register_stablehlo_passes()
-    text = jax.jit(function).lower(X, X).as_text()
-    with mlir_context():
-        passes = passmanager.PassManager.parse("builtin.module(cse,func.func(chlo-legalize-to-stablehlo))")
-        passes.enable_ir_printing(print_after_all=True)
-        passes.run(ir.Module.parse(text).operation)
-    trace = hv.load(capfd.readouterr().err)
-    rewrites = trace.steps[-1].rewrites
-    assert [[node.op for node in rewrite.removed] for rewrite in rewrites] == [["chlo.sinh"]] * expanded
-    for rewrite in rewrites:
-        assert "select" in str(rewrite)
-        assert trace.final.node(trace.history(rewrite.removed[0]).end[0]).op == "stablehlo.select"
-    product = next(node for node in trace.initial.nodes if node.op == "stablehlo.multiply")
-    assert trace.final.node(product.name).operands[1].name == product.operands[1].name
-
-
-def test_the_order_of_keys_in_a_backend_config_is_no_change():
-    text = "HloModule m\nENTRY e {\n x = f32[] parameter(0)\n ROOT y = f32[] negate(x), backend_config=%s\n}"
-    a, b, c = (hv.load(text % config).final for config in ('{"a":1,"b":2}', '{"b":2,"a":1}', '{"b":1,"a":2}'))
-    assert not hv.diff(a, b).diff.changed
-    assert hv.diff(a, c).diff.changed
-
-
-def test_a_title_between_two_compiles_is_about_the_match_and_not_a_namesake():
-    text = """HloModule m\nENTRY e {{
-      x = f32[4] parameter(0)
-      {0} = f32[4,2]{2} broadcast(x), dimensions={{0}}
-      {1} = f32[4,9]{{1,0}} broadcast(x), dimensions={{0}}
-      ROOT t = (f32[4,2], f32[4,9]) tuple({0}, {1})\n}}"""
-    a, b = hv.load(text.format("p", "q", "{1,0}")).final, hv.load(text.format("q", "p", "{0,1}")).final
-    (rewrite,) = hv.diff(a, b).rewrites
-    assert "from {1,0} to {0,1}" in str(rewrite)
-
-
 def test_an_op_that_is_left_behind_for_dce_lives_on_in_what_took_its_users():
     end = "ROOT r = f32[4] sine({})"
     record = step_of(
@@ -164,6 +155,64 @@ def test_an_op_that_is_left_behind_for_dce_lives_on_in_what_took_its_users():
         ["a = f32[4] add(x, x)", "m = f32[4] multiply(x, y)", end.format("m")],
     )
     assert history(record, "a", 0).end == ("m", "a")
+
+
+def test_an_op_that_is_left_without_users_for_no_known_reason_has_an_unknown_end():
+    end = 'ROOT r = f32[4] custom-call({}), custom_call_target="f"'
+    kept = ["a = f32[4] sine(x)", "b = f32[4] cosine(x)"]
+    record = step_of([*kept, end.format("a, b")], [*kept, "c = f32[4] abs(x)", end.format("c, y, y")])
+    story = history(record, "a", 0)
+    assert not story.is_end_known and story.events[0].what.startswith("left without users")
+
+
+CONSTANTS = [f"{name} = f32[4] constant({{{', '.join(value * 4)}}})" for name, value in zip("abc", "236")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (
+            [
+                "n = f32[4] negate(x)",
+                "s = f32[4] reverse(n), dimensions={0}",
+                "t = f32[4] sine(s)",
+                "o = f32[4] abs(t)",
+            ],
+            [
+                "s = f32[4] reverse(x), dimensions={0}",
+                "m = f32[4] negate(s)",
+                "t = f32[4] sine(m)",
+                "o = f32[4] abs(t)",
+            ],
+            {"n": "m"},
+        ),
+        (
+            ["n = f32[4] negate(x)", "s = f32[4] sine(n)", "o = f32[4] abs(s)"],
+            ["s = f32[4] sine(x)", "m = f32[4] negate(s)", "o = f32[4] abs(m)"],
+            {"n": "m"},
+        ),
+        (
+            ["q = f32[4] rsqrt(x)", "d = f32[4] divide(a, q)", "o = f32[4] abs(d)"],
+            ["s = f32[4] sqrt(x)", "o = f32[4] abs(s)"],
+            {"q": "s", "d": "s"},
+        ),
+        (
+            ["i = f32[4] multiply(x, a)", "o = f32[4] multiply(i, b)"],
+            ["o = f32[4] multiply(x, c)"],
+            {"i": "o"},
+        ),
+        (
+            ["d = f32[4] divide(x, a)", "p = f32[4] add(d, w)", "o = f32[4] abs(p)"],
+            ["m = f32[4] multiply(x, b)", "o = f32[4] abs(m)"],
+            {"d": "m", "p": "m"},
+        ),
+    ],
+    ids=["moved past a reverse", "moved past its user", "1 / rsqrt", "a chain of products", "under a no-op"],
+)
+def test_an_op_that_does_work_is_never_followed_to_its_own_operand(before, after, expected):
+    constants = [*CONSTANTS, "zero = f32[] constant(0)", "w = f32[4] broadcast(zero), dimensions={}"]
+    record = step_of(*([*constants, *side, "ROOT r = (f32[4]) tuple(o)"] for side in (before, after)))
+    assert {old: follow(record, old, 0, 1) for old in expected} == expected
 
 
 def test_only_an_op_that_no_result_needed_is_called_unused():

@@ -80,8 +80,8 @@ def with_entries(scene: Scene, expansion: Expansion, entries: Sequence[tuple[str
 
 def _entered(program: Program, tail: str, head: str) -> list[Instr]:
     """The instructions that pass `tail` into the body of which `head` is a parameter."""
-    body = program.bodies[program.body_of[head]]
-    hosts = map(program.instr, program.callers.get(body.name, ()) if head in body.params else ())
+    is_parameter = opcode(program.instr(head)) == "parameter"
+    hosts = map(program.instr, program.callers.get(program.body_of[head], ()) if is_parameter else ())
     return [host for host in hosts if any(ref.name == tail for ref in host.operands)]
 
 
@@ -99,7 +99,7 @@ def _sources(program: Program, value: _Value) -> Iterator[_Value]:
     """The values that one value is computed from."""
     instr, body = program.instr(value.name), program.bodies[program.body_of[value.name]]
     code, index, callers = opcode(instr), value.part, value.callers
-    if value.name in body.params:
+    if code == "parameter" and value.name in body.params:
         hosts = callers[-1:] or program.callers.get(body.name, ())
         for host in map(program.instr, hosts):
             yield from _passed_in(program, host, body, body.params.index(value.name), value)

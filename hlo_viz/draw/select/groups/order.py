@@ -108,7 +108,7 @@ class FlowOrder:
         """The length of the longest path to each node."""
         depths: dict[str, int] = {}
         for name, read in self.sources.items():
-            depths[name] = 1 + max([depths.get(source, 0) for source in read], default=0)
+            depths[name] = 1 + max([depths.get(source, 0) for source in read] or [0])
         return depths
 
     @cached_property

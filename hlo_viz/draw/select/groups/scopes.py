@@ -45,7 +45,7 @@ def scopes_of(order: FlowOrder) -> dict[str, Scope]:
                 call.is_differentiated or scope.is_differentiated,
             )
         found[name] = scope
-        if not written and not call and name not in program.main.params:
+        if not written and not call and ops.opcode(instr) != "parameter":
             nameless.add(name)
         for body in instr.bodies:
             if order.hosts.get(body) is not instr:

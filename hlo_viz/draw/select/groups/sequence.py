@@ -49,19 +49,18 @@ def in_flow_order(order: FlowOrder, groups: Sequence[Group], names: Sequence[str
     ranked = _sorted(order, groups, _feeders(order, groups, home, names))
     rank = {i: place for place, i in enumerate(ranked)}
     # A loose node comes after the last group that it depends on, or at the end if no group depends on it.
-    stages: dict[str, int] = {}
-    for name in names:
-        read = (stages.get(source, -1) for source in order.sources[name] if source not in order.constants)
-        stages[name] = rank[home[name]] if name in home else max(read, default=-1)
-    needed = set(home)
-    for name in reversed(names):
+    stages = {name: rank[i] for name, i in home.items()}
+    rest, sources, constants = [name for name in names if name not in home], order.sources, order.constants
+    for name in rest:
+        stages[name] = max([stages.get(source, -1) for source in sources[name] if source not in constants] or [-1])
+    needed = {source for name in home for source in sources[name]}
+    for name in reversed(rest):
         if name in needed:
-            needed.update(order.sources[name])
+            needed.update(sources[name])
     loose: dict[int, list[str]] = defaultdict(list)
-    for name in names:
-        if name not in home:
-            leader = order.leaders.get(name, name)
-            loose[stages.get(leader, -1) if leader in needed else len(groups)].append(name)
+    for name in rest:
+        leader = order.leaders.get(name, name)
+        loose[stages.get(leader, -1) if leader in needed else len(groups)].append(name)
 
     def loose_at(stage: int, label: str) -> list[Group]:
         return [Group(label, loose[stage], None, is_unscoped=True)] if stage in loose else []

@@ -185,7 +185,8 @@ class GroupTree:
         """A group for each large body that the group's outermost body calls, with the bodies that it calls in turn."""
         order, body_of = self.order, self.program.body_of
         homes = {name: body_of[order.leaders.get(name, name)] for name in group.names}
-        present = dict.fromkeys(homes.values())
+        if len(present := dict.fromkeys(homes.values())) == 1:
+            return []
 
         def chain(body: str) -> list[str]:
             bodies = [body]
