@@ -54,4 +54,4 @@ def of_fold(timeline: Timeline, view: View) -> list[dict[str, Any]]:
         for cell in (cell for row in results[0]["rows"] for cell in row):
             operand, element = (int(each[tuple(cell["at"])]) for each in found)
             cell["origin"] = [f"operand{operand}", list(map(int, np.unravel_index(element, known[operand].shape)))]
-    return [grid | {"fold": f"{view.step} {folded}"} for grid in shown + results]
+    return shown + results

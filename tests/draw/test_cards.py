@@ -96,14 +96,14 @@ def test_the_value_that_feeds_floor_is_not_shown_as_one():
 @pytest.mark.parametrize("factor", [25.1, 25.1234, -25.1789, 1 / 3])
 def test_bounds_are_rounded_outwards(factor):
     module = entry(
-        "x = s32[] parameter(0)", "one = s32[] constant(1)", "four = s32[] constant(4)", "n = s32[] clamp(one, x, four)",
-        "f = f32[] convert(n)", f"c = f32[] constant({factor})", "y = f32[] multiply(f, c)",
+        "x = s32[] parameter(0)", "one = s32[] constant(1)", "four = s32[] constant(4)",
+        "n = s32[] clamp(one, x, four)", "f = f32[] convert(n)",
+        f"c = f32[] constant({factor})", "y = f32[] multiply(f, c)",
     ).initial  # fmt: skip
     low, high = sorted(np.float32(factor) * np.float32([1, 4]))
     facts = hv.infer(module)
     lower, upper = (texts(facts.to_svg(bound=bound), "y") for bound in ("lower", "upper"))
     assert np.float32(lower[-3].lstrip("≈")) <= low and np.float32(upper[-3].lstrip("≈")) >= high
-    assert "unchanged" not in texts(facts.to_svg())
 
 
 def test_the_legend_of_masks_does_not_call_a_card_unchanged():

@@ -27,7 +27,7 @@ def check_the_top(program):
     tree = GroupTree(program)
     groups, placed = tree.split(tree.root), drawn(tree, tree.root)
     assert sorted(name for group in groups for name in group.names) == sorted(program.instrs)
-    assert set(groups[0].names) == set(program.main.params) and program.main.root in groups[-1].names
+    assert set(groups[0].names) == set(program.main.params)
     first, second, *_, next_to_last, last = sorted(placed.cards, key=lambda name: placed.cards[name].y)
     assert (first, last) == ("inputs", "outputs")
     assert placed.cards[first].y < placed.cards[second].y and placed.cards[next_to_last].y < placed.cards[last].y
@@ -45,6 +45,7 @@ def check_the_top(program):
         flows |= {(home[ref.name], home[reader]) for ref in instr.operands if ref.name in varying for reader in readers}
         flows |= {(home[body.root], home[instr.name]) for body in bodies}
     is_constant = {group.label for group in groups if varying.isdisjoint(group.names)}
+    flows.add((home[program.main.root], "outputs"))
     assert {(edge.tail, edge.head) for edge in placed.panel.edges if edge.tail not in is_constant} <= flows
     return tree
 
@@ -63,6 +64,7 @@ def test_every_group_of_a_train_step_can_be_opened_at_every_step(train_trace):
     for module in train_trace.initial, train_trace["algsimp"].after, train_trace.final:
         tree = check_the_top(module._program)
         labels = [group.label for group in tree.split(tree.root) if not group.is_unscoped]
+        labels = [label for label in labels if label != "not called"]
         assert labels == ["inputs", "layer*", "layer* (backward)", "adam", "outputs"]
         pending = [((), tree.root)]
         for path, group in pending:

@@ -8,14 +8,14 @@ from itertools import pairwise
 
 from hlo_viz import ops
 from hlo_viz.changes.expressions import label
-from hlo_viz.draw.cards.labels import short_op
+from hlo_viz.draw.cards.labels import display_name, short_op
 from hlo_viz.draw.cards.panel import Annotations, amount_lines
 from hlo_viz.draw.metrics import shorten
 from hlo_viz.draw.overlay import Overlay
 from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.draw.select.groups.order import FlowOrder
 from hlo_viz.draw.select.groups.sequence import BACKWARD, Group
-from hlo_viz.draw.select.groups.tree import MAX_NODES, GroupTree
+from hlo_viz.draw.select.groups.tree import INPUTS, MAX_NODES, OUTPUTS, GroupTree
 from hlo_viz.ops.definition import Trait
 from hlo_viz.prose import counted, listed
 
@@ -31,19 +31,22 @@ def overview(tree: GroupTree, groups: Sequence[Group], annotations: Annotations,
     # The path gets its own arrows, because the main flows alone may suggest a route that it does not take.
     stops = (home[name] for name in annotations.path if name in home)
     on_path = [(tail, head) for tail, head in pairwise(stops) if tail != head]
-    flows = _main_flows(tree.order, groups)
+    flows, labels = _main_flows(tree.order, groups), [group.label for group in groups]
+    is_top, root = groups is tree.split(tree.root), tree.program.main.root
+    if is_top and root and not tree.outputs.names:
+        lines = (Span(OUTPUTS, "op"),), (Span("the result of ", "type"), Span(display_name(root, 24), "name"))
+        cards += (Card(OUTPUTS, lines, "stub", tooltip=root, stands_for=root),)
+        flows.append((home[root], OUTPUTS))
+        labels.append(OUTPUTS)
     edges = tuple(Edge(*ends, highlighted=ends in on_path) for ends in dict.fromkeys([*flows, *on_path]))
-    return Scene((Panel("", cards, edges=edges, above=_ends_apart(tree, groups, flows)),))
+    return Scene((Panel("", cards, edges=edges, above=_ends_apart(labels, flows) if is_top else ()),))
 
 
-def _ends_apart(
-    tree: GroupTree, groups: Sequence[Group], flows: Sequence[tuple[str, str]]
-) -> tuple[tuple[str, str], ...]:
+def _ends_apart(labels: Sequence[str], flows: Sequence[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
     """Keeps the inputs above and the outputs below the groups that no arrow ties to them."""
     tails, heads = {tail for tail, _ in flows}, {head for _, head in flows}
-    first, last = groups[0], groups[-1]
-    above = [(first.label, each.label) for each in groups[1:] if first is tree.inputs and each.label not in heads]
-    below = [(each.label, last.label) for each in groups[:-1] if last is tree.outputs and each.label not in tails]
+    above = [(INPUTS, each) for each in labels[1:] if labels[0] == INPUTS and each not in heads]
+    below = [(each, OUTPUTS) for each in labels[:-1] if labels[-1] == OUTPUTS and each not in tails]
     return (*above, *below)
 
 
@@ -78,8 +81,8 @@ def _contents(tree: GroupTree, group: Group, counts: Counter[str]) -> str:
             label(program.instr(name)._replace(scope=_argument(program.instr(name).scope))) for name in group.names
         )
         return shorten(listed(dict.fromkeys(names), 3), 36)
-    if group is tree.outputs and ops.opcode(root := program.instr(program.main.root)) in ("tuple", "return"):
-        return counted(len(root.operands), "result")
+    if group is tree.outputs:
+        return counted(len(program.instr(program.main.root).operands), "result")
     kinds = {op: ops.named(op, program.syntax) for op, _ in counts.most_common()}
     common = sorted(
         (op for op in kinds if not kinds[op].has(*_TRIVIAL)), key=lambda op: not kinds[op].has(Trait.CONTRACTION)

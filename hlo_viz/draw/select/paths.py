@@ -19,7 +19,7 @@ _MAX_VALUES = 1_000_000
 """A function's values are followed once for each call of it, and nested calls multiply."""
 
 
-class Paths(NamedTuple):
+class FoundPaths(NamedTuple):
     names: list[str]
     """The nodes on the paths, those of the shortest paths first."""
     left_out: int
@@ -27,7 +27,7 @@ class Paths(NamedTuple):
     """Where a path enters a loop or a branch: the value that is passed in, and the parameter that takes it."""
 
 
-class _Value(NamedTuple):
+class _Reached(NamedTuple):
     name: str
     part: tuple[int, ...] = ()
     """Which of the node's results, and which element of a tuple. It is empty for the whole."""
@@ -35,7 +35,7 @@ class _Value(NamedTuple):
     """The instructions whose bodies were entered on the way here, outermost first."""
 
 
-def between(program: Program, first: str, second: str) -> Paths:
+def between(program: Program, first: str, second: str) -> FoundPaths:
     """The paths from either node to the other."""
     for start, end in (first, second), (second, first):
         if found := _from(program, start, end):
@@ -43,10 +43,10 @@ def between(program: Program, first: str, second: str) -> Paths:
     raise HloVizError(f"no value flows between {first} and {second}")
 
 
-def _from(program: Program, start: str, end: str) -> Paths | None:
-    readers: dict[_Value, list[_Value]] = defaultdict(list)
+def _from(program: Program, start: str, end: str) -> FoundPaths | None:
+    readers: dict[_Reached, list[_Reached]] = defaultdict(list)
 
-    def upstream(value: _Value) -> list[_Value]:
+    def upstream(value: _Reached) -> list[_Reached]:
         if len(readers) > _MAX_VALUES:
             raise HloVizError(f"{end} depends on too many values to follow; choose a node nearer to the inputs")
         sources = [] if value.name == start else list(_sources(program, value))
@@ -54,7 +54,7 @@ def _from(program: Program, start: str, end: str) -> Paths | None:
             readers[source].append(value)
         return sources
 
-    to_end = _distances([_Value(end)], upstream)
+    to_end = _distances([_Reached(end)], upstream)
     if not (starts := [value for value in to_end if value.name == start]):
         return None
     from_start = _distances(starts, lambda value: () if value.name == end else readers[value])
@@ -66,7 +66,7 @@ def _from(program: Program, start: str, end: str) -> Paths | None:
     wanted = (name for value in values for name in (*value.callers, hosts.get(value.name), value.name))
     names = list(dict.fromkeys(filter(None, wanted)))
     dashed = [(tail, head) for tail, host, head in entries if not is_plain_call(program, host)]
-    return Paths(names[:_MAX_PATH_NODES], max(0, len(names) - _MAX_PATH_NODES), dashed)
+    return FoundPaths(names[:_MAX_PATH_NODES], max(0, len(names) - _MAX_PATH_NODES), dashed)
 
 
 def with_entries(scene: Scene, expansion: Expansion, entries: Sequence[tuple[str, str]]) -> Scene:
@@ -85,7 +85,7 @@ def _entered(program: Program, tail: str, head: str) -> list[Instr]:
     return [host for host in hosts if any(ref.name == tail for ref in host.operands)]
 
 
-def _distances(starts: Sequence[_Value], onward: Callable[[_Value], Iterable[_Value]]) -> dict[_Value, int]:
+def _distances(starts: Sequence[_Reached], onward: Callable[[_Reached], Iterable[_Reached]]) -> dict[_Reached, int]:
     distances, queue = dict.fromkeys(starts, 0), list(starts)
     for value in queue:
         for other in onward(value):
@@ -95,7 +95,7 @@ def _distances(starts: Sequence[_Value], onward: Callable[[_Value], Iterable[_Va
     return distances
 
 
-def _sources(program: Program, value: _Value) -> Iterator[_Value]:
+def _sources(program: Program, value: _Reached) -> Iterator[_Reached]:
     """The values that one value is computed from."""
     instr, body = program.instr(value.name), program.bodies[program.body_of[value.name]]
     code, index, callers = opcode(instr), value.part, value.callers
@@ -130,27 +130,27 @@ def _is_loop(instr: Instr) -> bool:
     return "while" in opcode(instr).lower() and len(instr.bodies) == 2
 
 
-def _read(program: Program, ref: Ref, index: tuple[int, ...], callers: tuple[str, ...]) -> _Value:
+def _read(program: Program, ref: Ref, index: tuple[int, ...], callers: tuple[str, ...]) -> _Reached:
     """An operand. A region may read a value from around it, which leaves the instructions that own the region."""
     while callers and program.body_of[ref.name] not in program.instr(callers[-1]).bodies:
         callers = callers[:-1]
-    return _Value(ref.name, (ref.result, *index) if len(program.instr(ref.name).types) > 1 else index, callers)
+    return _Reached(ref.name, (ref.result, *index) if len(program.instr(ref.name).types) > 1 else index, callers)
 
 
-def _operands(program: Program, instr: Instr, index: tuple[int, ...], callers: tuple[str, ...]) -> list[_Value]:
+def _operands(program: Program, instr: Instr, index: tuple[int, ...], callers: tuple[str, ...]) -> list[_Reached]:
     """The part of the operands that matches a part of the results, for an op whose results are like its operands."""
     if len(instr.operands) > 1 and index and 0 <= index[0] < len(instr.operands):
         return [_read(program, instr.operands[index[0]], index[1:], callers)]
     return [_read(program, ref, index if len(instr.operands) == 1 else (), callers) for ref in instr.operands]
 
 
-def _returned(body: Body, host: Instr, index: tuple[int, ...], callers: tuple[str, ...]) -> list[_Value]:
+def _returned(body: Body, host: Instr, index: tuple[int, ...], callers: tuple[str, ...]) -> list[_Reached]:
     if index and body.kind != "computation" and len(host.types) == 1:
         index = (0, *index)  # MLIR's terminator lists even a single result.
-    return [_Value(body.root, index, callers)] if body.root else []
+    return [_Reached(body.root, index, callers)] if body.root else []
 
 
-def _passed_in(program: Program, host: Instr, body: Body, place: int, value: _Value) -> Iterator[_Value]:
+def _passed_in(program: Program, host: Instr, body: Body, place: int, value: _Reached) -> Iterator[_Reached]:
     """What one caller passes to a parameter. A loop passes its own operand, and then what the last turn returned."""
     outside = value.callers[:-1]
     if opcode(host) == "conditional":
@@ -159,6 +159,6 @@ def _passed_in(program: Program, host: Instr, body: Body, place: int, value: _Va
     elif (is_plain_call(program, host) or _is_loop(host)) and place < len(host.operands):
         yield _read(program, host.operands[place], value.part, outside)
         if _is_loop(host) and (turn := program.bodies[host.bodies[1]]).root:
-            yield _Value(turn.root, value.part if turn.kind == "computation" else (place, *value.part), value.callers)
+            yield _Reached(turn.root, value.part if turn.kind == "computation" else (place, *value.part), value.callers)
     else:
         yield from (_read(program, ref, (), outside) for ref in host.operands)

@@ -7,14 +7,11 @@ export class Grids {
   constructor(act) {
     this.act = act;
     this.lit = null;
-    this.fold = null;
   }
 
   /** @param {number[] | undefined} picked The element that the user picked. */
   draw(tensors, picked) {
     const element = h("div.hv-tensors");
-    const fold = tensors[0]?.fold;
-    if (fold && fold !== this.fold) Object.assign(this, { fold, lit: null });
     element.append(...tensors.map((tensor) => this.grid(tensor, element, picked)));
     this.light(element);
     return element;

@@ -129,7 +129,6 @@ class FlowOrder:
         return list(found)
 
     def outputs(self) -> list[str]:
-        """The entry's root, with the small bodies that it calls."""
+        """The entry's root, if it only gathers the results. A root that computes belongs to its own layer."""
         root = self.program.main.root
-        inner = [name for name, owner in self.owners.items() if owner == root]
-        return [*inner, root] if root else []
+        return [root] if root and ops.opcode(self.program.instr(root)) in ("tuple", "return") else []
