@@ -17,7 +17,7 @@ from hlo_viz.widget.view import AFTER, BEFORE, View
 _RESULTS_SHOWN = 50
 
 
-class _Entry(NamedTuple):
+class _SearchedNode(NamedTuple):
     side: int
     instr: Instr
     text: str
@@ -27,12 +27,12 @@ class _Entry(NamedTuple):
 
 
 @no_cycle_collection()
-def _index(timeline: Timeline, before: Program, after: Program) -> list[_Entry]:
+def _index(timeline: Timeline, before: Program, after: Program) -> list[_SearchedNode]:
     line_of, written = cache(partial(source_line, timeline.record)), cache(str)
     nodes = [(AFTER, instr) for instr in after.instrs.values()]
     nodes += [(BEFORE, instr) for name, instr in before.instrs.items() if name not in after.instrs]
     return [
-        _Entry(
+        _SearchedNode(
             side,
             instr,
             f"{instr.name} {instr.op} {written(instr.type)} {instr.scope} {written(instr.source or '')}".lower(),
@@ -50,7 +50,7 @@ def search(timeline: Timeline, view: View) -> dict[str, Any]:
     for word in words:
         found = [entry for entry in found if word in entry.text or word in entry.line]
 
-    def rank(entry: _Entry) -> tuple[bool, ...]:
+    def rank(entry: _SearchedNode) -> tuple[bool, ...]:
         name, is_by_line = entry.instr.name, not all(word in entry.text for word in words)
         return name != query, entry.instr.op.rpartition(".")[2] != query, query not in name, is_by_line
 
