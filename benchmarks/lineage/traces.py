@@ -109,13 +109,14 @@ def _sums(path: Path, record: TraceRecord) -> list[values.Sums]:
 
 
 def journals(*, held_out: bool) -> Iterator[StepRecord]:
-    """Our own passes on every other TFLite model of the corpus, and on every other function of TensorFlow's tests."""
-    for path in sorted((corpus() / "tflite").glob("*.tflite"))[held_out::2]:
-        yield from _applied(load(path), "tfl-device-transform", "legalize-tfl")
-    tests = load(corpus() / "tf" / "2024-04" / "legalize-tf.mlir")
-    for entry in tests.entries[held_out::2]:
-        with suppress(HloVizError):
-            yield from _applied(tests.reopen(entry), "legalize-tf")
+    """Our own passes on the corpus's TFLite models and TensorFlow's tests. LiteRT's tests are held out."""
+    lite = ("tfl-device-transform", "legalize-tfl")
+    inputs = {"tfl/*.mlir": lite} if held_out else {"tflite/*.tflite": lite, "tf/2024-04/*.mlir": ("legalize-tf",)}
+    for pattern, passes in inputs.items():
+        for record in map(load, sorted(corpus().glob(pattern))):
+            for entry in record.entries if record.reopen else [None]:
+                with suppress(HloVizError):
+                    yield from _applied(record.reopen(entry) if entry else record, *passes)
 
 
 def _applied(record: TraceRecord, *passes: str) -> list[StepRecord]:

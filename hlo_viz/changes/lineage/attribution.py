@@ -173,6 +173,8 @@ class _Attribution:
         inputs = self.old.inputs(old, bits)
         if self._is_partitioning or not inputs:
             return self._namesake(old, starts)
+        if known := self._lowered(old, starts):
+            return known
         frontier: list[tuple[int, str]] = []
         seen: set[str] = set()
         names = starts
@@ -189,6 +191,28 @@ class _Attribution:
                 return self._under_no_ops(instr, name)
             names = self.new.operands(name) if name in self.new.open else []
         return self._namesake(old, starts) if self._has_other_shapes(old) else None
+
+    def _lowered(self, old: str, starts: list[str]) -> str | None:
+        """The node under `starts` that an op of another dialect became, if it was lowered to one op and no more.
+
+        The nearest node of the right shape could be part of the user instead, as the exponential in a softmax is.
+        """
+        instr, source = self.old.instrs[old], self.old.source(old)
+        if not starts or instr.dialect == self.new.instrs[starts[0]].dialect or not isinstance(source, str):
+            return None
+        if instr.attrs.get("fused_activation_function", "NONE").strip('"') != "NONE":
+            return None
+        count = sum(str(self.old.instrs[name].type) != "none" for name in self.old.operands(old))
+        above = self.new.cone(starts, self.new.open.__contains__, limit=_MAX_SEARCHED)
+        found = [
+            name
+            for name in dict.fromkeys((*starts, *(operand for user in above for operand in self.new.operands(user))))
+            if self.new.source(name) == source
+            and kind(new := self.new.instrs[name]) == kind(instr)
+            and _may_give(instr, new)
+            and (is_adapter(new) or len(new.operands) == count)
+        ]
+        return found[0] if len(found) == 1 else None
 
     def _has_other_shapes(self, old: str) -> bool:
         """Whether shapes are no evidence here, since the op that the value comes from now has another."""

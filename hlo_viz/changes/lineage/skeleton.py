@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Hashable, Iterable
 
@@ -121,13 +122,13 @@ class Skeleton:
             return (instr.attrs.get("value"),)
         return None if core in self.open else self.identity(core)
 
-    def cone(self, names: Iterable[str], within: Callable[[str], bool]) -> list[str]:
-        """These nodes and those that they are computed from, as far as they are `within`, nearest first."""
+    def cone(self, names: Iterable[str], within: Callable[[str], bool], limit: float = math.inf) -> list[str]:
+        """These nodes and up to `limit` that they are computed from, as far as they are `within`, nearest first."""
         found = dict.fromkeys(filter(within, names))
         pending = list(found)
         for name in pending:
             for operand in self.operands(name):
-                if operand not in found and within(operand):
+                if operand not in found and within(operand) and len(found) < limit:
                     found[operand] = None
                     pending.append(operand)
         return pending

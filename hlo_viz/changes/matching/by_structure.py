@@ -224,9 +224,18 @@ class Matcher(Matches):
             if not self._is_unmatched(candidate.instr.name) or self.after.is_filler(candidate.instr):
                 continue
             for place in olds:
-                if place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr):
+                is_alike = place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr)
+                if is_alike and not self._adapts_another_shape(place, candidate):
                     self._take(place, candidate)
                     break
+
+    def _adapts_another_shape(self, old: Place, new: Place) -> bool:
+        """Passes add so many reshapes that two are not the same one just because they give the same shape."""
+        if self.translated or not ops.in_xla(new.instr).has(Trait.REARRANGES):
+            return False
+        pairs = zip(old.instr.operands[:1], new.instr.operands[:1])
+        before, after = self.before.program, self.after.program
+        return any(str(before.type_of(first)) != str(after.type_of(second)) for first, second in pairs)
 
     def _match_by(self, key: Key, *, users_first: bool = False) -> None:
         news = [new for name, new in self.identity.fresh.items() if name not in self.found and _is_keyed(new)]
