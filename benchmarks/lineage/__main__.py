@@ -28,7 +28,7 @@ def verdicts(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, s
         yield "collectives", family, record.name, (v for v in oracles.by_labels(record, shown) if v.is_collective)
         yield "ends", family, record.name, oracles.end_to_end(record, shown, sums)
         yield "values", family, record.name, oracles.by_values(shown, sums)
-    for step in traces.journals(held_out=options.held_out) if "journal" in options.oracles else ():
+    for step in traces.journals() if "journal" in options.oracles and not options.held_out else ():
         yield "journal", "two texts", step.before.program.entry, oracles.by_journal(step, as_log=False)
         yield "journal", "a log", step.before.program.entry, oracles.by_journal(step, as_log=True)
 

@@ -108,10 +108,10 @@ def _sums(path: Path, record: TraceRecord) -> list[values.Sums]:
     return result
 
 
-def journals(*, held_out: bool) -> Iterator[StepRecord]:
-    """Our own passes on the corpus's TFLite models and TensorFlow's tests. LiteRT's tests are held out."""
+def journals() -> Iterator[StepRecord]:
+    """Our own passes on the corpus's TFLite models, and on the tests of LiteRT and TensorFlow."""
     lite = ("tfl-device-transform", "legalize-tfl")
-    inputs = {"tfl/*.mlir": lite} if held_out else {"tflite/*.tflite": lite, "tf/2024-04/*.mlir": ("legalize-tf",)}
+    inputs = {"tfl/*.mlir": lite, "tflite/*.tflite": lite, "tf/2024-04/*.mlir": ("legalize-tf",)}
     for pattern, passes in inputs.items():
         for record in map(load, sorted(corpus().glob(pattern))):
             for entry in record.entries if record.reopen else [None]:

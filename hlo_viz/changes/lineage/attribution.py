@@ -97,8 +97,13 @@ class _Attribution:
         old_order, new_order = self.old.order.get, self.new.order.get
         for old, new in sorted(self.values, key=lambda pair: (new_order(pair[1], -1), old_order(pair[0], -1))):
             self._attribute(old, new)
-        for old, new in self.counterparts.users:
-            self._serve(old, new, self._take(self.new.operands(new), self.new.instrs[new].bodies))
+        # A node that several ops share, such as an all-gather, was made for the first that needed it.
+        users = sorted(self.counterparts.users, key=lambda pair: self.old.position(pair[0]))
+        for old, new in users:
+            self._serve(old, new, self._take(self.new.operands(new)))
+        for old, new in users:
+            if opcode(self.new.instrs[new]) != "call":  # What is new in a function was not made for its caller.
+                self._serve(old, new, self._take((), self.new.instrs[new].bodies))
         for old, new in self.counterparts.values:  # What is left on top of a result has no user to serve.
             self.lineage.made_for |= dict.fromkeys(self._take([new]), old)
         for old, new in self.values:

@@ -87,6 +87,9 @@ class Skeleton:
         """The operands whose elements the op reads, as opposed to their shapes."""
         return [] if ops.in_xla(self.instrs[name]).opcode in _READS_SHAPE else self.operands(name)
 
+    def position(self, name: str) -> int:
+        return self.program.bodies[self.program.body_of[name]].positions[name]
+
     def has_several_users(self, name: str) -> bool:
         return len(set(self.program.users_of(name))) > 1
 
