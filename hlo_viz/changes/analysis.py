@@ -10,7 +10,7 @@ from hlo_viz.changes.diff import ProgramDiff, compare
 from hlo_viz.changes.grouping import Grouper
 from hlo_viz.changes.lineage.attribution import inferred_lineage, recorded_lineage
 from hlo_viz.changes.lineage.dead import superseded
-from hlo_viz.changes.lineage.links import Lineage
+from hlo_viz.changes.lineage.links import StepLineage
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Program, Source
@@ -63,7 +63,7 @@ class StepAnalysis:
 
     @cached_property
     @no_cycle_collection()
-    def lineage(self) -> Lineage:
+    def lineage(self) -> StepLineage:
         before, after = self.step.before.program, self.step.after.program
         if self._recorded:
             return recorded_lineage(before, after, self.diff, self._recorded)

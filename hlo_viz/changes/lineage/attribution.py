@@ -10,7 +10,7 @@ from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.counterparts import Counterparts
 from hlo_viz.changes.lineage.dead import unused
-from hlo_viz.changes.lineage.links import Lineage
+from hlo_viz.changes.lineage.links import StepLineage
 from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, kind
 from hlo_viz.changes.matching.signatures import same_shapes, signature
 from hlo_viz.ir.program import Instr, Program
@@ -23,9 +23,11 @@ from hlo_viz.ops.definition import Trait
 _MAX_SEARCHED = 256
 
 
-def recorded_lineage(before: Program, after: Program, diff: ProgramDiff, rewrites: Iterable[RewriteRecord]) -> Lineage:
+def recorded_lineage(
+    before: Program, after: Program, diff: ProgramDiff, rewrites: Iterable[RewriteRecord]
+) -> StepLineage:
     """The lineage of a pass of patterns, which recorded what each one built and for which op."""
-    lineage, owners = Lineage(diff), dict[str, str]()
+    lineage, owners = StepLineage(diff), dict[str, str]()
     for rewrite in rewrites:
         if head := next(iter([*rewrite.replaced, *rewrite.removed, *rewrite.changed]), None):
             # A pattern may have replaced what an earlier one made.
@@ -49,9 +51,9 @@ def recorded_lineage(before: Program, after: Program, diff: ProgramDiff, rewrite
     return lineage
 
 
-def inferred_lineage(before: Program, after: Program, diff: ProgramDiff, superseded: list[str]) -> Lineage:
+def inferred_lineage(before: Program, after: Program, diff: ProgramDiff, superseded: list[str]) -> StepLineage:
     """The lineage of a step of which only the programs are known. `superseded` nodes are treated as if removed."""
-    lineage = Lineage(diff)
+    lineage = StepLineage(diff)
     lineage.superseded.update(superseded)
     counterparts = Counterparts(before, after, diff, superseded)
     _Attribution(lineage, counterparts, diff).run()
@@ -66,7 +68,7 @@ class _Attribution:
     The added nodes between that node and those that give the earlier op's operands are what the op became.
     """
 
-    def __init__(self, lineage: Lineage, counterparts: Counterparts, diff: ProgramDiff) -> None:
+    def __init__(self, lineage: StepLineage, counterparts: Counterparts, diff: ProgramDiff) -> None:
         self.lineage, self.counterparts, self.diff = lineage, counterparts, diff
         self.old, self.new = counterparts.old, counterparts.new
         self.values: dict[tuple[str, str], None] = {}
@@ -318,7 +320,7 @@ class _Attribution:
         self.lineage.made_for |= {name: old for name in names if not self.lineage.predecessors(name)}
 
 
-def _share_out(lineage: Lineage, new: Skeleton, old: Instr, value: str, names: list[str]) -> None:
+def _share_out(lineage: StepLineage, new: Skeleton, old: Instr, value: str, names: list[str]) -> None:
     """Links an op to those of the nodes built for it that do its work. `value` is the node that gives its result."""
     workers = _workers(new, names)
     if ops.has(old, Trait.ACROSS_DEVICES):
@@ -340,7 +342,7 @@ def _workers(new: Skeleton, names: list[str]) -> list[str]:
     return [name for name in names if name in reads_data and is_work(new.instrs[name])]
 
 
-def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
+def _finish(lineage: StepLineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
     """Follows what is left by what it belongs to: a wrapper by its value, and a body by its caller."""
     for name in diff.removed:
         if name in diff.replaced and not lineage.successors(name):
@@ -368,7 +370,7 @@ def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -
             lineage.made_for |= {name: origin} if origin else {}
 
 
-def _link_copied_bodies(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
+def _link_copied_bodies(lineage: StepLineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
     """A collective that completes a reduction is given a copy of that op's body, for example."""
     for name in diff.added:
         origin = new.instrs[name].bodies and (lineage.made_for.get(name) or next(iter(lineage.predecessors(name)), ""))

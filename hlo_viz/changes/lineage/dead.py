@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
-from hlo_viz.changes.lineage.links import Lineage
+from hlo_viz.changes.lineage.links import StepLineage
 from hlo_viz.changes.lineage.skeleton import is_wrapper
 from hlo_viz.ir.program import Program
 
@@ -24,7 +24,7 @@ def superseded(before: Program, after: Program, diff: ProgramDiff) -> list[str]:
     return list(found.values())
 
 
-def unused(before: Program, after: Program, diff: ProgramDiff, lineage: Lineage) -> set[str]:
+def unused(before: Program, after: Program, diff: ProgramDiff, lineage: StepLineage) -> set[str]:
     """The ended nodes from which no path leads to a result, or to a user that was given something in their place."""
     lost = set(filter(lineage.is_ended, (*diff.removed, *lineage.superseded)))
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from hlo_viz.changes.diff import ProgramDiff
 
 
-class Lineage:
+class StepLineage:
     """Links from earlier nodes to the later ones that do their work. A match in the diff is such a link too."""
 
     def __init__(self, diff: ProgramDiff) -> None:
