@@ -309,7 +309,7 @@ def test_tab_completion_offers_only_documented_names():
         offered.update(node=dir(op), builder=dir(b))
 
     trace = hv.load(MLIR).apply(look)
-    node = "attr attrs constant dialect name op operands results scope source type"
+    node = "attr attrs constant dialect name op operands parent results scope source type users"
     assert " ".join(offered["node"]) == " ".join(dir(trace.final.node("sum"))) == node
     assert " ".join(offered["builder"]) == "chlo clone constant constant_like hlo mhlo op region stablehlo tf tfl uses"
     assert all(isinstance(getattr(hv.passes, name)(), hv.Pass) for name in dir(hv.passes))
