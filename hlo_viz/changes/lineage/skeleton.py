@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Hashable, Iterable
 
@@ -86,6 +87,9 @@ class Skeleton:
         """The operands whose elements the op reads, as opposed to their shapes."""
         return [] if ops.in_xla(self.instrs[name]).opcode in _READS_SHAPE else self.operands(name)
 
+    def position(self, name: str) -> int:
+        return self.program.bodies[self.program.body_of[name]].positions[name]
+
     def has_several_users(self, name: str) -> bool:
         return len(set(self.program.users_of(name))) > 1
 
@@ -121,13 +125,13 @@ class Skeleton:
             return (instr.attrs.get("value"),)
         return None if core in self.open else self.identity(core)
 
-    def cone(self, names: Iterable[str], within: Callable[[str], bool]) -> list[str]:
-        """These nodes and those that they are computed from, as far as they are `within`, nearest first."""
+    def cone(self, names: Iterable[str], within: Callable[[str], bool], limit: float = math.inf) -> list[str]:
+        """These nodes and up to `limit` that they are computed from, as far as they are `within`, nearest first."""
         found = dict.fromkeys(filter(within, names))
         pending = list(found)
         for name in pending:
             for operand in self.operands(name):
-                if operand not in found and within(operand):
+                if operand not in found and within(operand) and len(found) < limit:
                     found[operand] = None
                     pending.append(operand)
         return pending
