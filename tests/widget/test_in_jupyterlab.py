@@ -88,15 +88,17 @@ def viewer(lab):
     return viewer
 
 
-def shown(lab, widget):
+def shown(lab, widget, *, answers=True):
     """Puts the widget that a Python expression makes into the second cell, and waits until it has its size."""
     old = lab.locator(".hv-root").last.element_handle()
     assert python(lab, f"v = {widget}\nbox.children = [v]") == ""
     lab.wait_for_function("old => !old.isConnected", arg=old)
     expect(lab.locator(".hv-root")).to_have_count(2)
     viewer = lab.locator(".hv-root").last
+    while answers and python(lab, "print(v._view.stage == type(v._view).stage)") == "True":
+        lab.wait_for_timeout(30)
     viewer.focus()
-    return viewer
+    return answered(viewer)
 
 
 def answered(viewer):
@@ -296,7 +298,8 @@ def test_a_half_typed_note_outlasts_a_busy_kernel_and_is_exported(lab, viewer):
 
 def test_a_viewer_whose_first_frame_is_late_says_so_and_then_shows_it(lab):
     python(lab, "late = folding.widget(); state = late._tree, late._frame; late._tree, late._frame = {}, {}")
-    viewer = shown(lab, "late")
+    python(lab, "late._receive = lambda **action: None")
+    viewer = shown(lab, "late", answers=False)
     expect(viewer).to_contain_text("Waiting for the kernel")
     python(lab, "late._tree, late._frame = state")
     expect(viewer.locator("[data-node]").first).to_be_visible()
