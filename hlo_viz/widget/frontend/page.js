@@ -54,10 +54,13 @@ const MOVES = {
     const step = Math.max(-1, Math.min(contents.starts.length - 2, state.place.step + steps));
     return step === state.place.step ? state : atStep(step);
   },
-  turn: ({ way }) => (viewer.frame[way] ? movedTo(viewer.frame[way]) : state),
+  turn: ({ way }) => {
+    const place = archive.frame(state.place)[way];
+    return place ? movedTo(place) : state;
+  },
   "toggle-mode": ({ mode }) => inMode(mode !== state.place.mode ? mode : mode === "module" ? startOf(state.place.step).mode : "changes", state),
   "toggle-instances": () => {
-    const { kind, view } = viewer.frame;
+    const { kind, view } = archive.frame(state.place);
     return kind ? goTo(view.level === "instance" ? { level: "kind", change: kind.example } : { level: "instance", change: kind.first }) : state;
   },
   select: ({ name, side }) => ({ ...state, selection: name && { name, side }, page: name ? null : state.page }),
