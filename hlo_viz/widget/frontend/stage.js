@@ -70,7 +70,7 @@ export class Stage {
       for (const key of ["font-family", "font-size"]) svg.setAttribute(key, parsed.getAttribute(key));
       svg.append(graph);
       for (const card of graph.querySelectorAll("[data-node]:not([data-box]), [data-group], [data-reveal]")) {
-        const label = card.querySelector("title")?.textContent ?? card.textContent;
+        const label = card.querySelector("title")?.textContent.split("\n")[0] ?? card.textContent;
         Object.entries({ tabindex: 0, role: "button", "aria-label": label }).forEach((each) => card.setAttribute(...each));
       }
       return { side, svg, graph, element: h("div.hv-panel", {}, h("div.hv-panel-title", { title }, title), svg) };
