@@ -10,7 +10,7 @@ from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.counterparts import Counterparts
 from hlo_viz.changes.lineage.dead import unused
-from hlo_viz.changes.lineage.links import Lineage
+from hlo_viz.changes.lineage.links import StepLineage
 from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, kind
 from hlo_viz.changes.matching.signatures import same_shapes, signature
 from hlo_viz.ir.program import Instr, Program
@@ -23,9 +23,11 @@ from hlo_viz.ops.definition import Trait
 _MAX_SEARCHED = 256
 
 
-def recorded_lineage(before: Program, after: Program, diff: ProgramDiff, rewrites: Iterable[RewriteRecord]) -> Lineage:
+def recorded_lineage(
+    before: Program, after: Program, diff: ProgramDiff, rewrites: Iterable[RewriteRecord]
+) -> StepLineage:
     """The lineage of a pass of patterns, which recorded what each one built and for which op."""
-    lineage, owners = Lineage(diff), dict[str, str]()
+    lineage, owners = StepLineage(diff), dict[str, str]()
     for rewrite in rewrites:
         if head := next(iter([*rewrite.replaced, *rewrite.removed, *rewrite.changed]), None):
             # A pattern may have replaced what an earlier one made.
@@ -49,9 +51,9 @@ def recorded_lineage(before: Program, after: Program, diff: ProgramDiff, rewrite
     return lineage
 
 
-def inferred_lineage(before: Program, after: Program, diff: ProgramDiff, superseded: list[str]) -> Lineage:
+def inferred_lineage(before: Program, after: Program, diff: ProgramDiff, superseded: list[str]) -> StepLineage:
     """The lineage of a step of which only the programs are known. `superseded` nodes are treated as if removed."""
-    lineage = Lineage(diff)
+    lineage = StepLineage(diff)
     lineage.superseded.update(superseded)
     counterparts = Counterparts(before, after, diff, superseded)
     _Attribution(lineage, counterparts, diff).run()
@@ -66,7 +68,7 @@ class _Attribution:
     The added nodes between that node and those that give the earlier op's operands are what the op became.
     """
 
-    def __init__(self, lineage: Lineage, counterparts: Counterparts, diff: ProgramDiff) -> None:
+    def __init__(self, lineage: StepLineage, counterparts: Counterparts, diff: ProgramDiff) -> None:
         self.lineage, self.counterparts, self.diff = lineage, counterparts, diff
         self.old, self.new = counterparts.old, counterparts.new
         self.values: dict[tuple[str, str], None] = {}
@@ -97,8 +99,13 @@ class _Attribution:
         old_order, new_order = self.old.order.get, self.new.order.get
         for old, new in sorted(self.values, key=lambda pair: (new_order(pair[1], -1), old_order(pair[0], -1))):
             self._attribute(old, new)
-        for old, new in self.counterparts.users:
-            self._serve(old, new, self._take(self.new.operands(new), self.new.instrs[new].bodies))
+        # A node that several ops share, such as an all-gather, was made for the first that needed it.
+        users = sorted(self.counterparts.users, key=lambda pair: self.old.position(pair[0]))
+        for old, new in users:
+            self._serve(old, new, self._take(self.new.operands(new)))
+        for old, new in users:
+            if opcode(self.new.instrs[new]) != "call":  # What is new in a function was not made for its caller.
+                self._serve(old, new, self._take((), self.new.instrs[new].bodies))
         for old, new in self.counterparts.values:  # What is left on top of a result has no user to serve.
             self.lineage.made_for |= dict.fromkeys(self._take([new]), old)
         for old, new in self.values:
@@ -173,6 +180,8 @@ class _Attribution:
         inputs = self.old.inputs(old, bits)
         if self._is_partitioning or not inputs:
             return self._namesake(old, starts)
+        if known := self._lowered(old, starts):
+            return known
         frontier: list[tuple[int, str]] = []
         seen: set[str] = set()
         names = starts
@@ -189,6 +198,28 @@ class _Attribution:
                 return self._under_no_ops(instr, name)
             names = self.new.operands(name) if name in self.new.open else []
         return self._namesake(old, starts) if self._has_other_shapes(old) else None
+
+    def _lowered(self, old: str, starts: list[str]) -> str | None:
+        """The node under `starts` that an op of another dialect became, if it was lowered to one op and no more.
+
+        The nearest node of the right shape could be part of the user instead, as the exponential in a softmax is.
+        """
+        instr, source = self.old.instrs[old], self.old.source(old)
+        if not starts or instr.dialect == self.new.instrs[starts[0]].dialect or not isinstance(source, str):
+            return None
+        if instr.attrs.get("fused_activation_function", "NONE").strip('"') != "NONE":
+            return None
+        count = sum(str(self.old.instrs[name].type) != "none" for name in self.old.operands(old))
+        above = self.new.cone(starts, self.new.open.__contains__, limit=_MAX_SEARCHED)
+        found = [
+            name
+            for name in dict.fromkeys((*starts, *(operand for user in above for operand in self.new.operands(user))))
+            if self.new.source(name) == source
+            and kind(new := self.new.instrs[name]) == kind(instr)
+            and _may_give(instr, new)
+            and (is_adapter(new) or len(new.operands) == count)
+        ]
+        return found[0] if len(found) == 1 else None
 
     def _has_other_shapes(self, old: str) -> bool:
         """Whether shapes are no evidence here, since the op that the value comes from now has another."""
@@ -289,7 +320,7 @@ class _Attribution:
         self.lineage.made_for |= {name: old for name in names if not self.lineage.predecessors(name)}
 
 
-def _share_out(lineage: Lineage, new: Skeleton, old: Instr, value: str, names: list[str]) -> None:
+def _share_out(lineage: StepLineage, new: Skeleton, old: Instr, value: str, names: list[str]) -> None:
     """Links an op to those of the nodes built for it that do its work. `value` is the node that gives its result."""
     workers = _workers(new, names)
     if ops.has(old, Trait.ACROSS_DEVICES):
@@ -311,7 +342,7 @@ def _workers(new: Skeleton, names: list[str]) -> list[str]:
     return [name for name in names if name in reads_data and is_work(new.instrs[name])]
 
 
-def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
+def _finish(lineage: StepLineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
     """Follows what is left by what it belongs to: a wrapper by its value, and a body by its caller."""
     for name in diff.removed:
         if name in diff.replaced and not lineage.successors(name):
@@ -339,7 +370,7 @@ def _finish(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -
             lineage.made_for |= {name: origin} if origin else {}
 
 
-def _link_copied_bodies(lineage: Lineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
+def _link_copied_bodies(lineage: StepLineage, old: Skeleton, new: Skeleton, diff: ProgramDiff) -> None:
     """A collective that completes a reduction is given a copy of that op's body, for example."""
     for name in diff.added:
         origin = new.instrs[name].bodies and (lineage.made_for.get(name) or next(iter(lineage.predecessors(name)), ""))
