@@ -100,7 +100,7 @@ class Overlay:
     label: ClassVar[str]
     """The text of its button."""
     key: ClassVar[str]
-    """Its keyboard shortcut. The viewer's own keys, which `?` lists, take precedence."""
+    """Its keyboard shortcut. It must differ from the viewer's own keys, which `?` lists."""
     hint: ClassVar[str] = ""
     """The tooltip of its button."""
     explanation: ClassVar[str] = ""
@@ -143,9 +143,15 @@ class Overlay:
         found = [numbers[name] for name in names if name in numbers]
         return Amount(sum(found), self.scale.format(sum(found))) if found else None
 
+    def node_amount(self, program: Program, name: str) -> Amount | None:
+        """A node's own number. A fusion that has none shows the sum of the nodes inside it."""
+        instr = program.instr(name)
+        inside = program.bodies[instr.bodies[0]].by_name if instr.op == "fusion" and instr.bodies else ()
+        return self.amount(program, [name]) or self.amount(program, inside)
+
     def annotate(self, visible: VisibleNodes) -> Annotate:
         """A function from a node's name to its mark, grid, note and amount."""
-        return lambda name: Annotation(amount=self.amount(visible.program, [name]))
+        return lambda name: Annotation(amount=self.node_amount(visible.program, name))
 
     def annotate_pair(self, comparison: Comparison, before: VisibleNodes, after: VisibleNodes) -> Sequence[Annotate]:
         """The same for each of the two panels of a change."""
@@ -169,7 +175,7 @@ class Overlay:
 
     def section(self, selected: SelectedNode) -> InspectorSection | None:
         """What the inspector says about the node."""
-        amount = self.amount(selected.program, [selected.name])
+        amount = self.node_amount(selected.program, selected.name)
         return amount and InspectorSection(f"{self.label}: {amount.text}")
 
     def grids(self, selected: SelectedNode) -> Sequence[InspectorGrid]:

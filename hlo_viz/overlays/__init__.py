@@ -10,6 +10,9 @@ from functools import cache
 from hlo_viz.draw.overlay import Overlay, Subject
 from hlo_viz.errors import HloVizError
 
+VIEWER_KEYS = frozenset("iprogtsef/+=-0?")
+"""The characters that the viewer's own commands use."""
+
 
 @cache
 def registered() -> Mapping[str, type[Overlay]]:
@@ -20,6 +23,9 @@ def registered() -> Mapping[str, type[Overlay]]:
     if len(found) > min(len({each.name for each in found}), len({each.key for each in found})):
         listing = sorted(f"{each.name} has the key {each.key}" for each in found)
         raise TypeError(f"each overlay needs its own name and its own key, but {', '.join(listing)}")
+    for each in found:
+        if each.key in VIEWER_KEYS:
+            raise TypeError(f"the overlay {each.name} cannot have the key {each.key}, which the viewer uses")
     return {each.name: each for each in sorted(found, key=lambda each: (not each.is_default, each.name))}
 
 

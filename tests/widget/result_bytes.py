@@ -6,7 +6,7 @@ from hlo_viz.ir.types import Tensor
 
 
 class ResultBytes(Overlay):
-    name, label, key = "bytes", "Bytes", "b"
+    name, label, key = "sample", "Sample", "9"
     hint = "Show the size of each result"
     explanation = "How many bytes each node's result takes."
     scale = ColourScale("size of the result", lambda size: f"{size:,.0f} B")

@@ -43,21 +43,21 @@ class Figure:
     """Counted lines, which are listed above the scenes."""
 
     @property
-    def _cards_and_boxes(self) -> list[Card | Box]:
+    def cards_and_boxes(self) -> list[Card | Box]:
         panels = (panel for placed in self.scenes for panel in placed.scene.panels)
         return [each for panel in panels for group in (panel.cards, panel.boxes) for each in group]
 
     @property
     def marks(self) -> list[Mark]:
         """The marks that appear in the figure, in the legend's order."""
-        used = dict.fromkeys(each.mark for each in self._cards_and_boxes if each.mark)
+        used = dict.fromkeys(each.mark for each in self.cards_and_boxes if each.mark)
         order = [*MARKS.values(), *(self.overlay.marks if self.overlay else ()), NAN_BORN, INFINITY_BORN, *used]
         return [mark for mark in dict.fromkeys(order) if mark in used]
 
     @cached_property
     def largest(self) -> float | None:
         """The largest finite amount in the figure, or None if it has none."""
-        amounts = (each.amount.value for each in self._cards_and_boxes if each.amount)
+        amounts = (each.amount.value for each in self.cards_and_boxes if each.amount)
         return max(filter(math.isfinite, amounts), default=None)
 
     @property
@@ -174,8 +174,10 @@ def _keys(figure: Figure, theme: Theme) -> Iterator[tuple[str, str]]:
         steps = (svg.shade(Amount(i, ""), 3, Rect(5.5 * i - 0.5, 0.5, 6.5, 14), theme) for i in range(4))
         outline = svg.element("rect", y=1, width=22, height=13, fill=theme["card"], stroke=theme["border"])
         yield outline + "".join(steps), figure.scale_key
+    solid = {each.mark for each in figure.cards_and_boxes if not (isinstance(each, Card) and each.quiet)}
     for mark in figure.marks:
-        yield svg.badge(mark, 13, 7.5, theme), mark.name
+        if mark in solid or mark != MARKS["changed"]:  # The next entry shows that mark hollow.
+            yield svg.badge(mark, 13, 7.5, theme), mark.name
     if any(card.mark and card.quiet for card in cards):
         yield svg.badge(MARKS["changed"], 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
     if any(not card.mark and not card.amount for card in cards):
