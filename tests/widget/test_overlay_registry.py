@@ -85,7 +85,10 @@ def test_the_viewer_gets_its_button_legend_explanation_and_inspector_section():
     assert widget.overlay == "sample"
     buttons = [(each["label"], each["key"]) for each in frame["overlays"]]
     assert buttons[0] == ("Diff", "d") and ("Sample", "9") in buttons
-    assert (frame["scale"], frame["node"]["section"]["heading"]) == ("size of the result: 0 B to 800 B", "Sample: 400 B")
+    assert (frame["scale"], frame["node"]["section"]["heading"]) == (
+        "size of the result: 0 B to 800 B",
+        "Sample: 400 B",
+    )
     assert frame["about"] == "How many bytes each node's result takes."
 
 
