@@ -11,7 +11,7 @@ import numpy as np
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.program import Program
-from hlo_viz.ir.types import Tensor, Token, Tuple, Type, leaves
+from hlo_viz.ir.types import Tensor, Token, Tuple, Type, is_quantized_type, leaves
 from hlo_viz.prose import counted, listed
 from hlo_viz.xla.devices import devices_of
 
@@ -41,7 +41,10 @@ def signature(program: Program, call: TracedCall | None = None) -> list[Tensor]:
         if isinstance(type_, Token):
             continue
         if not isinstance(type_, Tensor) or type_.kind == "opaque":
-            raise HloVizError(f"parameter {index} of {program.entry} has the type {type_}, for which no array stands")
+            sort = "quantized type" if is_quantized_type(type_) else "type"
+            raise HloVizError(
+                f"{program.entry} cannot run, because its parameter {index} has the {sort} {type_}, which no array has"
+            )
         if devices.partitioned and type_.max_shape is not None:
             shape = tilings[index].whole_shape(type_.max_shape) if tilings else (devices.count, *type_.max_shape)
             type_ = Tensor(type_.dtype, shape)

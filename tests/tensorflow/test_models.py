@@ -7,8 +7,6 @@ import pytest
 
 import hlo_viz as hv
 from hlo_viz.formats import tflite
-from hlo_viz.tensorflow.lowering import lower
-from hlo_viz.xla.run import run
 
 DATA = Path(__file__).parents[1] / "data"
 TF = [path for path in sorted(DATA.glob("tf/*.mlir")) if path.name != "argminmax_nan.legalized.mlir"]
@@ -86,5 +84,6 @@ def test_float_models_match_litert_before_and_after_the_device_transform(ops, co
 def test_quantized_models_are_declined_by_the_lowering_and_refused_by_run(corpus, name):
     trace = hv.load(corpus / "tflite" / f"{name}.tflite").apply("tfl-device-transform", "legalize-tfl")
     assert any("quantized" in refusal.reason for refusal in trace.steps[-1].declined)
-    with pytest.raises(hv.HloVizError, match="quantized"):
-        lower(trace.initial._program, None, run)
+    for needs_a_run in (trace.initial.run, trace.final.run, trace.first_nan):
+        with pytest.raises(hv.HloVizError, match="quantized"):
+            needs_a_run()
