@@ -17,6 +17,8 @@ from typing import Any
 Tiles = tuple[tuple[int, ...], ...]
 """For each device, the index of its tile of an array along each dimension."""
 
+_VISIBLE_GPUS = "jax_cuda_visible_devices"
+
 
 def mlir_context() -> Any:
     """A new MLIR context with all of jaxlib's dialects and passes. It also accepts unregistered dialects.
@@ -57,7 +59,17 @@ def device_environment() -> dict[str, str]:
     chosen = {name: getattr(jax.config, name, None) for name in names}
     if chosen["jax_cpu_flush_subnormals"]:  # That is the default, as in a process that has not imported JAX.
         del chosen["jax_cpu_flush_subnormals"]
+    if (visible := jax.config.values.get(_VISIBLE_GPUS)) != "all":
+        chosen[_VISIBLE_GPUS] = visible
     return {name.upper(): str(value) for name, value in chosen.items() if value not in (None, "", -1)}
+
+
+def adopt_device_environment() -> None:
+    """Applies the one setting of `device_environment` that JAX does not read from the environment by itself."""
+    if visible := os.environ.get(_VISIBLE_GPUS.upper()):
+        import jax
+
+        jax.config.update(_VISIBLE_GPUS, visible)
 
 
 @dataclass(frozen=True)
@@ -116,6 +128,32 @@ def platform_of(backend: Any) -> str:
 def devices_of(owner: Any) -> list[Any]:
     """The devices of a backend or of an executable that belong to this process."""
     return list(owner.local_devices())
+
+
+def all_devices_of(backend: Any) -> list[Any]:
+    """A backend's devices on every host."""
+    return list(backend.devices())
+
+
+def serialize_topology(backend: Any) -> bytes:
+    """What `topology_devices` makes the devices of a compile-only backend from. It is empty if there is no way."""
+    from jaxlib import _jax
+
+    if not (isinstance(backend, _jax.CompileOnlyPyClient) and hasattr(_jax.DeviceTopology, "deserialize")):
+        return b""
+    return bytes(_jax.get_topology_for_devices(backend.devices()).serialize())
+
+
+def topology_devices(serialized: bytes) -> list[Any]:
+    import jax
+    from jaxlib import _jax
+
+    jax.devices()  # This loads the plugins.
+    return list(_jax.DeviceTopology.deserialize(serialized)._make_compile_only_devices())
+
+
+def backend_of(device: Any) -> Any:
+    return device.client
 
 
 def is_ordinary(backend: Any) -> bool:
@@ -253,6 +291,12 @@ def _tiles(sharding: Any, device_count: int) -> Tiles:
     grid = tiled.tile_assignment_dimensions()
     tiles = dict(zip(tiled.tile_assignment_devices(), np.ndindex(*grid)))
     return tuple(tiles[device][: tiled.num_dimensions()] for device in range(device_count))
+
+
+def logging_environment(levels: Mapping[str, int]) -> dict[str, str]:
+    """The variables that do for a plugin what `verbose_logging` does for jaxlib. A plugin reads them when it loads."""
+    modules = ",".join(f"{file}={level}" for file, level in levels.items())
+    return {"TF_CPP_VMODULE": modules, "TF_CPP_MIN_LOG_LEVEL": "0"}
 
 
 @contextmanager

@@ -15,9 +15,10 @@ import sys
 import threading
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import IO, Any, NamedTuple, TypeVar
 
 from hlo_viz import jaxlib_api
@@ -38,7 +39,11 @@ It is far above a real model's compile time, so only an endless loop reaches it.
 is_worker = False
 """Whether this process is a worker. A worker's log is attached to the caller's errors, and the user does not see it."""
 
-_MOST_IDLE = 2
+Variables = Mapping[str, str]
+"""Environment variables that a call needs. Calls that need different ones go to different workers."""
+
+_NONE: Variables = MappingProxyType({})
+_MOST_IDLE = 3
 # The package's `__init__` is skipped: it imports the whole API, which would double the time to start.
 _START = """
 import importlib.util, sys
@@ -60,7 +65,13 @@ class TimedOut(HloVizError):
     """The work was stopped at its time limit."""
 
 
-def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT, may_abort: bool = False) -> T:
+def call(
+    function: Callable[..., T],
+    *args: Any,
+    timeout: float | None = TIMEOUT,
+    may_abort: bool = False,
+    variables: Variables = _NONE,
+) -> T:
     """Calls `function(*args)` in a worker. The function must be module-level, and its arguments and result picklable.
 
     Workers are reused between calls, and threads that call at the same time each get their own. An error's `log` is
@@ -69,18 +80,20 @@ def call(function: Callable[..., T], *args: Any, timeout: float | None = TIMEOUT
     Pass `may_abort` for a series of calls that are likely to crash. They go to a worker that recovers by forking,
     without importing JAX again. Such a function must leave no work running when it returns.
     """
-    worker, answer = _ask(function, args, timeout, may_abort)
+    worker, answer = _ask(function, args, timeout, may_abort, variables)
     _give_back(worker)
     result: T = _unpacked(answer)
     return result
 
 
-def call_then(function: Callable[..., T], *args: Any, then: Callable[[], U]) -> tuple[T, Callable[[], U]]:
+def call_then(
+    function: Callable[..., T], *args: Any, then: Callable[[], U], variables: Variables = _NONE
+) -> tuple[T, Callable[[], U]]:
     """Like `call`, but the same worker then runs `then()` in the background.
 
     Returns the function's result, and a function that waits for the result of `then` or raises its error.
     """
-    worker, answer = _ask(function, args, TIMEOUT, may_abort=False)
+    worker, answer = _ask(function, args, TIMEOUT, may_abort=False, variables=variables)
     later = worker.send(pickle.dumps((then, ())))
     _give_back(worker)
     owner = os.getpid()
@@ -93,9 +106,9 @@ def call_then(function: Callable[..., T], *args: Any, then: Callable[[], U]) -> 
     return _unpacked(answer), result
 
 
-def start(warm_up: Callable[[], object]) -> None:
+def start(warm_up: Callable[[], object], variables: Variables = _NONE) -> None:
     """Starts a worker that runs `warm_up` in the background. Does nothing if a worker is already idle."""
-    worker = _take(forks=False)
+    worker = _take(variables, forks=False)
     if worker.is_new:
         worker.send(pickle.dumps((warm_up, ())))
     _give_back(worker)
@@ -107,9 +120,11 @@ class _Answer(NamedTuple):
     log: str
 
 
-def _ask(function: Callable[..., Any], args: Any, timeout: float | None, may_abort: bool) -> tuple[_Worker, _Answer]:
+def _ask(
+    function: Callable[..., Any], args: Any, timeout: float | None, may_abort: bool, variables: Variables
+) -> tuple[_Worker, _Answer]:
     request = pickle.dumps((function, args), pickle.HIGHEST_PROTOCOL)
-    worker = _take(forks=may_abort and sys.platform == "linux")
+    worker = _take(variables, forks=may_abort and sys.platform == "linux")
     try:
         answer = worker.send(request)
         if wait([answer], timeout).done:
@@ -144,8 +159,8 @@ class _Setting:
 
 
 class _Worker:
-    def __init__(self, setting: _Setting, forks: bool) -> None:
-        self.setting, self.forks = setting, forks
+    def __init__(self, setting: _Setting, variables: Variables, forks: bool) -> None:
+        self.setting, self.variables, self.forks = setting, variables, forks
         self.is_new = True
         self._unanswered: deque[Future[_Answer]] = deque()
         self._exit_answer: _Answer | None = None
@@ -237,21 +252,22 @@ _idle: list[_Worker] = []
 _idle_lock = threading.Lock()
 
 
-def _take(forks: bool) -> _Worker:
+def _take(variables: Variables, *, forks: bool) -> _Worker:
     environment = {
         # JAX would reserve most of the GPU's memory, which the user's process has already done.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "XLA_FLAGS": os.environ.get("XLA_FLAGS", ""),
         **jaxlib_api.device_environment(),
+        **variables,
     }
     setting = _Setting(environment, None if sys.platform == "win32" else resource.getrlimit(resource.RLIMIT_FSIZE))
     with _idle_lock:
-        for worker in [each for each in reversed(_idle) if each.forks == forks]:
+        for worker in [each for each in reversed(_idle) if (each.forks, each.variables) == (forks, variables)]:
             _idle.remove(worker)
             if worker.alive and worker.setting == setting:
                 return worker
             worker.stop()
-    return _Worker(setting, forks)
+    return _Worker(setting, variables, forks)
 
 
 def _give_back(worker: _Worker) -> None:
@@ -303,6 +319,7 @@ def serve(forks: bool) -> None:
     is_worker = True
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever XLA prints must not reach the pipe.
+    jaxlib_api.adopt_device_environment()
     if forks:
         _fork_after_each_crash(replies)
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()

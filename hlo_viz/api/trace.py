@@ -27,6 +27,7 @@ from hlo_viz.errors import HloVizError, NotFound
 from hlo_viz.formats import hlotrace
 from hlo_viz.formats import load as loading
 from hlo_viz.ir.node import Node
+from hlo_viz.ir.pass_names import spellings
 from hlo_viz.ir.records import TraceRecord
 from hlo_viz.output import write_file
 from hlo_viz.passes import registry
@@ -85,7 +86,7 @@ class Trace(Viewable):
     def __getitem__(self, key: int | str) -> Step:
         """A step by its index, or the first step of that name."""
         if isinstance(key, str):
-            found = [step for step in self._steps if step.name == key]
+            found = [step for step in self._steps if step.name in spellings(key)]
             names = ", ".join(dict.fromkeys(step.name for step in self._steps)) or "none"
             if not found:
                 raise NotFound(f"no pass named {key!r} changed this program; those that did are: {names}")
@@ -96,7 +97,9 @@ class Trace(Viewable):
 
     def __contains__(self, key: object) -> bool:
         """Whether a step is one of this trace's, or a pass of that name changed the program: `"fusion" in t`."""
-        return any(step._record is key._record if isinstance(key, Step) else step.name == key for step in self._steps)
+        if isinstance(key, Step):
+            return key._record in self._record.steps
+        return isinstance(key, str) and any(step.name in spellings(key) for step in self._steps)
 
     def first_nan(self, /, *args: Any, timeout: float = execute.TIMEOUT, **kwargs: Any) -> FirstNan | None:
         """Finds the op that created a NaN that reaches an output, and the infinity that led to it.
@@ -141,6 +144,7 @@ class Trace(Viewable):
         options: Mapping[str, Any] | None = None,
         *,
         like: Sequence[Any] | None = None,
+        target: FilePath | None = None,
     ) -> Trace:
         """Runs XLA's passes on the program. If the trace already ends with XLA's passes, the new steps replace them.
 
@@ -148,6 +152,9 @@ class Trace(Viewable):
             disable: The names of passes or pipelines to skip.
             options: XLA's flags, as for `jax.jit(compiler_options=...)`.
             like: Example arguments, which fix any dynamic shapes.
+            target: A GPU to compile for, which this machine need not have: `"a100"`, `"h100"`, `"b200"`, one with a
+                number of devices as in `"h100x8"`, or the path of a GPU's dump. It needs the extra `cuda-compile`.
+                `"cpu"` compiles for the CPU. The default is what this trace was compiled for.
 
         Returns:
             A trace with a step for each of XLA's passes that changed the program.
@@ -161,7 +168,7 @@ class Trace(Viewable):
         """
         disable = [disable] if isinstance(disable, str) else disable
         with _trace_so_far():
-            return Trace(execute.compile(self._branch, disable=disable, options=options, like=like))
+            return Trace(execute.compile(self._branch, disable=disable, options=options, like=like, target=target))
 
     def until(self, step: Step | int | str) -> Trace:
         """Cuts the trace off after a step, for example to apply other passes from there.

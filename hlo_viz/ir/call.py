@@ -60,6 +60,27 @@ class Placement:
     outputs: tuple[Tiling, ...] | None = None
 
 
+@dataclass(frozen=True)
+class Target:
+    """Devices that XLA compiles for and that nothing here can run on, such as a GPU that this machine lacks."""
+
+    name: str
+    backend: str
+    config: str = field(default="", repr=False)
+    """For a GPU that we describe to XLA, the text of its `GpuTargetConfigProto`."""
+    count: int = 0
+    """The number of devices, or 0 for as many as a module needs."""
+    topology: bytes = field(default=b"", repr=False)
+    """For devices that the user described, their serialized topology. It is empty if jaxlib cannot write it."""
+    identity: int = 0
+    """Tells apart the targets that the user described."""
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether another process can make the same devices."""
+        return bool(self.config or self.topology)
+
+
 @dataclass(frozen=True, eq=False)
 class TracedCall:
     """Everything that is needed to run a trace's modules, besides their text."""
@@ -74,6 +95,11 @@ class TracedCall:
     A saved trace has it only if the function was jitted with `compiler_options`.
     """
     platform: str | None = None
+    """The backend that runs the modules. None stands for the default one."""
+    target: Target | None = None
+    """What the modules are compiled for, if that is not the backend that runs them."""
+    lower_for: Callable[[str], Compilation] | None = None
+    """Lowers the function again for a platform such as `cuda`, and returns the `origin` for that platform."""
     callbacks: tuple[Any, ...] = ()
     """The Python functions that the modules call, by index."""
     placement: Placement | None = None

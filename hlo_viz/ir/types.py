@@ -75,6 +75,12 @@ class Tensor:
         return None if shape is None else math.prod(shape)
 
     @property
+    def minor_to_major(self) -> list[int]:
+        """Its dimensions from the innermost in memory to the outermost. Without a layout, it is row-major."""
+        written = self.layout.strip("{}").partition(":")[0]
+        return list(map(int, written.split(","))) if written.strip() else list(range(self.rank or 0))[::-1]
+
+    @property
     def kind(self) -> str:
         """One of bool, signed, unsigned, float, complex and opaque."""
         return _KINDS[self.dtype[0]] if self.dtype in NUMPY_DTYPES else "opaque"

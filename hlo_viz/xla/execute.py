@@ -6,6 +6,7 @@ A run takes these steps: `prepare` lowers the program and binds its arguments, `
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,8 +22,9 @@ from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
 from hlo_viz.tensorflow import lowering
 from hlo_viz.xla import run as xla
+from hlo_viz.xla import targets
 from hlo_viz.xla.arguments import bind, parameter_types, signature
-from hlo_viz.xla.capture import pipeline
+from hlo_viz.xla.capture import large_constants, pipeline
 from hlo_viz.xla.capture.compilation import Captured
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.prepare import probe, refusals, stages
@@ -114,12 +116,18 @@ def compile(
     disable: Iterable[str] = (),
     options: Mapping[str, Any] | None = None,
     like: Sequence[Any] | None = None,
+    target: str | os.PathLike[str] | None = None,
 ) -> TraceRecord:
-    """Extends the trace with XLA's passes, replacing any that it ends with. `like` gives sizes to dynamic shapes."""
+    """Extends the trace with XLA's passes, replacing any that it ends with. `like` gives sizes to dynamic shapes.
+
+    Without a `target`, it compiles for what the trace was last compiled for.
+    """
     steps = list(record.steps)
     while steps and steps[-1].origin == "xla":
         steps.pop()
     record = replace(record, steps=tuple(steps), failure=None)
+    if target is not None:
+        record = _with_target(record, target)
     origin = record.call.origin if record.call else None
     if not (isinstance(origin, Captured) and origin.start is record.final):
         record = _with_lowering_steps(record, like)
@@ -127,11 +135,23 @@ def compile(
 
 
 def ends_compile(record: TraceRecord) -> bool:
-    """Whether the trace's last snapshot is the one that XLA generated code from."""
+    """Whether the trace's last snapshot is the one that XLA generated code from, for a device that can run it."""
     compilation = record.steps[-1].compilation if record.steps else None
     if isinstance(compilation, Captured):
-        return compilation.end() is record.final
+        return compilation.end() is record.final and not compilation.job().target
     return compilation is not None and record.final.program.attrs.get("is_scheduled") == "true"
+
+
+def _with_target(record: TraceRecord, name: str | os.PathLike[str]) -> TraceRecord:
+    """The record, ready to be compiled for a target. If no pass has changed a traced function, it is lowered again."""
+    call = record.call or TracedCall()
+    is_cpu = name == targets.CPU
+    call = replace(call, platform="cpu", target=None) if is_cpu else replace(call, target=targets.named(name))
+    if not call.lower_for or record.steps:
+        return replace(record, call=call)
+    origin = call.lower_for("cpu" if is_cpu else "cuda")
+    notes = tuple(note for note in record.notes if note != large_constants.NOTE)
+    return replace(record, initial=origin.start, notes=notes, call=replace(call, origin=origin, with_constants=None))
 
 
 def _optimized(record: TraceRecord, snapshot: Snapshot, args: Sequence[Any], kwargs: Kwargs) -> tuple[Prepared, Job]:
@@ -146,6 +166,11 @@ def _optimized(record: TraceRecord, snapshot: Snapshot, args: Sequence[Any], kwa
         raise HloVizError(
             f"the saved compile cannot be repeated here, since {call.unrepeatable[snapshot]}. A run would be that of "
             "another executable. Use trace.compile(...).final, or --compile, to compile it here with your own settings"
+        )
+    if isinstance(compilation, Captured) and (target := compilation.job().target):
+        raise HloVizError(
+            f"this trace was compiled for the {target.name} without that device, so its optimised code cannot run. "
+            'Run the snapshot as written, or use trace.compile(target="cpu")'
         )
     if compilation and is_an_end:
         start = compilation.start.program

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from hlo_viz.ir.call import Target
 from hlo_viz.xla.devices import Devices
 
 DISABLED_PASSES = "xla_disable_hlo_passes"
@@ -26,6 +27,8 @@ class Job:
     """The serialized CompileOptions of a traced function. None stands for the default options."""
     device_ids: tuple[int, ...] = ()
     """The devices of a traced function. If this is empty, the backend's first devices are used."""
+    target: Target | None = None
+    """The devices to compile for in place of the platform's. Such a job cannot be executed."""
 
     def with_options(self, options: Mapping[str, Any], disable: tuple[str, ...] = ()) -> Job:
         """The job with more flags set and more passes turned off."""

@@ -33,7 +33,41 @@ _NEEDED = {
             # These give each op its kernel and its buffers.
             "copy-insertion", "dce", "flatten-call-graph", "fusion-wrapper", "layout-assignment", "tuple-simplifier",
         }
-    )
+    ),
+    "gpu": frozenset(
+        {
+            # These remove annotations, and partition the module.
+            "async-collective-custom-call-rewriter", "convert-memory-placement-to-internal-annotations",
+            "cudnn-custom-call-converter", "erase-xla-late-frontend-attributes", "legalize-collective-domain",
+            "nullary-function-wrap-inliner", "sharding-propagation", "sharding-remover",
+            "shardy-manual-computation-inliner", "shardy-xla", "spmd-partitioning",
+            # These carry out a request to keep arrays on the host, or to compute there.
+            "hlo_host_device_type_call_wrapper", "host-memory-transfer-asyncifier", "host-offload-legalize",
+            "host-offloader", "host-offloading-prepare-convert-to-custom-call", "host_compute_asyncifier",
+            # These replace an op that has no kernel.
+            "batchnorm_expander", "bitcast_dtypes_expander", "block-scaling-rewriter", "cholesky_expander",
+            "comparison-expander", "cse_barrier_expander", "dynamic_padder", "eigh_expander",
+            "elementary-function-expander", "gather_expander", "gpu_scatter_expander", "logistic-expander",
+            "qr_expander", "ragged_dot_rewriter", "rng-bit-generator-expander", "rng-expander", "scaled-dot-rewriter",
+            "scan_expander", "scatter_expander", "select_and_scatter_expander", "stable-sort-expander",
+            "stochastic_convert_decomposer", "topk-decomposer", "zero_sized_hlo_elimination",
+            # These hand an op to the library that has its only kernel.
+            "conv-padding-legalization", "conv-rewriter", "convolution-pred-expander", "triangular-solve-rewriter",
+            # These bring an op into the one form that its kernel takes.
+            "batched_gather_scatter_normalizer", "broadcast_canonicalizer", "call-inliner", "conditional-canonicalizer",
+            "dynamic-dimension-simplifier", "dynamic-index-splitter", "gather_simplifier", "layout_normalization",
+            "ragged-all-to-all-canonicalizer", "reduce-decomposer", "reduction-degenerate-dim-remover",
+            "reduction-dimension-grouper", "reduction-layout-normalizer", "reshape-decomposer", "scatter_simplifier",
+            "tree-reduction-rewriter", "variadic-op-splitter",
+            # These compute in a type that the backend has.
+            "all-reduce-promotion", "dot-algorithm-rewriter", "float-normalization", "operand_converter",
+            "operand_upcaster", "result_caster", "sub-byte-collective-normalization", "sub-byte-size-setter",
+            # These give each op its kernel, its buffers and its turn.
+            "async-collective-creator", "collectives-schedule-linearizer", "config-assigner", "copy-insertion", "dce",
+            "flatten-call-graph", "fusion-wrapper", "gpu-convert-async-collectives-to-sync", "layout-assignment",
+            "loop-schedule-linearizer", "sanitize-constant-names", "tuple-simplifier",
+        }
+    ),
 }  # fmt: skip
 _PER_TYPE_PASS = "float-normalization"
 

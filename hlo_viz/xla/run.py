@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hlo_viz.formats import hlo, mlir
-from hlo_viz.ir.call import Flat, Placement, TracedCall
+from hlo_viz.ir.call import Flat, Placement, Target, TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.edits import expand
 from hlo_viz.ir.program import Instr, Program
@@ -17,9 +17,10 @@ from hlo_viz.ir.types import Token
 from hlo_viz.xla import reference, runtime
 from hlo_viz.xla.arguments import array_positions, bind, parameter_types, result_types
 from hlo_viz.xla.devices import devices_of
-from hlo_viz.xla.dispatch import dispatch, platform_name
+from hlo_viz.xla.dispatch import backend_name, dispatch, platform_name
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.prepare import refusals, stages
+from hlo_viz.xla.prepare.logical import without_copies
 from hlo_viz.xla.recent import recent
 
 TIMEOUT = 60.0
@@ -67,10 +68,12 @@ def run(
     return prepared.run(prepared.job(optimize=optimize), TIMEOUT)
 
 
-def job_of(program: Program, platform: str | None) -> Job:
+def job_of(program: Program, platform: str | None, target: Target | None = None) -> Job:
     """The job that compiles a result of `stages.as_input`."""
-    text = hlo.write_for_xla(program) if program.syntax == "hlo" else mlir.write_generic(program)
-    return Job(text, program.syntax, platform, devices_of(program))
+    job = Job("", program.syntax, platform, devices_of(program), target=target)
+    if program.syntax == "mlir":
+        return replace(job, module=mlir.write_generic(program))
+    return replace(job, module=hlo.write_for_xla(program if backend_name(job) == "cpu" else without_copies(program)))
 
 
 @recent(large=4)
@@ -78,6 +81,7 @@ def job_of(program: Program, platform: str | None) -> Job:
 def _cached_job(program: Program, platform: str | None, has_callbacks: bool, strict: bool) -> Job:
     program = stages.as_input(program)
     refusals.refuse_missing_host(program, has_callbacks)
+    refusals.refuse_library_calls(program, platform_name(platform))
     if program.syntax == "hlo":
         # Source positions are most of the text, and a run has no use for them.
         program = replace(expand(program, lambda instr: [_without_source(instr)]), preamble="")

@@ -17,14 +17,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hlo_viz import jaxlib_api, worker
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.call import Placement, Tiling
-from hlo_viz.xla import pass_log, reference
+from hlo_viz.ir.call import Placement, Target, Tiling
+from hlo_viz.xla import pass_log, reference, targets
 from hlo_viz.xla.devices import Devices
 from hlo_viz.xla.job import DISABLED_PASSES, Job
 from hlo_viz.xla.recent import recent
@@ -54,13 +54,6 @@ class NoHandler(HloVizError):
 
 class NoDevices(HloVizError):
     """This process lacks the job's backend, or has too few of its devices."""
-
-
-class Target(NamedTuple):
-    """A backend that cannot be found by its name, and the devices to compile for."""
-
-    backend: Any
-    devices: Sequence[Any]
 
 
 def warm_up() -> None:
@@ -128,12 +121,13 @@ def time_run(
     return min(times)
 
 
-def build(job: Job, dumps: Path, callbacks: tuple[Any, ...] = (), target: Target | None = None) -> Placement | None:
+def build(job: Job, dumps: Path, callbacks: tuple[Any, ...] = ()) -> Placement | None:
     """Compiles without any cache, so that XLA writes its dumps. `take_built` then returns the executable."""
     for path in dumps.iterdir():  # An earlier attempt in the worker may have left files.
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    _built.executable = _compile_with_log(job, callbacks, target)
-    return placement_of(_built.executable, job.devices.count)
+    executable = _compile_with_log(job, callbacks)
+    _built.executable = None if job.target else executable
+    return placement_of(executable, job.devices.count)
 
 
 def take_built() -> bytes:
@@ -149,14 +143,14 @@ def attempt(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
     _compile_with_log(job, callbacks)
 
 
-def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = (), target: Target | None = None) -> str:
+def log(job: Job, levels: Mapping[str, int], callbacks: tuple[Any, ...] = ()) -> str:
     """What XLA logs while it compiles, up to its end or its failure."""
     # A file would lose the end of the log on a full disk, and with it passes that a run has to turn off.
     reading, writing = os.pipe()
     with open(reading, "rb") as pipe, ThreadPoolExecutor(1) as reader:
         logged = reader.submit(pipe.read)
         with open(writing, "wb"), suppress(HloVizError):
-            _compile(job, callbacks, _logging_into(writing, levels), target)
+            _compile(job, callbacks, _logging_into(writing, levels))
         return logged.result().decode(errors="replace")
 
 
@@ -204,7 +198,7 @@ def _first_error(error: Exception) -> str:
     return diagnostic.message + (f" ({place[1]}:{place[2]})" if place else "")
 
 
-def _compile_with_log(job: Job, callbacks: tuple[Any, ...], target: Target | None = None) -> Any:
+def _compile_with_log(job: Job, callbacks: tuple[Any, ...]) -> Any:
     """Compiles, and attaches XLA's log of its passes to any error.
 
     A worker logs to standard error, which its parent reads even after an abort. The user's process compiles a second
@@ -213,24 +207,19 @@ def _compile_with_log(job: Job, callbacks: tuple[Any, ...], target: Target | Non
     if worker.is_worker:
         return _compile(job, callbacks, jaxlib_api.verbose_logging(pass_log.LEVELS))
     try:
-        return _compile(job, callbacks, target=target)
+        return _compile(job, callbacks)
     except HloVizError as error:
         undumped = tuple((name, value) for name, value in job.options if not name.startswith("xla_dump"))
-        error.log = log(replace(job, options=undumped), pass_log.LEVELS, callbacks, target)
+        error.log = log(replace(job, options=undumped), pass_log.LEVELS, callbacks)
         raise
 
 
-def _compile(
-    job: Job,
-    callbacks: tuple[Any, ...],
-    logging: AbstractContextManager[None] | None = None,
-    target: Target | None = None,
-) -> Any:
+def _compile(job: Job, callbacks: tuple[Any, ...], logging: AbstractContextManager[None] | None = None) -> Any:
     """Compiles or loads a job. `logging` covers only that, and not the small compiles that find the job's flags."""
     from jaxlib.mlir import ir
 
-    backend = target.backend if target else _backend(job)
-    devices = target.devices if target else _devices(job, backend)
+    backend = _backend(job)
+    devices = _devices(job, backend)
     jaxlib_api.initialize_custom_calls()
     with xla_errors("compile"):
         options = _options(job, backend, devices)
@@ -250,6 +239,9 @@ _loaded = recent(large=8)(_compile)
 def _backend(job: Job) -> Any:
     from jax.extend import backend
 
+    if job.target:
+        needed = max((job.devices.count, *(id_ + 1 for id_ in job.device_ids if job.target.config)))
+        return jaxlib_api.backend_of(targets.devices_of(job.target, needed)[0])
     try:
         return backend.get_backend(job.platform)
     except Exception as error:
@@ -257,7 +249,7 @@ def _backend(job: Job) -> Any:
 
 
 def _devices(job: Job, backend: Any) -> list[Any]:
-    available = jaxlib_api.devices_of(backend)
+    available = jaxlib_api.all_devices_of(backend) if job.target else jaxlib_api.devices_of(backend)
     count = job.devices.count
     by_id = {device.id: device for device in available}
     if count > len(available) or not by_id.keys() >= set(job.device_ids):
@@ -280,14 +272,16 @@ def _options(job: Job, backend: Any, devices: Sequence[Any]) -> Any:
 
 def _flags(job: Job, backend: Any) -> dict[str, Any]:
     if job.strict:
-        job = job.with_options(*_strict_settings(backend, job.devices))
+        job = job.with_options(*_strict_settings(backend, job.devices, job.target))
     is_captured = "xla_dump_to" in dict(job.options)
     dumping = jaxlib_api.known_flags(backend, _PLAIN_DUMPS) if is_captured else {"xla_enable_dumping": False}
     return dict(job.with_options({}, _ALREADY_DONE.get(job.devices.stage, ())).with_options(dumping).options)
 
 
 @cache
-def _strict_settings(backend: Any, devices: Devices) -> tuple[Mapping[str, Any], tuple[str, ...]]:
+def _strict_settings(
+    backend: Any, devices: Devices, target: Target | None
+) -> tuple[Mapping[str, Any], tuple[str, ...]]:
     """The flags of a run as written, and the passes to turn off: all that this XLA logs and does not need.
 
     `xla_enable_hlo_passes_only` cannot be used, because it runs either all of a nested pipeline or none of it.
@@ -297,8 +291,8 @@ def _strict_settings(backend: Any, devices: Devices) -> tuple[Mapping[str, Any],
         return reference.OPTIONS, ()
     flags = {**reference.OPTIONS, **jaxlib_api.known_flags(backend, reference.LIBRARIES_OFF)}
     # Our list replaces any in the user's XLA_FLAGS, so the passes named there must be found too.
-    probe = Job(SMALLEST_MODULE, "hlo", platform, devices).with_options({**flags, DISABLED_PASSES: "none"})
-    passes = pass_log.passes(log(probe, pass_log.LEVELS))
+    probe = Job(SMALLEST_MODULE, "hlo", platform, devices, target=target)
+    passes = pass_log.passes(log(probe.with_options({**flags, DISABLED_PASSES: "none"}), pass_log.LEVELS))
     if not passes:
         raise HloVizError("this version of XLA logs no passes, so its optimisations cannot be turned off for a run")
     return flags, reference.optional(passes, platform)

@@ -15,9 +15,10 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.formats import mlir
 from hlo_viz.formats.source_files import SourceFiles
 from hlo_viz.ir.call import Placement, TracedCall
+from hlo_viz.ir.pass_names import spellings
 from hlo_viz.ir.records import CODEGEN, EXPORT, Compilation, Failure, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.xla import pass_log, runtime
+from hlo_viz.xla import pass_log, runtime, targets
 from hlo_viz.xla.capture import large_constants as constants
 from hlo_viz.xla.capture.dump_folder import DumpFolder
 from hlo_viz.xla.devices import Devices
@@ -44,7 +45,8 @@ class Captured(Compilation):
     def all_options(self) -> Mapping[str, Any]:
         options = {name: value for name, value in self.job().options if not name.startswith("xla_dump")}
         off = str(options.pop(DISABLED_PASSES, "")).split(",")
-        if others := ",".join(name for name in off if name and name not in self.disable):
+        own = {spelling for name in self.disable for spelling in spellings(name)}
+        if others := ",".join(name for name in off if name and name not in own):
             options[DISABLED_PASSES] = others
         return options
 
@@ -77,8 +79,8 @@ def trace_reading_ahead(
     is_abstract = not (args or kwargs) and bool(traced.args or traced.kwargs)
     arguments = None if is_abstract else signature.remember(args, kwargs)
     platform = jaxlib_api.platform_of(lowering.backend)
-    job = _job_of(lowering, platform)
-    target = None if jaxlib_api.is_ordinary(lowering.backend) else runtime.Target(lowering.backend, lowering.devices)
+    target = None if jaxlib_api.is_ordinary(lowering.backend) else targets.of_backend(lowering.backend)
+    job = replace(_job_of(lowering, platform), target=target)
     folder = DumpFolder()
     is_heavy = constants.has_large_constants(lowering.module)
     initial = Snapshot(cache(lambda: mlir.from_module(lowering.module)))
@@ -95,7 +97,7 @@ def trace_reading_ahead(
             meanwhile.submit(lambda: source.keep({i.source.file for i in initial.program.instrs.values() if i.source}))
         ahead = None if is_heavy else meanwhile.submit(_read_ahead, folder, compilation, on_export, done)
         try:
-            built = build(job, folder, large_constants=not is_heavy, target=target)
+            built = build(job, folder, large_constants=not is_heavy)
         finally:
             done.set()
     stamp, steps = ahead.result() if ahead and not ahead.exception() else (None, ())
@@ -106,7 +108,9 @@ def trace_reading_ahead(
         flatten=signature.flatten,
         arguments=arguments,
         origin=compilation,
-        platform=platform,
+        platform=None if target else platform,
+        target=target,
+        lower_for=partial(_lowered_for, traced.staged) if traced.staged else None,
         callbacks=lowering.callbacks,
         placement=built.placement,
         with_constants=constants.LeftOutConstants(partial(build, job)) if is_heavy else None,
@@ -116,6 +120,16 @@ def trace_reading_ahead(
     name = lowering.module.operation.attributes["sym_name"].value
     record = TraceRecord(name, initial, notes=notes, call=call, source_lines=source)
     return append_steps_or_raise(record, steps, compilation, built.error)
+
+
+def _lowered_for(staged: Any, platform: str) -> Captured:
+    """A compilation, not yet run, of the function as JAX lowers it for that platform."""
+    try:
+        lowering = jaxlib_api.lowering_of(staged.lower(lowering_platforms=(platform,)))
+    except Exception as error:
+        raise HloVizError(f"JAX could not lower the function for {platform}: {error}") from error
+    job = _job_of(lowering, platform)
+    return Captured(Snapshot(cache(lambda: mlir.from_module(lowering.module))), platform, job=lambda: job)
 
 
 def _read_ahead(
@@ -140,11 +154,11 @@ def _read_ahead(
     return stamp, (export, *(replace(step, before=exported) for step in passes[:1]), *passes[1:])
 
 
-def build(job: Job, folder: DumpFolder, *, large_constants: bool = True, target: runtime.Target | None = None) -> Built:
+def build(job: Job, folder: DumpFolder, *, large_constants: bool = True) -> Built:
     """Compiles with dumps into the folder. A failure of XLA's is returned, but a failure to write the dumps raises."""
     job = job.with_options(runtime.dump_flags(folder.path, large_constants=large_constants))
     try:
-        built = Built(*dispatch_build(job, folder.path, target))
+        built = Built(*dispatch_build(job, folder.path))
     except HloVizError as error:
         built = Built(error=error.with_traceback(None))
     folder.check(finished=built.error is None)
@@ -157,12 +171,15 @@ def failure_from(error: HloVizError, compilation: Compilation) -> Failure:
 
 
 def append_steps_or_raise(
-    record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Compilation, error: HloVizError | None
+    record: TraceRecord, steps: tuple[StepRecord, ...], compilation: Captured, error: HloVizError | None
 ) -> TraceRecord:
     """Appends a compilation's steps to the record. If it failed, raises its error with that record."""
     steps = tuple(step if step.compilation else replace(step, compilation=compilation) for step in steps)
     failure = failure_from(error, compilation) if error else None
-    record = replace(record, steps=record.steps + steps, backend=compilation.backend, failure=failure)
+    target = compilation.job().target
+    notes = (*(note for note in record.notes if note != targets.NOTE), *[targets.NOTE] * bool(target))
+    backend = target.name if target else compilation.backend
+    record = replace(record, steps=record.steps + steps, backend=backend, notes=notes, failure=failure)
     if error and failure:
         stage = _STAGES.get(failure.name, f"in the pass {failure.name}")
         message = f"{error}\nXLA was {stage}. The error's .trace holds the steps so far."

@@ -8,7 +8,7 @@ from pathlib import Path
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
 from hlo_viz.formats.dump import open_dump, snapshot_of
-from hlo_viz.formats.dump_names import modules_in
+from hlo_viz.formats.dump_names import DumpFile, modules_in
 from hlo_viz.formats.files import TemporaryFolder
 from hlo_viz.ir.records import EXPORT, StepRecord
 from hlo_viz.ir.snapshot import Snapshot
@@ -38,7 +38,13 @@ class DumpFolder(TemporaryFolder):
     @property
     def first(self) -> Path | None:
         """The module as it reached XLA's first pass."""
-        return next(self.path.glob("*before_optimizations.txt"), None)
+        return min(self.path.glob("*before_optimizations.txt"), key=lambda path: path.stat().st_mtime_ns, default=None)
+
+    @property
+    def _modules(self) -> dict[str, list[DumpFile]]:
+        """The module that was compiled. A GPU's autotuner also dumps the small modules that it tries out."""
+        first = self.first
+        return {name: files for name, files in modules_in(self.path).items() if first in (None, files[0].path)}
 
     @property
     def stamp(self) -> object:
@@ -53,14 +59,16 @@ class DumpFolder(TemporaryFolder):
     @property
     def has_last(self) -> bool:
         """Whether XLA has dumped the module that it generates code from."""
-        return any(map(_is_whole, self.path.glob("*after_optimizations.txt")))
+        module = self.first and self.first.name.removesuffix("before_optimizations.txt")
+        ends = self.path.glob("*after_optimizations.txt")
+        return any(module and path.name.startswith(module) and _is_whole(path) for path in ends)
 
     def check(self, *, finished: bool) -> None:
         """Raises if a dump is missing or cut short.
 
         XLA ignores a failed write, so the trace would only look shorter.
         """
-        for snapshots in modules_in(self.path).values():
+        for snapshots in self._modules.values():
             for number, file in enumerate(snapshots, -1):
                 if not (file.is_last or file.number == number):
                     raise Unwritten.because(f"the snapshot before {file.path} is missing")
@@ -78,7 +86,7 @@ class DumpFolder(TemporaryFolder):
         """The export and XLA's passes, as far as they got."""
         if self.first is None:
             return ()
-        dumped = open_dump(modules_in(self.path), None, keep_alive=self, cache=self._cache)
+        dumped = open_dump(self._modules, None, keep_alive=self, cache=self._cache)
         return (StepRecord(EXPORT, start, dumped.initial, "xla"), *dumped.steps)
 
 

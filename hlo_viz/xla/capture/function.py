@@ -44,13 +44,16 @@ class Traced:
     names: tuple[str, ...] = ()
     """The names of the positional parameters, if they are known."""
     notes: tuple[str, ...] = ()
+    staged: Any = None
+    """The `jax.stages.Traced`, which can be lowered for another platform. It is None if we were given a `Lowered`."""
 
 
 def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
     if _is_equinox(function) or _is_flax(function):
         function = getattr(function, "lowered", function)
     if isinstance(function, jax.stages.Traced):
-        function = function.lower()
+        lowered = function.lower()
+        return Traced(lowered, *jaxlib_api.argument_infos(lowered), staged=function)
     if isinstance(function, jax.stages.Lowered):
         return Traced(function, *jaxlib_api.argument_infos(function))
     if isinstance(function, jax.stages.Compiled):
@@ -90,11 +93,11 @@ def _is_flax(function: Any) -> bool:
 
 
 def _lower_jitted(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
-    lowered = function.lower(*args, **kwargs)
+    staged = function.trace(*args, **kwargs)
     positions, names = jaxlib_api.static_arguments(function)
     marked = [_Static(arg) if {i, i - len(args)} & set(positions) else arg for i, arg in enumerate(args)]
     by_name = {name: _Static(arg) if name in names else arg for name, arg in kwargs.items()}
-    return Traced(lowered, tuple(marked), by_name, _positional_names(function))
+    return Traced(staged.lower(), tuple(marked), by_name, _positional_names(function), staged=staged)
 
 
 def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Traced:
@@ -113,8 +116,8 @@ def _lower_plain(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Ma
             return _Static(leaf) if type(leaf) in fixed or not _is_array(leaf) else leaf
 
         marked, by_name = jax.tree.map(mark, (args, dict(kwargs)))
-        lowered = jax.jit(with_statics).lower(*marked, **by_name)
-        return Traced(lowered, marked, by_name, _positional_names(function), notes)
+        staged = jax.jit(with_statics).trace(*marked, **by_name)
+        return Traced(staged.lower(), marked, by_name, _positional_names(function), notes, staged)
 
     # Equinox traces only arrays, and the program should be the one that a real call would run.
     if _is_equinox(function):

@@ -5,21 +5,22 @@ from __future__ import annotations
 import difflib
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from hlo_viz import worker
 from hlo_viz.errors import HloVizError
 from hlo_viz.formats import hlo
-from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.call import Target, TracedCall
+from hlo_viz.ir.pass_names import spellings
 from hlo_viz.ir.records import Compilation, Failure, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.xla import pass_log, runtime
 from hlo_viz.xla.capture.compilation import Captured, append_steps_or_raise, build, failure_from
 from hlo_viz.xla.capture.dump_folder import DumpFolder, Unwritten
-from hlo_viz.xla.capture.tags import UNWRAPPING, Tags, with_hidden_constants
+from hlo_viz.xla.capture.tags import UNWRAPPING, Tags, unwrapped, with_hidden_constants
 from hlo_viz.xla.devices import devices_of
-from hlo_viz.xla.dispatch import dispatch, platform_name
+from hlo_viz.xla.dispatch import backend_name, dispatch
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.prepare import stages
 from hlo_viz.xla.run import job_of
@@ -31,8 +32,8 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     start = record.final
     job, names = _job(start, call)
     _check_options(options)
-    _check_pass_names(disable, job, call)
-    job = job.with_options(options, disable)
+    _check_pass_names(disable, job)
+    job = job.with_options(options, _as_xla_knows(disable, job))
     folder = DumpFolder()
     built = build(job, folder)
     if names and folder.first:
@@ -41,11 +42,11 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
             names.restore_files(folder.path)
         except OSError as error:
             raise Unwritten.because(error) from error
-    steps = _with_unwrapping_in_export(folder.steps(start)) if names else folder.steps(start)
+    steps = _without_wrappers(folder.steps(start)) if names else folder.steps(start)
     end = steps[-1].after if steps and not built.error else None
     compilation = Captured(
         start,
-        platform_name(job.platform),
+        backend_name(job),
         disable,
         options,
         job=lambda: job,
@@ -64,11 +65,10 @@ def failure_of(record: TraceRecord, options: Mapping[str, Any]) -> Failure | Non
     A module that cannot be handed to XLA at all, such as one with ops left to lower, is an error.
     """
     job = _job(record.final, record.call or TracedCall())[0].with_options(options)
-    backend = record.backend or platform_name(job.platform)
     try:
         dispatch(runtime.attempt, job, may_abort=True)
     except HloVizError as error:
-        return failure_from(error, Captured(record.final, backend, options=options, job=lambda: job))
+        return failure_from(error, Captured(record.final, backend_name(job), options=options, job=lambda: job))
     return None
 
 
@@ -92,25 +92,35 @@ def flags_of(compilation: Compilation) -> tuple[tuple[str, Any], ...]:
 def rewrite_log(compilation: Compilation, call: TracedCall | None = None) -> str:
     """Compiles the module again, and returns XLA's log of each rewrite. The log uses the names that the steps have."""
     compilation = captured(compilation, call)
-    return compilation.restore_names(dispatch(runtime.log, compilation.job(), pass_log.REWRITE_LEVELS))
+    levels = pass_log.REWRITE_LEVELS
+    return compilation.restore_names(dispatch(runtime.log, compilation.job(), levels, levels=levels))
 
 
 def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Tags | None]:
     if isinstance(call.origin, Captured) and call.origin.start is start:
-        return call.origin.job(), None
+        return replace(call.origin.job(), platform=call.platform, target=call.target), None
     program = stages.as_input(stages.runnable(start.program, call))
     if program.syntax == "mlir":
         options = call.origin.options if call.origin and call.origin.start is start else {}
-        return job_of(program, call.platform).with_options(options), None
+        return job_of(program, call.platform, call.target).with_options(options), None
     names = Tags(program)
-    program = names.tagged()
-    return job_of(with_hidden_constants(program) if devices_of(program).count == 1 else program, call.platform), names
+    program = with_hidden_constants(names.tagged()) if devices_of(program).count == 1 else names.tagged()
+    return job_of(program, call.platform, call.target), names
 
 
-def _with_unwrapping_in_export(steps: tuple[StepRecord, ...]) -> tuple[StepRecord, ...]:
-    """Merges the steps that unwrap the constants into the export, so that no snapshot shows our wrappers."""
-    last = max((index for index, step in enumerate(steps) if UNWRAPPING in step.pipeline), default=0)
-    return (replace(steps[0], after=steps[last].after), *steps[last + 1 :]) if steps else ()
+def _without_wrappers(steps: tuple[StepRecord, ...]) -> tuple[StepRecord, ...]:
+    """The steps with no snapshot that shows the wrappers of our constants, and no step that only removes them.
+
+    A GPU's pipeline runs a few passes before it removes the wrappers. The CPU's runs none.
+    """
+    unwrapping = [index for index, step in enumerate(steps) if UNWRAPPING in step.pipeline]
+    if not unwrapping:
+        return steps
+    first, last = unwrapping[0], unwrapping[-1]
+    afters = [*(Snapshot(partial(unwrapped, step.after)) for step in steps[: first - 1]), steps[last].after]
+    befores = [steps[0].before, *afters]
+    early = (replace(step, before=before, after=after) for step, before, after in zip(steps, befores, afters))
+    return (*early, *steps[last + 1 :])
 
 
 def _check_options(options: Mapping[str, Any]) -> None:
@@ -121,24 +131,33 @@ def _check_options(options: Mapping[str, Any]) -> None:
             raise HloVizError(f"{name} cannot be set: the steps are made of XLA's dumps. To keep them, use .save(path)")
 
 
-def _check_pass_names(disable: tuple[str, ...], job: Job, call: TracedCall) -> None:
+def _as_xla_knows(disable: tuple[str, ...], job: Job) -> tuple[str, ...]:
+    """The names, with those that the GPU's pipeline has for the same passes."""
+    if not disable or backend_name(job) != "gpu":
+        return disable
+    return tuple(spelling for name in disable for spelling in spellings(name))
+
+
+def _check_pass_names(disable: tuple[str, ...], job: Job) -> None:
     """Raises for an unknown pass. XLA would ignore it, so a misspelt pass would seem to make no difference."""
-    if not disable or set(disable) <= _usual_passes(call.platform):
+    known = _usual_passes(job.platform, job.target) if disable else frozenset()
+    unknown = [name for name in disable if known.isdisjoint(spellings(name))]
+    if not (known and unknown):  # A plugin that is loaded in the user's own process logs no passes.
         return
     try:
-        known = _usual_passes(call.platform) | _passes_of(job)
+        known |= _passes_of(job)
     except worker.Aborted:  # The compile itself reports that, with its steps.
         return
-    for name in disable:
-        if name not in known:
+    for name in unknown:
+        if known.isdisjoint(spellings(name)):
             close = difflib.get_close_matches(str(name), known)
             hint = f"Did you mean {' or '.join(close)}?" if close else "A step's name is that of its pass."
             raise HloVizError(f"XLA has no pass named {name!r} for this module. {hint}")
 
 
 @cache
-def _usual_passes(platform: str | None) -> frozenset[str]:
-    return _passes_of(Job(runtime.SMALLEST_MODULE, "hlo", platform))
+def _usual_passes(platform: str | None, target: Target | None) -> frozenset[str]:
+    return _passes_of(Job(runtime.SMALLEST_MODULE, "hlo", platform, target=target))
 
 
 def _passes_of(job: Job) -> frozenset[str]:

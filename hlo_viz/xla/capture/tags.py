@@ -11,13 +11,14 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from hlo_viz.ir.edits import expand, namer
+from hlo_viz.ir.edits import expand, map_bodies, namer, rewired
 from hlo_viz.ir.names import NameSupply
 from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
 
 UNWRAPPING = "sharding-removal"
-"""The pipeline that removes the constants' wrappers. It runs before every optimisation."""
+"""The pipeline that removes the constants' wrappers."""
 
 _TAG = re.compile(r"hvtag(\d+)x")
 _TAGGED_SCOPE = re.compile(r'op_name="((?:[^"\\]|\\.)*)"')
@@ -38,6 +39,21 @@ def with_hidden_constants(program: Program) -> Program:
         return [inner, instr._replace(op="custom-call", operands=(Ref(inner.name),), attrs=_WRAPPER)]
 
     return expand(program, rule)
+
+
+def unwrapped(snapshot: Snapshot) -> Program:
+    """The snapshot's program without the wrappers of `with_hidden_constants`."""
+
+    def edit(body: Body) -> Body:
+        wrappers = {
+            Ref(instr.name): instr.operands[0]
+            for instr in body.instrs
+            if _WRAPPER.items() <= instr.attrs.items() and body.by_name[instr.operands[0].name].op == "constant"
+        }
+        kept = tuple(instr for instr in body.instrs if Ref(instr.name) not in wrappers)
+        return rewired(replace(body, instrs=kept, root=wrappers.get(Ref(body.root), Ref(body.root)).name), wrappers)
+
+    return map_bodies(snapshot.program, edit)
 
 
 class Tags:

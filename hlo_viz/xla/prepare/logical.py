@@ -1,4 +1,4 @@
-"""Undoes what is physical in late HLO (fusions, bitcasts, layouts, the schedule), so that XLA takes it as input."""
+"""Undoes what is physical in late HLO (fusions, library calls, bitcasts, layouts), so that XLA takes it as input."""
 
 from __future__ import annotations
 
@@ -10,15 +10,19 @@ from itertools import pairwise
 
 import numpy as np
 
+from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.ir.edits import expand, namer, without
 from hlo_viz.ir.program import Instr, Program, Ref
-from hlo_viz.ir.types import Tensor, Type, without_layout
+from hlo_viz.ir.types import Tensor, Tuple, Type, without_layout
 from hlo_viz.ops.attributes import PERMUTATION
+from hlo_viz.xla.prepare.libraries import without_library_calls
 
 _MODULE_ATTRS = ("num_partitions", "replica_count", "frontend_attributes")
 _PHYSICAL_ATTRS = ("control-predecessors", "origin", "statistics", "parameter_replication", "schedule")
 _CALL_ATTRS = ("sharding",)
+# XLA combines these collectives, and StableHLO's take one operand.
+_COMBINED = ("reduce-scatter", "collective-permute", "collective-broadcast")
 _GROUPS = re.compile(r"mesh\[(?P<mesh>.*?)\](?:, device_ids=\((?P<ids>.*)\))? *\{(?P<axes>.*)\}")
 _NAME = r"""['"]?([^'",=:]+)['"]?"""
 _MESH_AXIS = re.compile(rf"{_NAME}=(\d+)")
@@ -27,6 +31,7 @@ _GROUP_AXIS = re.compile(rf"{_NAME}(?::\((\d+)\)(\d+))?")
 
 def logical(program: Program) -> Program:
     """The same computation, in ops whose results depend only on their operands' values."""
+    program = without_library_calls(program)
     fresh = namer(program)
 
     def rule(instr: Instr) -> list[Instr]:
@@ -38,7 +43,8 @@ def logical(program: Program) -> Program:
             instr = _synchronous(instr, program)
         if instr.op == "fusion":
             instr = _as_call(instr)
-        return [_without_physical_details(instr)]
+        instr = _without_physical_details(instr)
+        return _one_for_each_operand(instr, fresh) if instr.op in _COMBINED and len(instr.operands) > 1 else [instr]
 
     attrs = {key: text for key, text in program.attrs.items() if key in _MODULE_ATTRS}
     return replace(expand(program, rule), attrs=attrs)
@@ -55,6 +61,29 @@ def _without_physical_details(instr: Instr) -> Instr:
     # A custom call that constrains its layouts reads and writes memory in that order.
     keeps_layout = "operand_layout_constraints" in attrs
     return instr._replace(attrs=attrs, types=instr.types if keeps_layout else (without_layout(instr.type),))
+
+
+def _one_for_each_operand(combined: Instr, fresh: Callable[[str], str]) -> list[Instr]:
+    type_ = combined.type
+    if not isinstance(type_, Tuple) or len(type_.elements) != len(combined.operands):
+        return [combined]
+    parts = [
+        combined._replace(name=fresh(combined.name), operands=(operand,), types=(element,))
+        for operand, element in zip(combined.operands, type_.elements)
+    ]
+    return [*parts, ops.new("hlo", combined.name, "tuple", tuple(Ref(part.name) for part in parts), type_)]
+
+
+def without_copies(program: Program) -> Program:
+    """Replaces the two ops that StableHLO lacks and that only the CPU's client accepts. Both return their operand."""
+
+    def rule(instr: Instr) -> list[Instr]:
+        if instr.op not in ("copy", "add-dependency"):
+            return [instr]
+        is_plain = isinstance(instr.type, Tensor) and instr.type.is_static and "sharding" not in instr.attrs
+        return [instr._replace(op="reshape" if is_plain else "opt-barrier", operands=instr.operands[:1])]
+
+    return expand(program, rule)
 
 
 def _as_call(instr: Instr) -> Instr:
@@ -99,10 +128,10 @@ def _bitcast(instr: Instr, source: Type, fresh: Callable[[str], str]) -> list[In
         if order != sorted(order):
             emit("transpose", dtype, tuple(shape[axis] for axis in order), **PERMUTATION.written("hlo", order))
 
-    transpose(source.dtype, source.max_shape, _major_to_minor(source))
+    transpose(source.dtype, source.max_shape, source.minor_to_major[::-1])
     if source.dtype != target.dtype:
         _reinterpret(source, target, emit)
-    order = _major_to_minor(target)
+    order = target.minor_to_major[::-1]
     in_memory = tuple(target.max_shape[axis] for axis in order)
     emit("reshape", target.dtype, in_memory)
     transpose(target.dtype, in_memory, [order.index(axis) for axis in range(len(order))])
@@ -122,13 +151,6 @@ def _reinterpret(source: Tensor, target: Tensor, emit: Callable[..., None]) -> N
     emit("bitcast-convert", to_dtype, after)
     if to_dtype != target.dtype:
         emit("convert", target.dtype, after)
-
-
-def _major_to_minor(type_: Tensor) -> list[int]:
-    minor_to_major = type_.layout.strip("{}").partition(":")[0]
-    if not minor_to_major.strip():
-        return list(range(type_.rank or 0))
-    return [int(axis) for axis in reversed(minor_to_major.split(","))]
 
 
 def with_listed_groups(attrs: Mapping[str, str]) -> Mapping[str, str]:

@@ -16,6 +16,9 @@ _ELIDED_FIX = {
     "hlo": "Dump it again with --xla_dump_large_constants=true in XLA_FLAGS, or trace the function with hv.trace",
     "mlir": "Print it again without --mlir-elide-elementsattrs-if-larger or large_elements_limit",
 }
+# XLA's own GPU libraries. It aborts on a call to one that its passes did not make.
+_GPU_LIBRARIES = ("__cublas$", "__cudnn$", "__cub$", "__cusolver$", "__gpu$", "xla.gpu.")
+_CALLED_BY_JAX = ("__cudnn$fmha", "__cudnn$blockScaledDot", "__gpu$xla.gpu.triton")
 
 
 def refuse_unknown_values(program: Program) -> None:
@@ -63,6 +66,17 @@ def refuse_missing_host(program: Program, has_callbacks: bool) -> None:
             raise HloVizError(
                 f"{_place(instr)} calls back into a Python function, which a module's text does not hold. "
                 "Trace the function with hv.trace to run it"
+            )
+
+
+def refuse_library_calls(program: Program, backend: str) -> None:
+    """Raises if a GPU's library call is left after those with a known meaning were expanded."""
+    for instr in program.instrs.values():
+        target = call_target(instr)
+        if target.startswith(_GPU_LIBRARIES) and not (backend == "gpu" and target.startswith(_CALLED_BY_JAX)):
+            advice = "It runs only on a GPU" if target.startswith(_CALLED_BY_JAX) else "Run an earlier snapshot"
+            raise HloVizError(
+                f"{_place(instr)} is a call to {target} that hlo_viz cannot turn back into plain ops. {advice}"
             )
 
 

@@ -1,0 +1,40 @@
+"""What cuBLAS's matrix product and triangular solve compute."""
+
+from __future__ import annotations
+
+from hlo_viz.ops import libraries
+from hlo_viz.xla.prepare.libraries.activations import activated
+from hlo_viz.xla.prepare.libraries.expansion import Expansion, Value, accumulator, braces, require
+
+
+def matmul(e: Expansion) -> list[Value]:
+    """`activation(alpha × a @ b + beta × c + bias)`. A second result, if it has one, is the activation's argument."""
+    config, epilogue = libraries.settings(e.call), libraries.epilogue(e.call)
+    require("dot_dimension_numbers" in config and len(e.operands) == 2 + bool(epilogue.addend) + epilogue.has_bias)
+    dtype, shape = accumulator(e.result.dtype), e.result.shape
+    numbers, precision = config["dot_dimension_numbers"], config.get("precision_config", {})
+    attrs = {key.replace("dimensions", "dims"): braces(axes) for key, axes in numbers.items() if axes}
+    if "HIGHEST" in precision.get("operand_precision", ()):
+        attrs["operand_precision"] = braces([each.lower() for each in precision["operand_precision"]])
+    if (algorithm := precision.get("algorithm", "ALG_UNSET")) != "ALG_UNSET":
+        attrs["algorithm"] = algorithm.removeprefix("ALG_").lower()
+    total = e.scaled(e.op("dot", e.operands[:2], dtype, shape, attrs), epilogue.scale)
+    if epilogue.addend:
+        total = e.elementwise("add", total, e.scaled(e.converted(e.operands[2], dtype), epilogue.addend))
+    if epilogue.has_bias:
+        total = e.elementwise("add", total, _bias(e, e.converted(e.operands[-1], dtype)))
+    return [activated(e, total, epilogue.activation), *[total] * epilogue.keeps_argument]
+
+
+def _bias(e: Expansion, bias: Value) -> Value:
+    """The bias in the result's shape. It runs along the dimensions of the result that are innermost in memory."""
+    own, results = e.operand_types[-1].minor_to_major, e.result_types[0].minor_to_major
+    require(len(own) <= len(results))
+    return e.broadcast(bias, e.result.shape, [results[own.index(axis)] for axis in range(len(own))])
+
+
+def triangular_solve(e: Expansion) -> list[Value]:
+    config = libraries.settings(e.call)
+    attrs = {key: "true" for key in ("left_side", "lower", "unit_diagonal") if config.get(key)}
+    attrs["transpose_a"] = config.get("transpose_a", "NO_TRANSPOSE")
+    return [e.op("triangular-solve", e.operands, e.result.dtype, e.result.shape, attrs)]
