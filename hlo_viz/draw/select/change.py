@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -68,9 +68,10 @@ def change_scene(
     programs = [side.program for side in comparison.sides]
     focus = [shown(*each, replace(annotations[i], revealed=())) for i, each in enumerate(zip(programs, part.names))]
     near = [shown(p, whole(p) if context.everything else (), each) for p, each in zip(programs, annotations)]
-    expansions = [Expansion(program, [*focus[i], *near[i]]) for i, program in enumerate(programs)]
+    successors = ([], []) if context.everything else _successors(comparison, focus[0], part.pinned[0], annotations)
+    expansions = [Expansion(program, [*focus[i], *near[i], *successors[i]]) for i, program in enumerate(programs)]
     if not context.everything:
-        near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, expansions, focus, context))]
+        near = [[*a, *b] for a, b in zip(near, _shared_context(comparison, expansions, focus, successors, context))]
     for i in 0, 1:
         # If a side would be empty, it shows the other side's context, and opens the bodies that hold those nodes.
         if not any(map(expansions[i].is_drawn, (*focus[i], *near[i]))):
@@ -116,14 +117,33 @@ def _context(expansion: Expansion, focus: Sequence[str], context: Context) -> li
     return [*list(operands)[: context.operands], *list(onward)[: context.users]]
 
 
+def _successors(
+    comparison: Comparison, names: Sequence[str], pinned: Collection[str], annotations: AnnotationPair
+) -> tuple[list[str], list[str]]:
+    """The nodes that replaced some cards, before and after. They are drawn even if the pass did not make them."""
+    expansion = Expansion(comparison.before.program, names)
+    cards = (name for name in names if name in pinned or not expansion.literal(name))
+    later = list(filter(None, map(comparison.replaced.get, cards)))
+    earlier = list(filter(None, map(comparison.after.across, later)))
+    before, after = (
+        shown(side.program, each, Annotations(closed=chosen.closed))
+        for side, each, chosen in zip(comparison.sides, (earlier, later), annotations)
+    )
+    return before, after
+
+
 def _shared_context(
-    comparison: Comparison, expansions: Sequence[Expansion], focus: Sequence[Sequence[str]], context: Context
+    comparison: Comparison,
+    expansions: Sequence[Expansion],
+    focus: Sequence[Sequence[str]],
+    successors: Sequence[Sequence[str]],
+    context: Context,
 ) -> list[list[str]]:
     """The context of each side. It includes the other side's, so that an unchanged node does not seem to vanish."""
-    own = [_context(expansion, names, context) for expansion, names in zip(expansions, focus)]
-    # The node that replaced a removed one is always drawn, even if it existed before.
-    successors = (comparison.replaced.get(name) for name in focus[0] if not expansions[0].literal(name))
-    own[1] += [name for name in successors if name and expansions[1].is_drawn(name)]
+    own = [
+        [*_context(expansion, names, context), *filter(expansion.is_drawn, kept)]
+        for expansion, names, kept in zip(expansions, focus, successors)
+    ]
     shared = []
     for expansion, names, mine, side, theirs in zip(expansions, focus, own, comparison.sides[::-1], own[::-1]):
         others = [name for name in map(side.across, theirs) if name and expansion.is_drawn(name)]

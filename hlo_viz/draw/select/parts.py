@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hlo_viz import ops
+from hlo_viz.changes.descriptions import edits, kind_of, wrapper_of
 from hlo_viz.draw.cards.labels import is_simple_reducer
 from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select.comparison import Comparison, Side
 from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.ir.literals import is_constant
-from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import is_plain_call
@@ -61,20 +61,24 @@ def make_part(comparison: Comparison, removed: Sequence[str], later: Sequence[st
     by_patterns = comparison.step.origin == "patterns"
     replacements = {name: comparison.replaced[name] for name in removed if name in comparison.replaced}
 
-    def pinned(program: Program, names: Sequence[str], replacing: Iterable[str]) -> frozenset[str]:
+    def pinned(side: Side, names: Sequence[str], replacing: Iterable[str]) -> frozenset[str]:
+        program = side.program
         used = {ref.name for name in names for ref in program.instr(name).operands}
         lowered = (name for name in names if by_patterns and not is_constant(program.instr(name)))
         # A broadcast constant is usually written inside its user's card. If it is what changed, it needs its own.
         broadcasts = (name for name in names if ops.has(program.instr(name), Trait.REPEATS))
-        return frozenset([*(name for name in (*replacing, *broadcasts) if name not in used), *lowered])
+        edited = (name for name in names if side.marks.get(name) == "changed" and is_constant(program.instr(name)))
+        return frozenset([*(name for name in (*replacing, *broadcasts, *edited) if name not in used), *lowered])
 
-    pins = pinned(before.program, earlier, replacements), pinned(after.program, later, replacements.values())
+    pins = pinned(before, earlier, replacements), pinned(after, later, replacements.values())
     return ChangePart((list(dict.fromkeys(earlier)), later), pins)
 
 
 def split_change(comparison: Comparison, change: RewriteRecord, space: Size) -> list[ChangePart]:
-    # A node that was only given another operand is drawn as context, unless nothing else changed.
-    later = [*change.added, *(name for name in change.changed if name not in comparison.rewired)]
+    """The parts of a change. The first has the node that the change's caption is about."""
+    # A node that was only given another operand is context, unless it replaced a node or nothing else changed.
+    successors = set(change.replaced.values())
+    later = [*change.added, *(name for name in change.changed if name not in comparison.rewired or name in successors)]
     whole = make_part(comparison, change.removed, later if later or change.removed else change.changed)
     units = _Units(comparison, whole)
     rows, columns = max(4, int(space.height / _CARD_PITCH.height)), max(2, int(space.width / _CARD_PITCH.width))
@@ -91,7 +95,20 @@ def split_change(comparison: Comparison, change: RewriteRecord, space: Size) -> 
         part = make_part(comparison, removed[::-1], later[::-1])
         names = (units.with_boxes(side, part.names[side]) for side in (0, 1))
         found.append(ChangePart((next(names), next(names)), whole.pinned))
-    return found
+    subject = _subject(change)
+    return sorted(found, key=lambda part: subject not in part) if subject else found
+
+
+def _subject(change: RewriteRecord) -> Unit | None:
+    """The node that a caption names first. The caption of a body that was moved or exported names none."""
+    kind = kind_of(change)
+    if kind in ("move", "export"):
+        return None
+    if kind == "fuse":
+        return 1, wrapper_of(change).name
+    if change.removed:
+        return 0, next(iter(change.replaced), change.removed[0])
+    return next(((1, name) for name in (*change.added, *(new.name for _, new in edits(change)))), None)
 
 
 class _Units:
