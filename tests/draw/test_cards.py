@@ -206,3 +206,17 @@ def test_labels_lie_clear_of_cards_marks_and_each_other_and_titles_clear_of_edge
         written += len(lettering.labels) - counts
         titles += len(headings)
     assert titles > 30 and written == wanted > 300
+
+
+def test_a_copy_into_another_layout_shows_that_layout():
+    module = entry("x = f32[2,3]{0,1} parameter(0)", "y = f32[2,3]{1,0} copy(x)", "z = f32[2,3]{1,0} copy(y)").initial
+    shown = {name: " ".join(texts(module.to_svg(), name)) for name in "xyz"}
+    assert "f32[2,3]{0,1}" in shown["x"] and "f32[2,3]{1,0}" in shown["y"] and "{" not in shown["z"]
+
+
+def test_a_weights_card_names_its_argument_and_the_end_of_its_path():
+    weights = {"encoder": {"block_0": {"dense": {"bias": jnp.ones(2)}}}, "gain": jnp.ones(2)}
+    trace = hv.trace(lambda params, state: jax.tree.map(jnp.add, params, state), weights, weights)
+    for module in trace.initial, trace.final:
+        shown = " ".join(texts(module.to_svg())).split()
+        assert {"params…dense.bias", "state…dense.bias", "params.gain", "state.gain"} <= set(shown)

@@ -22,8 +22,10 @@ from hlo_viz.prose import counted, exact, number
 
 _LINE_WIDTH = 116.0
 _ARGUMENTS_LENGTH = 28
+_PATH_LENGTH = 22
 
 _EMPTY_VALUES = {"", "[]", "{}", "NONE"}
+_LEAF_PATH = re.compile(r"[^\W\d]\w*(?:\.\w+|\[[^\]]+\])+")
 _DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
 
 
@@ -45,6 +47,11 @@ def short_type(type_: Type, with_layout: bool = False) -> str:
 
 def _is_default_layout(type_: Tensor) -> bool:
     return type_.layout == f"{{{','.join(map(str, reversed(range(type_.rank or 0))))}}}"
+
+
+def _is_relayout(program: Program, instr: Instr) -> bool:
+    """Whether it is a copy into another layout. Without that layout on its card, it would seem to do nothing."""
+    return opcode(instr) == "copy" and any(program.instr(ref.name).types != instr.types for ref in instr.operands)
 
 
 def _attribute(instr: Instr, key: str, write: NumberWriter) -> str:
@@ -99,8 +106,19 @@ def display_name(name: str, characters: int = 14) -> str:
     return shorten(value_name(name), characters)
 
 
+def _argument_path(instr: Instr) -> str:
+    """A leaf of an argument as `params…Dense_0.bias`. Its name in HLO is mostly underscores once it is shortened."""
+    if opcode(instr) != "parameter" or not _LEAF_PATH.fullmatch(instr.scope):
+        return ""
+    argument, *keys = re.findall(r"\w+", instr.scope)
+    paths = (argument + ("…" if start else ".") + ".".join(keys[start:]) for start in range(len(keys)))
+    return next((path for path in paths if len(path) <= _PATH_LENGTH), "")
+
+
 def _names(instr: Instr) -> list[str]:
     """The ways to write a name, from the longest. `multiply.12` may become `mul…12`, but `.12` would be a number."""
+    if path := _argument_path(instr):
+        return [path]
     op = instr.op.rpartition(".")[2]
     rest = instr.name.removeprefix(op)
     if not re.fullmatch(r"([._]\d+)*", rest) or rest == instr.name:
@@ -142,7 +160,7 @@ def card_lines(
             lines.append([arguments])
     is_new_layout = other is not None and other.types != instr.types and str(other.type) == str(instr.type)
     if instr.types:
-        lines.append([Span(short_type(instr.type, is_new_layout), "type")])
+        lines.append([Span(short_type(instr.type, is_new_layout or _is_relayout(program, instr)), "type")])
     for detail in _details(program, instr, other, write)[: 1 if brief else 2]:
         span = Span(f" {detail}", "type")
         if len(lines) > 1 and line_width((*lines[-1], span)) <= _LINE_WIDTH + 8:
@@ -155,5 +173,5 @@ def card_lines(
         if fitting := next(((line, span) for line, span in choices if line_width((*line, span)) <= width), None):
             fitting[0].append(fitting[1])
         elif not brief or opcode(instr) == "parameter":
-            lines.append([Span(display_name(instr.name, 20), "name")])
+            lines.append([Span(_argument_path(instr) or display_name(instr.name, 20), "name")])
     return tuple(map(tuple, lines))
