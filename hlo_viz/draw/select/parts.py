@@ -81,7 +81,7 @@ def split_change(comparison: Comparison, change: RewriteRecord, space: Size) -> 
     later = [*change.added, *(name for name in change.changed if name not in comparison.rewired or name in successors)]
     whole = make_part(comparison, change.removed, later if later or change.removed else change.changed)
     units = _Units(comparison, whole)
-    rows, columns = max(4, int(space.height / _CARD_PITCH.height)), max(2, int(space.width / _CARD_PITCH.width))
+    rows, columns = max(4, int(space.height / _CARD_PITCH.height)), max(1, int(space.width / _CARD_PITCH.width))
     rows -= any(expansion.hosts for expansion in units.expansions)
     # A change stays whole even if it only just fits. If it must be split, each part leaves a row free for context.
     if len(units.order) <= rows * columns and len(units.cut(rows, columns)) <= 1:
@@ -148,13 +148,13 @@ class _Units:
 
         It starts with the last waiting card in the bottom row, and puts each card's operands in the row above it. A
         card whose row is full stays for a later part. When no operand is left, it starts again from the last waiting
-        card, until half of the grid is used.
+        card, until half of the grid is used, or all of a single column.
         """
         part: list[Unit] = []
         filled: Counter[tuple[int, int]] = Counter()
         levels: dict[Unit, int] = {}
         queue: list[tuple[int, Unit]] = []
-        while waiting and len(part) < rows * columns / 2:
+        while waiting and len(part) < max(rows, rows * columns / 2):
             is_seed = not queue
             unit = next(reversed(waiting)) if is_seed else heapq.heappop(queue)[1]
             if is_seed and part and self._needs_another_box(unit, part, columns):
