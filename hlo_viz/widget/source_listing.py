@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from hlo_viz.changes.history import position
@@ -13,18 +14,19 @@ from hlo_viz.widget.view import View
 
 _FILES_SHOWN = 20
 _LINES_PER_FILE = 1000
+_INSTALLED = re.compile(r"(?:site|dist)-packages[/\\]")
 _WITHHELD = " (not shown: it is missing, or may have changed since the trace was made)"
 
 
 def source_listing(timeline: Timeline, view: View) -> list[dict[str, Any]]:
-    """For each file, the number and text of each line that some node came from."""
+    """For each file, the number and text of each line that some node came from. Libraries come last."""
     sources = timeline.remembering(_sources, 3)
     files: dict[str, set[int]] = {}
     for place in sources(timeline.record.initial.program) | sources(timeline.program(view)):
         files.setdefault(place.file, set()).add(place.line)
     listing = []
-    for file, numbers in sorted(files.items(), key=lambda each: (-len(each[1]), each[0]))[:_FILES_SHOWN]:
-        texts = file_lines(timeline.record, file)
+    for file in sorted(files, key=lambda file: (bool(_INSTALLED.search(file)), -len(files[file]), file))[:_FILES_SHOWN]:
+        numbers, texts = files[file], file_lines(timeline.record, file)
         lines = [[number, texts.get(number, "")] for number in sorted(numbers)[:_LINES_PER_FILE]]
         title = Source(file, 0).short_file + ("" if numbers & texts.keys() else _WITHHELD)
         listing.append({"file": file, "title": title, "lines": lines})
