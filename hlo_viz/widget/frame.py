@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hlo_viz import overlays
+from hlo_viz.draw.render.figure import HOLLOW
 from hlo_viz.errors import HloVizError
 from hlo_viz.widget import arguments, inspector, notes, paging, story
 from hlo_viz.widget.search import search
@@ -53,7 +54,7 @@ def _controls(view: View) -> Frame:
 
 def _contents(timeline: Timeline, view: View) -> Frame:
     drawn, arrows = view_figure(timeline, view), paging.paging(timeline, view)
-    shown = {"summary": drawn.figure.footnote} | _graph(drawn) | story.of_view(timeline, view)
+    shown = {"footnote": drawn.figure.footnote} | _graph(drawn) | story.of_view(timeline, view)
     noted = notes.on_pair(timeline, view)
     return shown | {
         "about": timeline.overlay(view).explain(timeline.program(view)) or shown["about"],
@@ -85,9 +86,10 @@ def _graph(drawn: ViewFigure) -> Frame:
             for card in panel.cards
         ],
         "boxes": [[side, box.node] for side, panel in zip(drawn.sides, placed.scene.panels) for box in panel.boxes],
+        "highlighted": [card.name for panel in placed.scene.panels for card in panel.cards if card.highlighted],
         "twins": dict(placed.scene.places),
         "legend": [[mark.name, mark.sign, mark.colour] for mark in drawn.figure.marks],
-        "hollow": any(card.mark and card.quiet for panel in placed.scene.panels for card in panel.cards),
+        "hollow": any(card.mark and card.quiet for panel in placed.scene.panels for card in panel.cards) and HOLLOW,
         "scale": drawn.figure.scale_key,
     }
 

@@ -180,3 +180,14 @@ def touched(timeline: Timeline, view: View) -> list[SidedName]:
     parts = timeline.parts(view)
     parts = parts if is_whole(timeline, view) else parts[view.part : view.part + 1]
     return [(side, name) for part in parts for side in (BEFORE, AFTER) for name in part.names[side]]
+
+
+def site_after(timeline: Timeline, view: View) -> list[str]:
+    """Where the change on screen is in the later module. If it only removed nodes, that is at their neighbours."""
+    nodes = touched(timeline, view)
+    if not nodes or any(side == AFTER for side, _ in nodes):
+        return [name for side, name in nodes if side == AFTER]
+    before, names = timeline.comparison(view).before, [name for _, name in nodes]
+    near = [user for name in names for user in before.program.users_of(name)]
+    near += [ref.name for name in names for ref in before.program.instr(name).operands]
+    return list(dict.fromkeys(filter(None, map(before.across, near))))

@@ -95,6 +95,7 @@ def _of_kinds(timeline: Timeline, view: View) -> dict[str, Any]:
         "count": len(kind.rewrites),
         "example": kinds.examples[index],
         "first": kinds.instances[index][0],
+        "is_drawn": not timeline.overlay(view).replaces_diff,
         "parts": paging.part_count(timeline, view) if view.level == "kind" else 1,
         "lines": [of_line(timeline, source) | {"count": count} for source, count in kind.lines[:_PLACES_LISTED]],
         "layers": [list(layer) for layer in kind.layers[:_PLACES_LISTED]],

@@ -8,16 +8,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hlo_viz.changes.history import from_source
+from hlo_viz.changes.summary import summarize
 from hlo_viz.draw.cards.panel import Annotations
 from hlo_viz.draw.figures.module_figure import Excerpt, ModuleDrawing, nodes_if_small
 from hlo_viz.draw.figures.nan_figure import nan_figure, with_origins
-from hlo_viz.draw.figures.step_figure import StepDrawing, caption
+from hlo_viz.draw.figures.step_figure import Labelled, StepDrawing, caption
+from hlo_viz.draw.figures.summary_figure import as_example
 from hlo_viz.draw.render.figure import Figure, render
 from hlo_viz.draw.render.themes import LIVE
 from hlo_viz.draw.scene import Mark, Size
 from hlo_viz.draw.select import module
 from hlo_viz.draw.select.expansion import Expansion
 from hlo_viz.draw.select.overview import MAX_NODES
+from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.prose import counted
 from hlo_viz.widget import notes, paging
 from hlo_viz.widget.timeline import Timeline, panel_space
@@ -26,6 +29,7 @@ from hlo_viz.widget.view import AFTER, BEFORE, INPUT, View
 _MAX_HIGHLIGHTED = 30
 _FIGURES_KEPT = 16
 _HAS_NOTE = Mark("holds a note", "*", "amber")
+_SIDES = ("before", "after")
 _UNLIMITED = Size(math.inf, math.inf)
 
 _Notes = Sequence[Mapping[str, str]]
@@ -44,11 +48,35 @@ class ViewFigure:
         return render(self.figure, LIVE)
 
     @property
+    def telling_side(self) -> int:
+        """Of two sides, the one to show alone. That is the later one, unless only the earlier one shows the change."""
+        before, after = (
+            any(card.mark and not card.quiet for card in panel.cards) or any(box.mark for box in panel.boxes)
+            for panel in self.figure.scenes[0].scene.panels
+        )
+        return BEFORE if before and not after else AFTER
+
+    @property
     def is_overview(self) -> bool:
         return any(card.kind in ("group", "stack") for card in self.figure.scenes[0].scene.panels[0].cards)
 
 
 def view_figure(timeline: Timeline, view: View) -> ViewFigure:
+    """The figure that the viewer shows and exports. Beside a listing there is room for only one of two panels."""
+    drawn = _with_notes(timeline, view)
+    if view.tab == "graph" or len(drawn.sides) == 1:
+        return drawn
+    return _one_side(drawn, view.side if view.selection else drawn.telling_side, timeline.comparison(view).name)
+
+
+def _one_side(drawn: ViewFigure, side: int, name: str) -> ViewFigure:
+    placed = drawn.figure.scenes[0]
+    panel = replace(placed.scene.panels[side], title=f"{_SIDES[side]} {name}")
+    scene, panels = replace(placed.scene, panels=(panel,), places={}), (replace(placed.panels[side], panel=panel),)
+    return ViewFigure(replace(drawn.figure, scenes=[replace(placed, scene=scene, panels=panels)]), (side,))
+
+
+def _with_notes(timeline: Timeline, view: View) -> ViewFigure:
     """The figure, with the notes of the nodes that it has anyway. A note never adds its node to a picture."""
     # Only an overlay's highlighted path depends on the selection, so a click on a node seldom draws anything.
     bare = replace(view, notes=(), query="", text_page=None, history=False, windows=(), anchor=None, landmark=None)
@@ -83,7 +111,9 @@ def _drawn(timeline: Timeline, view: View, texts: _Notes = ({}, {})) -> ViewFigu
     if change is None:
         placed = drawing.summary_scene(comparison, ())
     elif not paging.is_whole(timeline, view):
-        placed = drawing.part_scene(comparison, timeline.parts(view)[view.part], caption(change))
+        parts = timeline.parts(view)
+        placed = drawing.part_scene(comparison, parts[view.part])
+        placed = _labelled(timeline, view, change).on(placed, view.part, len(parts))
     else:
         placed = timeline.whole_scene(view)
         if placed and (any(texts) or view.opened or view.closed or view.revealed):
@@ -91,6 +121,14 @@ def _drawn(timeline: Timeline, view: View, texts: _Notes = ({}, {})) -> ViewFigu
             placed = replace(drawing, space=_UNLIMITED).whole_scene(comparison, placed.scene.caption)
     assert placed, "a settled view shows the whole program only if that fits"
     return ViewFigure(drawing.figure_of([placed]))
+
+
+def _labelled(timeline: Timeline, view: View, change: RewriteRecord) -> Labelled:
+    """An exported picture has no panes around it, so its caption says which kind an example stands for."""
+    if (view.mode, view.level) != ("changes", "kind"):
+        return Labelled(change, caption(change))
+    step = timeline.step(view)
+    return as_example(summarize(step).kinds[paging.kinds(timeline, step).of_change[view.change or 0]], change)
 
 
 def _annotations(view: View, side: int, texts: _Notes) -> Annotations:
@@ -113,10 +151,12 @@ def _of_module(timeline: Timeline, view: View, texts: _Notes, marks: Mapping[str
         annotations = replace(annotations, highlight=made[:_MAX_HIGHLIGHTED])
         excerpt = Excerpt(nodes=tuple(annotations.highlight)) if made and len(program.instrs) > 14 else excerpt
     else:
-        # An overlay that replaces the diff still goes change by change. A small module stays whole around the change.
-        changed = [name for at, name in paging.touched(timeline, view) if at == AFTER]
-        if changed and not nodes_if_small(program, MAX_NODES):
-            excerpt = Excerpt(nodes=tuple(each for name in changed for each in module.around(program, name, 3)))
+        # An overlay that replaces the diff still goes change by change. A small module stays whole around the change,
+        # unless the change is in a body that the whole module has closed.
+        changed = paging.site_after(timeline, view)
+        if changed and set(nodes_if_small(program, MAX_NODES)).isdisjoint(changed):
+            near = dict.fromkeys(each for name in changed for each in module.around(program, name, 3))
+            excerpt = Excerpt(nodes=tuple(near))
         elif view.shows_module and not anchor:
             excerpt = Excerpt(group=view.group)
         if view.selection and view.selection in program.instrs and view.side == side:
@@ -137,6 +177,6 @@ def _of_module(timeline: Timeline, view: View, texts: _Notes, marks: Mapping[str
     elif step and not overlay.replaces_diff:
         drawing = replace(drawing, marking=timeline.comparison(view).marking(side))
     figure = drawing.figure(excerpt)
-    title = f"{figure.title} {('before', 'after')[side]} {step.name}" if step else figure.title
+    title = f"{figure.title} {_SIDES[side]} {step.name}" if step else figure.title
     # The stage shows one scene, and an export must have no more than that.
     return ViewFigure(replace(figure, title=title, scenes=figure.scenes[:1]), (side,), remark)

@@ -169,6 +169,13 @@ def test_jupyterlabs_own_styles_do_not_squeeze_the_inspector(viewer):
     assert viewer.locator(".hv-inspector dt").first.bounding_box()["height"] < 25
 
 
+def test_the_inspector_cuts_no_name_short(lab):
+    viewer = shown(lab, "model['fusion'].widget()")
+    search(viewer, "tanh")
+    head = viewer.locator(".hv-node-head span")
+    assert head.evaluate("each => each.scrollWidth <= each.clientWidth")
+
+
 def test_search_finds_and_selects_a_node(lab, viewer):
     viewer.get_by_label("Search nodes (/)").fill("floor")
     expect(viewer.locator(".hv-results button").first).to_contain_text("floor")
@@ -201,6 +208,18 @@ def test_export_saves_a_stand_alone_svg(lab, viewer):
     assert {"algsimp", "added", "removed"} <= {each.text for each in ElementTree.fromstring(text).iter()}
 
 
+def test_beside_a_listing_export_has_the_one_panel_that_is_on_screen(lab, viewer):
+    card(viewer, 0, "divide").click()
+    expect(press(viewer, "s").locator(".hv-panel-title:visible")).to_have_text(["before algsimp"])
+    with lab.expect_download() as download:
+        viewer.get_by_role("button", name="Export").click()
+    text = download.value.path().read_text(encoding="utf-8")
+    assert text.count("data-panel") == 1 and "before algsimp" in text and "multiply" not in text
+    assert text == python(lab, "print(w.to_svg())")
+    toggle, listing = viewer.get_by_role("button", name="Show the graph beside"), viewer.locator(".hv-listing")
+    assert toggle.bounding_box()["y"] + toggle.bounding_box()["height"] <= listing.bounding_box()["y"]
+
+
 def test_the_text_view_shows_a_diff(viewer):
     viewer.get_by_role("button", name="Text diff").click()
     expect(viewer.locator('[data-sign="removed"]', has_text="divide(")).to_have_count(1)
@@ -222,6 +241,11 @@ def test_an_overlays_key_and_cells_reach_python(lab, viewer):
     press(viewer, "0").locator('[data-cell="[1]"]').last.click()
     expect(viewer.locator(".hv-why")).to_be_visible()
     assert python(lab, "print(w.overlay, w.bound, w._view.element)") == "masks upper (1,)"
+
+
+def test_the_legend_explains_hollow_marks_as_the_exported_picture_does(lab, viewer):
+    legend = viewer.locator(".hv-legend span", has_text="hollow")
+    assert legend.inner_text() in python(lab, "print(w.to_svg())")
 
 
 def test_verify_marks_the_pass_and_opens_its_values(viewer):
@@ -335,6 +359,31 @@ def test_the_change_outlasts_another_mode_and_a_narrow_window(lab):
         lab.set_viewport_size(WINDOW)
 
 
+def test_in_a_900_pixel_window_the_graph_has_the_viewers_width_and_a_fusion_fits(lab):
+    viewer = shown(lab, "model['fusion'].widget()")
+    lab.set_viewport_size({**WINDOW, "width": 900})
+    try:
+        expect(viewer).to_have_class(re.compile("hv-narrow"))
+        width = viewer.locator(".hv-main").bounding_box()["width"]
+        assert width >= viewer.bounding_box()["width"] - 2
+        while python(lab, "print(v._view.stage.width)") != str(round(width)):
+            lab.wait_for_timeout(30)
+        expect(viewer.get_by_role("button", name="Fit the whole picture")).to_be_hidden()
+        assert is_in_sight(viewer.locator(".hv-pass[aria-current]"), viewer.locator(".hv-passes"))
+    finally:
+        lab.set_viewport_size(WINDOW)
+
+
+def test_paths_that_were_cut_short_say_so_while_a_pass_is_shown(lab):
+    ends = "(n.name for n in model['algsimp'].after.nodes if n.op == 'tanh')"
+    viewer = shown(lab, "model['algsimp'].widget()")
+    python(lab, f"first, *_ = {ends}; v.selection = first; v._receive('go', anchor=first)")
+    python(lab, "v.selection = model['algsimp'].after._program.main.root")
+    expect(viewer.locator(".hv-panel-title")).to_contain_text("The paths between")
+    expect(viewer.locator(".hv-summary")).to_contain_text("on longer paths")
+    expect(press(viewer, "Escape").locator(".hv-example")).to_have_count(0)
+
+
 def test_paths_between_unrelated_nodes_give_a_message_and_keep_the_picture(lab):
     viewer = shown(lab, "folding.initial.widget()")
     viewer.locator('[data-node="x"]').click()
@@ -351,6 +400,16 @@ def test_an_opened_loop_comes_into_sight(lab):
     expect(body).to_be_attached()
     panel, boxes = viewer.locator(".hv-panel svg"), viewer.locator("[data-box]", has_text="of while").all()
     assert any(is_in_sight(heading, panel) for heading in boxes)
+
+
+def test_a_loop_that_is_too_tall_opens_on_the_top_of_its_body_and_not_on_its_condition(lab):
+    loop = "lambda x: jax.lax.fori_loop(0, 3, lambda i, x: functools.reduce(jnp.arctan2, [x] * 14), x)"
+    python(lab, "import functools")
+    viewer = shown(lab, f"hv.trace({loop}, 1.0)['dce'].after.widget()")
+    card(viewer, 1, "while").locator("[data-open]").dispatch_event("click")
+    heading = viewer.locator("[data-box] text", has_text=re.compile("^body")).first
+    expect(heading).to_be_attached()
+    assert is_in_sight(heading, viewer.locator(".hv-panel svg"))
 
 
 def test_text_and_source_follow_the_change_and_the_selection_beside_the_graph(lab):
@@ -399,6 +458,14 @@ def test_every_refusal_leads_to_its_node_and_none_hides_the_rewrites(lab):
 def test_the_arrows_work_with_masks_on(lab):
     viewer = press(shown(lab, "folding.widget(overlay='masks')"), "ArrowRight")
     expect(viewer.locator(".hv-position")).to_contain_text("rewrite 2 of")
+
+
+def test_with_masks_on_the_change_is_in_sight_and_is_not_said_to_be_drawn(lab):
+    chain = "lambda x: functools.reduce(jnp.arctan2, [x] * 20) / 4"
+    python(lab, "import functools")
+    viewer = press(shown(lab, f"hv.trace({chain}, 1.0)['algsimp'].widget()"), "m")
+    expect(viewer.locator(".hv-example")).to_contain_text("Example: divide")
+    assert is_in_sight(card(viewer, 1, "multiply"), viewer.locator(".hv-panel svg"))
 
 
 def test_an_unranked_program_asks_for_shapes(lab):

@@ -2,6 +2,7 @@
 
 import json
 import time
+from xml.etree import ElementTree
 
 import comm
 import ipywidgets
@@ -203,3 +204,42 @@ def test_the_first_message_has_the_first_frame(trace, monkeypatch):
     monkeypatch.setattr(comm, "create_comm", lambda **given: states.append(given["data"]["state"]) or create(**given))
     trace.widget()
     assert states[-1]["_frame"]["figure"] and states[-1]["_tree"]["steps"]
+
+
+def module_with(*lines):
+    return hv.load("\n".join(["HloModule m", "ENTRY e {", "x = f32[2] parameter(0)", *lines, "}"]))
+
+
+def test_beside_a_listing_a_removal_shows_the_side_that_has_the_node():
+    widget = module_with("unused = f32[2] sine(x)", "ROOT y = f32[2] negate(x)").apply("dce").widget(tab="text")
+    assert [panel["side"] for panel in widget._frame["panels"]] == [0]
+    assert widget.to_svg().count("data-panel") == 1 and 'data-node="unused"' in widget.to_svg()
+    widget.selection = "y"
+    assert 'data-node="unused"' not in widget.to_svg()
+
+
+def test_an_exported_example_says_which_kind_and_which_part_it_is(train_trace):
+    widget = train_trace["fusion"].widget()
+    frame = act(widget, "resize", width=400, height=200)
+    while frame["kind"]["parts"] == 1:
+        frame = act(widget, "turn", way="next")
+    kind, text = frame["kind"], " ".join(ElementTree.fromstring(widget.to_svg()).itertext())
+    assert f"{kind['count']} × {kind['title']}" in text and f"part 1 of {kind['parts']}" in text
+
+
+def test_masks_open_the_body_that_holds_the_change_and_count_each_node_once():
+    trace = hv.trace(lambda x: jax.lax.fori_loop(0, 3, lambda i, x: jnp.sin(jnp.cos(x) / 4), x), 1.0)
+    widget = trace["algsimp"].widget(overlay="masks")
+    frame = act(widget, "go", level="kind", change=0)
+    assert named(trace["algsimp"].after, "multiply") in [name for _, name, *_ in frame["cards"]]
+    assert f" {len(frame['cards'])} of " in frame["panels"][0]["title"]
+
+
+def test_the_source_view_lists_the_users_file_before_a_librarys():
+    def at(file, line):
+        return f'metadata={{source_file="{file}" source_line={line}}}'
+
+    library = "/env/site-packages/flax/linear.py"
+    lines = f"a = f32[2] sine(x), {at(library, 1)}", f"b = f32[2] sine(a), {at(library, 2)}"
+    widget = module_with(*lines, f"c = f32[2] sine(b), {at('/home/model.py', 7)}").widget(tab="source")
+    assert [each["file"] for each in widget._frame["source"]] == ["/home/model.py", library]

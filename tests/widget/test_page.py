@@ -1,4 +1,5 @@
 import re
+from xml.etree import ElementTree
 
 import jax
 import jax.numpy as jnp
@@ -50,6 +51,18 @@ def test_the_page_steps_inspects_searches_and_exports_without_python(trace, open
     with page.expect_download() as download:
         page.keyboard.press("e")
     assert "algsimp" in download.value.path().read_text(encoding="utf-8")
+
+
+def test_beside_a_listing_the_page_exports_the_one_panel_that_is_on_screen(trace, opened):
+    page = opened(trace)
+    page.locator(".hv-pass", has_text="algsimp").first.click()
+    page.keyboard.press("s")
+    expect(page.locator(".hv-panel-title:visible")).to_have_text(["after"])
+    with page.expect_download() as download:
+        page.keyboard.press("e")
+    root = ElementTree.parse(download.value.path()).getroot()
+    assert [each.get("data-panel") for each in root.iterfind(".//*[@data-panel]")] == ["1"]
+    assert "var(--" not in ElementTree.tostring(root, encoding="unicode")
 
 
 def test_a_source_line_leads_to_its_picture(trace, opened):

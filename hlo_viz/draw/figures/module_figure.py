@@ -61,7 +61,7 @@ class ModuleDrawing:
         program, total = self.program, counted(len(self.program.instrs), "node")
         if excerpt.between:
             names, more, entries = paths.between(program, *excerpt.between)
-            footnote = f"{more:,} more nodes lie on longer paths" if more else ""
+            footnote = f"Not shown: {counted(more, 'more node')} on longer paths" if more else ""
             return self._of_nodes(names, f"The paths between {' and '.join(excerpt.between)}", footnote, entries)
         if excerpt.around:
             for most in _NEIGHBOURHOOD_SIZES:

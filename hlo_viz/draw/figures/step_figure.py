@@ -43,6 +43,12 @@ class Labelled(NamedTuple):
     label: str
     details: tuple[str, ...] = ()
 
+    def on(self, placed: PlacedScene, part: int, parts: int) -> PlacedScene:
+        """Captions the scene of one of the rewrite's parts, which are counted from 0."""
+        lines = [self.label, *self.details]
+        lines[-1] += f", part {part + 1} of {parts}" if parts > 1 else ""
+        return replace(placed, scene=replace(placed.scene, caption=lines[0], details=tuple(lines[1:])))
+
 
 @dataclass(frozen=True)
 class StepDrawing:
@@ -143,17 +149,15 @@ class StepDrawing:
         """
         scenes, cut, unplaced = [], 0, self._noted
         whole_step = of_step(self.step)
-        for rewrite, label, details in rewrites:
+        for labelled in rewrites:
+            rewrite = labelled.rewrite
             comparison = of_rewrite(self.step, rewrite) if rewrite.origin == "pattern" else whole_step
             parts = split_change(comparison, rewrite, self.space)
             cut += len(parts[max_parts:])
             for i, part in enumerate(parts[:max_parts]):
                 here = [name for name in unplaced if (0, name) in part or (1, name) in part]
                 unplaced = [name for name in unplaced if name not in here]
-                lines = [label, *details]
-                lines[-1] += f", part {i + 1} of {len(parts)}" if len(parts) > 1 else ""
-                placed = self._only_on(here).part_scene(comparison, part, lines[0])
-                scenes.append(replace(placed, scene=replace(placed.scene, details=tuple(lines[1:]))))
+                scenes.append(labelled.on(self._only_on(here).part_scene(comparison, part), i, len(parts)))
         if unplaced:
             before, after = ([name for name in unplaced if name in side.program.instrs] for side in whole_step.sides)
             part = ChangePart((before, after))

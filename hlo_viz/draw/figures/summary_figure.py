@@ -12,6 +12,7 @@ from hlo_viz.draw.render.figure import Figure
 from hlo_viz.draw.render.tally import TallyRow
 from hlo_viz.draw.scene import Size
 from hlo_viz.draw.select.comparison import of_step
+from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.prose import counted
 
 _KINDS_PER_PAGE = 6
@@ -57,7 +58,11 @@ def _tally(kinds: tuple[KindRecord, ...]) -> list[TallyRow]:
 
 def _example(drawing: StepDrawing, kind: KindRecord) -> Labelled:
     """A kind's example, or a rewrite of it that the user has noted."""
-    rewrite = next(filter(drawing.is_noted, kind.rewrites), kind.example)
+    return as_example(kind, next(filter(drawing.is_noted, kind.rewrites), kind.example))
+
+
+def as_example(kind: KindRecord, rewrite: RewriteRecord) -> Labelled:
+    """Labels a rewrite with its kind's count, title and places."""
     caption = shorten(describe(rewrite), 160)
     details = kind.where, f"For example: {caption}" if len(kind.rewrites) > 1 else caption
     return Labelled(rewrite, f"{len(kind.rewrites):,} × {kind.title}", tuple(filter(None, details)))

@@ -22,6 +22,7 @@ _PAD, _GAP = 18.0, 12.0
 _ROW_WIDTH = 1300.0
 _MIN_WIDTH, _MIN_PANEL_WIDTH = 440.0, 190.0
 _CAPTION_SIZE = 12.5
+HOLLOW = "hollow: a neighbour that this pass also touched"
 _DIFF_MARKS = {MARKS[name] for name in ("removed", "added", "changed", "moved")}
 _CELL_KEYS = {
     "unknown": Cell("?", "unknown"),
@@ -179,7 +180,7 @@ def _keys(figure: Figure, theme: Theme) -> Iterator[tuple[str, str]]:
         if mark in solid or mark != MARKS["changed"]:  # The next entry shows that mark hollow.
             yield svg.badge(mark, 13, 7.5, theme), mark.name
     if any(card.mark and card.quiet for card in cards):
-        yield svg.badge(MARKS["changed"], 13, 7.5, theme, quiet=True), "hollow: a neighbour that this pass also touched"
+        yield svg.badge(MARKS["changed"], 13, 7.5, theme, quiet=True), HOLLOW
     if any(not card.mark and not card.amount for card in cards):
         plain = svg.element("rect", y=1, width=20, height=13, rx=3, fill=theme["card"], stroke=theme["border"])
         is_diff = any(len(placed.panels) > 1 for placed in figure.scenes) or not _DIFF_MARKS.isdisjoint(figure.marks)

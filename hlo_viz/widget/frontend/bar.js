@@ -20,6 +20,7 @@ export function changeBar(frame, act, player) {
   const noun = view.mode === "changes" && view.level !== "instance" ? "kind" : "change";
   const arrow = (text, way, label) => turns && button(text, label, () => act({ do: "turn", way }), { disabled: !frame[way] });
   const modes = MODES.filter(([mode]) => frame.modes?.includes(mode) ?? true);
+  const remark = frame.footnote || (!frame.kinds && frame.summary);
   return [
     button("Back", "Back to the last view (Backspace)", () => act({ do: "back" }), { disabled: !frame.back }),
     arrow("◀", "previous", `Previous ${noun} (←)`),
@@ -28,7 +29,7 @@ export function changeBar(frame, act, player) {
     turns && button(player.isPlaying ? "Pause" : "Play", "Play the changes in turn (p)", () => player.toggle()),
     !frame.aside && instancesButton(frame, act),
     !frame.aside && view.group.length > 0 && crumbs(view.group, (group) => act({ do: "go", group, seen: view.step })),
-    h("span.hv-summary", { title: frame.summary }, !frame.kinds && frame.summary),
+    h("span.hv-summary", { title: remark }, remark),
     frame.origin && h("i.hv-origin", { title: ORIGINS[frame.origin][1] }, ORIGINS[frame.origin][0]),
     variant && choice("Overlay shows", variants, variant, (value) => act({ do: "go", variant: value })),
     view.step >= 0 && choice("Show", modes, view.mode, (mode) => act({ do: "go", mode })),

@@ -13,7 +13,7 @@ export class Listing {
       layoutChanged();
     };
     this.toggle = button("Graph beside", "Show the graph beside this listing", toggle, { "data-local": true });
-    this.element = h("div.hv-pane", {}, this.lines, this.toggle);
+    this.element = h("div.hv-pane", {}, this.toggle, this.lines);
   }
 
   /** Whether the main area shows the `graph`, the `listing` or `both`. */

@@ -25,7 +25,8 @@ export class Stage {
 
   /** @param {string} place It stays the same while only notes, overlays or opened nodes change the picture. */
   show(frame, place) {
-    const [was, isSamePlace] = [this.frame, place === this.place];
+    const was = this.frame;
+    const isSamePlace = place === this.place && frame.panels?.length === was.panels?.length;
     const isNew = frame.figure !== was?.figure;
     const before = isNew && isSamePlace ? this.rects("[data-node]") : null;
     Object.assign(this, { frame, place });
@@ -50,8 +51,10 @@ export class Stage {
     const fixed = [this.clicked, `${side} ${selection}`, ...now.keys()].find((key) => before.has(key) && now.has(key));
     const [space, isMoved] = [this.space(), this.cameras.has(this.place)];
     this.opened = opened ?? now.get(fixed);
-    if (!space || !fixed || (!isMoved && showsAll(fitted(space, this.frame.size, null, MIN_FIT), space, this.frame.size))) return this.fit();
+    if (!space || !fixed) return this.fit();
     const { x, y, scale } = this.camera;
+    const isTooLarge = boxes.length > 0 && (opened.width * scale > space.width || opened.height * scale > space.height);
+    if (!isMoved && (isTooLarge || showsAll(fitted(space, this.frame.size, null, MIN_FIT), space, this.frame.size))) return this.fit();
     const [from, to] = [before.get(fixed), now.get(fixed)];
     this.setCamera({ scale, x: x + (from.x - to.x) * scale, y: y + (from.y - to.y) * scale }, isMoved);
     this.bringIntoSight(opened);
@@ -79,7 +82,7 @@ export class Stage {
       h("span", {}, h("b", { style: `background: var(--hv-${colour})` }, sign), mark),
     );
     this.more = button("more lies outside: drag, or fit all", "Fit the whole picture (0)", () => this.fit(0), { hidden: true, "data-local": true });
-    const footer = h("div.hv-legend", {}, this.more, scale && h("span", {}, h("span.hv-scale"), scale), keys, hollow && h("span", {}, h("b.hv-hollow"), "hollow: part of another change"));
+    const footer = h("div.hv-legend", {}, this.more, scale && h("span", {}, h("span.hv-scale"), scale), keys, hollow && h("span", {}, h("b.hv-hollow"), hollow));
     fill(this.element, this.panels.map((panel) => panel.element), footer);
   }
 
@@ -87,7 +90,7 @@ export class Stage {
     const { selection, side } = this.frame.view;
     const twins = this.frame.twins ?? {};
     const twin = side ? twins[selection] : Object.keys(twins).find((later) => twins[later] === selection);
-    // Beside a listing there is room for one panel, which is the selected node's.
+    // Beside a listing there is room for one panel. Python then sends only one, but an offline page has both.
     const main = this.panels.find((panel) => selection && panel.side === side) ?? this.panels.at(-1);
     for (const panel of this.panels) {
       panel.element.classList.toggle("hv-second", panel !== main);
@@ -100,12 +103,24 @@ export class Stage {
     }
   }
 
+  /** The figure to export, which is without the panel that a listing has displaced. */
+  figure() {
+    const { figure, view } = this.frame;
+    const displaced = view.tab === "graph" ? -1 : this.panels.findIndex(({ element }) => element.matches(".hv-second"));
+    if (displaced < 0) return figure;
+    const parsed = new DOMParser().parseFromString(figure, "image/svg+xml");
+    const frames = [...parsed.querySelectorAll("[data-panel]")].map((graph) => graph.parentElement);
+    frames[1].setAttribute("transform", frames[0].getAttribute("transform"));
+    frames[displaced].remove();
+    return new XMLSerializer().serializeToString(parsed);
+  }
+
   /** The size of a panel on screen, or nothing if none is shown. */
   space() {
     return this.panels.map(({ svg }) => svg.getBoundingClientRect()).find(({ width }) => width);
   }
 
-  /** The rectangles of the cards and boxes that match, by side and name. */
+  /** The rectangles of the cards and boxes that match, by side and name. A node's several boxes count as one. */
   rects(selector) {
     const entries = this.panels.flatMap(({ side, graph }) =>
       [...graph.querySelectorAll(`${selector} > [data-frame]`)].map((frame) => {
@@ -114,7 +129,9 @@ export class Stage {
         return [`${side} ${node ?? group}${box ? " box" : ""}`, rect];
       }),
     );
-    return new Map(entries);
+    const found = new Map();
+    for (const [key, rect] of entries) found.set(key, enclosing([found.get(key) ?? rect, rect]));
+    return found;
   }
 
   /** Puts the picture where the user last left it, or else fits it. */
@@ -133,10 +150,11 @@ export class Stage {
     this.setCamera(this.opened && !showsAll(camera, space, this.frame.size) ? sighting(camera, space, this.opened) : camera, least < MIN_FIT);
   }
 
-  /** What to centre a large picture on: the selection, or else the middle of the change, or else the top. */
+  /** What to centre a large picture on: the selection, or else the middle of what is highlighted or marked, or else the top. */
   interest() {
     const downwards = (selector) => [...this.rects(selector).values()].sort((a, b) => a.y - b.y);
-    const marked = downwards("[data-mark]:not([data-box])");
+    const lit = (this.frame.highlighted ?? []).map((name) => `[data-node="${CSS.escape(name)}"]`);
+    const marked = downwards(lit.length ? `:is(${lit})` : "[data-mark]:not([data-box])");
     return downwards(".hv-selected")[0] ?? marked[marked.length >> 1] ?? downwards("g")[0];
   }
 

@@ -34,7 +34,7 @@ export function passLists(frame, act, grids, refusals) {
     frame.declined && refusalList(frame, act, refusals),
     kind && [
       h("p", {}, h("b", {}, kind.title)),
-      frame.summary && !changes && h("p.hv-example", {}, h("i", {}, kind.count > 1 ? `Drawn, 1 of ${kind.count.toLocaleString("en")}` : "Drawn", kind.parts > 1 && ", in part", ": "), frame.summary),
+      frame.summary && !changes && h("p.hv-example", {}, h("i", {}, exampleLabel(kind), ": "), frame.summary),
       frame.fold?.length > 0 && grids.draw(frame.fold),
       !changes && kindPlaces(kind, act),
     ],
@@ -43,6 +43,11 @@ export function passLists(frame, act, grids, refusals) {
   ];
   const hint = frame.kinds ? "Click a kind to see an example of it, or a node to inspect it." : "Click a node to inspect it, or a group to go into it.";
   return lists.some(Boolean) ? lists : h("p.hv-hint", {}, hint);
+}
+
+/** An overlay that shows only the later module does not draw the change itself. */
+function exampleLabel({ count, parts, is_drawn: isDrawn }) {
+  return [isDrawn ? "Drawn" : "Example", count > 1 && `, 1 of ${count.toLocaleString("en")}`, isDrawn && parts > 1 && ", in part"];
 }
 
 /** It starts closed if the pass has changes, which a long list of refusals would hide. */

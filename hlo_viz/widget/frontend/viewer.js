@@ -226,7 +226,7 @@ export class Viewer {
     this.note.flush();
     if ((this.isExportDue = this.isBehind || !!this.held)) return;
     const pass = this.tree.steps[this.frame.view.step]?.name ?? "input";
-    if (this.frame.figure) exportFigure(this.frame.figure, this.root.dataset.theme, `${this.tree.name}.${pass}`);
+    if (this.frame.figure) exportFigure(this.stage.figure(), this.root.dataset.theme, `${this.tree.name}.${pass}`);
     else this.status.say("There is no picture to export.");
   }
 
