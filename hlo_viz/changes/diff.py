@@ -11,14 +11,19 @@ from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import by_name, identify
 from hlo_viz.changes.matching.by_structure import Matcher
 from hlo_viz.changes.matching.matches import Matches
-from hlo_viz.changes.matching.signatures import same_attributes, shape_text, signature
+from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, shape_text, signature
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import Place
+from hlo_viz.ops.flow import ELEMENT, Place
+
+SAME_VALUE = frozenset({("divide", "multiply"), ("subtract", "add"), ("multiply", "select"), ("power", "multiply")})
+"""The elementwise ops that XLA rewrites as another one with the same value."""
+# How many ops under an operand are searched for one that its user took in. This only bounds the time.
+_MAX_SEARCHED = 32
 
 
 class Renaming(Mapping[str, str]):
@@ -66,6 +71,8 @@ class ProgramDiff:
     """For a removed instruction, the later one that took over its users."""
     rewired: frozenset[str]
     """The changed instructions of which only operands differ."""
+    rebuilt: frozenset[str]
+    """The changed instructions that took in an op of their own kind, so that their operands have other roles."""
     inlined: Mapping[str, tuple[str, ...]]
     """For a moved instruction, the removed calls and fusions that it came out of, outermost first."""
     is_translation: bool = False
@@ -114,6 +121,7 @@ def compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, .
         forward=Renaming(earlier, classifier.forward, lost),
         replaced={name: replaced[name] for name in removed if name in replaced},
         rewired=frozenset(classifier.rewired),
+        rebuilt=frozenset(classifier.rebuilt),
         inlined={name: left for name, calls in inlined.items() if (left := tuple(filter(lost.__contains__, calls)))},
         is_translation=matcher.translated,
     )
@@ -129,6 +137,7 @@ class _Classifier:
         self.changed: list[str] = []
         self.moved: list[str] = []
         self.rewired: list[str] = []
+        self.rebuilt: list[str] = []
         kept = matcher.after.program.bodies if matcher.identity.trusted else {}
         self._later_body = {old: old if old in kept else new for new, old in reversed(matcher.body_pairs.items())}
 
@@ -188,14 +197,17 @@ class _Classifier:
 
     def _classify_pair(self, old: Place, new: Instr) -> None:
         matcher = self.matcher
-        lost_one = any(ref.name in matcher.identity.gone and ref.name not in self.forward for ref in old.instr.operands)
+        lost_one = any(self._is_lost(ref.name) for ref in old.instr.operands)
         # An op with other attributes, such as a dot that took in a transpose, expects other values as operands.
         has_same_roles = len(old.instr.operands) == len(new.operands) or new.op == "fusion"
         if lost_one and (matcher.translated or (has_same_roles and same_attributes(old.instr, new))):
             pairs = matcher.operand_pairs(old, Place(new))
-            for first, second in () if any(self._took_in(new, *pair) for pair in pairs) else pairs:
-                if self._may_replace(first, second):
-                    self.replaced.setdefault(first.instr.name, second.instr.name)
+            if not matcher.translated and self._took_in(old.instr, new):
+                self.rebuilt.append(new.name)
+            else:
+                for first, second in pairs:
+                    if self._may_replace(first, second):
+                        self.replaced.setdefault(first.instr.name, second.instr.name)
         if matcher.translated:
             self.moved.append(new.name)
         elif self._is_edited(old.instr, new):
@@ -206,14 +218,34 @@ class _Classifier:
             self.changed.append(new.name)
             self.rewired.append(new.name)
 
-    def _took_in(self, user: Instr, old: Place, new: Place) -> bool:
-        """A replacement of the same kind takes the op's name, so `x * a * b` seems to be edited to `x * ab`."""
-        is_chain = old.instr.op == user.op and len(user.operands) == 2 and ops.has(user, Trait.ELEMENTWISE)
-        is_lost = old.instr.name in self.matcher.identity.gone and old.instr.name not in self.forward
-        return is_chain and is_lost and self.matcher.origin(new.instr.name) in dict(old.instr.operands)
+    def _is_lost(self, name: str) -> bool:
+        return name in self.matcher.identity.gone and name not in self.forward
+
+    def _took_in(self, old: Instr, new: Instr) -> bool:
+        """Whether an op now also does the work of one under it, so that its operands are not the values that they were.
+
+        A replacement of the same kind takes the name of the op that it replaces. So `x * a * b` seems to be edited to
+        `x * ab`, and `(x - 1) * 1 + 0` to `x + -1`. The signs are that it has the other's operand or its name scope.
+        """
+        if not ops.has(new, Trait.ELEMENTWISE) and new.op != ELEMENT:
+            return False
+        before, origins = self.matcher.before.instrs, {self.matcher.origin(name) for name, _ in new.operands}
+        gained = origins.difference(dict(old.operands))
+        cone = [before[name] for name, _ in old.operands if name not in origins]
+        for instr in cone:
+            if instr.op == new.op or (instr.op, new.op) in SAME_VALUE:
+                has_its_scope = old.name == new.name and old.scope != new.scope == instr.scope != ""
+                has_effect = self.matcher.constants[0].passed_operand(instr.name) is None
+                if has_effect and (has_its_scope or not gained.isdisjoint(dict(instr.operands))):
+                    return True
+            if self._is_lost(instr.name) and len(cone) < _MAX_SEARCHED:
+                cone += (before[name] for name, _ in instr.operands if name not in origins)
+        return False
 
     def _may_replace(self, old: Place, new: Place) -> bool:
         """No pass computes a constant. If a scatter into zeros now scatters into x, it took in an addition of x."""
+        if self.matcher.translated and len(old.instr.types) == 1 and not same_shapes(old.instr, new.instr):
+            return False
         computes = ops.has(new.instr, Trait.CONTRACTION, Trait.REDUCTION, Trait.ELEMENTWISE)
         return not computes or ops.has(new.instr, Trait.REARRANGES) or not self.matcher.before.is_filler(old.instr)
 
@@ -240,9 +272,8 @@ class _Classifier:
             if len(new.params) == 1:  # The values that a loop does not read stay packed in its one parameter.
                 self.forward.update({name: new.params[0] for name in old.params if name not in self.forward})
         elif not matcher.translated and old.root and new.root:
-            is_lost = old.root in matcher.identity.gone and old.root not in self.forward
             is_same = matcher.corresponds(Place(old.by_name[old.root]), Place(new.by_name[new.root]))
-            if is_same or is_lost or matcher.origin(new.root) is None:
+            if is_same or self._is_lost(old.root) or matcher.origin(new.root) is None:
                 return
             if new.root not in self.changed and new.root not in self.moved:
                 self.changed.append(new.root)

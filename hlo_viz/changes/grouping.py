@@ -7,10 +7,10 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 
 from hlo_viz import ops
-from hlo_viz.changes.diff import ProgramDiff
+from hlo_viz.changes.diff import SAME_VALUE, ProgramDiff
 from hlo_viz.changes.expressions import op_name
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, shape_text
-from hlo_viz.ir.program import Body, Instr, Program
+from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.records import RewriteKind, RewriteRecord, StepRecord
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
@@ -21,8 +21,6 @@ _MAX_GROUP = 16
 _MAX_NESTED_CALL = 32
 # The size of a reduction's body: two parameters, an op and a terminator.
 _MAX_REDUCER = 4
-# The elementwise ops that XLA rewrites as another one with the same value.
-_SAME_VALUE = {("divide", "multiply"), ("subtract", "add"), ("multiply", "select"), ("power", "multiply")}
 
 
 @dataclass(eq=False)
@@ -246,7 +244,7 @@ class Grouper:
 
         def is_replacement(first: Instr, second: Instr) -> bool:
             if second.name == new:  # Then the ops after `first` had no effect, and were removed.
-                return (first.op, second.op) in _SAME_VALUE
+                return (first.op, second.op) in SAME_VALUE
             return _may_be_equal(first, second)
 
         olds = {key: name for key, name in by_position(self.earlier, old, self.removed).items() if name != old}
@@ -271,7 +269,18 @@ class Grouper:
         first, second = self.earlier.instrs[old], self.later.instrs[new]
         is_alike = first.op == second.op and same_shapes(first, second) and same_attributes(first, second)
         is_twin = is_alike and new not in self.added and self.diff.backward.of(new) not in self._inputs(old)
-        return "merge" if is_twin else "replace"
+        return "merge" if is_twin and self._reads_the_same(first, second) else "replace"
+
+    def _reads_the_same(self, old: Instr, new: Instr) -> bool:
+        """Whether two ops may have the same operands. Those of a merged op may have been merged too."""
+
+        def is_same(first: Ref, second: Ref) -> bool:
+            if later := self.diff.forward.of(first.name) or self._replaced.get(first.name):
+                return later == second.name
+            return self.earlier.instrs[first.name].op == self.later.instrs[second.name].op
+
+        orders = [new.operands, new.operands[::-1]] if ops.has(new, Trait.COMMUTATIVE) else [new.operands]
+        return any(all(map(is_same, old.operands, order)) for order in orders)
 
     def _group_users(self) -> None:
         """Puts an instruction whose operand changed into the group that changed the operand."""
@@ -279,9 +288,11 @@ class Grouper:
         for name in self.diff.changed:
             new, old = later.instrs[name], self.earlier.instrs[self.diff.backward.of(name) or name]
             group = later.owner.get(name)
+            if group is None and name in self.diff.rebuilt:
+                group = self.start("edit", name, is_early=False)
             if group is None and name in self.diff.rewired:
                 group = _owner_of_operand(old, self.earlier) or _owner_of_operand(new, later, self.added)
-            is_rebuilt = not same_attributes(old, new) or not same_shapes(old, new)
+            is_rebuilt = name in self.diff.rebuilt or not same_attributes(old, new) or not same_shapes(old, new)
             if group is None and is_rebuilt and not self.added.isdisjoint(dict(new.operands)):
                 group = self.start("edit", name, is_early=False)
                 later.take(group, name)
@@ -393,7 +404,7 @@ def _may_be_equal(old: Instr, new: Instr) -> bool:
     """
     if old.syntax != "hlo" or not ops.has(old, Trait.ELEMENTWISE):
         return True
-    return (old.op, new.op) in _SAME_VALUE or (old.op == new.op and len(old.operands) > 1 and old.op != "power")
+    return (old.op, new.op) in SAME_VALUE or (old.op == new.op and len(old.operands) > 1 and old.op != "power")
 
 
 def _is_tiny(body: Body) -> bool:

@@ -178,10 +178,14 @@ class _Attribution:
         """
         instr, bits = self.old.instrs[old], self.counterparts.bits
         inputs = self.old.inputs(old, bits)
-        if self._is_partitioning or not inputs:
+        if self._is_partitioning:
+            return self._namesake(old, starts) or self._under_partitioned(old, starts)
+        if not inputs:
             return self._namesake(old, starts)
         if known := self._lowered(old, starts):
             return known
+        # Data that was only moved is still only moved. Arithmetic on top of it belongs to a user.
+        source = self.old.source(old) if is_adapter(instr) and instr.syntax == "hlo" else None
         frontier: list[tuple[int, str]] = []
         seen: set[str] = set()
         names = starts
@@ -194,10 +198,29 @@ class _Attribution:
                 break
             name = heappop(frontier)[1]
             is_only_way = all(self.new.inputs(other, bits) != inputs for _, other in frontier)
-            if is_only_way and self.new.inputs(name, bits) == inputs and _may_give(instr, self.new.instrs[name]):
+            is_alike = self.new.inputs(name, bits) == inputs and _may_give(instr, self.new.instrs[name])
+            if is_only_way and is_alike and source in (None, self.new.source(name)):
                 return self._under_no_ops(instr, name)
             names = self.new.operands(name) if name in self.new.open else []
         return self._namesake(old, starts) if self._has_other_shapes(old) else None
+
+    def _under_partitioned(self, old: str, starts: list[str]) -> str | None:
+        """The value of `old`, under the arithmetic that a partitioner adds, such as the shift of a gather's indices.
+
+        If each device masks what it does not hold and a collective then sums the shares, that collective is the value.
+        A slice or a pad needs such arithmetic itself, so it is not looked for there.
+        """
+        is_cutting = is_adapter(instr := self.old.instrs[old]) and not ops.has(instr, Trait.REARRANGES, Trait.REPEATS)
+        if is_cutting or self.old.source(old) is None or self.old.is_literal(old):
+            return None
+        above = self.new.cone(starts, self.new.open.__contains__, limit=_MAX_SEARCHED)
+        found = self._namesake(old, [operand for name in above for operand in self.new.operands(name)])
+        for name in above:
+            if ops.has(self.new.instrs[name], Trait.REDUCTION) and is_adapter(self.new.instrs[name]):
+                mask = self.new.operands(name)[0]
+                if kind(self.new.instrs[mask]) == "select" and found in self.new.operands(mask)[1:]:
+                    return name
+        return found
 
     def _lowered(self, old: str, starts: list[str]) -> str | None:
         """The node under `starts` that an op of another dialect became, if it was lowered to one op and no more.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
-from hlo_viz.changes.lineage.skeleton import Skeleton, is_work, kind
+from hlo_viz.changes.lineage.skeleton import Skeleton, idle_reductions, is_work, kind
 from hlo_viz.changes.matching.signatures import signature
 from hlo_viz.ir.program import Program
 from hlo_viz.ops import opcode
@@ -21,7 +21,9 @@ class Counterparts:
     def __init__(self, before: Program, after: Program, diff: ProgramDiff, superseded: list[str]) -> None:
         self._diff = diff
         self._identities: tuple[dict[str, str], dict[str, str]] = {}, {}
-        self.old = Skeleton(before, (*diff.removed, *superseded), self._old_identity)
+        # A pass that makes such reductions may have built the old ones again, and then they are paired as reductions.
+        reshapes = [] if idle_reductions(after, diff.added) else idle_reductions(before, diff.removed)
+        self.old = Skeleton(before, (*diff.removed, *superseded), self._old_identity, reshapes)
         self.new = Skeleton(after, diff.added, self._new_identity)
         self.bits: dict[str, int] = {}
         self.pairs: dict[Pair, None] = {}
@@ -69,6 +71,8 @@ class Counterparts:
 
     def is_collapsed(self, old: str, new: str) -> bool:
         """Whether an op took in an operand of its own kind, as `x * a * b` does when it becomes `x * ab`."""
+        if new in self._diff.rebuilt:
+            return True
         own = kind(self.old.instrs[old])
         inner = [
             name for name in self.old.operands(old) if name in self.old.open and kind(self.old.instrs[name]) == own

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Hashable, Iterable
 
 from hlo_viz import ops
+from hlo_viz.changes.constants import Constants
 from hlo_viz.changes.lineage.invariants import invariant_source
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ops import opcode
@@ -16,8 +16,6 @@ from hlo_viz.ops.flow import MAX_UNWRAPS, WRAPPERS, Flow, Place
 _ADAPTING = (Trait.REARRANGES, Trait.REPEATS, Trait.IDENTITY, Trait.ACROSS_DEVICES)
 _CUTTING = frozenset({"slice", "dynamic-slice", "pad"})
 _READS_SHAPE = frozenset({"get-dimension-size", "shape.shape_of", "chlo.constant_like"})
-_NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
-_SPLAT = re.compile(r"(?:dense<)?(true|false|-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)(?:>.*)?")
 _STATIC_FORMS = {
     "dynamic-reshape": "reshape",
     "dynamic-broadcast-in-dim": "broadcast",
@@ -47,15 +45,32 @@ def is_wrapper(instr: Instr) -> bool:
     return ops.has(instr, Trait.STRUCTURE, Trait.CALL) and opcode(instr) != "constant"
 
 
+def idle_reductions(program: Program, names: Iterable[str]) -> list[str]:
+    """The reductions over dimensions of size 1, which combine nothing and so only reshape."""
+    reductions = (instr for instr in map(program.instr, names) if instr.op == "reduce" and len(instr.operands) == 2)
+    sizes = ((instr, getattr(program.type_of(instr.operands[0]), "size", None)) for instr in reductions)
+    return [instr.name for instr, size in sizes if size and size == getattr(instr.type, "size", None)]
+
+
+def _as_reshape(instr: Instr) -> Instr:
+    return instr._replace(op="reshape", operands=instr.operands[:1])
+
+
 class Skeleton:
     """The `open` nodes are those with no counterpart in the other program yet. All the others are anchors."""
 
-    def __init__(self, program: Program, unmatched: Iterable[str], identity: Callable[[str], str]) -> None:
+    def __init__(
+        self, program: Program, unmatched: Iterable[str], identity: Callable[[str], str], reshapes: Iterable[str] = ()
+    ) -> None:
+        """The nodes in `reshapes` are treated as reshapes of their first operand."""
         self.program, self.instrs, self._flow = program, program.instrs, Flow(program)
+        if stand_ins := {name: _as_reshape(self.instrs[name]) for name in reshapes}:
+            self.instrs = {**self.instrs, **stand_ins}
         self.identity = identity
         """A name for an anchor that is the same in both programs."""
         self._operands: dict[str, list[str]] = {}
         self._cores: dict[str, str] = {}
+        self._constants = Constants(self.instrs, self.operands)
         self.open = {name: None for name in unmatched if self.value(name) == name}
         self.order = {name: index for index, name in enumerate(self._sorted(self.open, self.open.__contains__))}
         """The nodes that were open at first, with operands before their users."""
@@ -110,12 +125,7 @@ class Skeleton:
 
     def is_no_op(self, name: str) -> bool:
         """Whether the op only passes an operand on, as `x + 0` does, or a select whose condition is a constant."""
-        code, operands = kind(self.instrs[name]), self.operands(name)
-        if code == "select" and operands:
-            return self._splat(operands[0]) is not None
-        neutral = _NEUTRAL.get(code)
-        others = operands if ops.has(self.instrs[name], Trait.COMMUTATIVE) else operands[1:]
-        return neutral is not None and any(self._splat(other) == neutral for other in others)
+        return self._constants.passed_operand(name) is not None
 
     def source(self, name: str) -> Hashable | None:
         """What a value is computed from, leaving adapters aside: an anchor or a literal. None if that is still open."""
@@ -148,11 +158,6 @@ class Skeleton:
     def close(self, name: str) -> None:
         self.open.pop(name, None)
         self._inputs.clear()
-
-    def _splat(self, name: str) -> float | None:
-        core = self.instrs[self.core(name)]
-        found = _SPLAT.fullmatch(core.attrs.get("value", "")) if opcode(core) == "constant" else None
-        return float(found[1].replace("true", "1").replace("false", "0")) if found else None
 
     def _is_passed(self, name: str) -> bool:
         return name in self.open or self.core(name) != name or opcode(self.instrs[name]) == "constant"

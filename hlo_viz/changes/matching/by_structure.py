@@ -122,7 +122,9 @@ class Matcher(Matches):
             old, new = self._align(*self._pending.pop())
             if not self._is_unmatched(new.instr.name):
                 continue
-            if self._is_alike(old.instr, new.instr) and not self._may_have_better(old, new):
+            if passed := self._under_no_op(old, new):
+                self._pending.append((passed, new))
+            elif self._is_alike(old.instr, new.instr) and not self._may_have_better(old, new):
                 self._match(old, new)
                 self._follow(old, new)
             elif old.instr.op == new.instr.op == ELEMENT and (loops := self._loops_under(old, new)):
@@ -130,6 +132,13 @@ class Matcher(Matches):
                 self._mismatches.append((old, new))
             elif not self.is_exact(new.instr.name):
                 self._mismatches.append((old, new))
+
+    def _under_no_op(self, old: Place, new: Place) -> Place | None:
+        """The export drops ops such as `x + 0`, and then `new` stands for x, even if x is an add too."""
+        index = self.constants[0].passed_operand(old.instr.name) if self.translated else None
+        if index is None or self.constants[1].passed_operand(new.instr.name) is not None:
+            return None
+        return self.before.operands(old)[index]
 
     def _loops_under(self, old: Place, new: Place) -> Pair | None:
         """A loop that gains or loses a value is built again, and its results are renumbered."""
@@ -223,11 +232,20 @@ class Matcher(Matches):
         for candidate in _nearby(self.after, new):
             if not self._is_unmatched(candidate.instr.name) or self.after.is_filler(candidate.instr):
                 continue
-            for place in olds:
-                is_alike = place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr)
-                if is_alike and not self._adapts_another_shape(place, candidate):
-                    self._take(place, candidate)
-                    break
+            alike = {
+                place.instr.name: place
+                for place in olds
+                if place.instr.name not in self._claimed
+                and self._is_alike(place.instr, candidate.instr)
+                and not self._adapts_another_shape(place, candidate)
+            }
+            places = list(alike.values())
+            # Of several ops at the same distance from the result, only the operands show which is meant.
+            if len(places) > 1 and self.translated:
+                codes = _operand_codes(self.after, candidate)
+                places = [place for place in places if _operand_codes(self.before, place) == codes]
+            if places:
+                self._take(places[0], candidate)
 
     def _adapts_another_shape(self, old: Place, new: Place) -> bool:
         """Passes add so many reshapes that two are not the same one just because they give the same shape."""
@@ -355,6 +373,10 @@ def _is_keyed(instr: Instr) -> bool:
 
 def _constant_operands(flow: Flow, place: Place) -> int:
     return sum(flow.is_filler(flow.see_through(operand).instr) for operand in flow.operands(place))
+
+
+def _operand_codes(flow: Flow, place: Place) -> list[str]:
+    return [opcode(flow.see_through(operand).instr) for operand in flow.operands(place)]
 
 
 def _nearby(flow: Flow, place: Place) -> list[Place]:

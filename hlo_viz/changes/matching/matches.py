@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from difflib import SequenceMatcher
 
 from hlo_viz import ops
+from hlo_viz.changes.constants import Constants
 from hlo_viz.changes.matching.by_name import Identity
 from hlo_viz.changes.matching.signatures import fingerprints, same_shapes, shape_text
 from hlo_viz.ir.program import Body, Instr, Program
@@ -25,6 +26,7 @@ class Matches:
     def __init__(self, before: Program, after: Program, identity: Identity) -> None:
         self.before, self.after, self.identity = Flow(before), Flow(after), identity
         self.translated = before.syntax != after.syntax
+        self.constants = _constants(self.before), _constants(self.after)
         self.found: dict[str, Place] = {}
         """For each later instruction that was matched other than by name, its place in the earlier program."""
         self.body_pairs: dict[str, str] = {}
@@ -132,10 +134,19 @@ class Matches:
         first, second = self.before.see_through(old).instr, self.after.see_through(new).instr
         if self.origin(second.name) == first.name:
             return _MATCHED
-        if self.before.is_filler(first) != self.after.is_filler(second):
+        if (self.constants[0].value(first.name) is None) != (self.constants[1].value(second.name) is None):
             return _OPPOSED
+        if self.translated or self.identity.trusted:
+            return _UNLIKE  # A pass swaps operands to put a constant last, so the same op is no sign of a swap.
         alike = _SAME_OP_AND_LINE if first.source == second.source else _SAME_OP
         return alike if opcode(first) == opcode(second) else _UNLIKE
+
+
+def _constants(flow: Flow) -> Constants:
+    def operands(name: str) -> list[str]:
+        return [flow.see_through(place).instr.name for place in flow.operands(Place(flow.instrs[name]))]
+
+    return Constants(flow.instrs, operands)
 
 
 def _spread(flow: Flow, places: list[Place]) -> list[Place]:
