@@ -12,6 +12,8 @@ from hlo_viz.changes.grouping import Grouper
 from hlo_viz.changes.lineage.attribution import inferred_lineage, recorded_lineage
 from hlo_viz.changes.lineage.dead import superseded
 from hlo_viz.changes.lineage.links import StepLineage
+from hlo_viz.changes.partition_grouping import PartitionGrouper
+from hlo_viz.changes.partitioning import is_partitioning
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Program, Source
@@ -39,7 +41,10 @@ class StepAnalysis:
     @no_cycle_collection()
     def inferred(self) -> tuple[RewriteRecord, ...]:
         """The diff in small groups, in program order. Each node that differs is in exactly one."""
-        grouper = Grouper(self.step, self.diff)
+        if is_partitioning(self.step.before.program, self.step.after.program):
+            grouper: Grouper = PartitionGrouper(self.step, self.diff, self.lineage)
+        else:
+            grouper = Grouper(self.step, self.diff)
         return tuple(map(grouper.record, grouper.finish()))
 
     def rewrites(self, call: TracedCall | None = None) -> tuple[RewriteRecord, ...]:

@@ -16,7 +16,7 @@ from hlo_viz.ir.records import RewriteKind, RewriteRecord
 from hlo_viz.ir.types import Tensor, leaves
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import Flow
+from hlo_viz.ops.flow import ELEMENT, Flow
 from hlo_viz.prose import counted, listed, number
 
 _MAX_VALUE = 30
@@ -51,6 +51,34 @@ def edits(rewrite: RewriteRecord) -> list[tuple[Instr, Instr]]:
 def is_edited(old: Instr, new: Instr) -> bool:
     """Whether an instruction differs in more than its operands."""
     return old.op != new.op or old.types != new.types or not same_attributes(old, new)
+
+
+def substitution(rewrite: RewriteRecord) -> tuple[str, str] | None:
+    """The value that an inserted op's users read before, and that op, if it is not computed from that value.
+
+    Some rules leave the op that they replace in the program, so the diff shows only an insertion.
+    """
+    if kind_of(rewrite) != "insert" or not rewrite.added:
+        return None
+    before, after = rewrite.before.program, rewrite.after.program
+    head = after.instrs[rewrite.added[0]]
+    read = {rewrite.earlier_name(name) for new in rewrite.added for name, _ in after.instrs[new].operands}
+    for new in map(after.instr, after.users_of(head.name) if isinstance(head.type, Tensor) else ()):
+        old = before.instrs.get(rewrite.earlier_name(new.name))
+        for (first, _), (second, _) in zip(old.operands, new.operands) if old and not is_edited(old, new) else ():
+            is_dropped = first not in read and first not in dict(new.operands)
+            if second == head.name and is_dropped and same_shapes(before.instrs[first], head):
+                return first, second
+    return None
+
+
+def is_reworked(rewrite: RewriteRecord, old: Instr, new: Instr) -> bool:
+    """Whether a change to an op is best told by its operands, as `(a < b) != false` to `a < b` is."""
+    if old.operands == new.operands or old.op != new.op or not same_shapes(old, new):
+        return False
+    lost = {rewrite.before.program.instrs[ref.name].op for ref in old.operands if ref not in new.operands}
+    takes_in = old.op in lost or (old.op == ELEMENT and "tuple" in lost)
+    return not is_edited(old, new) or (takes_in and old.types == new.types and "sharding" not in new.attrs)
 
 
 def kind_of(rewrite: RewriteRecord) -> RewriteKind:
@@ -156,6 +184,8 @@ def _merged(change: _Change) -> str:
 def _inserted(change: _Change) -> str:
     old, new = next(iter(edits(change.rewrite)), (None, None))
     text = f"inserted {change.new_text()}"
+    if pair := substitution(change.rewrite):
+        text += f" in place of {label(change.before.instrs[pair[0]])}"
     return f"{text}, and changed {edit(old, new)}" if old and new and is_edited(old, new) else text
 
 
@@ -180,7 +210,7 @@ def _edited(change: _Change) -> str:
         )
         if first != second:
             return f"changed {mention(new)} from {first} to {second}{more}"
-    if old.operands != new.operands and not is_edited(old, new):
+    if is_reworked(rewrite, old, new):
         first, second = side_by_side(
             lambda write: (
                 expression(before, old.name, (old.name, *rewrite.removed), write),

@@ -18,7 +18,7 @@ from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import ELEMENT, Place
+from hlo_viz.ops.flow import ELEMENT, Place, element_index
 
 SAME_VALUE = frozenset({("divide", "multiply"), ("subtract", "add"), ("multiply", "select"), ("power", "multiply")})
 """The elementwise ops that XLA rewrites as another one with the same value."""
@@ -105,8 +105,9 @@ def compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, .
     gone, fresh = matcher.identity.gone, matcher.identity.fresh
     removed = tuple(name for name in gone if name not in classifier.forward)
     added = tuple(name for name in fresh if name not in matcher.found)
+    candidates = [] if matcher.is_partitioning else [gone[name] for name in removed]
     replaced = {
-        **_replaced_at_same_position([gone[name] for name in removed], [fresh[name] for name in added]),
+        **_replaced_at_same_position(candidates, [fresh[name] for name in added]),
         **classifier.replaced,
         **_recorded_replacements(recorded, after),
     }
@@ -229,9 +230,9 @@ class _Classifier:
         """
         if not ops.has(new, Trait.ELEMENTWISE) and new.op != ELEMENT:
             return False
-        before, origins = self.matcher.before.instrs, {self.matcher.origin(name) for name, _ in new.operands}
+        origins = {self.matcher.origin(name) for name, _ in new.operands}
         gained = origins.difference(dict(old.operands))
-        cone = [before[name] for name, _ in old.operands if name not in origins]
+        cone = [each for each in self._read_by(old) if each.name not in origins]
         for instr in cone:
             if instr.op == new.op or (instr.op, new.op) in SAME_VALUE:
                 has_its_scope = old.name == new.name and old.scope != new.scope == instr.scope != ""
@@ -239,8 +240,16 @@ class _Classifier:
                 if has_effect and (has_its_scope or not gained.isdisjoint(dict(instr.operands))):
                     return True
             if self._is_lost(instr.name) and len(cone) < _MAX_SEARCHED:
-                cone += (before[name] for name, _ in instr.operands if name not in origins)
+                cone += (each for each in self._read_by(instr) if each.name not in origins)
         return False
+
+    def _read_by(self, old: Instr) -> list[Instr]:
+        """An earlier op's operands. An op that takes an element of a tuple reads only that element."""
+        before = self.matcher.before.instrs
+        operands = [before[name] for name, _ in old.operands]
+        if old.op == ELEMENT and operands and operands[0].op == "tuple":
+            return [before[name] for name, _ in operands[0].operands[element_index(old) :][:1]]
+        return operands
 
     def _may_replace(self, old: Place, new: Place) -> bool:
         """No pass computes a constant. If a scatter into zeros now scatters into x, it took in an addition of x."""

@@ -7,16 +7,18 @@ from weakref import WeakKeyDictionary
 
 from hlo_viz import ops
 from hlo_viz.changes.analysis import StepAnalysis
-from hlo_viz.changes.descriptions import is_edited
+from hlo_viz.changes.descriptions import differing_keys, is_edited
 from hlo_viz.changes.expressions import op_name
-from hlo_viz.changes.kinds.wording import plural
+from hlo_viz.changes.kinds.wording import joined, plural
 from hlo_viz.changes.matching.signatures import same_shapes
+from hlo_viz.changes.partitioning import collectives, is_partitioning
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.records import DIFF, EXPORT, StepRecord
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.prose import counted, listed
 
+_OPS_NAMED = 3
 # For each body, how many ops it has that run no other body, and the ops that do. Snapshots share unchanged bodies.
 _counted: WeakKeyDictionary[Body, tuple[int, list[Instr]]] = WeakKeyDictionary()
 
@@ -83,13 +85,16 @@ def _were(count: int, noun: str, participle: str) -> str:
 
 
 def _action(step: StepRecord) -> str:
-    """What was done, in the words that fit the step's rewrites. If no words fit them all, how many there were."""
+    """What was done, in the words that fit the step's rewrites. If no words fit them all, what they added up to."""
     analysis, before, after = StepAnalysis(step), step.before.program, step.after.program
     diff, rewrites = analysis.diff, analysis.known_rewrites
     if step.origin == "patterns":
-        return _were(len(rewrites), "rewrite", "made")
+        return _net_change(step)
     if step.name == DIFF:
         return _were(len(rewrites), "difference", "found")
+    if is_partitioning(before, after):
+        count = len(collectives(after, diff.added))
+        return f"the program was split among devices, with {counted(count, 'new collective')}"
     kinds = Counter(rewrite.kind for rewrite in rewrites)
     added = Counter(after.instrs[name].op for name in diff.added)
     lost = [instr for instr in map(before.instr, diff.removed) if not ops.has(instr, Trait.STRUCTURE)]
@@ -103,9 +108,9 @@ def _action(step: StepRecord) -> str:
         return " and ".join(clause for clause, count in zip(clauses, (layouts, added["copy"])) if count)
     if kinds["inline"] and kinds.keys() <= {"inline", "prune", "remove"}:
         calls = sum(opcode(instr) == "call" for instr in lost)
-        return _were(calls, "call", "inlined") if calls else _were(len(rewrites), "rewrite", "made")
-    if kinds.keys() == {"merge"}:
-        return f"identical ops were merged in {counted(len(rewrites), 'place')}"
+        return _were(calls, "call", "inlined") if calls else _net_change(step)
+    if kinds["merge"] and kinds.keys() <= {"merge", "remove"}:
+        return f"identical ops were merged in {counted(kinds['merge'], 'place')}"
     if kinds.keys() == {"prune"} and (gone := before.bodies.keys() - after.bodies.keys()):
         return _were(len(gone), "unused computation", "removed")
     if kinds.keys() <= {"remove", "prune"} and not diff.changed:
@@ -115,7 +120,38 @@ def _action(step: StepRecord) -> str:
         return _were(sum(op_name(before.instrs[name]) == head for name in diff.removed), head, "replaced")
     if not (diff.added or diff.removed or diff.moved or edited):
         return _were(len(diff.changed), "op", "given other operands")
-    return _were(len(rewrites), "rewrite", "made")
+    if kinds["move"] * 2 > len(rewrites):
+        return _were(len(diff.moved), "op", "moved or copied into other computations")
+    if kinds["fuse"] == len(rewrites) and added["call"]:
+        return f"ops were moved into {counted(added['call'], 'new call')}"
+    if shardings := sum("sharding" in new.attrs.keys() - old.attrs.keys() for old, new in edited):
+        return _were(shardings, "op", "given a sharding")
+    if not (diff.added or diff.removed or diff.moved):
+        keys = {key for old, new in edited for key in differing_keys(old, new)}
+        if len(keys) == 1 and all(old.types == new.types for old, new in edited):
+            return f"the {keys.pop()} of {counted(len(edited), 'op')} changed"
+        return _were(len(diff.changed), "op", "changed in place")
+    return _net_change(step)
+
+
+def _net_change(step: StepRecord) -> str:
+    """Names the ops whose number in the module changed most. Constants and tuples are named only if no others are."""
+    rewrites = len(StepAnalysis(step).known_rewrites)
+    gains: Counter[str] = Counter()
+    minor = set()
+    for sign, snapshot in (-1, step.before), (1, step.after):
+        instrs = snapshot.program.instrs.values()
+        samples = {instr.op: instr for instr in instrs}
+        for op, count in Counter(instr.op for instr in instrs).items():
+            gains[op_name(samples[op])] += sign * count
+        minor |= {op_name(instr) for instr in samples.values() if ops.has(instr, Trait.STRUCTURE)}
+    names = sorted((name for name in gains if gains[name]), key=lambda name: (-abs(gains[name]), name))
+    clauses = [
+        f"{abs(gain):,} {'more' if gain > 0 else 'fewer'} {name if abs(gain) == 1 else plural(name)}"
+        for name in ([name for name in names if name not in minor] or names)[:_OPS_NAMED]
+        if (gain := gains[name])
+    ]
+    return f"{counted(rewrites, 'rewrite')} left {joined(clauses)}" if clauses else _were(rewrites, "rewrite", "made")
 
 
 def _without_changed_ops(step: StepRecord, count: int) -> str:

@@ -19,6 +19,7 @@ from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
+from hlo_viz.ops.flow import element_index
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,16 @@ class KnownRule:
     title: str
     """`{old}` and `{new}` are the outermost op of each side, and `{an_old}` has an article."""
     holds: Callable[[RuleShape], object] = lambda shape: True
+    drops_operands: bool = False
+    """Whether the rule leaves operands unused, so that the rewrite may also remove whatever they are computed from."""
 
 
 def known_title(shape: RuleShape) -> str | None:
-    if not shape.is_complete:
-        return None
-    if title := _without_effect(shape):
+    if shape.is_complete and (title := _without_effect(shape)):
         return title
     old, new = short_name(shape.old.head), short_name(shape.new.head)
-    rule = next((rule for rule in _candidates(shape.text) if rule.holds(shape)), None)
+    rules = (rule for rule in _candidates(shape.text) if shape.is_complete or rule.drops_operands)
+    rule = next((rule for rule in rules if rule.holds(shape)), None)
     return rule.title.format(old=old, new=new, an_old=a(old), olds=plural(old)) if rule else None
 
 
@@ -157,11 +159,32 @@ def _is_masking(shape: RuleShape) -> bool:
 
 
 def _sinks(shape: RuleShape) -> bool:
-    """Whether an elementwise op that read a reshape or a transpose is now followed by one."""
+    """Whether elementwise ops that read a reshape, a transpose or a broadcast are now followed by one."""
     old, new = shape.old, shape.new
-    operands = (old.operand(index) for index in range(len(old.head.operands)))
-    is_same_op = new.operand().op == old.head.op and ops.has(old.head, Trait.ELEMENTWISE)
-    return is_same_op and _others_are(new, old.head.op, new.head.op) and any(x.op == new.head.op for x in operands)
+    read = {old.program.instrs[name].op for instr in old.spelled for name, _ in instr.operands}
+    olds, news = ([instr for instr in side.spelled if instr.op != new.head.op] for side in (old, new))
+    is_same_work = [instr.op for instr in olds] == [instr.op for instr in news] and old.head in olds
+    return is_same_work and new.head.op in read and all(ops.has(each, Trait.ELEMENTWISE) for each in olds)
+
+
+def _shrinks(shape: RuleShape) -> bool:
+    """Whether an elementwise op is now computed on fewer elements. Other rewrites may have moved its broadcasts."""
+    old, new = shape.old.head, shape.new.operand()
+    sizes = [getattr(each.type, "size", None) or 0 for each in (old, new)]
+    return old.op == new.op and ops.has(old, Trait.ELEMENTWISE) and sizes[1] < sizes[0]
+
+
+def _is_element_of_new_tuple(shape: RuleShape) -> bool:
+    """If the element is read from another tuple, that read takes the name of the op that it replaces."""
+    whole, new = shape.old.operand(), shape.new
+    if whole.op != "tuple" or not new.spelled:
+        return opcode(whole) == "tuple"
+    elements = [shape.old.program.instrs[name] for name, _ in whole.operands[element_index(shape.old.head) :][:1]]
+    return any((each.op, each.attrs) == (new.head.op, new.head.attrs) for each in elements)
+
+
+def _overwrites_all(shape: RuleShape) -> bool:
+    return len(shape.old.head.operands) > 1 and same_shapes(shape.old.head, shape.old.operand(1))
 
 
 def _others_are(term: RuleSide, sole: str, *others: str) -> bool:
@@ -248,6 +271,7 @@ RULES = (
     KnownRule("power<x, c> → divide<c, x>", "power of -1 → reciprocal", _old_constant_is(-1)),
     KnownRule("power<x, c> → sqrt<x>", "power of 0.5 → square root", _old_constant_is(0.5)),
     KnownRule("chlo.square<x> → multiply<x, x>", "square → multiply by itself"),
+    KnownRule(r"compare<compare<(\w), (\w)>, c> → compare<\1, \2>", "comparison of a comparison → one comparison"),
     KnownRule("log<exponential<x>> → x", "remove the logarithm of an exponential"),
     KnownRule(r"(negate|not)<\1<x>> → x", "remove two negations that cancel out"),
     KnownRule(r"multiply<.*> → select<\w, \w, c>", "multiply by a boolean mask → select between the value and 0",
@@ -260,7 +284,8 @@ RULES = (
     KnownRule(r".*> → c", "fold {an_old} of constants into a constant",
               lambda s: s.reads_only_constants and s.old.head.operands),
     # Data movement
-    KnownRule(r"(reshape|transpose|broadcast|slice|convert|bitcast|copy)<(?:\1<)+x>+ → \1<x>", "several {olds} → one"),
+    KnownRule(r"(reshape|transpose|broadcast|slice|convert|bitcast|copy|abs)<(?:\1<)+x>+ → \1<x>",
+              "several {olds} → one"),
     KnownRule(rf"{_CHAIN}x>+ → broadcast<x>", "a broadcast that is reshaped or transposed → one broadcast",
               lambda s: len({each.op for each in s.old.spelled}) > 1 and "broadcast" in map(opcode, s.old.spelled)),
     KnownRule(rf"{_CHAIN}iota<>>+ → iota<>", "an iota that is broadcast or reshaped → an iota of the new shape"),
@@ -272,9 +297,13 @@ RULES = (
     KnownRule("(transpose|broadcast)<x> → reshape<x>", "{an_old} that moves no element → reshape"),
     KnownRule("reduce<x, c> → reshape<x>", "reduce over dimensions of size 1 → reshape"),
     KnownRule("dynamic-slice<x(, c)+> → slice<x>", "dynamic-slice at a constant position → slice"),
-    KnownRule(".* → (reshape|transpose)<.*", "move a {new} from before an elementwise op to after it", _sinks),
+    KnownRule(f".* → {_MOVE}<.*", "move a {new} from before an elementwise op to after it", _sinks),
+    KnownRule(".* → broadcast<.*", "move a broadcast from before an elementwise op to after it", _shrinks),
+    KnownRule("reduce<reshape<x>, c> → reshape<reduce<x, c>>", "move a reshape from before a reduce to after it"),
+    KnownRule("dynamic-update-slice<.*", "update of a whole array → the update itself", _overwrites_all,
+              drops_operands=True),
     KnownRule("get-tuple-element<.*", "element of a tuple that was just built → the value itself",
-              lambda s: opcode(s.old.operand()) == "tuple" and not s.new.spelled),
+              _is_element_of_new_tuple, drops_operands=True),
     KnownRule(r"tuple<.*> → \w", "unpack and repack a tuple → the tuple itself", _repacks),
     # Dots, convolutions and reductions
     KnownRule("transpose<dot<x, y>> → dot<y, x>", "transpose of a dot → the dot with its operands swapped"),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hlo_viz import ops
+from hlo_viz.changes.constants import Constants
 from hlo_viz.changes.expressions import elements, op_name
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Instr, Program
@@ -61,10 +62,12 @@ class RuleShape:
         return f"{self.old.text} → {self.new.text}"
 
 
-def shape_of(rewrite: RewriteRecord, later: LaterName) -> RuleShape:
-    """The shape of a rewrite that replaced something. The same letter on both sides is the same value."""
+def shape_of(rewrite: RewriteRecord, later: LaterName, old: str, new: str, *, is_edit: bool = False) -> RuleShape:
+    """The shape of a rewrite that put `new` in the place of `old`, or edited it into `new`.
+
+    The same letter on both sides is the same value.
+    """
     before, after = rewrite.before.program, rewrite.after.program
-    old, new = next(iter(rewrite.replaced.items()))
     letters: dict[str, str] = {}
 
     def letter(name: str) -> str:
@@ -75,22 +78,32 @@ def shape_of(rewrite: RewriteRecord, later: LaterName) -> RuleShape:
             return name
         return later(name) or f"%{name}"
 
-    inside = {*rewrite.removed, *_path_to(before, old, lambda name: later_name(name) == new)}
+    built = {*rewrite.added, *[new] * is_edit}
+    read = {name for each in built for name, _ in after.instrs[each].operands}.union([new]) - built
+    inside = {*rewrite.removed, *_leading_to(before, old, lambda name: later_name(name) in read)}
+    if is_edit or old not in rewrite.replaced:
+        inside.add(old)
     first = _term(before, old, inside, lambda name: letter(later_name(name)))
-    second = _term(after, new, frozenset(rewrite.added), letter)
+    second = _term(after, new, built, letter)
     inputs = (after.instrs.get(later_name(instr.name)) for instr in first.inputs)
     is_complete = _covers(first, rewrite.removed) and _covers(second, rewrite.added)
-    return RuleShape(first, second, is_complete, all(each and constant_behind(after, each) for each in inputs))
+    constants = Constants(after.instrs, lambda name: [ref.name for ref in after.instrs[name].operands])
+    is_constant_only = all(each and constants.value(each.name) is not None for each in inputs)
+    return RuleShape(first, second, is_complete, is_constant_only)
 
 
-def _path_to(program: Program, head: str, is_goal: Callable[[str], bool]) -> list[str]:
-    """The reshapes and the like that lead to a replacement, if any do. Those that have other users are not removed."""
-    path = [program.instrs[head]]
-    while len(path) < _MAX_OPS and len(path[-1].operands) == 1 and ops.has(path[-1], Trait.REARRANGES, Trait.REPEATS):
-        if is_goal(name := path[-1].operands[0].name):
-            return [instr.name for instr in path]
-        path.append(program.instrs[name])
-    return []
+def _leading_to(program: Program, head: str, is_goal: Callable[[str], bool]) -> set[str]:
+    """The ops on the shortest ways from an op to what its replacement reads. Those with other users are not removed."""
+    users, found, reached = {head: head}, set[str](), [head]
+    for name in reached:
+        if name != head and is_goal(name):
+            while name != head:
+                found.add(name := users[name])
+        elif len(reached) < _MAX_OPS:
+            operands = dict.fromkeys(ref.name for ref in program.instrs[name].operands if ref.name not in users)
+            users |= dict.fromkeys(operands, name)
+            reached += operands
+    return found
 
 
 def _term(program: Program, head: str, inside: Container[str], letter: Callable[[str], str]) -> RuleSide:

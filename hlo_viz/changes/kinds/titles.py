@@ -10,11 +10,20 @@ import re
 from collections.abc import Callable, Iterable
 
 from hlo_viz import ops
-from hlo_viz.changes.descriptions import differing_keys, edits, is_edited, kind_of, wrapper_of
+from hlo_viz.changes.descriptions import (
+    differing_keys,
+    edits,
+    is_edited,
+    is_reworked,
+    kind_of,
+    substitution,
+    wrapper_of,
+)
 from hlo_viz.changes.kinds.rules import known_title
-from hlo_viz.changes.kinds.shapes import LaterName, constant_behind, shape_of, short_name
+from hlo_viz.changes.kinds.shapes import LaterName, RuleShape, constant_behind, shape_of, short_name
 from hlo_viz.changes.kinds.wording import a, joined, plural
 from hlo_viz.changes.matching.signatures import same_shapes
+from hlo_viz.changes.partitioning import collectives, is_partitioning
 from hlo_viz.ir.literals import attribute
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
@@ -30,7 +39,7 @@ _FUSION_CENTRES = (
 )  # fmt: skip
 # What a fusion's backend_config holds if a library compiles it.
 _LIBRARIES = {"__ynn": "YNNPACK", "__xnn": "XNNPACK", "__onednn": "oneDNN", "__triton": "Triton", "__cudnn": "cuDNN"}
-_TAKES_TRANSPOSES = ("dot", "convolution", "reduce", "transpose")
+_TAKES_TRANSPOSES = ("dot", "convolution", "reduce")
 # The words for a change to one attribute, by the attribute's name or by a word in its new text.
 _KNOWN_EDITS = {
     "control-predecessors": "make {} wait for other ops",
@@ -46,11 +55,37 @@ _MINOR_TO_MAJOR = re.compile(r"\{([\d,]*)")
 
 def title(rewrite: RewriteRecord, later: LaterName) -> str:
     kind = kind_of(rewrite)
+    if rewrite.kind in ("replace", "edit") and is_partitioning(rewrite.before.program, rewrite.after.program):
+        return _partitioned(rewrite)
     if kind in ("replace", "insert") and (copying := _copied(rewrite)):
         return copying
     if kind == "replace" and rewrite.replaced:
-        return _replaced(rewrite, later)
+        return _replaced(rewrite, shape_of(rewrite, later, *next(iter(rewrite.replaced.items()))))
+    if pair := substitution(rewrite):
+        return _replaced(rewrite, shape_of(rewrite, later, *pair))
+    if kind == "edit" and (reworked := _reworked(rewrite, later)):
+        return reworked
     return _TITLES[kind](rewrite)
+
+
+def _reworked(rewrite: RewriteRecord, later: LaterName) -> str | None:
+    """The title of a replacement that took the name of the op that it replaced, and so looks like an edit of it."""
+    pair = next(iter(edits(rewrite)), None)
+    if pair is None or not is_reworked(rewrite, *pair):
+        return None
+    shape = shape_of(rewrite, later, pair[0].name, pair[1].name, is_edit=True)
+    if known := known_title(shape):
+        return known
+    is_only_rewired = not rewrite.removed and not rewrite.added
+    if is_only_rewired or not ops.has(pair[1], Trait.ELEMENTWISE, Trait.REARRANGES):
+        return None
+    return _replaced(rewrite, shape)
+
+
+def _partitioned(rewrite: RewriteRecord) -> str:
+    before, after = rewrite.before.program, rewrite.after.program
+    old = before.instrs[rewrite.removed[0] if rewrite.kind == "replace" else rewrite.earlier_name(rewrite.changed[0])]
+    return f"partition {a(_class_of(old))}, adding {_op_list(collectives(after, rewrite.added)) or 'no collective'}"
 
 
 def _working(program: Program, names: Iterable[str]) -> list[Instr]:
@@ -67,8 +102,7 @@ def _op_list(instrs: Iterable[Instr]) -> str:
     return joined([name for _, name in sorted(keys)])
 
 
-def _replaced(rewrite: RewriteRecord, later: LaterName) -> str:
-    shape = shape_of(rewrite, later)
+def _replaced(rewrite: RewriteRecord, shape: RuleShape) -> str:
     old, new = shape.old.head, shape.new.head
     made = _working(shape.new.program, rewrite.added)
     if known := known_title(shape):
@@ -82,7 +116,7 @@ def _replaced(rewrite: RewriteRecord, later: LaterName) -> str:
         return shape.text if shape.old.spelled or shape.new.spelled else f"{short_name(old)} → {short_name(new)}"
     others = [instr for instr in _working(shape.old.program, rewrite.removed) if instr.op != old.op]
     first = f"{short_name(old)} with {_op_list(others)}" if others else short_name(old)
-    if new.name not in rewrite.added:
+    if new.name not in rewrite.added and new not in shape.new.spelled:
         return f"{first} → an existing {short_name(new)}"
     second = _op_list([new, *made])
     return f"{first} → another {second}" if first == second else f"{first} → {second}"
@@ -168,8 +202,11 @@ def _removed(rewrite: RewriteRecord) -> str:
         return _edited(rewrite)
     before = rewrite.before.program
     head = before.instrs[rewrite.removed[0]]
-    is_used = before.users_of(head.name) or before.bodies[before.body_of[head.name]].root == head.name
-    return f"remove {a(short_name(head))}" if is_used else f"remove an unused {short_name(head)}"
+    if before.bodies[before.body_of[head.name]].root == head.name:
+        return f"remove {a(short_name(head))}"
+    if before.users_of(head.name):
+        return f"remove {a(short_name(head))} that other rewrites left unused"
+    return f"remove an unused {short_name(head)}"
 
 
 def _edited(rewrite: RewriteRecord) -> str:
@@ -191,7 +228,7 @@ def _edited(rewrite: RewriteRecord) -> str:
     elif old.types != new.types:
         others = sum(first.types != second.types for first, second in pairs) > 1
         return f"give {a(_class_of(new))} {'and the ops after it ' * others}another layout"
-    elif not made and opcode(new) in _TAKES_TRANSPOSES and "transpose" in _lost_operands(before, old, new):
+    elif not made and _takes_transpose(before, old, new):
         return f"fold a transpose into the dimension numbers of {subject}"
     elif opcode(new) == "broadcast" and _is_squeezed(before.type_of(old.operands[0]), after.type_of(new.operands[0])):
         return "drop the dimensions of size 1 from a broadcast's operand"
@@ -203,6 +240,11 @@ def _edited(rewrite: RewriteRecord) -> str:
             return known.format(subject)
         what = joined(keys) if len(keys) <= _MAX_KEYS else "attributes"
     return f"change the {what} of {subject}" + (f", with {_op_list(made)} around it" if made else "")
+
+
+def _takes_transpose(before: Program, old: Instr, new: Instr) -> bool:
+    is_renumbered = any("dim" in key for key in differing_keys(old, new))
+    return opcode(new) in _TAKES_TRANSPOSES and is_renumbered and "transpose" in _lost_operands(before, old, new)
 
 
 def _is_squeezed(old: Type, new: Type) -> bool:

@@ -13,6 +13,7 @@ from hlo_viz.changes.lineage.dead import unused
 from hlo_viz.changes.lineage.links import StepLineage
 from hlo_viz.changes.lineage.skeleton import Skeleton, is_adapter, is_work, kind
 from hlo_viz.changes.matching.signatures import same_shapes, signature
+from hlo_viz.changes.partitioning import is_partitioning
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, Type
@@ -76,7 +77,8 @@ class _Attribution:
         self.owned: set[str] = set()
         self.paired = dict(reversed(counterparts.pairs))
         self._pending: list[tuple[str, str]] = []
-        self._is_partitioning = _collectives(self.new) > _collectives(self.old)
+        adds_collectives = _collectives(self.new) > _collectives(self.old)
+        self._is_partitioning = adds_collectives or is_partitioning(self.old.program, self.new.program)
 
     def run(self) -> None:
         for old, new in self.counterparts.pairs:

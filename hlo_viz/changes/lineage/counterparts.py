@@ -146,7 +146,8 @@ class Counterparts:
             values, users = self.values[self._walked[0] :], self.users[self._walked[1] :]
             self._walked = [len(self.values), len(self.users)]
             for old, new in (*values, *(pair for user in users for pair in self.operand_pairs(*user))):
-                old, new = self.old.core(old), self.new.core(new)
+                new = self.new.core(new)
+                old = self.old.core(old) if self.new.is_no_op(new) else self.old.under_no_ops(old)
                 if (old, new) not in self.pairs and self._does_the_same(old, new):
                     self._pair(old, new)
                 elif old in self.old.open and new in self.new.open:

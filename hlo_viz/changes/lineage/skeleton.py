@@ -127,6 +127,13 @@ class Skeleton:
         """Whether the op only passes an operand on, as `x + 0` does, or a select whose condition is a constant."""
         return self._constants.passed_operand(name) is not None
 
+    def under_no_ops(self, name: str) -> str:
+        """The `core` of the value that a node passes on, through any open ops that have no effect."""
+        name = self.core(name)
+        while name in self.open and (index := self._constants.passed_operand(name)) is not None:
+            name = self.core(self.operands(name)[index])
+        return name
+
     def source(self, name: str) -> Hashable | None:
         """What a value is computed from, leaving adapters aside: an anchor or a literal. None if that is still open."""
         core = self.core(name)

@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Iterator
 
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import Identity
-from hlo_viz.changes.matching.matches import Matches, Pair, carried_slots, unpacked
+from hlo_viz.changes.matching.matches import Matches, Pair, Slots, carried_slots, unpacked
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, signature
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place
+from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place, element_index
 
 Key = Callable[[Instr, bool], Hashable | None]
 """Gives what two instructions must share to be matched. Its second argument is true in the later program."""
@@ -45,7 +45,8 @@ class Matcher(Matches):
             self._match_by(self._fingerprint_key, users_first=True)
         self._match_by(self._operands_key)
         self._resolve_mismatches()
-        self._match_by(self._position_key, users_first=True)
+        if not self.is_partitioning:
+            self._match_by(self._position_key, users_first=True)
         self._match_copies()
         if not self.identity.trusted:
             self._match_by(self._first_operand_key)
@@ -194,7 +195,14 @@ class Matcher(Matches):
             return self.translated and (first, second) == ("broadcast", "reshape") and same_shapes(old, new)
         if ops.has(old, Trait.CONTROL_FLOW):
             return True
+        if second == ELEMENT and not self.translated and (slots := self._slots_read_by(new)):
+            return (element_index(old), element_index(new)) in slots and same_shapes(old, new)
         return same_shapes(old, new) and (self.translated or (old.op == new.op and same_attributes(old, new)))
+
+    def _slots_read_by(self, element: Instr) -> Slots | None:
+        """If an op reads the state of a loop that gained or lost a value, how that state was renumbered."""
+        body = self.after.program.bodies[self.after.body_of[element.name]]
+        return self.slots.get(body.name) if tuple(name for name, _ in element.operands) == body.params else None
 
     def _may_have_better(self, old: Place, new: Place) -> bool:
         """Whether to let other evidence go first, since a chain of adds or multiplies may have gained or lost a link.
@@ -223,7 +231,7 @@ class Matcher(Matches):
             if is_same_op and (is_free or is_copy):
                 self._match(old, new)
                 self._follow(old, new)
-            else:
+            elif not self.is_partitioning:
                 self._resume_near(old, new)
             self._descend()
 

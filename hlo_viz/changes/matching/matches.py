@@ -9,6 +9,7 @@ from hlo_viz import ops
 from hlo_viz.changes.constants import Constants
 from hlo_viz.changes.matching.by_name import Identity
 from hlo_viz.changes.matching.signatures import fingerprints, same_shapes, shape_text
+from hlo_viz.changes.partitioning import is_partitioning
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
@@ -26,6 +27,7 @@ class Matches:
     def __init__(self, before: Program, after: Program, identity: Identity) -> None:
         self.before, self.after, self.identity = Flow(before), Flow(after), identity
         self.translated = before.syntax != after.syntax
+        self.is_partitioning = is_partitioning(before, after)
         self.constants = _constants(self.before), _constants(self.after)
         self.found: dict[str, Place] = {}
         """For each later instruction that was matched other than by name, its place in the earlier program."""
