@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Iterator
 
 from hlo_viz import ops
 from hlo_viz.changes.matching.by_name import Identity
-from hlo_viz.changes.matching.matches import Matches, Pair, carried_slots, unpacked
+from hlo_viz.changes.matching.matches import Matches, Pair, Slots, carried_slots, unpacked
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, signature
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place
+from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place, element_index
 
 Key = Callable[[Instr, bool], Hashable | None]
 """Gives what two instructions must share to be matched. Its second argument is true in the later program."""
@@ -45,7 +45,8 @@ class Matcher(Matches):
             self._match_by(self._fingerprint_key, users_first=True)
         self._match_by(self._operands_key)
         self._resolve_mismatches()
-        self._match_by(self._position_key, users_first=True)
+        if not self.is_partitioning:
+            self._match_by(self._position_key, users_first=True)
         self._match_copies()
         if not self.identity.trusted:
             self._match_by(self._first_operand_key)
@@ -122,7 +123,9 @@ class Matcher(Matches):
             old, new = self._align(*self._pending.pop())
             if not self._is_unmatched(new.instr.name):
                 continue
-            if self._is_alike(old.instr, new.instr) and not self._may_have_better(old, new):
+            if passed := self._under_no_op(old, new):
+                self._pending.append((passed, new))
+            elif self._is_alike(old.instr, new.instr) and not self._may_have_better(old, new):
                 self._match(old, new)
                 self._follow(old, new)
             elif old.instr.op == new.instr.op == ELEMENT and (loops := self._loops_under(old, new)):
@@ -130,6 +133,13 @@ class Matcher(Matches):
                 self._mismatches.append((old, new))
             elif not self.is_exact(new.instr.name):
                 self._mismatches.append((old, new))
+
+    def _under_no_op(self, old: Place, new: Place) -> Place | None:
+        """The export drops ops such as `x + 0`, and then `new` stands for x, even if x is an add too."""
+        index = self.constants[0].passed_operand(old.instr.name) if self.translated else None
+        if index is None or self.constants[1].passed_operand(new.instr.name) is not None:
+            return None
+        return self.before.operands(old)[index]
 
     def _loops_under(self, old: Place, new: Place) -> Pair | None:
         """A loop that gains or loses a value is built again, and its results are renumbered."""
@@ -185,7 +195,14 @@ class Matcher(Matches):
             return self.translated and (first, second) == ("broadcast", "reshape") and same_shapes(old, new)
         if ops.has(old, Trait.CONTROL_FLOW):
             return True
+        if second == ELEMENT and not self.translated and (slots := self._slots_read_by(new)):
+            return (element_index(old), element_index(new)) in slots and same_shapes(old, new)
         return same_shapes(old, new) and (self.translated or (old.op == new.op and same_attributes(old, new)))
+
+    def _slots_read_by(self, element: Instr) -> Slots | None:
+        """If an op reads the state of a loop that gained or lost a value, how that state was renumbered."""
+        body = self.after.program.bodies[self.after.body_of[element.name]]
+        return self.slots.get(body.name) if tuple(name for name, _ in element.operands) == body.params else None
 
     def _may_have_better(self, old: Place, new: Place) -> bool:
         """Whether to let other evidence go first, since a chain of adds or multiplies may have gained or lost a link.
@@ -214,7 +231,7 @@ class Matcher(Matches):
             if is_same_op and (is_free or is_copy):
                 self._match(old, new)
                 self._follow(old, new)
-            else:
+            elif not self.is_partitioning:
                 self._resume_near(old, new)
             self._descend()
 
@@ -223,11 +240,20 @@ class Matcher(Matches):
         for candidate in _nearby(self.after, new):
             if not self._is_unmatched(candidate.instr.name) or self.after.is_filler(candidate.instr):
                 continue
-            for place in olds:
-                is_alike = place.instr.name not in self._claimed and self._is_alike(place.instr, candidate.instr)
-                if is_alike and not self._adapts_another_shape(place, candidate):
-                    self._take(place, candidate)
-                    break
+            alike = {
+                place.instr.name: place
+                for place in olds
+                if place.instr.name not in self._claimed
+                and self._is_alike(place.instr, candidate.instr)
+                and not self._adapts_another_shape(place, candidate)
+            }
+            places = list(alike.values())
+            # Of several ops at the same distance from the result, only the operands show which is meant.
+            if len(places) > 1 and self.translated:
+                codes = _operand_codes(self.after, candidate)
+                places = [place for place in places if _operand_codes(self.before, place) == codes]
+            if places:
+                self._take(places[0], candidate)
 
     def _adapts_another_shape(self, old: Place, new: Place) -> bool:
         """Passes add so many reshapes that two are not the same one just because they give the same shape."""
@@ -355,6 +381,10 @@ def _is_keyed(instr: Instr) -> bool:
 
 def _constant_operands(flow: Flow, place: Place) -> int:
     return sum(flow.is_filler(flow.see_through(operand).instr) for operand in flow.operands(place))
+
+
+def _operand_codes(flow: Flow, place: Place) -> list[str]:
+    return [opcode(flow.see_through(operand).instr) for operand in flow.operands(place)]
 
 
 def _nearby(flow: Flow, place: Place) -> list[Place]:
