@@ -44,6 +44,10 @@ Input = Annotated[
 Entry = Annotated[str | None, typer.Option(metavar="NAME", help="One module or function; `entries` lists them.")]
 Apply = Annotated[list[str] | None, typer.Option(metavar="PASS", help="Apply a pass first. May be repeated.")]
 Compile = Annotated[bool, typer.Option("--compile", help="Take it on through XLA's pipeline first.")]
+Target = Annotated[
+    str | None,
+    typer.Option(metavar="GPU|PATH", help="Compile it for a100, h100, b200, h100x8, cpu or a dump's own GPU."),
+]
 Step = Annotated[str | None, typer.Option(metavar="INDEX|NAME", help="A step, as `passes` lists them.")]
 Optimize = Annotated[bool, typer.Option("--optimize", help="Compile as XLA normally would, not as written.")]
 Every = Annotated[bool, typer.Option("--every", help="Check every step, not just enough to find the first.")]
@@ -90,12 +94,17 @@ def entries(source: Input, as_json: Json = False) -> None:
 
 @app.command()
 def passes(
-    source: Input, entry: Entry = None, apply: Apply = None, compile_: Compile = False, as_json: Json = False
+    source: Input,
+    entry: Entry = None,
+    apply: Apply = None,
+    compile_: Compile = False,
+    target: Target = None,
+    as_json: Json = False,
 ) -> None:
     """List the passes that changed the program."""
-    trace = _open(source, entry, apply, compile_, with_notes=as_json)
+    trace = _open(source, entry, apply, compile_, target, with_notes=as_json)
     _print(json.dumps(trace.summary()) if as_json else str(trace))
-    if not (trace.steps or apply or compile_):
+    if not (trace.steps or apply or compile_ or target):
         _tell("The input is one module. Add --compile to see what XLA's passes make of it.")
 
 
@@ -106,10 +115,11 @@ def summary(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
     as_json: Json = False,
 ) -> None:
     """Say what one pass did, or else the most telling one."""
-    trace = _open(source, entry, apply, compile_)
+    trace = _open(source, entry, apply, compile_, target)
     index = most_telling(trace._record) if step is None else _step(trace, step).index
     if index is None:
         raise HloVizError("the input is one module, with no passes. Add --compile to see what XLA's passes make of it")
@@ -123,10 +133,11 @@ def view(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
 ) -> None:
     """Write the viewer as one offline HTML page."""
     refuse_to_overwrite([output], [source])
-    trace = _open(source, entry, apply, compile_)
+    trace = _open(source, entry, apply, compile_, target)
     page = output or _unused(_file_name(trace.name), ".html")
     trace.to_html(page)
     _print(str(page), err=_is_stdout(page))
@@ -144,12 +155,13 @@ def svg(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
 ) -> None:
     """Draw one step, every step, or else the last module."""
     if every and (step is not None or output is None):
         raise HloVizError("--all needs a folder, as in `--all -o pictures`, and takes no --step")
     refuse_to_overwrite([output], [source])
-    trace = _open(source, entry, apply, compile_)
+    trace = _open(source, entry, apply, compile_, target)
     if not (every and output):
         picture = (trace.final if step is None else _step(trace, step)).to_svg(output, theme=theme)
         typer.echo(printable(str(output)) if output else picture.encode(), err=_is_stdout(output))
@@ -175,13 +187,14 @@ def diff(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
     as_json: Json = False,
 ) -> None:
     """Compare two inputs, the two sides of one step, or a trace's two ends."""
     refuse_to_overwrite([output], [source, other])
-    trace = _open(source, entry, apply, compile_)
+    trace = _open(source, entry, apply, compile_, target)
     if other is not None:
-        change = hv.diff(_module(trace, step), _module(_open(other, entry, apply, compile_), step))
+        change = hv.diff(_module(trace, step), _module(_open(other, entry, apply, compile_, target), step))
     else:
         change = hv.diff(trace.initial, trace.final) if step is None else _step(trace, step)
     if output:
@@ -206,11 +219,12 @@ def run(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
     as_json: Json = False,
 ) -> None:
     """Run the last module, or the one after a step, through XLA."""
     refuse_to_overwrite([output], [source, *(arguments or ())])
-    module = _module(_open(source, entry, apply, compile_, arguments), step)
+    module = _module(_open(source, entry, apply, compile_, target, arguments), step)
     call = module._record.trace.call
     values = arrays.read_arguments(arguments, module) if arguments else sample_arguments(module._record.alone)
     if values and not arguments and not (call and call.arguments):
@@ -238,6 +252,7 @@ def verify(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
     as_json: Json = False,
 ) -> None:
     """Find the pass that changes the result.
@@ -245,7 +260,7 @@ def verify(
     The exit status is 1 if one does, and 3 if the outcome is inconclusive.
     """
     refuse_to_overwrite([script], [source, *(arguments or ())], "--script")
-    trace = _open(source, entry, apply, compile_, arguments)
+    trace = _open(source, entry, apply, compile_, target, arguments)
     values = arrays.read_arguments(arguments or (), trace.initial)
     report = trace.verify(*values, exact=exact, rtol=rtol, atol=atol, every=every)
     if report.culprit and shrink:
@@ -277,6 +292,7 @@ def first_nan(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
     as_json: Json = False,
 ) -> None:
     """Find where a NaN that reaches an output was born.
@@ -284,7 +300,7 @@ def first_nan(
     The exit status is 1 if there is one.
     """
     refuse_to_overwrite([output], [source, *(arguments or ())])
-    trace = _open(source, entry, apply, compile_, arguments)
+    trace = _open(source, entry, apply, compile_, target, arguments)
     found = trace.first_nan(*arrays.read_arguments(arguments or (), trace.initial))
     if found is None:
         if not arguments and not (trace._record.call and trace._record.call.arguments):
@@ -304,10 +320,11 @@ def save(
     entry: Entry = None,
     apply: Apply = None,
     compile_: Compile = False,
+    target: Target = None,
 ) -> None:
     """Write the whole trace as one compact file."""
     refuse_to_overwrite([output], [source])
-    _open(source, entry, apply, compile_).save(output)
+    _open(source, entry, apply, compile_, target).save(output)
     _print(str(output), err=_is_stdout(output))
 
 
@@ -333,6 +350,7 @@ def _open(
     entry: str | None,
     apply: Sequence[str] | None,
     compile_: bool,
+    target: str | None,
     arguments: Sequence[str] | None = None,
     *,
     with_notes: bool = True,
@@ -341,7 +359,13 @@ def _open(
     for note in trace.notes if with_notes else ():
         _tell(note)
     trace = trace.apply(*apply) if apply else trace
-    return trace.compile(like=_example(trace.final, arguments)) if compile_ else trace
+    if not compile_ and target is None:
+        return trace
+    compiled = trace.compile(like=_example(trace.final, arguments), target=target)
+    for note in compiled.notes if with_notes else ():
+        if note not in trace.notes:
+            _tell(note)
+    return compiled
 
 
 def _example(module: hv.Module, arguments: Sequence[str] | None) -> Sequence[Any] | None:

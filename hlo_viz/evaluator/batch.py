@@ -11,9 +11,11 @@ import numpy as np
 from hlo_viz import ops
 from hlo_viz.errors import HloVizError
 from hlo_viz.evaluator.assembly import Evaluation, Operand, Term, assemble
+from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.program import Instr, Program, Ref, closure
 from hlo_viz.ir.types import Tensor, Type, leaves
 from hlo_viz.ops import attributes
+from hlo_viz.xla import dispatch
 from hlo_viz.xla import run as xla
 
 # XLA's compile time grows faster than its input past a few thousand ops, and every result is held at once.
@@ -87,6 +89,8 @@ class Batch:
         order = _needed(wanted)
         last_use = {term: evaluation.serial for evaluation in order for term in evaluation.inputs}
         groups = list(_groups(order))[::-1]
+        # XLA folds on the host too. A GPU would multiply in TF32, and only approximate a divide.
+        call = TracedCall(platform="cpu") if dispatch.runs_on_gpu() else None
         while groups:
             group = [evaluation for evaluation in groups.pop() if self._admit(evaluation)]
             outputs = [
@@ -98,7 +102,7 @@ class Batch:
             if not outputs:
                 continue
             try:
-                values = xla.run(*assemble(self.program, group, outputs))
+                values = xla.run(*assemble(self.program, group, outputs), call=call)
             except HloVizError as error:
                 if len(group) == 1:
                     group[0].refusal = self._refused[_signature(group[0])] = _first_line(error)

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hlo_viz.formats.files import files_under, printable
 
@@ -63,9 +64,18 @@ def modules_in(folder: Path) -> dict[str, list[DumpFile]]:
         # Text is preferred to a proto, unless an earlier run left it.
         if key not in files or file.time - files[key].time > (-LONG_PAUSE if match["form"] == "txt" else LONG_PAUSE):
             files[key] = file
+    _adopt_nameless(found)
     # Several processes may dump a module of one name, into their own folders or under their own timestamps.
     repeats = Counter(module for module, _ in found)
     return {
         printable(module if repeats[module] == 1 else place + module): [files[key] for key in sorted(files)]
         for (module, place), files in sorted(found.items())
     }
+
+
+def _adopt_nameless(found: dict[tuple[str, str], dict[Any, DumpFile]]) -> None:
+    """Gives a module the files that have only its number. XLA drops the name if a file's name would be too long."""
+    for number, place in [key for key in found if "." not in key[0]]:
+        named = [key for key in found if key[1] == place and key[0].startswith(f"{number}.")]
+        if len(named) == 1 and found[named[0]].keys().isdisjoint(found[number, place]):
+            found[named[0]] |= found.pop((number, place))

@@ -15,7 +15,7 @@ from hlo_viz.ir import dialects
 from hlo_viz.ir.node import Node
 from hlo_viz.ir.program import NO_ATTRS, Instr, Ref, Syntax
 from hlo_viz.ir.types import Type
-from hlo_viz.ops import tensorflow, xla
+from hlo_viz.ops import libraries, tensorflow, xla
 from hlo_viz.ops.attributes import LABELS, call_target
 from hlo_viz.ops.definition import Op, Trait
 
@@ -82,12 +82,15 @@ def labels(instr: Instr) -> dict[str, str]:
 
 def describe(instr: Instr) -> str:
     """What the op computes. An op without a description takes that of an op with the same name in another dialect."""
+    if routine := libraries.routine_of(instr):
+        return f"Calls the {routine.label}. {routine.doc}"
     return of(instr).doc or _DOCS.get(_word(instr.op), "")
 
 
 def in_xla(instr: Instr) -> Op:
     """The row of XLA's op that does this op's main work, whatever its dialect. If there is none, the op's own row."""
-    return _in_xla(instr.op, instr.syntax)
+    routine = libraries.routine_of(instr)
+    return BY_OPCODE[routine.like] if routine else _in_xla(instr.op, instr.syntax)
 
 
 @cache

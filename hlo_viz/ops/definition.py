@@ -50,6 +50,8 @@ class Trait(StrEnum):
     """IEEE 754 defines the result as the exact one, rounded once."""
     APPROXIMATE = auto()
     """Some backend computes an approximation, which may be a few units in the last place off."""
+    APPROXIMATE_ON_GPU = auto()
+    """Although IEEE 754 defines the result, a GPU's may be two units in the last place off, except in f64."""
     DISCONTINUOUS = auto()
     """The result jumps as a float operand passes some value."""
     ROUNDS_TO_WHOLE = auto()

@@ -88,7 +88,7 @@ elementwise("subtract", "Subtracts operand 1 from operand 0, element by element.
 elementwise("multiply", "Multiplies, element by element.",
             same_type(2, ANY), T.COMMUTATIVE, T.ROUNDED_ONCE, T.OVERFLOWS)
 elementwise("divide", "Divides operand 0 by operand 1, element by element. Integers round towards zero.",
-            same_type(2, NUMBER), T.ROUNDED_ONCE, T.OVERFLOWS)
+            same_type(2, NUMBER), T.ROUNDED_ONCE, T.APPROXIMATE_ON_GPU, T.OVERFLOWS)
 elementwise("fma", "Operand 0 times operand 1, plus operand 2: a fused multiply-add.",
             same_type(3, NUMBER), T.OVERFLOWS)
 elementwise("remainder", "What is left after division. It has the sign of operand 0.", same_type(2, NUMBER), *_WHOLE)
@@ -115,7 +115,7 @@ function("exp2", "2 to the power of each element.", T.OVERFLOWS)
 function("log", "The natural logarithm of each element.", T.PARTIAL, T.FROM_ZERO)
 function("log2", "The base-2 logarithm of each element.", T.PARTIAL, T.FROM_ZERO)
 function("log-plus-one", "log(1 + x), accurate near 0.", T.PARTIAL)
-function("sqrt", "The square root of each element.", T.ROUNDED_ONCE, T.PARTIAL, T.FROM_ZERO)
+function("sqrt", "The square root of each element.", T.ROUNDED_ONCE, T.APPROXIMATE_ON_GPU, T.PARTIAL, T.FROM_ZERO)
 function("rsqrt", "One over the square root of each element.", T.PARTIAL, T.FROM_ZERO)
 function("cbrt", "The cube root of each element.")
 function("logistic", "1 / (1 + exp(-x)) of each element, between 0 and 1.")

@@ -103,7 +103,7 @@ class Fault:
     def outputs_at_ends(self, record: TraceRecord, arguments: Flat) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """For a result of `rerun`, the outputs of its first program, and those of its executable or last program."""
         before = execute.run(record.initial.program, arguments, call=record.call)
-        if compilation := record.steps[-1].compilation:
+        if (compilation := record.steps[-1].compilation) and not self._call.target:
             return before, execute.run_executable(compilation, arguments, call=record.call)
         return before, execute.run(record.final.program, arguments, call=record.call)
 
@@ -137,7 +137,7 @@ class Fault:
     @cached_property
     def _call(self) -> TracedCall:
         call = self.verdict.record.call or TracedCall()
-        return TracedCall(platform=call.platform, callbacks=call.callbacks)
+        return TracedCall(platform=call.platform, target=call.target, callbacks=call.callbacks)
 
     @cached_property
     def _rerun(self) -> Callable[[TraceRecord], TraceRecord]:

@@ -105,6 +105,11 @@ class _Elements:
 def script(fault: Fault, progress: Progress | None = None) -> str:
     """The script's text. Its modules have been run here in the way that the script runs them, and showed the fault."""
     fault.require_rerun()
+    if fault.is_failure and (call := fault.verdict.record.call) and call.target:
+        raise HloVizError(
+            f"a script compiles for the machine that it runs on, and this compile was for the {call.target.name}. "
+            "For a bug report, use the text of report.shrink().trace.initial"
+        )
     for start in fault.starts:
         specimen = fault.specimen(start)
         is_sharded = devices_of(specimen.program).count > 1
@@ -130,7 +135,9 @@ def script(fault: Fault, progress: Progress | None = None) -> str:
 
 
 def _written(fault: Fault, found: Reproduction) -> str:
-    record, compilation = fault.verdict.record, fault.compilation
+    record = fault.verdict.record
+    # For a device that is not here, the script runs the programs before and after the passes, as for a pattern.
+    compilation = None if record.call and record.call.target else fault.compilation
     backend = platform_name(record.call.platform if record.call else None)
     flags = flags_of(compilation) if compilation else ()
     options = {key: quoting.without_home(v) if isinstance(v, str) else v for key, v in flags}

@@ -14,12 +14,14 @@ from hlo_viz.ir.types import Tensor
 from hlo_viz.ops.definition import Trait
 from hlo_viz.values.integers import Interval, corners, magnitude, maximum, minimum
 from hlo_viz.values.ranges import Ranges, between, coarse_if_large
+from hlo_viz.xla import dispatch
 
 IEEE = ("bf16", "f16", "f32", "f64")
 """The types that get bounds. The narrower ones differ in whether they have infinities and in how they saturate."""
 
 _MOST_FLOATS = 1 << 20
 _APPROXIMATION_ERROR = 2.0**-17
+_GPU_ERROR = 2.0**-22  # Two units in the last place of an f32.
 
 
 def intervals(operands: Sequence[Ranges]) -> list[Interval]:
@@ -51,7 +53,10 @@ def bounds(code: str, operands: Sequence[Ranges], type_: Tensor) -> Ranges | Non
     if code not in _RULES or not all(operand.bounded.any() for operand in operands):
         return None
     low, high = _RULES[code](*intervals(operands))
-    if not ops.BY_OPCODE[code].has(Trait.APPROXIMATE):
+    row = ops.BY_OPCODE[code]
+    if not row.has(Trait.APPROXIMATE):
+        if row.has(Trait.APPROXIMATE_ON_GPU) and type_.dtype != "f64" and dispatch.runs_on_gpu():
+            low, high = (end * (1 + side * np.sign(end) * _GPU_ERROR) for side, end in ((-1, low), (1, high)))
         return to_ranges(type_, Interval(low, high))
     floor = 0 if code in _NEVER_NEGATIVE else -np.inf
     error = max(_APPROXIMATION_ERROR, 2 * float(ml_dtypes.finfo(type_.numpy_dtype).eps))

@@ -13,13 +13,14 @@ from hlo_viz.interpreter.precision import is_inexact, roundoff
 from hlo_viz.ir.types import NUMPY_DTYPES, Tensor, Type, leaves
 from hlo_viz.ops import attributes
 from hlo_viz.ops.definition import Trait
+from hlo_viz.xla.dispatch import platform_name
 
 # Libraries promise their functions to within a few units in the last place, of f32 for the types narrower than that.
 _APPROXIMATED = 4
 _F32, _F16, _BF16 = (roundoff(NUMPY_DTYPES[name]) for name in ("f32", "f16", "bf16"))
 # The precision to which a dot rounds its operands, by a word in its algorithm or else by the platform. TF32 has as many
 # digits as f16.
-_MULTIPLIED_AS = {"bf16": _BF16, "f16": _F16, "tf32": _F16, "tpu": _BF16, "gpu": _F16, "cuda": _F16}
+_MULTIPLIED_AS = {"bf16": _BF16, "f16": _F16, "tf32": _F16, "tpu": _BF16, "gpu": _F16}
 
 
 class ErrorModel(NamedTuple):
@@ -53,7 +54,8 @@ def error_model(op: Operation, operands: Sequence[Any]) -> ErrorModel:
     if not own or op.has(Trait.DISCONTINUOUS) or (op.has(Trait.EXACT) and (op.code, is_complex) != ("abs", True)):
         return ErrorModel(operands=narrowing)
     if op.has(Trait.ROUNDED_ONCE):
-        return ErrorModel(own)
+        is_approximated = op.has(Trait.APPROXIMATE_ON_GPU) and own >= _F32 and platform_name(op.call.platform) == "gpu"
+        return ErrorModel(own + _APPROXIMATED * _F32 if is_approximated else own)
     if op.has(Trait.CONTRACTION):
         return ErrorModel(own, _multiplied_as(op), min(own, _F32), _count_terms(op, operands))
     if combines == "add" and len(op.dtypes) == 1:
@@ -80,7 +82,7 @@ def _loses_digits(op: Operation, own: float, given: Sequence[float]) -> bool:
 def _multiplied_as(op: Operation) -> float:
     attrs = op.instr.attrs
     is_highest = "highest" in attrs.get(attributes.PRECISION.key(op.instr.syntax), "").lower()
-    words = attrs.get("algorithm") or ("" if is_highest else op.call.platform or "")
+    words = attrs.get("algorithm") or ("" if is_highest else platform_name(op.call.platform))
     return next((unit for word, unit in _MULTIPLIED_AS.items() if word in words), 0)
 
 

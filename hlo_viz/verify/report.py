@@ -55,6 +55,7 @@ def verify(
         return replace(
             verdict, culprit=Culprit(failure.name, None), unchecked=(Unchecked(failure.name, failure.message),)
         )
+    record = execute.with_placement(record)
     search = StepSearch(Replays(record, trials, tolerance, timeout, is_made_up=made_up), progress)
     search.run(every=every or len(record.steps) <= SHORT)
     marks: tuple[Mark, ...] = tuple(map(_mark_of, record.steps, search.marks))

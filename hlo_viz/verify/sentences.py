@@ -106,7 +106,7 @@ def agreement(run: Coverage) -> str:
         claim = f"{steps} kept the result {how}, from the initial program to {end}, {on}."
     notes = [claim]
     if not run.has_executable:
-        notes.append("The trace does not end in an executable, so code generation is no part of this.")
+        notes.append("Code generation was not checked, since the trace does not end in an executable that runs here.")
     if run.dropped:
         notes.append(f"The initial program failed or did not end on {counted(run.dropped, 'more input')}.")
     if run.not_finite:

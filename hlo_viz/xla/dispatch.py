@@ -109,8 +109,18 @@ def _variables(job: Job, levels: Mapping[str, int] = pass_log.LEVELS) -> dict[st
         return offline | jaxlib_api.logging_environment(levels)
     if (job.platform, job.devices.count) in _needs_simulation:
         return {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(job.devices.count)}
-    may_be_on_gpu = job.platform != "cpu" and any(map(os.path.exists, _GPU_FILES))
-    return jaxlib_api.logging_environment(levels) if may_be_on_gpu else {}
+    if not _has_gpu():
+        return {}
+    return {"JAX_PLATFORMS": "cpu"} if job.platform == "cpu" else jaxlib_api.logging_environment(levels)
+
+
+def _has_gpu() -> bool:
+    return any(map(os.path.exists, _GPU_FILES))
+
+
+def runs_on_gpu() -> bool:
+    """Whether the default backend is a GPU. On a machine that has none, this starts no worker."""
+    return _has_gpu() and platform_name(None) == "gpu"
 
 
 def start_worker() -> None:

@@ -7,6 +7,7 @@ A run takes these steps: `prepare` lowers the program and binds its arguments, `
 from __future__ import annotations
 
 import os
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,17 +16,19 @@ import numpy as np
 
 from hlo_viz import rewrite
 from hlo_viz.errors import HloVizError
-from hlo_viz.ir.call import TracedCall
+from hlo_viz.ir.call import Flat, TracedCall
 from hlo_viz.ir.program import Program
 from hlo_viz.ir.records import Compilation, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
 from hlo_viz.ir.types import Tensor
 from hlo_viz.tensorflow import lowering
 from hlo_viz.xla import run as xla
-from hlo_viz.xla import targets
+from hlo_viz.xla import runtime, targets
 from hlo_viz.xla.arguments import bind, parameter_types, signature
 from hlo_viz.xla.capture import large_constants, pipeline
 from hlo_viz.xla.capture.compilation import Captured
+from hlo_viz.xla.devices import devices_of
+from hlo_viz.xla.dispatch import dispatch
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.prepare import probe, refusals, stages
 from hlo_viz.xla.run import TIMEOUT, Prepared
@@ -132,6 +135,27 @@ def compile(
     if not (isinstance(origin, Captured) and origin.start is record.final):
         record = _with_lowering_steps(record, like)
     return pipeline.compile_final(record, tuple(disable), dict(options or {}))
+
+
+def with_placement(record: TraceRecord) -> TraceRecord:
+    """The record, with the tilings that let its partitioned snapshots take and return whole arrays.
+
+    A dump does not record them. They are those that the last snapshot before partitioning gets when it is compiled.
+    """
+    call = record.call or TracedCall()
+    if call.placement or not record.steps:
+        return record
+    first, last = devices_of(record.initial.program), devices_of(record.final.program)
+    if first.partitioned or not last.partitioned:
+        return record
+    snapshots = record.snapshots
+    split = bisect_left(snapshots, True, key=lambda snapshot: devices_of(snapshot.program).partitioned)
+    try:
+        job = Prepared(stages.runnable(snapshots[split - 1].program, call), Flat(), call).job(optimize=False)
+        placement = dispatch(runtime.find_placement, job)
+    except HloVizError:  # The same error is reported for each snapshot that is run.
+        return record
+    return replace(record, call=replace(call, placement=placement))
 
 
 def ends_compile(record: TraceRecord) -> bool:

@@ -138,6 +138,11 @@ def take_built() -> bytes:
     return b""
 
 
+def find_placement(job: Job, callbacks: tuple[Any, ...] = ()) -> Placement | None:
+    """How the partitioner shards the job's parameters and results."""
+    return placement_of(_loaded(job, callbacks), job.devices.count)
+
+
 def attempt(job: Job, callbacks: tuple[Any, ...] = ()) -> None:
     """Compiles only to see whether that fails."""
     _compile_with_log(job, callbacks)
