@@ -36,7 +36,8 @@ class DiffOverlay(Overlay):
         )
 
         def constant(visible: VisibleNodes, name: str) -> Annotation | None:
-            return _folded_value(visible.program, name) if comparison.is_folding else None
+            # A declined node shows the reason in place of its value. A grid on one side would look like a change.
+            return _folded_value(visible.program, name) if comparison.is_folding and not refusal(name) else None
 
         return lambda name: constant(before, name), lambda name: refusal(name) or constant(after, name)
 

@@ -220,3 +220,10 @@ def test_a_weights_card_names_its_argument_and_the_end_of_its_path():
     for module in trace.initial, trace.final:
         shown = " ".join(texts(module.to_svg())).split()
         assert {"params…dense.bias", "state…dense.bias", "params.gain", "state.gain"} <= set(shown)
+
+
+def test_an_op_that_must_not_fold_has_a_grid_on_neither_side():
+    svg = hv.load(hv.examples.text("must_not_fold")).apply("constant-folding")[0].to_svg()
+    cards = ElementTree.fromstring(svg).findall(".//*[@data-node='ones']")
+    before, after = (["".join(each.itertext()) for each in card.iter(f"{SVG}text")] for card in cards)
+    assert before == ["broadcast(1) ones", "f32[1000,1000]"] and set(before) < set(after)
