@@ -19,7 +19,7 @@ export function inspector(node, act, grids, { isOpen, isDrawn, isLive, reachable
     button("×", "Clear the selection (Esc)", () => act({ do: "select", name: null })),
   ];
   return [
-    h("div.hv-node-head", {}, h("span", { title: name }, h("b", {}, node.op), ` ${node.type} `, h("i", {}, name)), commands),
+    h("div.hv-node-head", {}, h("span", { title: name }, h("b", {}, node.op), ` ${node.type} `, h("i", {}, name)), h("div.hv-commands", {}, commands)),
     node.source && h("p.hv-source-line", {}, h("i", {}, node.source.place), " ", h("code", {}, node.source.text.trim())),
     node.declined.map((reason) => h("p.hv-declined", {}, reason)),
     section && h("p.hv-why", {}, h("b", {}, section.heading), section.text && `. ${section.text} `, section.path.length > 1 && link(section.path.at(-1))),
