@@ -21,7 +21,7 @@ def verdicts(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, s
         for record in traces.recompiled(folder, options.other, held_out=options.held_out):
             yield "versions", "models", record.name, oracles.by_labels(record, labels.without_labels(record))
         return
-    for family, record, sums in traces.cases(folder, held_out=options.held_out):
+    for family, record, sums in traces.cases(folder, held_out=options.held_out, target=options.target):
         shown = (labels.without_labels if options.with_metadata else labels.without_metadata)(record)
         yield "backward", family, record.name, oracles.by_labels(record, shown)
         yield "forward", family, record.name, oracles.by_labels_forward(record, shown)
@@ -49,12 +49,14 @@ def main() -> None:
     parser.add_argument("--held-out", action="store_true", help="use the programs that were kept out of development")
     parser.add_argument("--cache", type=Path, help="a folder in which to keep the compiled traces and their values")
     parser.add_argument("--other", type=Path, help="the cache of another version of jax, to diff against")
+    parser.add_argument("--target", help="a GPU to compile for, such as h100; give it a cache of its own")
     parser.add_argument("--oracles", nargs="+", choices=ORACLES, default=ORACLES)
     parser.add_argument("--with-metadata", action="store_true", help="hide only the labels, not all of the metadata")
     parser.add_argument("--faults", action="store_true", help="also print each claim that is wrong or missing")
     options = parser.parse_args()
     jax.config.update("jax_num_cpu_devices", models.DEVICES)
-    os.environ[IN_PROCESS] = "1"  # The simulated devices run their ops at once, and each would start a worker.
+    if not options.target:  # The simulated devices run their ops at once, and each would start a worker.
+        os.environ[IN_PROCESS] = "1"
     table = defaultdict(lambda: {True: Counter(), False: Counter()})
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.cache or Path(temporary)

@@ -60,12 +60,13 @@ def _models(*, held_out: bool) -> list[tuple[str, Callable]]:
     return [(family, model) for family, members in families.items() for model in members]
 
 
-def cases(folder: Path, *, held_out: bool) -> Iterator[Case]:
+def cases(folder: Path, *, held_out: bool, target: str | None = None) -> Iterator[Case]:
+    """With a `target`, only the models are compiled, and none is run."""
     for family, model in _models(held_out=held_out):
         path = folder / f"{model.__name__}.hlotrace"
-        record = _compiled(path, partial(_lowered, model))
-        yield Case(family, record, _sums(path.with_suffix(".npz"), record))
-    for pattern in _HELD_OUT if held_out else _DEVELOPMENT:
+        record = _compiled(path, partial(_lowered, model), target)
+        yield Case(family, record, [] if target else _sums(path.with_suffix(".npz"), record))
+    for pattern in () if target else _HELD_OUT if held_out else _DEVELOPMENT:
         (path,) = corpus().glob(pattern)
         yield Case("corpus", _compiled(folder / f"{path.stem}.hlotrace", partial(_read, path)), [])
 
@@ -86,9 +87,9 @@ def _read(path: Path) -> Program:
     return labels.labelled(load(path).initial.program)
 
 
-def _compiled(path: Path, make: Callable[[], Program]) -> TraceRecord:
+def _compiled(path: Path, make: Callable[[], Program], target: str | None = None) -> TraceRecord:
     if not path.exists():
-        hlotrace.save(execute.compile(trace_of(make())), path)
+        hlotrace.save(execute.compile(trace_of(make()), target=target), path)
     return replace(load(path), name=path.stem.rpartition("__")[2])
 
 

@@ -31,7 +31,7 @@ def describe(rewrite: RewriteRecord) -> str:
     old, new = change.swap_texts
     # An expression is cut off at some depth, but the caption still names every op that was made.
     named = set(_CALLED.findall(new))
-    unnamed = [instr for instr in change.made if op_name(instr) not in named]
+    unnamed = [instr for instr in change.made if op_name(instr).rpartition(" ")[2] not in named]
     return f"{old} → {new}" + (f", with {listed(dict.fromkeys(map(op_name, unnamed)), 6)}" if unnamed else "")
 
 
@@ -196,6 +196,11 @@ def _pruned(change: _Change) -> str:
     return f"removed {len(bodies)} unused computations"
 
 
+def _left(change: _Change) -> str:
+    bodies = {change.after.body_of[instr.name] for instr in (*change.added, *change.changed)}
+    return f"left behind {counted(len(bodies), 'computation')} that nothing calls"
+
+
 def _edited(change: _Change) -> str:
     if not change.changed:
         return "changed no instruction"
@@ -279,4 +284,5 @@ _PHRASES: dict[str, Callable[[_Change], str]] = {
     "move": lambda change: _moved(change, "moved", f"into {change.after.body_of[change.changed[0].name]}"),
     "export": lambda change: _moved(change, "wrote", f"as {change.after.syntax.upper()}"),
     "prune": _pruned,
+    "leave": _left,
 }

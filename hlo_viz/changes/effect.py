@@ -14,7 +14,7 @@ from hlo_viz.changes.matching.signatures import same_shapes
 from hlo_viz.changes.partitioning import collectives, is_partitioning
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.records import DIFF, EXPORT, StepRecord
-from hlo_viz.ops import opcode
+from hlo_viz.ops import libraries, opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.prose import counted, listed
 
@@ -101,14 +101,25 @@ def _action(step: StepRecord) -> str:
     pairs = ((before.instrs[diff.backward.of(name) or name], after.instrs[name]) for name in diff.changed)
     edited = [(old, new) for old, new in pairs if is_edited(old, new)]
     layouts = sum(old.types != new.types and same_shapes(old, new) for old, new in edited)
+    if calls := Counter(each.label for name in diff.added if (each := libraries.routine_of(after.instrs[name]))):
+        calls -= Counter(each.label for instr in lost if (each := libraries.routine_of(instr)))
+    if added["async-start"] and len(lost) <= added["async-start"]:
+        return _were(added["async-start"], "op", "made asynchronous")
+    if calls:
+        made_calls = [f"{count:,} {label if count == 1 else plural(label)}" for label, count in calls.most_common()]
+        return f"{joined(made_calls)} {'was' if calls.total() == 1 else 'were'} made"
+    if kinds["fuse"] * 2 > len(rewrites) and (merged := sum(i.op == "fusion" for i in lost) - added["fusion"]) > 0:
+        return _were(merged, "fusion", "merged into others")
     if kinds["fuse"] * 2 > len(rewrites) and added["fusion"]:
-        return _were(added["fusion"], "fusion", "made")
+        made = [after.instrs[name] for name in diff.added if after.instrs[name].op == "fusion"]
+        (library, *others) = {libraries.library_of(fusion) for fusion in made}
+        return _were(len(made), f"{library} fusion" if library and not others else "fusion", "made")
     if (layouts or added["copy"]) and not lost and added.keys() <= {"copy", "tuple", "get-tuple-element"}:
         clauses = f"{counted(layouts, 'op')} got another layout", _were(added["copy"], "copy", "inserted")
         return " and ".join(clause for clause, count in zip(clauses, (layouts, added["copy"])) if count)
     if kinds["inline"] and kinds.keys() <= {"inline", "prune", "remove"}:
-        calls = sum(opcode(instr) == "call" for instr in lost)
-        return _were(calls, "call", "inlined") if calls else _net_change(step)
+        inlined = sum(opcode(instr) == "call" for instr in lost)
+        return _were(inlined, "call", "inlined") if inlined else _net_change(step)
     if kinds["merge"] and kinds.keys() <= {"merge", "remove"}:
         return f"identical ops were merged in {counted(kinds['merge'], 'place')}"
     if kinds.keys() == {"prune"} and (gone := before.bodies.keys() - after.bodies.keys()):
@@ -142,8 +153,8 @@ def _net_change(step: StepRecord) -> str:
     for sign, snapshot in (-1, step.before), (1, step.after):
         instrs = snapshot.program.instrs.values()
         samples = {instr.op: instr for instr in instrs}
-        for op, count in Counter(instr.op for instr in instrs).items():
-            gains[op_name(samples[op])] += sign * count
+        for name, count in Counter(map(op_name, instrs)).items():
+            gains[name] += sign * count
         minor |= {op_name(instr) for instr in samples.values() if ops.has(instr, Trait.STRUCTURE)}
     names = sorted((name for name in gains if gains[name]), key=lambda name: (-abs(gains[name]), name))
     clauses = [

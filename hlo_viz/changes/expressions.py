@@ -14,7 +14,7 @@ from hlo_viz.errors import HloVizError
 from hlo_viz.ir.literals import constant_value, is_constant
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
-from hlo_viz.ops import opcode
+from hlo_viz.ops import libraries, opcode
 from hlo_viz.ops.flow import Flow, Place
 from hlo_viz.prose import distinct, number
 
@@ -91,7 +91,9 @@ def direction(instr: Instr) -> str:
 
 
 def op_name(instr: Instr) -> str:
-    return instr.op.removeprefix("stablehlo.")
+    """The op as a caption writes it. A library call has its routine's name, such as `cuBLAS matmul`."""
+    routine = libraries.routine_of(instr)
+    return routine.label if routine else instr.op.removeprefix("stablehlo.")
 
 
 def label(instr: Instr) -> str:

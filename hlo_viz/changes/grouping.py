@@ -14,6 +14,8 @@ from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.records import RewriteKind, RewriteRecord, StepRecord
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
+from hlo_viz.ops.flow import ELEMENT
+from hlo_viz.ops.libraries import routine_of
 
 # The most instructions that a group takes from either program, which is about what one picture can show.
 _MAX_GROUP = 16
@@ -21,6 +23,7 @@ _MAX_GROUP = 16
 _MAX_NESTED_CALL = 32
 # The size of a reduction's body: two parameters, an op and a terminator.
 _MAX_REDUCER = 4
+_NAMED_BY_KIND = ("export", "move", "prune", "leave", "fuse")
 
 
 @dataclass(eq=False)
@@ -116,6 +119,8 @@ class Grouper:
 
     def finish(self) -> list[ChangeGroup]:
         """Makes the groups. They come in program order, with mere moves and unused computations last."""
+        self._group_leftovers()
+        self._group_asynchronous_ops()
         self._group_fusions()
         self._group_inlined_calls()
         self._group_replacements()
@@ -131,7 +136,7 @@ class Grouper:
         replaced = {name: group.replaced.get(name) or self._replaced.get(name) for name in group.earlier}
         renamed = self.diff.backward.renamed
         return RewriteRecord(
-            name=group.kind if group.kind in ("export", "move", "prune", "fuse") else f"{group.kind} {op_name(head)}",
+            name=group.kind if group.kind in _NAMED_BY_KIND else f"{group.kind} {op_name(head)}",
             before=self.step.before,
             after=self.step.after,
             removed=tuple(group.earlier),
@@ -153,8 +158,25 @@ class Grouper:
     def _order(self, group: ChangeGroup) -> tuple[int, int, float]:
         side = self.earlier if group.is_early else self.later
         is_minor = ops.has(side.instrs[group.head], Trait.STRUCTURE, Trait.REPEATS)
-        rank = {"export": 2, "move": 2, "prune": 4}.get(group.kind, 3 if is_minor else 1)
+        rank = {"export": 2, "move": 2, "prune": 4, "leave": 4}.get(group.kind, 3 if is_minor else 1)
         return rank, *side.position(group.head)
+
+    def _group_leftovers(self) -> None:
+        """Groups the new computations that nothing calls. The GPU's fusion pass leaves its first drafts behind."""
+        before, after = self.earlier.program, self.later.program
+        new = [] if self._is_export else [name for name in after.bodies if name not in before.bodies]
+        drafts = [name for name in new if after.bodies[name].kind == "computation" and name not in after.callers]
+        if drafts := [name for name in drafts if name != after.entry]:
+            self.later.take_bodies(self.start("leave", after.bodies[drafts[0]].root, is_early=False), drafts)
+
+    def _group_asynchronous_ops(self) -> None:
+        """Groups a new start with its done, and with the op that moved into its body."""
+        for done in map(self.later.instrs.__getitem__, self.diff.added):
+            if done.op == "async-done" and done.operands and (start := done.operands[0].name) in self.added:
+                group = self.start("insert", done.name, is_early=False)
+                self.later.take(group, done.name)
+                self.later.take(group, start)
+                self.later.take_bodies(group, self.later.instrs[start].bodies)
 
     def _group_fusions(self) -> None:
         after, later = self.later.program, self.later
@@ -169,6 +191,22 @@ class Grouper:
                 group = self.start("fuse", name, is_early=False)
                 later.take(group, name)
                 later.take_bodies(group, instr.bodies)
+        for group in [group for group in self.groups if group.kind == "fuse"]:
+            self._take_fittings(group)
+
+    def _take_fittings(self, group: ChangeGroup) -> None:
+        """Adds to a fusion's group the new ops that unpack its results, or reshape them or its operands."""
+        later = self.later
+
+        def is_fitting(name: str) -> bool:
+            return name in self.added and later.instrs[name].op in ("bitcast", ELEMENT)
+
+        fitted = [group.head]
+        for name in fitted:
+            fitted += [user for user in later.program.users_of(name) if is_fitting(user) and later.take(group, user)]
+        for operand, _ in later.instrs[group.head].operands:
+            if is_fitting(operand) and later.instrs[operand].op == "bitcast":
+                later.take(group, operand)
 
     def _group_inlined_calls(self) -> None:
         sizes = Counter(calls[0] for calls in self.diff.inlined.values())
@@ -218,13 +256,21 @@ class Grouper:
             group = self.later.owner.get(new) if new in self.added or new in self.moved else None
             if group and group.kind == "replace" and group.head in self._inputs(old):
                 group = None  # This op was removed, and its operand was replaced by another rewrite.
-            group = group or self.start(self.kind_of(old, new), old, is_early=True)
+            group = group or self._maker_of_tuple(new) or self.start(self.kind_of(old, new), old, is_early=True)
             group.replaced[old] = new
             self.take_replacement(group, old, new)
             if new in self.diff.rewired and self._took_operand(old, new):
                 self.later.take(group, new)
         self.earlier.reserved.clear()
         self.later.reserved.clear()
+
+    def _maker_of_tuple(self, new: str) -> ChangeGroup | None:
+        """The group that made the library call or the combined collective that `new` takes a result of."""
+        element = self.later.instrs[new]
+        whole = self.later.instrs[element.operands[0].name] if element.op == ELEMENT and element.operands else None
+        if whole is None or not (routine_of(whole) or ops.has(whole, Trait.ACROSS_DEVICES)):
+            return None
+        return self.later.owner.get(whole.name) if whole.name in self.added else None
 
     def _inner_replacements(self, old: str, new: str) -> list[tuple[str, str]]:
         """Finds the replacements inside a replaced subgraph, by the source position that XLA copies in each one."""
@@ -372,9 +418,14 @@ class Grouper:
             if name in self.later.free:
                 instr = self.later.instrs[name]
                 group = _owner_of_operand(instr, self.later, self._edited)
-                if group is None or len(group.later) >= _MAX_GROUP:
+                if group is None or len(group.later) >= _MAX_GROUP or self._is_configured(instr):
                     group = self.start("edit", name, is_early=False)
                 self.later.take(group, name)
+
+    def _is_configured(self, new: Instr) -> bool:
+        """Whether an op got other settings for its kernel. Unlike a layout, those never follow from an operand's."""
+        old = self.earlier.instrs[self.diff.backward.of(new.name) or new.name]
+        return any(old.attrs.get(key) != new.attrs.get(key) for key in ("backend_config", "frontend_attributes"))
 
     def _group_moves(self) -> None:
         """Cuts what is left into runs of neighbouring instructions. A small body joins the group of its caller."""

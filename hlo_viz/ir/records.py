@@ -18,7 +18,9 @@ DIFF = "diff"
 
 Progress = Callable[[int, int, str], None]
 """A callback for long work. It takes the units done, their total and a description, and may raise to stop the work."""
-RewriteKind = Literal["fuse", "inline", "replace", "merge", "remove", "insert", "edit", "move", "export", "prune"]
+RewriteKind = Literal[
+    "fuse", "inline", "replace", "merge", "remove", "insert", "edit", "move", "export", "prune", "leave"
+]
 
 
 class _Caching:

@@ -123,6 +123,13 @@ def argument_for(program: Program, call: Instr, parameter: str) -> Ref:
     return call.operands[program.bodies[call.bodies[0]].params.index(parameter)]
 
 
+def asynchronous_work(program: Program, instr: Instr) -> Instr | None:
+    """The op that an `async-start` starts, or that an `async-done` waits for."""
+    start = program.instrs[instr.operands[0].name] if instr.op == "async-done" and instr.operands else instr
+    body = program.bodies[start.bodies[0]] if start.op == "async-start" and start.bodies else None
+    return body.by_name.get(body.root) if body else None
+
+
 def is_boundary(instr: Instr) -> bool:
     """Whether the instruction only passes values into or out of its body."""
     return opcode(instr) in ("parameter", "return")

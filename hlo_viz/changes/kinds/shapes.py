@@ -139,7 +139,7 @@ def _covers(term: RuleSide, names: tuple[str, ...]) -> bool:
 
 def short_name(instr: Instr) -> str:
     """HLO's name for an op of HLO or StableHLO, so that a rule holds for both. Other dialects keep their own."""
-    return opcode(instr) if instr.dialect in ("hlo", "stablehlo") else op_name(instr)
+    return opcode(instr) if instr.dialect in ("hlo", "stablehlo") and instr.op != "custom-call" else op_name(instr)
 
 
 def constant_behind(program: Program, instr: Instr) -> Instr | None:

@@ -19,6 +19,7 @@ from hlo_viz.changes.descriptions import (
     substitution,
     wrapper_of,
 )
+from hlo_viz.changes.kinds.gpu import gpu_title
 from hlo_viz.changes.kinds.rules import known_title
 from hlo_viz.changes.kinds.shapes import LaterName, RuleShape, constant_behind, shape_of, short_name
 from hlo_viz.changes.kinds.wording import a, joined, plural
@@ -28,7 +29,7 @@ from hlo_viz.ir.literals import attribute
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, Type
-from hlo_viz.ops import opcode
+from hlo_viz.ops import libraries, opcode
 from hlo_viz.ops.definition import Trait
 
 _MAX_SHAPE = 64
@@ -37,8 +38,6 @@ _FUSION_CENTRES = (
     "dot", "convolution", "custom-call", "sort", "scatter", "select-and-scatter", "reduce-window", "reduce", "gather",
     "dynamic-update-slice", "dynamic-slice", "concatenate", "pad",
 )  # fmt: skip
-# What a fusion's backend_config holds if a library compiles it.
-_LIBRARIES = {"__ynn": "YNNPACK", "__xnn": "XNNPACK", "__onednn": "oneDNN", "__triton": "Triton", "__cudnn": "cuDNN"}
 _TAKES_TRANSPOSES = ("dot", "convolution", "reduce")
 # The words for a change to one attribute, by the attribute's name or by a word in its new text.
 _KNOWN_EDITS = {
@@ -46,6 +45,11 @@ _KNOWN_EDITS = {
     "known_trip_count": "record how often {} will repeat",
     "outer_dimension_partitions": "split {} among threads",
     "sharding": "give {} a sharding",
+    "block_level_fusion_config": "choose the tile sizes for {}",
+    "native_emitter_backend_config": "choose XLA's own code generator for {}",
+    '{"sizes"': "choose the tile size along the sum of {}",
+    "triton_gemm_config": "choose the tile sizes for {}",
+    "xla.pdl_launch": "let {} start before the kernel ahead of it has ended",
 }
 _MAX_KEYS = 2
 _MAX_SKIPPED = 6
@@ -57,6 +61,8 @@ def title(rewrite: RewriteRecord, later: LaterName) -> str:
     kind = kind_of(rewrite)
     if rewrite.kind in ("replace", "edit") and is_partitioning(rewrite.before.program, rewrite.after.program):
         return _partitioned(rewrite)
+    if kind in ("replace", "insert", "edit") and (known := gpu_title(rewrite)):
+        return known
     if kind in ("replace", "insert") and (copying := _copied(rewrite)):
         return copying
     if kind == "replace" and rewrite.replaced:
@@ -130,9 +136,13 @@ def _fused(rewrite: RewriteRecord) -> str:
     codes = [opcode(instr) for instr in inside]
     centre = next((code for code in _FUSION_CENTRES if code in codes), "")
     arithmetic = sum(ops.has(instr, Trait.ELEMENTWISE) for instr in inside)
-    config = wrapper.attrs.get("backend_config", "")
-    if library := next((name for key, name in _LIBRARIES.items() if key in config), ""):
-        return f"hand {a(centre) if centre else 'ops'} to {library}, in a fusion"
+    if library := libraries.library_of(wrapper):
+        subject = a(centre or codes[0]) if centre or len(codes) == 1 else "ops"
+        return (
+            f"hand {subject}{' and the arithmetic around it' * bool(centre and arithmetic)} to {library}, in a fusion"
+        )
+    if program.instrs[program.bodies[wrapper.bodies[0]].root].op == "tuple" and _lost_fusions(rewrite):
+        return "merge fusions into one that has several results"
     if len(inside) == 1:
         return f"wrap {a('elementwise op' if arithmetic else codes[0])} in a fusion of its own"
     if centre:
@@ -148,6 +158,10 @@ def _fused(rewrite: RewriteRecord) -> str:
     if arithmetic == 1:
         return "fuse one elementwise op with the ops that shape its data"
     return "fuse elementwise ops into one loop"
+
+
+def _lost_fusions(rewrite: RewriteRecord) -> bool:
+    return any(rewrite.before.program.instrs[name].op == "fusion" for name in rewrite.removed)
 
 
 def _copied(rewrite: RewriteRecord) -> str | None:
@@ -235,7 +249,7 @@ def _edited(rewrite: RewriteRecord) -> str:
     else:
         keys = differing_keys(old, new)
         if known := next(
-            (words for key, words in _KNOWN_EDITS.items() if len(keys) == 1 and _sets(new, keys[0], key)), ""
+            (words for key, words in _KNOWN_EDITS.items() if len(keys) == 1 and _sets(old, new, keys[0], key)), ""
         ):
             return known.format(subject)
         what = joined(keys) if len(keys) <= _MAX_KEYS else "attributes"
@@ -252,9 +266,9 @@ def _is_squeezed(old: Type, new: Type) -> bool:
     return first != second and tuple(size for size in first if size != 1) == second
 
 
-def _sets(instr: Instr, key: str, word: str) -> bool:
-    """Whether an instruction has an attribute, and its name or its text has the word."""
-    return key in instr.attrs and (word == key or word in instr.attrs[key])
+def _sets(old: Instr, new: Instr, key: str, word: str) -> bool:
+    """Whether the new instruction has an attribute whose name is the word, or whose text has gained the word."""
+    return key in new.attrs and (word == key or (word in new.attrs[key] and word not in old.attrs.get(key, "")))
 
 
 def _lost_operands(before: Program, old: Instr, new: Instr) -> set[str]:
@@ -308,5 +322,6 @@ _TITLES: dict[str, Callable[[RewriteRecord], str]] = {
     "edit": _edited,
     "move": lambda rewrite: "move or copy a group of ops into another computation",
     "export": lambda rewrite: f"write a group of ops as {rewrite.after.program.syntax.upper()}",
+    "leave": lambda rewrite: "leave behind computations that nothing calls",
     "prune": lambda rewrite: "remove computations that nothing calls",
 }

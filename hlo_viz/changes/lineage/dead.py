@@ -7,6 +7,7 @@ from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.links import StepLineage
 from hlo_viz.changes.lineage.skeleton import is_wrapper
 from hlo_viz.ir.program import Program
+from hlo_viz.ops.flow import ELEMENT
 
 
 def superseded(before: Program, after: Program, diff: ProgramDiff) -> list[str]:
@@ -16,12 +17,14 @@ def superseded(before: Program, after: Program, diff: ProgramDiff) -> list[str]:
     found: dict[str, str] = {}
     for old in pending:
         new = diff.forward.of(old)
-        if new is None or new in found or is_wrapper(instr := after.instrs[new]) or ops.has_effects(instr):
+        if new is None or new in found or ops.has_effects(instr := after.instrs[new]):
+            continue
+        if is_wrapper(instr) and instr.op != ELEMENT:
             continue
         if after.bodies[after.body_of[new]].root != new and all(user in found for user in after.users_of(new)):
             found[new] = old
             pending.extend(ref.name for ref in before.instrs[old].operands)
-    return list(found.values())
+    return [old for new, old in found.items() if after.instrs[new].op != ELEMENT]
 
 
 def unused(before: Program, after: Program, diff: ProgramDiff, lineage: StepLineage) -> set[str]:

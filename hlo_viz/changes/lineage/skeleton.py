@@ -11,7 +11,8 @@ from hlo_viz.changes.lineage.invariants import invariant_source
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import MAX_UNWRAPS, WRAPPERS, Flow, Place
+from hlo_viz.ops.flow import ELEMENT, MAX_UNWRAPS, WRAPPERS, Flow, Place
+from hlo_viz.ops.libraries import routine_of
 
 _ADAPTING = (Trait.REARRANGES, Trait.REPEATS, Trait.IDENTITY, Trait.ACROSS_DEVICES)
 _CUTTING = frozenset({"slice", "dynamic-slice", "pad"})
@@ -25,8 +26,13 @@ _STATIC_FORMS = {
 
 
 def kind(instr: Instr) -> str:
-    """What an op does, in any dialect. Passes turn dots into convolutions and back, so those are one kind."""
+    """What an op does, in any dialect. Passes turn dots into convolutions and back, so those are one kind.
+
+    So are a top-k and the sort that it may be turned into.
+    """
     row = ops.in_xla(instr)
+    if row.opcode == "topk":
+        return "sort"
     return "dot" if row.has(Trait.CONTRACTION) else _STATIC_FORMS.get(row.opcode, row.opcode)
 
 
@@ -52,6 +58,12 @@ def idle_reductions(program: Program, names: Iterable[str]) -> list[str]:
     return [instr.name for instr, size in sizes if size and size == getattr(instr.type, "size", None)]
 
 
+def _library_results(program: Program) -> list[str]:
+    """The ops that take a library call's result out of the tuple that also holds its scratch memory."""
+    calls = [name for name, instr in program.instrs.items() if instr.op == "custom-call" and routine_of(instr)]
+    return [user for call in calls for user in program.users_of(call) if program.instrs[user].op == ELEMENT]
+
+
 def _as_reshape(instr: Instr) -> Instr:
     return instr._replace(op="reshape", operands=instr.operands[:1])
 
@@ -64,7 +76,7 @@ class Skeleton:
     ) -> None:
         """The nodes in `reshapes` are treated as reshapes of their first operand."""
         self.program, self.instrs, self._flow = program, program.instrs, Flow(program)
-        if stand_ins := {name: _as_reshape(self.instrs[name]) for name in reshapes}:
+        if stand_ins := {name: _as_reshape(self.instrs[name]) for name in (*reshapes, *_library_results(program))}:
             self.instrs = {**self.instrs, **stand_ins}
         self.identity = identity
         """A name for an anchor that is the same in both programs."""

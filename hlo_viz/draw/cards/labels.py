@@ -15,9 +15,10 @@ from hlo_viz.draw.scene import Line, Span
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor, Tuple, Type
-from hlo_viz.ops import opcode
+from hlo_viz.ops import libraries, opcode
+from hlo_viz.ops.attributes import CALL_TARGET
 from hlo_viz.ops.definition import Trait
-from hlo_viz.ops.flow import is_boundary
+from hlo_viz.ops.flow import asynchronous_work, is_boundary
 from hlo_viz.prose import counted, exact, number
 
 _LINE_WIDTH = 116.0
@@ -32,6 +33,17 @@ _DIALECT_WRAPPER = re.compile(r"^#[\w.]+<(?:@\w+, )?(.*)>$")
 def short_op(op: str) -> str:
     """Drops the prefix `stablehlo.`. Other dialects keep theirs, so that the cards show which ops a pass lowered."""
     return shorten(op.removeprefix("stablehlo."), 26)
+
+
+def _title(program: Program, instr: Instr) -> str:
+    """What a card calls its op. A library call, a library's fusion and an asynchronous op say what they run."""
+    if routine := libraries.routine_of(instr):
+        return routine.label
+    if library := libraries.library_of(instr):
+        return f"{library} fusion"
+    if instr.op in ("async-start", "async-done") and (work := asynchronous_work(program, instr)):
+        return f"{short_op(work.op)}-{instr.op.removeprefix('async-')}"
+    return short_op(instr.op) + _reducer(program, instr)
 
 
 def short_type(type_: Type, with_layout: bool = False) -> str:
@@ -72,9 +84,13 @@ def _attribute(instr: Instr, key: str, write: NumberWriter) -> str:
 def _details(program: Program, instr: Instr, other: Instr | None, write: NumberWriter) -> list[str]:
     """Up to two attributes for a card. One that differs from the same attribute of `other` comes first."""
     details, labels = [], ops.labels(instr)
+    if libraries.routine_of(instr):  # Its title stands for its target.
+        steps = libraries.epilogue(instr).steps
+        details += [f"+ {', '.join(steps)}"] * bool(steps)
+        labels = {key: label for key, label in labels.items() if key != CALL_TARGET.hlo_name}
     if other is not None and other.op == instr.op:
         differing = [key for key, text in instr.attrs.items() if other.attrs.get(key) != text and key not in labels]
-        details = [f"{shorten(key, 16)}={_attribute(instr, key, write)}" for key in differing[:1] if key != "value"]
+        details += [f"{shorten(key, 16)}={_attribute(instr, key, write)}" for key in differing[:1] if key != "value"]
     for key in sorted((key for key in labels if key in instr.attrs), key=lambda key: key not in shardings.KEYS):
         if (text := _attribute(instr, key, write)) not in _EMPTY_VALUES:
             details.append(labels[key] + text)
@@ -148,7 +164,7 @@ def card_lines(
     `inlined` has the text of each constant operand that is written inside the card, and None for the other operands.
     If the instruction was changed, `other` is the same instruction on the other side of the change.
     """
-    head = [Span(short_op(instr.op) + _reducer(program, instr), "op")]
+    head = [Span(_title(program, instr), "op")]
     lines = [head]
     if (value := short_constant(instr, write)) is not None:
         head.append(Span(f" {value}", "literal"))
