@@ -71,7 +71,7 @@ class Step(Drawable):
 
     Example:
         >>> print(hv.load(hv.examples.text("folding")).apply("constant-folding")[0])
-        constant-folding: 8 ops became 3: 4 rewrites were made.
+        constant-folding: 8 ops became 3: 4 ops were folded into constants.
           1 × fold a concatenate of constants into a constant
           1 × fold a convert of constants into a constant
           1 × fold a slice of constants into a constant

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from hlo_viz import ops
 from hlo_viz.changes.expressions import direction
-from hlo_viz.ir.program import Instr
+from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
@@ -26,7 +26,6 @@ _ARITHMETIC: dict[str, Callable[..., float]] = {
     "convert": float,
     "abs": abs,
     "chlo.square": abs,
-    "negate": operator.neg,
 }
 
 
@@ -36,6 +35,12 @@ class Constants:
     def __init__(self, instrs: Mapping[str, Instr], operands: Callable[[str], Sequence[str]]) -> None:
         self._instrs, self._operands = instrs, operands
         self._values: dict[str, float | None] = {}
+
+    @classmethod
+    def of(cls, program: Program) -> Constants:
+        """The constants of a program as it is written, with no wrapper seen through."""
+        instrs = program.instrs
+        return cls(instrs, lambda name: [operand for operand, _ in instrs[name].operands])
 
     def value(self, name: str) -> float | None:
         """The number in every element of a node. It is NaN for any other constant, and None if the node may vary."""
@@ -89,6 +94,8 @@ def _computed(instr: Instr, operands: list[float]) -> float | None:
         return None
     if code in ("broadcast", "reshape", "transpose"):
         return operands[0]
+    if code == "negate":
+        return -operands[0]
     if code == "multiply" and 0 in operands and all(map(math.isfinite, operands)):
         return 0.0
     is_exact = code in _ARITHMETIC and len(operands) == 1 + (code in _NEUTRAL) and {*operands} <= {0, 1}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -122,7 +123,7 @@ def compare(earlier: Snapshot, later: Snapshot, recorded: tuple[RewriteRecord, .
         forward=Renaming(earlier, classifier.forward, lost),
         replaced={name: replaced[name] for name in removed if name in replaced},
         rewired=frozenset(classifier.rewired),
-        rebuilt=frozenset(classifier.rebuilt),
+        rebuilt=frozenset(classifier.rebuilt).intersection(classifier.changed),
         inlined={name: left for name, calls in inlined.items() if (left := tuple(filter(lost.__contains__, calls)))},
         is_translation=matcher.translated,
     )
@@ -201,14 +202,13 @@ class _Classifier:
         lost_one = any(self._is_lost(ref.name) for ref in old.instr.operands)
         # An op with other attributes, such as a dot that took in a transpose, expects other values as operands.
         has_same_roles = len(old.instr.operands) == len(new.operands) or new.op == "fusion"
-        if lost_one and (matcher.translated or (has_same_roles and same_attributes(old.instr, new))):
-            pairs = matcher.operand_pairs(old, Place(new))
-            if not matcher.translated and self._took_in(old.instr, new):
-                self.rebuilt.append(new.name)
-            else:
-                for first, second in pairs:
-                    if self._may_replace(first, second):
-                        self.replaced.setdefault(first.instr.name, second.instr.name)
+        is_comparable = not matcher.translated and has_same_roles and same_attributes(old.instr, new)
+        if is_comparable and old.instr.operands != new.operands and self._took_in(old.instr, new):
+            self.rebuilt.append(new.name)
+        elif lost_one and (matcher.translated or is_comparable):
+            for first, second in matcher.operand_pairs(old, Place(new)):
+                if self._may_replace(first, second):
+                    self.replaced.setdefault(first.instr.name, second.instr.name)
         if matcher.translated:
             self.moved.append(new.name)
         elif self._is_edited(old.instr, new):
@@ -226,7 +226,8 @@ class _Classifier:
         """Whether an op now also does the work of one under it, so that its operands are not the values that they were.
 
         A replacement of the same kind takes the name of the op that it replaces. So `x * a * b` seems to be edited to
-        `x * ab`, and `(x - 1) * 1 + 0` to `x + -1`. The signs are that it has the other's operand or its name scope.
+        `x * ab`, and `(x - 1) * 1 + 0` to `x + -1`. The signs are that it has the other's operand or its name scope,
+        or that both had a constant operand and it now has another.
         """
         if not ops.has(new, Trait.ELEMENTWISE) and new.op != ELEMENT:
             return False
@@ -237,11 +238,23 @@ class _Classifier:
             if instr.op == new.op or (instr.op, new.op) in SAME_VALUE:
                 has_its_scope = old.name == new.name and old.scope != new.scope == instr.scope != ""
                 has_effect = self.matcher.constants[0].passed_operand(instr.name) is None
-                if has_effect and (has_its_scope or not gained.isdisjoint(dict(instr.operands))):
+                is_combined = self._numbers(instr) and self._has_other_constant(old, new)
+                if has_effect and (has_its_scope or is_combined or not gained.isdisjoint(dict(instr.operands))):
                     return True
             if self._is_lost(instr.name) and len(cone) < _MAX_SEARCHED:
                 cone += (each for each in self._read_by(instr) if each.name not in origins)
         return False
+
+    def _numbers(self, instr: Instr, *, is_later: bool = False) -> dict[str, float]:
+        """The operands of an op that are constant, each with its value."""
+        values = ((name, self.matcher.constants[is_later].value(name)) for name, _ in instr.operands)
+        return {name: value for name, value in values if value is not None}
+
+    def _has_other_constant(self, old: Instr, new: Instr) -> bool:
+        olds, news = self._numbers(old), self._numbers(new, is_later=True)
+        changed = (value for name, value in news.items() if self.matcher.origin(name) not in olds)
+        is_known = bool(olds) and not any(map(math.isnan, olds.values()))
+        return is_known and any(value not in olds.values() for value in changed)
 
     def _read_by(self, old: Instr) -> list[Instr]:
         """An earlier op's operands. An op that takes an element of a tuple reads only that element."""
@@ -292,14 +305,15 @@ def _replaced_at_same_position(removed: list[Instr], added: list[Instr]) -> dict
     """Pairs a removed and an added instruction that are the only ones with their source position and shape.
 
     If the users were replaced too, no edge shows what replaced an instruction, but XLA copies its position. Reshapes
-    and converts take the position of the op that they serve, so they are left out.
+    and converts take the position of the op that they serve, so they are left out. So is an iota, which shares its
+    position with the arithmetic on it.
     """
 
     def sole(instrs: list[Instr]) -> dict[object, str]:
         keys = {
             instr.name: (instr.scope, instr.source, shape_text(instr.types))
             for instr in instrs
-            if instr.scope and not ops.has(instr, Trait.STRUCTURE, Trait.REPEATS, Trait.REARRANGES)
+            if instr.scope and instr.operands and not ops.has(instr, Trait.STRUCTURE, Trait.REPEATS, Trait.REARRANGES)
         }
         counts = Counter(keys.values())
         return {key: name for name, key in keys.items() if counts[key] == 1}

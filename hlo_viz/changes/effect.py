@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 from hlo_viz import ops
@@ -12,10 +13,12 @@ from hlo_viz.changes.expressions import op_name
 from hlo_viz.changes.kinds.wording import joined, plural
 from hlo_viz.changes.matching.signatures import same_shapes
 from hlo_viz.changes.partitioning import collectives, is_partitioning
+from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.records import DIFF, EXPORT, StepRecord
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
+from hlo_viz.ops.flow import ELEMENT
 from hlo_viz.prose import counted, listed
 
 _OPS_NAMED = 3
@@ -88,8 +91,19 @@ def _action(step: StepRecord) -> str:
     """What was done, in the words that fit the step's rewrites. If no words fit them all, what they added up to."""
     analysis, before, after = StepAnalysis(step), step.before.program, step.after.program
     diff, rewrites = analysis.diff, analysis.known_rewrites
+    swaps = [
+        (rewrite.before.program.instrs[old], rewrite.after.program.instrs[new])
+        for rewrite in rewrites
+        for old, new in islice(rewrite.replaced.items(), 1)
+    ]
+    is_all_swaps = step.name != DIFF and len(swaps) == len(rewrites) > 0
+    if is_all_swaps and all(is_constant(new) and old.operands and old.op != ELEMENT for old, new in swaps):
+        return (
+            "1 op was folded into a constant" if len(swaps) == 1 else f"{len(swaps):,} ops were folded into constants"
+        )
     if step.origin == "patterns":
-        return _net_change(step)
+        is_lowering = is_all_swaps and all(old.dialect != new.dialect for old, new in swaps)
+        return _were(len(swaps), "op", "lowered") if is_lowering else _net_change(step)
     if step.name == DIFF:
         return _were(len(rewrites), "difference", "found")
     if is_partitioning(before, after):
@@ -146,12 +160,15 @@ def _net_change(step: StepRecord) -> str:
             gains[op_name(samples[op])] += sign * count
         minor |= {op_name(instr) for instr in samples.values() if ops.has(instr, Trait.STRUCTURE)}
     names = sorted((name for name in gains if gains[name]), key=lambda name: (-abs(gains[name]), name))
+    names = [name for name in names if name not in minor] or names
+    if not names:
+        return _were(rewrites, "rewrite", "made")
     clauses = [
         f"{abs(gain):,} {'more' if gain > 0 else 'fewer'} {name if abs(gain) == 1 else plural(name)}"
-        for name in ([name for name in names if name not in minor] or names)[:_OPS_NAMED]
-        if (gain := gains[name])
+        for name, gain in ((name, gains[name]) for name in names[:_OPS_NAMED])
     ]
-    return f"{counted(rewrites, 'rewrite')} left {joined(clauses)}" if clauses else _were(rewrites, "rewrite", "made")
+    more = ", among other changes" if len(names) > _OPS_NAMED else ""
+    return f"{counted(rewrites, 'rewrite')} left {joined(clauses)}{more}"
 
 
 def _without_changed_ops(step: StepRecord, count: int) -> str:

@@ -10,6 +10,7 @@ from hlo_viz import ops
 from hlo_viz.changes.diff import SAME_VALUE, ProgramDiff
 from hlo_viz.changes.expressions import op_name
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, shape_text
+from hlo_viz.changes.neighbours import Neighbours
 from hlo_viz.ir.program import Body, Instr, Program, Ref
 from hlo_viz.ir.records import RewriteKind, RewriteRecord, StepRecord
 from hlo_viz.ops import opcode
@@ -118,6 +119,7 @@ class Grouper:
         """Makes the groups. They come in program order, with mere moves and unused computations last."""
         self._group_fusions()
         self._group_inlined_calls()
+        self._group_commuted()
         self._group_replacements()
         self._group_users()
         self._group_removals()
@@ -182,6 +184,18 @@ class Grouper:
         for name, group in list(self.earlier.owner.items()):
             self.earlier.take_bodies(group, self.earlier.instrs[name].bodies)
 
+    def _group_commuted(self) -> None:
+        """Makes one change of an op that moved past its user, before a neighbouring replacement can take either."""
+        later, replacements = self.later, set(self._replaced.values())
+        for source in self.diff.changed:
+            for name in later.program.users_of(source) if source in later.free else ():
+                is_free = name in self.added and name in later.free and name not in replacements
+                if is_free and len(later.instrs[name].operands) == 1 and self._was_moved_past(name, source):
+                    group = self.start("insert", name, is_early=False)
+                    later.take(group, name)
+                    later.take(group, source)
+                    break
+
     def _replacements(self) -> dict[str, str]:
         """The diff's replacements, without those that are only another operand for a user that was itself rewritten.
 
@@ -212,6 +226,8 @@ class Grouper:
         self.earlier.reserved.update(heads)
         self.later.reserved.update(new for new in heads.values() if new in self.added)
         inner = dict(pair for old, new in heads.items() for pair in self._inner_replacements(old, new))
+        neighbours = Neighbours(self.earlier.program, self.later.program, self.earlier.free.keys() - heads.keys())
+        inner |= dict(pair for old, new in (inner | heads).items() for pair in neighbours.replaced_under(old, new))
         self.earlier.reserved.update(inner)
         self.later.reserved.update(inner.values())
         for old, new in (inner | heads).items():

@@ -37,6 +37,7 @@ class PartitionGrouper(Grouper):
         is_removed = old.name in earlier.free
         own = [name for name in successors if self.diff.backward.of(name) == (None if is_removed else old.name)]
         if not own:
+            self._group_merged(old)
             return
         group = self.start("replace" if is_removed else "edit", old.name, is_early=True)
         earlier.take(group, old.name)
@@ -47,6 +48,15 @@ class PartitionGrouper(Grouper):
             later.take_bodies(group, [body for name in group.later for body in later.instrs[name].bodies])
         if is_removed:
             group.replaced[old.name] = self._result(group, own[0])
+
+    def _group_merged(self, old: Instr) -> None:
+        """The partitioner builds only one of several identical ops."""
+        twins = (name for name in self._lineage.successors(old.name) if self.later.instrs[name].op == old.op)
+        if old.name in self.earlier.free and (twin := next(twins, None)):
+            group = self.start("merge", old.name, is_early=True)
+            group.replaced[old.name] = twin
+            self.earlier.take(group, old.name)
+            self.earlier.take_bodies(group, old.bodies)
 
     def _result(self, group: ChangeGroup, name: str) -> str:
         """The last op of a change that is computed from this one."""

@@ -170,6 +170,8 @@ def _sinks(shape: RuleShape) -> bool:
 def _shrinks(shape: RuleShape) -> bool:
     """Whether an elementwise op is now computed on fewer elements. Other rewrites may have moved its broadcasts."""
     old, new = shape.old.head, shape.new.operand()
+    if new.op == "reshape":
+        new = shape.new.program.instrs[new.operands[0].name]
     sizes = [getattr(each.type, "size", None) or 0 for each in (old, new)]
     return old.op == new.op and ops.has(old, Trait.ELEMENTWISE) and sizes[1] < sizes[0]
 
@@ -286,6 +288,7 @@ RULES = (
     # Data movement
     KnownRule(r"(reshape|transpose|broadcast|slice|convert|bitcast|copy|abs)<(?:\1<)+x>+ → \1<x>",
               "several {olds} → one"),
+    KnownRule("reshape<((reshape|transpose)<)+x>+ → reshape<x>", "a chain of reshapes and transposes → one reshape"),
     KnownRule(rf"{_CHAIN}x>+ → broadcast<x>", "a broadcast that is reshaped or transposed → one broadcast",
               lambda s: len({each.op for each in s.old.spelled}) > 1 and "broadcast" in map(opcode, s.old.spelled)),
     KnownRule(rf"{_CHAIN}iota<>>+ → iota<>", "an iota that is broadcast or reshaped → an iota of the new shape"),
@@ -306,7 +309,7 @@ RULES = (
               _is_element_of_new_tuple, drops_operands=True),
     KnownRule(r"tuple<.*> → \w", "unpack and repack a tuple → the tuple itself", _repacks),
     # Dots, convolutions and reductions
-    KnownRule("transpose<dot<x, y>> → dot<y, x>", "transpose of a dot → the dot with its operands swapped"),
+    KnownRule(r"transpose<dot<x, (\w)>> → dot<\1, x>", "transpose of a dot → the dot with its operands swapped"),
     KnownRule("dot<.*", "general dot → matrix product, with transposes and reshapes around it", _is_matrix_product),
     KnownRule("dot<.*", "dot with nothing to sum → elementwise multiply",
               lambda s: _others_are(s.new, "multiply", "broadcast", "reshape", "transpose")),

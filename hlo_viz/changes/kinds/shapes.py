@@ -87,7 +87,7 @@ def shape_of(rewrite: RewriteRecord, later: LaterName, old: str, new: str, *, is
     second = _term(after, new, built, letter)
     inputs = (after.instrs.get(later_name(instr.name)) for instr in first.inputs)
     is_complete = _covers(first, rewrite.removed) and _covers(second, rewrite.added)
-    constants = Constants(after.instrs, lambda name: [ref.name for ref in after.instrs[name].operands])
+    constants = Constants.of(after)
     is_constant_only = all(each and constants.value(each.name) is not None for each in inputs)
     return RuleShape(first, second, is_complete, is_constant_only)
 

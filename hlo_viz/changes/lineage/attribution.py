@@ -327,7 +327,7 @@ class _Attribution:
             if name and not self._has_linked(other) and not self.old.is_literal(other):
                 free.remove(name)
                 self.lineage.link(other, [name])
-        return [name for name in names if not self.lineage.predecessors(name)]
+        return [name for name in names if not self.lineage.is_linked(name)]
 
     def _may_be_namesake(self, old: str, new: str) -> bool:
         instr, sources = self.old.instrs[old], (self.old.source(old), self.new.source(new))

@@ -39,6 +39,10 @@ class StepLineage:
         """The earlier nodes whose work a later node does, the main one first."""
         return _distinct((self._diff.backward.of(name), *self._earlier.get(name, ()), *self._shared.get(name, ())))
 
+    def is_linked(self, name: str) -> bool:
+        """Whether a later node was linked. Its other predecessors, such as MLIR's terminator, do not count."""
+        return name in self._earlier
+
     def is_ended(self, name: str) -> bool:
         """Whether a node was removed or superseded, and no other node is known to do its work."""
         return name not in self._later and (name in self.superseded or not self.successors(name))
