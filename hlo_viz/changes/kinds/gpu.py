@@ -1,4 +1,4 @@
-"""Titles for what only a GPU's pipeline makes: library calls, and asynchronous or combined collectives."""
+"""Titles for what only a GPU's pipeline makes: library calls, merged dots and collectives, asynchronous ops."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ def gpu_title(rewrite: RewriteRecord) -> str | None:
         return f"join the start and the done of {a(_started(before, removed[0]))}"
     if removed and ops.has(removed[0], Trait.ACROSS_DEVICES) and _is_combined(rewrite, removed[0]):
         return f"combine {plural(removed[0].op)} into one"
+    if any(old.op == "dot" for old in removed) and any(_cuts_merged_dot(after, new) for new in added):
+        return "dot → a slice of one larger dot, merged with others that share an operand"
     return next(filter(None, (_library_call([old], new) for old, new in edits(rewrite)[:1])), None)
 
 
@@ -52,6 +54,11 @@ def _library_call(olds: list[Instr], new: Instr) -> str | None:
     if not any(old.op == routine.like for old in olds):
         return None
     return f"{routine.like}{f' with the {gained} after it' * bool(gained)} → {routine.label}"
+
+
+def _cuts_merged_dot(program: Program, new: Instr) -> bool:
+    dot = program.instrs[new.operands[0].name] if new.op == "slice" else None
+    return bool(dot and dot.op == "dot" and any(program.instrs[name].op == "concatenate" for name, _ in dot.operands))
 
 
 def _is_combined(rewrite: RewriteRecord, old: Instr) -> bool:

@@ -8,7 +8,7 @@ from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.skeleton import Skeleton, idle_reductions, is_work, kind
 from hlo_viz.changes.matching.signatures import signature
-from hlo_viz.ir.program import Program
+from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 
@@ -164,13 +164,14 @@ class Counterparts:
         first, second = self.old.instrs[old], self.new.instrs[new]
         if kind(first) != kind(second) or opcode(first) in ("constant", "parameter"):
             return False
-        if old in self.old.open and new in self.new.open:
+        # Several dots may be merged into one new dot, of which each is then a slice.
+        if old in self.old.open and new in (self.new.order if kind(first) == "dot" else self.new.open):
             return True
         if old not in self.old.open and new not in self.new.open:
             return False
         # One is a copy of the other or was merged with it, unless one is computed from the other.
         return (
-            signature(first) == signature(second)
+            (signature(first) == signature(second) or (self.new.is_fused(new) and _is_reshaped_copy(first, second)))
             and self.new.identity(new) not in map(self.old.source, self.old.operands(old))
             and self.old.identity(old) not in map(self.new.source, self.new.operands(new))
         )
@@ -256,6 +257,12 @@ class Counterparts:
             return (kind(side.instrs[name]), above, below.get(name, 0)) if above else None
 
         return key
+
+
+def _is_reshaped_copy(old: Instr, new: Instr) -> bool:
+    """An elementwise op that is copied into a Triton fusion takes the shape of that fusion's dot."""
+    sizes = [getattr(instr.type, "size", None) for instr in (old, new)]
+    return old.op == new.op and ops.has(old, Trait.ELEMENTWISE) and None not in sizes and sizes[0] == sizes[1]
 
 
 def _candidates(side: Skeleton) -> list[str]:

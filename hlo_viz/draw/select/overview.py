@@ -16,7 +16,9 @@ from hlo_viz.draw.scene import Card, Edge, Panel, Scene, Span
 from hlo_viz.draw.select.groups.order import FlowOrder
 from hlo_viz.draw.select.groups.sequence import BACKWARD, Group
 from hlo_viz.draw.select.groups.tree import INPUTS, MAX_NODES, OUTPUTS, GroupTree
+from hlo_viz.ir.program import Instr
 from hlo_viz.ops.definition import Trait
+from hlo_viz.ops.libraries import routine_of
 from hlo_viz.prose import counted, listed
 
 __all__ = ["MAX_NODES", "Group", "GroupTree", "overview"]
@@ -52,7 +54,7 @@ def _ends_apart(labels: Sequence[str], flows: Sequence[tuple[str, str]]) -> tupl
 
 def _card(tree: GroupTree, group: Group, annotations: Annotations, overlay: Overlay) -> Card:
     program = tree.program
-    counts = Counter(program.instrs[name].op for name in group.names)
+    counts = Counter(_op(program.instrs[name]) for name in group.names)
     name = group.label.removesuffix(BACKWARD)
     title = [Span(shorten(name, 40), "op"), *[Span(BACKWARD, "type")] * (name != group.label)]
     if group.stacked:
@@ -71,6 +73,12 @@ def _card(tree: GroupTree, group: Group, annotations: Annotations, overlay: Over
         tooltip=f"{group.label}: {', '.join(f'{count} {op}' for op, count in counts.most_common(6))}",
         amount=amount,
     )
+
+
+def _op(instr: Instr) -> str:
+    """The op that an instruction counts as. A library call counts as the op whose work it does."""
+    routine = routine_of(instr)
+    return routine.like if routine else instr.op
 
 
 def _contents(tree: GroupTree, group: Group, counts: Counter[str]) -> str:
