@@ -139,6 +139,10 @@ def busy_kernel(lab):
         flag.unlink()
 
 
+def is_save(response):
+    return response.request.method == "PUT" and "test.ipynb" in response.url
+
+
 def card(viewer, side, op):
     return viewer.locator(f'svg[data-side="{side}"] [data-node][aria-label$=" {op}"]').first
 
@@ -492,11 +496,24 @@ def test_ctrl_s_saves_the_picture_that_is_on_screen(lab, viewer):
     viewer.get_by_label("Note on this node").fill("to be saved")
     expect(card(viewer, 1, "floor")).to_contain_text("to be saved")
     answered(viewer)
-    with lab.expect_response(lambda response: response.request.method == "PUT" and "test.ipynb" in response.url):
+    with lab.expect_response(is_save):
         press(viewer, "Control+s")
     outputs = nbformat.read(lab.notebook, as_version=4).cells[0].outputs
     (picture,) = (output.data["image/svg+xml"] for output in outputs if "image/svg+xml" in output.get("data", {}))
     assert "before algsimp" in picture and "to be saved" in picture
+
+
+def test_ctrl_s_before_the_kernel_has_answered_still_saves_the_note(lab, viewer):
+    card(viewer, 1, "floor").click()
+    note = viewer.get_by_label("Note on this node")
+    with busy_kernel(lab):
+        with lab.expect_response(is_save):
+            note.fill("saved early")
+            lab.keyboard.press("Control+s")
+        expect(viewer.locator(".hv-status")).to_contain_text("Waiting")
+        assert "saved early" not in lab.notebook.read_text(encoding="utf-8")
+    lab.wait_for_event("response", is_save, timeout=45_000)
+    assert "saved early" in lab.notebook.read_text(encoding="utf-8")
 
 
 def test_the_readmes_example_ends_in_a_script_that_fails(lab):

@@ -51,9 +51,20 @@ export function shieldKeys(root, event) {
   root.toggleAttribute("data-lm-suppress-shortcuts", !(event && isNotebooks(event)));
 }
 
+/** Presses Ctrl+S again, unless the user has left the viewer, where it might save another document. */
+export function saveAgain(root, { key, code, keyCode, ctrlKey, metaKey }) {
+  if (!root.contains(document.activeElement)) return;
+  root.dispatchEvent(new KeyboardEvent("keydown", { key, code, keyCode, ctrlKey, metaKey, bubbles: true, cancelable: true }));
+  shieldKeys(root);
+}
+
 export function onShortcut(viewer, event) {
   shieldKeys(viewer.root, event);
-  if (isNotebooks(event)) return viewer.note.flush();
+  if (isNotebooks(event)) {
+    viewer.note.flush();
+    if (event.key === "s" && !event.shiftKey && viewer.isBehind) viewer.earlySave = event;
+    return;
+  }
   // The notebook would otherwise take these keys too: "b" inserts a cell.
   event.stopPropagation();
   if (!viewer.frame) return;

@@ -14,7 +14,7 @@ import { NoteEditor } from "./note.js";
 import { Player } from "./player.js";
 import { shapesForm } from "./shapes.js";
 import { Status } from "./status.js";
-import { onShortcut, shieldKeys, shortcutList } from "./keys.js";
+import { onShortcut, saveAgain, shieldKeys, shortcutList } from "./keys.js";
 
 const RESIZE_PAUSE = 120;
 const PANEL_MARGINS = 40; // The height of a panel's title and of the legend.
@@ -104,6 +104,11 @@ export class Viewer {
     if (activity.isLost && this.player.isPlaying) this.player.toggle();
     if (!this.isBehind) this.showNote();
     if (this.isExportDue) this.export();
+    // A notebook that was saved before the kernel answered has the earlier picture.
+    if (this.earlySave && !this.isBehind) {
+      saveAgain(this.root, this.earlySave);
+      this.earlySave = null;
+    }
   }
 
   /** Says why an action failed. If it needs the arguments' shapes, this asks for them and then sends `then`. */
