@@ -15,6 +15,11 @@ def _key(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
+def _family(name: str) -> str:
+    """Drops the part of a pass's name that varies: a final number, or the type after `float-normalization`."""
+    return re.sub(r"-\d+$|(?<=^float-normalization)-\w+$", "", name)
+
+
 @cache
 def _glossary() -> dict[str, str]:
     entries = tomllib.loads((files(__package__) / "passes.toml").read_text(encoding="utf-8"))
@@ -22,7 +27,7 @@ def _glossary() -> dict[str, str]:
 
 
 def of_pass(name: str) -> str:
-    return _glossary().get(_key(name), "")
+    return _glossary().get(_key(name)) or _glossary().get(_key(_family(name)), "")
 
 
 def of_module(program: Program) -> str:

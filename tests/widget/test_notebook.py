@@ -156,6 +156,14 @@ def test_every_pass_and_op_of_a_train_step_is_explained(train_trace):
     assert {instr.op for instr in instrs if not ops.describe(instr)} == set()
 
 
+def test_a_pass_is_explained_whatever_number_or_type_ends_its_name():
+    of_pass = explanations.of_pass
+    assert of_pass("apply-xla-transforms-109") == of_pass("apply-xla-transforms") != ""
+    assert of_pass("float-normalization-f8e4m3fn") == of_pass("float-normalization") != ""
+    assert of_pass("float-normalization-bf16") != of_pass("float-normalization")
+    assert of_pass("fusion-of-another-kind") == ""
+
+
 def test_verify_keeps_the_arguments_that_were_verified():
     widget = hv.trace(lambda x: jnp.floor(x / 41.0), jnp.float32(40)).verify(jnp.float32(41)).widget()
     verdict = widget._tree["verdict"]
