@@ -19,6 +19,12 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
+def cuda_plugin():
+    """Skips a test that needs the extra `cuda-compile`."""
+    pytest.importorskip("jax_cuda12_plugin")
+
+
+@pytest.fixture(scope="session")
 def train_trace():
     """A transformer's train step of two layers, through all of XLA."""
     train_step, shapes = hv.examples.transformer.make(layers=2)

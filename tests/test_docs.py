@@ -113,7 +113,9 @@ def broken_links(page):
 
 
 @pytest.mark.parametrize("name", [name for name, text in PAGES.items() if blocks(text, "python")])
-def test_a_pages_examples_print_what_it_shows(name, tmp_path, monkeypatch):
+def test_a_pages_examples_print_what_it_shows(name, tmp_path, monkeypatch, request):
+    if name == "docs/gpu.md":
+        request.getfixturevalue("cuda_plugin")
     monkeypatch.chdir(tmp_path)
     wrong = wrong_output(PAGES[name])
     assert not wrong, "\n".join(f"The page shows:\n{shown}\nThe example prints:\n{actual}" for shown, actual in wrong)

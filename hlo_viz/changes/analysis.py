@@ -9,6 +9,7 @@ from functools import cached_property
 from hlo_viz.changes import xla_log
 from hlo_viz.changes.diff import ProgramDiff, compare
 from hlo_viz.changes.grouping import Grouper
+from hlo_viz.changes.library_grouping import LibraryGrouper, new_library_calls
 from hlo_viz.changes.lineage.attribution import inferred_lineage, recorded_lineage
 from hlo_viz.changes.lineage.dead import superseded
 from hlo_viz.changes.lineage.links import StepLineage
@@ -43,6 +44,8 @@ class StepAnalysis:
         """The diff in small groups, in program order. Each node that differs is in exactly one."""
         if is_partitioning(self.step.before.program, self.step.after.program):
             grouper: Grouper = PartitionGrouper(self.step, self.diff, self.lineage)
+        elif new_library_calls(self.step.after.program, self.diff):
+            grouper = LibraryGrouper(self.step, self.diff, self.lineage)
         else:
             grouper = Grouper(self.step, self.diff)
         return tuple(map(grouper.record, grouper.finish()))

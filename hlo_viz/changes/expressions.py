@@ -15,7 +15,7 @@ from hlo_viz.ir.literals import constant_value, is_constant
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.types import Tensor
 from hlo_viz.ops import libraries, opcode
-from hlo_viz.ops.flow import Flow, Place
+from hlo_viz.ops.flow import ELEMENT, Flow, Place, element_index
 from hlo_viz.prose import distinct, number
 
 NumberWriter = Callable[[Any], str]
@@ -67,6 +67,14 @@ class _ExpressionWriter:
     write: NumberWriter
 
     def call(self, instr: Instr, depth: int) -> str:
+        if (
+            instr.op == ELEMENT
+            and element_index(instr) == 0
+            and instr.operands
+            and instr.operands[0].name in self.inside
+        ):
+            whole = self.program.instrs[instr.operands[0].name]
+            instr = whole if libraries.routine_of(whole) else instr  # The rest of its tuple is scratch memory.
         operands = [self.operand(self.program.instrs[name], depth - 1) for name, _ in instr.operands[:_MAX_OPERANDS]]
         if len(operands) == 2 and (sign := _COMPARISONS.get(direction(instr))):
             return f"{op_name(instr)}({operands[0]} {sign} {operands[1]})"

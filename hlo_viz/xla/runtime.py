@@ -41,6 +41,7 @@ SMALLEST_MODULE = "ENTRY main { x = f32[2] parameter(0)\n ROOT y = f32[2] negate
 _TIMED_SECONDS = 0.2
 _TIMED_RUNS = range(3, 200)
 _LONGEST_MESSAGE = 2000
+_LONGEST_NAME = 64
 _NO_HANDLER = re.compile(r"No FFI handler registered|No registered implementation for")
 _CALLBACKS_STACK = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)*")
 _FILE_AND_LINE = re.compile(r'"(?!-")(?:[^"]*/)?([^"/]+)":(\d+)')
@@ -233,8 +234,18 @@ def _compile(job: Job, callbacks: tuple[Any, ...], logging: AbstractContextManag
             return jaxlib_api.load_executable(backend, job.module, devices, options)
         source = jaxlib_api.hlo_to_stablehlo(str(job.module)) if job.form == "hlo" else job.module
         module = ir.Module.parse(source, jaxlib_api.mlir_context())
+        _shorten_name(module)
         with logging or nullcontext():
             return jaxlib_api.compile_module(backend, module, devices, options, callbacks)
+
+
+def _shorten_name(module: Any) -> None:
+    """XLA names its dumps after the module, and fails to write some of them if that makes a file's name too long."""
+    from jaxlib.mlir import ir
+
+    attributes = module.operation.attributes
+    if "sym_name" in attributes and len(name := attributes["sym_name"].value) > _LONGEST_NAME:
+        attributes["sym_name"] = ir.StringAttr.get(name[:_LONGEST_NAME], module.context)
 
 
 # Verification runs the same few modules on one input after another.

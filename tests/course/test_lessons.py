@@ -20,13 +20,15 @@ def tagged(notebook, tag):
     return index
 
 
-def test_there_are_eight_lessons():
-    assert len(LESSONS) == 8
+def test_there_are_nine_lessons():
+    assert len(LESSONS) == 9
 
 
 @pytest.mark.parametrize("path", LESSONS, ids=lambda path: path.stem)
-def test_a_lesson_runs_unsolved_and_its_solution_is_right(path, tmp_path):
+def test_a_lesson_runs_unsolved_and_its_solution_is_right(path, tmp_path, request):
     notebook = nbformat.read(path, as_version=4)
+    if "cuda-compile" in notebook.cells[0].source:
+        request.getfixturevalue("cuda_plugin")
     checking = notebook.cells[tagged(notebook, "exercise") + 1]
     solution = re.search("```python\n(.*?)```", notebook.cells[tagged(notebook, "solution")].source, re.DOTALL)[1]
     notebook.cells += map(nbformat.v4.new_code_cell, (solution, checking.source, EXPLAINED))

@@ -259,3 +259,9 @@ def test_a_snapshot_that_ends_between_computations_is_left_out(tmp_path):
     helper = module("cosine").replace("ENTRY ", "")
     record = steps_of_dump(dump(tmp_path, PASSES | {"0002.outer.after_idle.before_inner": helper}))
     assert story(record) == STORY
+
+
+def test_a_file_whose_name_was_too_long_for_the_modules_name_stays_with_its_module(tmp_path):
+    dump(tmp_path, {"before_optimizations": "negate", "0001.p.after_b.before_c": "sine"})
+    dump(tmp_path, {"0000.p.after_a.before_b": "abs"}, prefix="module_0001.")
+    assert story(steps_of_dump(tmp_path)) == [("a", "abs"), ("b", "sine")]

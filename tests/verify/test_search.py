@@ -258,7 +258,7 @@ def test_every_finds_a_change_that_a_later_step_undoes():
     verdict = verify(record)
     assert verdict.ok
     assert "not run one by one" in verdict.sentence
-    assert "code generation is no part of this" in verdict.sentence
+    assert "Code generation was not checked" in verdict.sentence
     assert verify(record, every=True).culprit.step == 9
 
 

@@ -19,6 +19,7 @@ from hlo_viz.ir.records import RewriteRecord
 from hlo_viz.ir.types import Tensor, Type
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
+from hlo_viz.ops.libraries import routine_of
 
 # How many nodes are searched for one value. This only bounds the time, in a program that was rewritten whole.
 _MAX_SEARCHED = 256
@@ -350,6 +351,8 @@ def _share_out(lineage: StepLineage, new: Skeleton, old: Instr, value: str, name
     workers = _workers(new, names)
     if ops.has(old, Trait.ACROSS_DEVICES):
         workers = [name for name in names if kind(new.instrs[name]) == kind(old)] or workers
+    if not workers and is_work(old) and new.core(value) in new.order and routine_of(new.instrs[new.core(value)]):
+        workers = [new.core(value)]  # The op is now part of a library call's epilogue.
     if not workers:
         chain = new.cone([value], lambda name: name in new.open and not is_work(new.instrs[name]))
         workers = [next((name for name in chain if kind(new.instrs[name]) == kind(old)), value)]

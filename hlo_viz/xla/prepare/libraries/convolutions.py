@@ -19,9 +19,9 @@ def forward(e: Expansion) -> list[Value]:
     """`activation(scale × convolution + factor × side input + bias)`."""
     epilogue = libraries.epilogue(e.call)
     require(len(e.operands) - 2 - epilogue.has_bias in (0, 1))
+    features = _dimensions(e)[2][-1]
     total = _convolve(e, *e.operands[:2], {})
     if epilogue.has_bias:
-        features = attributes.convolution_dimensions(e.call)[2][-1]
         bias = e.broadcast(e.converted(e.operands[2], total.dtype), total.shape, [features])
         total = e.elementwise("add", total, bias)
     if epilogue.addend:
@@ -98,7 +98,7 @@ def _groups(e: Expansion) -> int:
 
 def _dimensions(e: Expansion) -> list[list[int]]:
     dimensions = attributes.convolution_dimensions(e.call)
-    require(all(len(each.shape) == len(dimensions[0]) for each in (*e.operands, e.result)))
+    require(all(len(each.shape) == len(dimensions[0]) for each in (*e.operands[:2], e.result)))
     return dimensions
 
 
