@@ -79,6 +79,8 @@ class _ExpressionWriter:
         if len(operands) == 2 and (sign := _COMPARISONS.get(direction(instr))):
             return f"{op_name(instr)}({operands[0]} {sign} {operands[1]})"
         more = ", …" if len(instr.operands) > _MAX_OPERANDS else ""
+        if steps := libraries.epilogue(instr).steps if instr.op == "custom-call" else ():
+            more += f"; {', '.join(steps)}"
         return f"{op_name(instr)}({', '.join(operands)}{more})"
 
     def operand(self, instr: Instr, depth: int) -> str:

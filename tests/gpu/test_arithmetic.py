@@ -13,9 +13,11 @@ from hlo_viz.xla import dispatch, run
 
 MODULE = """ENTRY main { x = f32[2,2] parameter(0)  one = f32[] constant(1)  four = f32[] constant(4)
     c = f32[2,2] constant({{4, 4}, {4, 4}})  d = f64[2,2] convert(x)
-    quotient = f32[2,2] divide(x, c)  wide = f64[2,2] divide(d, d)  sum = f32[2,2] add(x, c)  fold = f32[] divide(one, four)
+    quotient = f32[2,2] divide(x, c)  wide = f64[2,2] divide(d, d)  sum = f32[2,2] add(x, c)
+    fold = f32[] divide(one, four)
     product = f32[2,2] dot(x, c), lhs_contracting_dims={1}, rhs_contracting_dims={0}
-    flag = pred[2,2] compare(x, c), direction=LT  bit = f32[2,2] convert(flag)  ROOT share = f32[2,2] divide(bit, c) }"""
+    flag = pred[2,2] compare(x, c), direction=LT  bit = f32[2,2] convert(flag)
+    ROOT share = f32[2,2] divide(bit, c) }"""
 
 
 def errors(platform, name):

@@ -30,7 +30,7 @@ def test_each_dot_becomes_a_cublas_matmul_with_its_epilogue():
     assert [node.name for node in ends(trace, "stablehlo.dot_general")] == [node.name for node in calls]
     assert [node.name for node in ends(trace, "stablehlo.tanh")] == [calls[1].name]
     picture = trace.final.to_svg()
-    assert all(text in picture for text in ("cuBLAS matmul", "+ bias, ReLU", "+ bias, GELU", "+ scale, add"))
+    assert all(text in picture for text in ("cuBLAS matmul", "then bias, ReLU", "then bias, GELU", "then scale, add"))
 
 
 def test_each_convolution_ends_as_its_own_call_of_cudnn():

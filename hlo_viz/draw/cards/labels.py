@@ -14,7 +14,7 @@ from hlo_viz.draw.metrics import line_width, shorten
 from hlo_viz.draw.scene import Line, Span
 from hlo_viz.ir import literals
 from hlo_viz.ir.program import Instr, Program
-from hlo_viz.ir.types import Tensor, Tuple, Type
+from hlo_viz.ir.types import Tensor, Tuple, Type, leaves
 from hlo_viz.ops import libraries, opcode
 from hlo_viz.ops.attributes import CALL_TARGET
 from hlo_viz.ops.definition import Trait
@@ -35,7 +35,7 @@ def short_op(op: str) -> str:
     return shorten(op.removeprefix("stablehlo."), 26)
 
 
-def _title(program: Program, instr: Instr) -> str:
+def title(program: Program, instr: Instr) -> str:
     """What a card calls its op. A library call, a library's fusion and an asynchronous op say what they run."""
     if routine := libraries.routine_of(instr):
         return routine.label
@@ -86,7 +86,7 @@ def _details(program: Program, instr: Instr, other: Instr | None, write: NumberW
     details, labels = [], ops.labels(instr)
     if libraries.routine_of(instr):  # Its title stands for its target.
         steps = libraries.epilogue(instr).steps
-        details += [f"+ {', '.join(steps)}"] * bool(steps)
+        details += [f"then {', '.join(steps)}"] * bool(steps)
         labels = {key: label for key, label in labels.items() if key != CALL_TARGET.hlo_name}
     if other is not None and other.op == instr.op:
         differing = [key for key, text in instr.attrs.items() if other.attrs.get(key) != text and key not in labels]
@@ -164,7 +164,7 @@ def card_lines(
     `inlined` has the text of each constant operand that is written inside the card, and None for the other operands.
     If the instruction was changed, `other` is the same instruction on the other side of the change.
     """
-    head = [Span(_title(program, instr), "op")]
+    head = [Span(title(program, instr), "op")]
     lines = [head]
     if (value := short_constant(instr, write)) is not None:
         head.append(Span(f" {value}", "literal"))
@@ -175,7 +175,9 @@ def card_lines(
         else:
             lines.append([arguments])
     is_new_layout = other is not None and other.types != instr.types and str(other.type) == str(instr.type)
-    if instr.types:
+    if libraries.routine_of(instr) and len(results := leaves(instr.type)) > 1:
+        lines.append([Span(f"({short_type(results[0], is_new_layout)}, …)", "type")])
+    elif instr.types:
         lines.append([Span(short_type(instr.type, is_new_layout or _is_relayout(program, instr)), "type")])
     for detail in _details(program, instr, other, write)[: 1 if brief else 2]:
         span = Span(f" {detail}", "type")

@@ -210,7 +210,8 @@ def _box_label(expansion: Expansion, body: str) -> Line:
     caller = program.instr(callers[0])
     if host in expansion.boxed:
         called = opcode(caller) == "call"
-        return Span(opcode(caller), "op"), Span(f" {labels.display_name(body if called else host, 22)}", "name")
+        kind = labels.title(program, caller) if caller.syntax == "hlo" else opcode(caller)
+        return Span(kind, "op"), Span(f" {labels.display_name(body if called else host, 22)}", "name")
     place, roles = caller.bodies.index(body), ops.of(caller).body_roles
     role = roles[place] if place < len(roles) else f"branch {place}" if len(caller.bodies) > 1 else "body"
     return Span(role, "op"), Span(f" of {labels.display_name(caller.name, 20)}", "name")
