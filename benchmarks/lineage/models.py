@@ -210,16 +210,34 @@ def sharded_vision_transformer() -> jax.stages.Lowered:
     return vision_transformer(is_sharded=True)
 
 
+def sharded_language_model() -> jax.stages.Lowered:
+    """Its vocabulary and its hidden units are split, and it mixes tokens with a causal convolution and a gate."""
+
+    def loss(w: Any, tokens: Any) -> Any:
+        x = w["embedding"][tokens]
+        for p in w["blocks"]:
+            value, gate = (normalized(x) @ p[name] for name in ("value", "gate"))
+            value = lax.conv_general_dilated(value, p["mix"], (1,), [(2, 0)], dimension_numbers=("NWC", "WIO", "NWC"))
+            x = x + jnp.einsum("btf,btf,fd->btd", jnp.tanh(value), jax.nn.sigmoid(gate), p["out"])
+        logits = jax.nn.log_softmax(normalized(x[:, :-1]) @ w["embedding"].T)
+        return -jnp.take_along_axis(logits, tokens[:, 1:, None], -1).mean()
+
+    block = dict.fromkeys(("value", "gate"), array(8, 12, on=("data", "model")))
+    block |= {"mix": array(3, 12, 12, on=(None, None, "model")), "out": array(12, 8, on=("model", "data"))}
+    w = {"embedding": array(14, 8, on=("model",)), "blocks": [block] * 2}
+    return training(loss, w, array(4, 6, dtype="int32", on=("data",)))
+
+
 DEVELOPMENT = {
     "convolutional": (resnet, unet),
     "recurrent": (lstm, bidirectional_gru),
     "attention": (attention, scanned_decoder),
-    "sharded": (sharded_mlp, sharded_experts),
+    "sharded": (sharded_mlp, sharded_experts, sharded_vision_transformer),
 }
 HELD_OUT = {
     "convolutional": (inception,),
     "recurrent": (memory_network,),
     "attention": (vision_transformer,),
-    "sharded": (sharded_vision_transformer,),
+    "sharded": (sharded_language_model,),
 }
 """These are only scored. Once the algorithm is changed to suit one, it belongs in `DEVELOPMENT`."""

@@ -31,13 +31,13 @@ _DEVELOPMENT = (
     "hlo/*fully_connected_reference_model.hlo",
     "hlo/*depthwise_conv_3x3_1x256x56x56_bf16.hlo",
     "hlo/*mobilenet_v2.hlo",
+    "hlo_dumps/*/neural-tangents/*",
 )
 _HELD_OUT = (
     "hlo/*linx.frag_0428.module_0002.hlo",
     "hlo/*argsort_axis_1024x512_bf16.hlo",
     "hlo_dumps/*/ott/*",
     "hlo_dumps/*/maml_flax/*",
-    "hlo_dumps/*/neural-tangents/*",
     "hlo_dumps/*/jaxrl/*td_target*",
     "hlo_dumps/*/Scale-Mixtures-of-NNGP/*",
     "hlo_dumps/*/BayesNewton/*",

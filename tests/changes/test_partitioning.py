@@ -17,6 +17,7 @@ from hlo_viz.xla import execute
 
 def loss(w, tokens):
     x = w["embedding"][tokens]
+    x = jnp.tanh(x / x.std(-1, keepdims=True)) + jnp.cos(x / x.std(-1, keepdims=True))
     gates, chosen = jax.lax.top_k(jax.nn.softmax(x @ w["router"]), 2)
     mask = jax.nn.one_hot(chosen, 4)
     places = jax.nn.one_hot((jnp.cumsum(mask.sum(2), 1) - 1).astype(int), 3)
@@ -33,6 +34,10 @@ shown = labels.without_labels(record)
 # The dots of one einsum share a source position, and one's shard may have the shape of another's whole result.
 verdicts = [each for each in oracles.by_labels(record, shown) if each.is_contraction or each.is_collective]
 assert len(verdicts) > 20
+assert [each for each in verdicts if each.outcome != "right"] == []
+
+# The partitioner builds a repeated expression only once.
+verdicts = [each for each in oracles.by_labels_forward(record, shown) if "spmd" in each.step]
 assert [each for each in verdicts if each.outcome != "right"] == []
 
 step = next(step for step in shown.steps if step.name == "spmd-partitioning")

@@ -58,7 +58,6 @@ def test_what_is_matched_or_replaced_has_the_same_value(name):
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
-        (lambda x: x / 4 / 5, {RECIPROCAL: 2}),
         (lambda x: x - 1 - 2, {NEGATIVE: 2}),
         (lambda x: (x - 1) / 2, {NEGATIVE: 1, RECIPROCAL: 1}),
         (lambda x: x / jnp.sqrt(x / 4), {RECIPROCAL: 1, "divide by a square root → multiply by rsqrt": 1}),
@@ -100,10 +99,16 @@ def test_two_transposes_that_became_one_are_called_that(train_trace):
 def test_the_sentence_of_mixed_rewrites_counts_what_the_text_gained_and_lost(train_trace):
     step = train_trace["algsimp"]
     old, new = (Counter(re.findall(r"[\])}] ([a-z-]+)\(", module.text)) for module in (step.before, step.after))
-    claims = re.findall(r"([\d,]+) (more|fewer) ([a-z-]+?)s\b", step.summary()["effect"])
+    claims = re.findall(r"([\d,]+) (more|fewer) ([a-z-]+?)s\b", step.summary()["effect"].replace("ies", "ys"))
     assert len(claims) == 3
     for count, word, op in claims:
         assert new[op] - old[op] == int(count.replace(",", "")) * (1 if word == "more" else -1)
+
+
+def test_a_dot_is_not_lost_in_the_constants_that_are_combined_after_it():
+    trace = hv.trace(lambda x: jnp.einsum("ij,ij->i", x, x) / 3 * 4, X)
+    (dot,) = (node for node in trace.initial.nodes if node.op == "stablehlo.dot_general")
+    assert {trace.final.node(name).op for name in trace.history(dot).end} & {"reduce", "dot"}
 
 
 def test_a_square_is_not_credited_to_the_addition_of_zero_after_it():

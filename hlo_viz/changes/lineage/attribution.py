@@ -87,7 +87,7 @@ class _Attribution:
             self._follow_operand(None, old, new)
         for user in self.counterparts.users:
             if self.counterparts.is_collapsed(*user):
-                self._absorb(user[0], self.old.operands(user[0]))
+                self._follow_collapsed(*user)
                 continue
             for old, new in self.counterparts.operand_pairs(*user):
                 self._follow_operand(user[0], old, new)
@@ -147,6 +147,22 @@ class _Attribution:
                 self._follow_operand(user, self.old.operands(old)[0], new)
             else:
                 self._follow_operands(old, new, user)
+
+    def _follow_collapsed(self, old: str, new: str) -> None:
+        """An op that took in others can only have taken in arithmetic. A dot under that has a rewrite of its own."""
+
+        def is_light(name: str) -> bool:
+            instr = self.old.instrs[name]
+            return name in self.old.open and (ops.has(instr, Trait.ELEMENTWISE) or not is_work(instr))
+
+        taken = self.old.cone(self.old.operands(old), is_light)
+        self.absorbed.setdefault(old, []).extend(taken)
+        for name in dict.fromkeys(operand for user in (old, *taken) for operand in self.old.operands(user)):
+            if name in self.old.open and not is_light(name):
+                if cut := self._cut(name, self.new.operands(new)):
+                    self._found(name, cut)
+                else:
+                    self._absorb(old, [name])
 
     def _absorb(self, user: str | None, olds: list[str]) -> None:
         if user:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Hashable
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
 from hlo_viz.changes.lineage.skeleton import Skeleton, idle_reductions, is_work, kind
-from hlo_viz.changes.matching.signatures import signature
+from hlo_viz.changes.matching.signatures import fingerprints, signature
+from hlo_viz.changes.partitioning import is_partitioning
 from hlo_viz.ir.program import Program
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
@@ -32,6 +33,8 @@ class Counterparts:
         self.users = [(old, new) for old, new in self.users if self._differ(old, new)]
         self.values = [(self.old.value(old), self.new.value(new)) for old, new in diff.replaced.items()]
         """Pairs of nodes that give the same value."""
+        # The partitioner merges whole repeated expressions, in which no op has the same operands as its twin.
+        self._prints = fingerprints(before) if is_partitioning(before, after) else {}
         self._walked = [0, 0]
         self._commuted: tuple[dict[str, str], dict[str, str]] = {}, {}
         """For an op that changed places with a neighbour, in each program, the operand that stands in for it."""
@@ -194,11 +197,18 @@ class Counterparts:
     def _pair_twins(self) -> None:
         """Ops that are the same in all but name may have been merged, and then have one counterpart."""
 
+        olds = [name for name in _candidates(self.old) if self.old.instrs[name].operands]
+        if not olds:
+            return
+        program = self.old.program
+
         def key(name: str) -> Hashable:
+            if self._prints:
+                return program.body_of[name], self._prints.get(name, name)
             return signature(self.old.instrs[name]), self.old.instrs[name].operands
 
-        olds = [name for name in _candidates(self.old) if self.old.instrs[name].operands]
-        merged = {key(old): new for old, new in self.pairs} if olds else {}
+        matches = self._diff.forward.renamed.items() if self._prints else ()
+        merged = {key(old): new for old, new in (*matches, *self.pairs)}
         for old in olds:
             if new := merged.get(key(old)):
                 self._pair(old, new)
