@@ -11,9 +11,9 @@ from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ops import libraries
 from hlo_viz.ops.libraries import Routine
 from hlo_viz.xla.prepare.libraries import convolutions, matrices, sorting
-from hlo_viz.xla.prepare.libraries.expansion import Expansion, Unsupported, Value
+from hlo_viz.xla.prepare.libraries.stand_in import Array, StandIn, Unsupported
 
-_EXPANSIONS: dict[Routine, Callable[[Expansion], list[Value]]] = {
+_EXPANSIONS: dict[Routine, Callable[[StandIn], list[Array]]] = {
     Routine.MATMUL: matrices.matmul,
     Routine.TRIANGULAR_SOLVE: matrices.triangular_solve,
     Routine.CONVOLUTION: convolutions.forward,
@@ -33,7 +33,7 @@ def without_library_calls(program: Program) -> Program:
         routine = libraries.routine_of(instr)
         if routine not in _EXPANSIONS:
             return [instr]
-        expansion = Expansion(program, instr, fresh)
+        expansion = StandIn(program, instr, fresh)
         try:
             instrs = expansion.finish(_EXPANSIONS[routine](expansion))
         except (Unsupported, IllTyped):

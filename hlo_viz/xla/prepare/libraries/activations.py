@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from hlo_viz.xla.prepare.libraries.expansion import Expansion, Unsupported, Value
+from hlo_viz.xla.prepare.libraries.stand_in import Array, StandIn, Unsupported
 
 
-def activated(e: Expansion, x: Value, name: str, slope: float = 0) -> Value:
+def activated(e: StandIn, x: Array, name: str, slope: float = 0) -> Array:
     """Applies the function that `ops.libraries` calls `name`. `slope` is that of a leaky ReLU below zero."""
     match name:
         case "":
@@ -29,6 +29,6 @@ def activated(e: Expansion, x: Value, name: str, slope: float = 0) -> Value:
     raise Unsupported
 
 
-def _where_positive(e: Expansion, x: Value, otherwise: Value) -> Value:
+def _where_positive(e: StandIn, x: Array, otherwise: Array) -> Array:
     is_positive = e.op("compare", [x, e.filled(0, x)], "pred", x.shape, {"direction": "GT"})
     return e.op("select", [is_positive, x, otherwise], x.dtype, x.shape)

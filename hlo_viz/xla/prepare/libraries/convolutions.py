@@ -10,17 +10,17 @@ from collections.abc import Mapping, Sequence
 from hlo_viz.ops import attributes, libraries
 from hlo_viz.ops.attributes import WindowDimension
 from hlo_viz.xla.prepare.libraries.activations import activated
-from hlo_viz.xla.prepare.libraries.expansion import Expansion, Value, accumulator, braces, require
+from hlo_viz.xla.prepare.libraries.stand_in import Array, StandIn, accumulator, braces, require
 
 _KEPT = ("window", "dim_labels", "feature_group_count", "batch_group_count", "operand_precision")
 
 
-def forward(e: Expansion) -> list[Value]:
+def forward(e: StandIn) -> list[Array]:
     """`activation(scale × convolution + factor × side input + bias)`."""
     epilogue = libraries.epilogue(e.call)
     require(len(e.operands) - 2 - epilogue.has_bias in (0, 1))
     features = _dimensions(e)[2][-1]
-    total = _convolve(e, *e.operands[:2], {})
+    total = _convolve(e, e.operands[0], e.operands[1], {})
     if epilogue.has_bias:
         bias = e.broadcast(e.converted(e.operands[2], total.dtype), total.shape, [features])
         total = e.elementwise("add", total, bias)
@@ -29,7 +29,7 @@ def forward(e: Expansion) -> list[Value]:
     return [activated(e, total, epilogue.activation, libraries.settings(e.call).get("leakyrelu_alpha", 0))]
 
 
-def input_gradient(e: Expansion) -> list[Value]:
+def input_gradient(e: StandIn) -> list[Array]:
     """The output's gradient, spread out by the stride, and convolved with the kernel turned around."""
     require(len(e.operands) == 2)
     gradient, kernel = e.operands
@@ -46,7 +46,7 @@ def input_gradient(e: Expansion) -> list[Value]:
     return [_convolve(e, gradient, kernel, {"window": _written(window), "dim_labels": labels})]
 
 
-def kernel_gradient(e: Expansion) -> list[Value]:
+def kernel_gradient(e: StandIn) -> list[Array]:
     """The input convolved with the output's gradient, with the batch as the dimension that is summed over."""
     require(len(e.operands) == 2)
     input_, gradient = e.operands
@@ -66,14 +66,14 @@ def kernel_gradient(e: Expansion) -> list[Value]:
 _KERNEL_GRADIENT_ROLES = (("bf", "fb"), ("io", "bf"), ("bf", "io"))
 
 
-def _convolve(e: Expansion, lhs: Value, rhs: Value, attrs: Mapping[str, str]) -> Value:
+def _convolve(e: StandIn, lhs: Array, rhs: Array, attrs: Mapping[str, str]) -> Array:
     require(all(each.kind == "float" for each in (*e.operand_types, e.result_types[0])))
     kept = {key: text for key, text in e.call.attrs.items() if key in _KEPT}
     total = e.op("convolution", [lhs, rhs], accumulator(e.result.dtype), e.result.shape, {**kept, **attrs})
     return e.scaled(total, libraries.epilogue(e.call).scale)
 
 
-def _regrouped(e: Expansion, kernel: Value, inputs: int, outputs: int) -> Value:
+def _regrouped(e: StandIn, kernel: Array, inputs: int, outputs: int) -> Array:
     """Moves a grouped kernel's groups from its output features to its input features."""
     groups = _groups(e)
     if groups == 1:
@@ -88,25 +88,25 @@ def _regrouped(e: Expansion, kernel: Value, inputs: int, outputs: int) -> Value:
     return e.op("reshape", [moved], kernel.dtype, shape)
 
 
-def _reversed(e: Expansion, value: Value, axes: Sequence[int]) -> Value:
+def _reversed(e: StandIn, value: Array, axes: Sequence[int]) -> Array:
     return e.op("reverse", [value], value.dtype, value.shape, {"dimensions": braces(axes)}) if axes else value
 
 
-def _groups(e: Expansion) -> int:
+def _groups(e: StandIn) -> int:
     return (attributes.integers(e.call, "feature_group_count") or [1])[0]
 
 
-def _dimensions(e: Expansion) -> list[list[int]]:
+def _dimensions(e: StandIn) -> list[list[int]]:
     dimensions = attributes.convolution_dimensions(e.call)
     require(all(len(each.shape) == len(dimensions[0]) for each in (*e.operands[:2], e.result)))
     return dimensions
 
 
-def _labels(e: Expansion) -> list[str]:
+def _labels(e: StandIn) -> list[str]:
     return e.call.attrs["dim_labels"].replace("->", "_").split("_")
 
 
-def _window(e: Expansion) -> list[WindowDimension]:
+def _window(e: StandIn) -> list[WindowDimension]:
     window = attributes.window(e.call, len(e.result.shape) - 2)
     require(all(each.base_dilation == 1 for each in window) and e.call.attrs.get("batch_group_count", "1") == "1")
     return window

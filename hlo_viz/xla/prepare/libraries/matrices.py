@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from hlo_viz.ops import libraries
 from hlo_viz.xla.prepare.libraries.activations import activated
-from hlo_viz.xla.prepare.libraries.expansion import Expansion, Value, accumulator, braces, require
+from hlo_viz.xla.prepare.libraries.stand_in import Array, StandIn, accumulator, braces, require
 
 
-def matmul(e: Expansion) -> list[Value]:
+def matmul(e: StandIn) -> list[Array]:
     """`activation(alpha × a @ b + beta × c + bias)`. A second result, if it has one, is the activation's argument."""
     config, epilogue = libraries.settings(e.call), libraries.epilogue(e.call)
     require("dot_dimension_numbers" in config and len(e.operands) == 2 + bool(epilogue.addend) + epilogue.has_bias)
@@ -26,14 +26,14 @@ def matmul(e: Expansion) -> list[Value]:
     return [activated(e, total, epilogue.activation), *[total] * epilogue.keeps_argument]
 
 
-def _bias(e: Expansion, bias: Value) -> Value:
+def _bias(e: StandIn, bias: Array) -> Array:
     """The bias in the result's shape. It runs along the dimensions of the result that are innermost in memory."""
     own, results = e.operand_types[-1].minor_to_major, e.result_types[0].minor_to_major
     require(len(own) <= len(results))
     return e.broadcast(bias, e.result.shape, [results[own.index(axis)] for axis in range(len(own))])
 
 
-def triangular_solve(e: Expansion) -> list[Value]:
+def triangular_solve(e: StandIn) -> list[Array]:
     config = libraries.settings(e.call)
     attrs = {key: "true" for key in ("left_side", "lower", "unit_diagonal") if config.get(key)}
     attrs["transpose_a"] = config.get("transpose_a", "NO_TRANSPOSE")

@@ -6,10 +6,10 @@ from hlo_viz import ops
 from hlo_viz.ir.program import Body, Ref
 from hlo_viz.ir.types import Tensor, Tuple, without_layout
 from hlo_viz.ops import libraries
-from hlo_viz.xla.prepare.libraries.expansion import Expansion, Value, braces, require
+from hlo_viz.xla.prepare.libraries.stand_in import Array, StandIn, braces, require
 
 
-def radix_sort(e: Expansion) -> list[Value]:
+def radix_sort(e: StandIn) -> list[Array]:
     """A stable sort along the last dimension, of keys and of any values that go with them."""
     require(e.result.shape)
     # CUB orders floats by their bits, except that the two zeros are equal. Adding 0 makes them the same.
@@ -24,7 +24,7 @@ def radix_sort(e: Expansion) -> list[Value]:
     return [e.element(ordered, index, types[index]) for index in range(1, len(types))]
 
 
-def top_k(e: Expansion) -> list[Value]:
+def top_k(e: StandIn) -> list[Array]:
     require(len(e.operands) == 1 and len(e.result_types) >= 2 and e.result.shape)
     types = e.result_types[:2]
     attrs = {"k": str(e.result.shape[-1]), "largest": "true"}
@@ -32,7 +32,7 @@ def top_k(e: Expansion) -> list[Value]:
     return [e.element(found, index, type_) for index, type_ in enumerate(types)]
 
 
-def _comparator(e: Expansion, operands: list[Value], attrs: dict[str, str]) -> str:
+def _comparator(e: StandIn, operands: list[Array], attrs: dict[str, str]) -> str:
     """Adds the body that compares the first operand's elements, and returns its name."""
     dtypes = [each.dtype for each in operands for _ in range(2)]
     params = [ops.new_parameter("hlo", e.fresh("element"), Tensor(dtype, ()), i) for i, dtype in enumerate(dtypes)]

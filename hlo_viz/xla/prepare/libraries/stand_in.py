@@ -16,7 +16,7 @@ class Unsupported(Exception):
     """The call has operands or settings whose meaning is not known here."""
 
 
-class Value(NamedTuple):
+class Array(NamedTuple):
     ref: Ref
     dtype: str
     shape: tuple[int, ...]
@@ -31,7 +31,7 @@ def braces(numbers: Sequence[Any]) -> str:
     return f"{{{','.join(map(str, numbers))}}}"
 
 
-class Expansion:
+class StandIn:
     def __init__(self, program: Program, call: Instr, fresh: Callable[[str], str]) -> None:
         self.call, self.fresh = call, fresh
         self.operand_types = [_static(program.type_of(ref)) for ref in call.operands]
@@ -44,7 +44,7 @@ class Expansion:
         self._instrs: list[Instr] = []
 
     def emit(
-        self, op: str, operands: Sequence[Value], type_: Type, attrs: Mapping[str, str], bodies: tuple[str, ...] = ()
+        self, op: str, operands: Sequence[Array], type_: Type, attrs: Mapping[str, str], bodies: tuple[str, ...] = ()
     ) -> Ref:
         call, refs = self.call, tuple(each.ref for each in operands)
         name = self.fresh(f"{call.name}.{op}")
@@ -52,36 +52,36 @@ class Expansion:
         return Ref(name)
 
     def op(
-        self, op: str, operands: Sequence[Value], dtype: str, shape: Sequence[int], attrs: Mapping[str, str] = NO_ATTRS
-    ) -> Value:
-        return Value(self.emit(op, operands, Tensor(dtype, tuple(shape)), attrs), dtype, tuple(shape))
+        self, op: str, operands: Sequence[Array], dtype: str, shape: Sequence[int], attrs: Mapping[str, str] = NO_ATTRS
+    ) -> Array:
+        return Array(self.emit(op, operands, Tensor(dtype, tuple(shape)), attrs), dtype, tuple(shape))
 
-    def elementwise(self, op: str, first: Value, *others: Value | complex) -> Value:
+    def elementwise(self, op: str, first: Array, *others: Array | complex) -> Array:
         """An op whose result has its first operand's type. A number stands for an array that is filled with it."""
-        operands = [each if isinstance(each, Value) else self.filled(each, first) for each in others]
+        operands = [each if isinstance(each, Array) else self.filled(each, first) for each in others]
         require(all(each[1:] == first[1:] for each in operands))
         return self.op(op, [first, *operands], first.dtype, first.shape)
 
-    def scaled(self, value: Value, factor: complex) -> Value:
+    def scaled(self, value: Array, factor: complex) -> Array:
         return value if factor == 1 else self.elementwise("multiply", value, factor)
 
-    def converted(self, value: Value, dtype: str) -> Value:
+    def converted(self, value: Array, dtype: str) -> Array:
         return value if value.dtype == dtype else self.op("convert", [value], dtype, value.shape)
 
-    def filled(self, number: complex, like: Value) -> Value:
+    def filled(self, number: complex, like: Array) -> Array:
         scalar = Tensor(like.dtype, ())
         text = encode_literal(np.array(number if scalar.kind == "complex" else number.real, scalar.numpy_dtype))
         return self.broadcast(self.op("constant", [], like.dtype, (), {"value": text}), like.shape, [])
 
-    def broadcast(self, value: Value, shape: tuple[int, ...], dimensions: Sequence[int]) -> Value:
+    def broadcast(self, value: Array, shape: tuple[int, ...], dimensions: Sequence[int]) -> Array:
         require(list(value.shape) == [shape[axis] for axis in dimensions])
         return self.op("broadcast", [value], value.dtype, shape, {"dimensions": braces(dimensions)})
 
-    def element(self, whole: Ref, index: int, type_: Tensor) -> Value:
-        ref = self.emit("get-tuple-element", [Value(whole, "", ())], without_layout(type_), {"index": str(index)})
+    def element(self, whole: Ref, index: int, type_: Tensor) -> Array:
+        ref = self.emit("get-tuple-element", [Array(whole, "", ())], without_layout(type_), {"index": str(index)})
         return _value(ref, type_)
 
-    def finish(self, results: Sequence[Value]) -> list[Instr]:
+    def finish(self, results: Sequence[Array]) -> list[Instr]:
         """All the instructions. The last has the call's name, and zeros for the scratch memory after its results."""
         declared = [_value(self.result.ref, type_) for type_ in self.result_types]
         require(len(results) <= len(declared) <= len(results) + 1)
@@ -104,5 +104,5 @@ def _static(type_: Type) -> Tensor:
     return type_
 
 
-def _value(ref: Ref, type_: Tensor) -> Value:
-    return Value(ref, type_.dtype, type_.max_shape or ())
+def _value(ref: Ref, type_: Tensor) -> Array:
+    return Array(ref, type_.dtype, type_.max_shape or ())
