@@ -204,5 +204,7 @@ def _width(span: Span) -> float:
 def _shortened(span: Span) -> Iterator[Span]:
     text = span.text.strip()
     yield span._replace(text=text)
+    if span.role == "op" and text.endswith(" fusion"):  # `Triton fusion` becomes `Triton`, or else `fusion`.
+        yield from (span._replace(text=word) for word in text.split())
     for length in range(len(text) - 2, _SHORTEST_NAME - 1, -2) if span.role == "name" else ():
         yield span._replace(text=metrics.shorten(text, length))
