@@ -133,3 +133,9 @@ def test_a_combined_reduce_scatter_runs_on_simulated_devices():
             use_global_device_ids=true, dimensions={0}, to_apply=plus }""").initial
     x, y = given = arrays((2, 2), (2, 4))
     assert_gives(module, given, x.sum(0).reshape(2, 1), y.sum(0).reshape(2, 2))
+
+
+def test_a_padded_matmul_may_have_the_bias_of_the_unpadded_one():
+    a, b, bias = given = arrays((8, 8), (8, 8), (5,))
+    (result,) = matmul(given, ["f32[8,8]"], epilogue="BIAS").run(*given)
+    np.testing.assert_allclose(result[:, :5], (a @ b)[:, :5] + bias, 1e-4, 1e-5)

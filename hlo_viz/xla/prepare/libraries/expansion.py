@@ -68,10 +68,22 @@ class Expansion:
     def converted(self, value: Value, dtype: str) -> Value:
         return value if value.dtype == dtype else self.op("convert", [value], dtype, value.shape)
 
-    def filled(self, number: complex, like: Value) -> Value:
-        scalar = Tensor(like.dtype, ())
+    def constant(self, number: complex, dtype: str) -> Value:
+        scalar = Tensor(dtype, ())
         text = encode_literal(np.array(number if scalar.kind == "complex" else number.real, scalar.numpy_dtype))
-        return self.broadcast(self.op("constant", [], like.dtype, (), {"value": text}), like.shape, [])
+        return self.op("constant", [], dtype, (), {"value": text})
+
+    def filled(self, number: complex, like: Value) -> Value:
+        return self.broadcast(self.constant(number, like.dtype), like.shape, [])
+
+    def padded(self, value: Value, shape: Sequence[int]) -> Value:
+        """The value with zeros at the end of each dimension, up to that shape."""
+        missing = [wanted - size for wanted, size in zip(shape, value.shape, strict=True)]
+        require(all(count >= 0 for count in missing))
+        if not any(missing):
+            return value
+        attrs = {"padding": "x".join(f"0_{count}" for count in missing)}
+        return self.op("pad", [value, self.constant(0, value.dtype)], value.dtype, shape, attrs)
 
     def broadcast(self, value: Value, shape: tuple[int, ...], dimensions: Sequence[int]) -> Value:
         require(list(value.shape) == [shape[axis] for axis in dimensions])

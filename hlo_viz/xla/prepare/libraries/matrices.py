@@ -30,7 +30,9 @@ def _bias(e: Expansion, bias: Value) -> Value:
     """The bias in the result's shape. It runs along the dimensions of the result that are innermost in memory."""
     own, results = e.operand_types[-1].minor_to_major, e.result_types[0].minor_to_major
     require(len(own) <= len(results))
-    return e.broadcast(bias, e.result.shape, [results[own.index(axis)] for axis in range(len(own))])
+    axes = [results[own.index(axis)] for axis in range(len(own))]
+    # If XLA padded the matrices, it leaves the bias as it was, and cuts the padding off the result.
+    return e.broadcast(e.padded(bias, [e.result.shape[axis] for axis in axes]), e.result.shape, axes)
 
 
 def triangular_solve(e: Expansion) -> list[Value]:
