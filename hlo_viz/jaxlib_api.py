@@ -121,6 +121,24 @@ def lowering_of(lowered: Any) -> Lowering:
     )
 
 
+def lower_for(staged: Any, platform: str) -> Any:
+    """Lowers a `jax.stages.Traced` for a platform that may not be that of its devices.
+
+    JAX then refuses a Python callback, since it asks for the platform's backend. It uses that only for a TPU.
+    """
+    from unittest.mock import patch
+
+    from jax._src.interpreters.mlir import ModuleContext
+
+    get_backend = ModuleContext.get_backend
+
+    def any_backend(context: Any, optional: bool = False) -> Any:
+        return get_backend(context, optional=True) or (None if optional else context.backend)
+
+    with patch.object(ModuleContext, "get_backend", any_backend):
+        return staged.lower(lowering_platforms=(platform,))
+
+
 def platform_of(backend: Any) -> str:
     return str(backend.platform)
 

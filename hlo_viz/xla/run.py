@@ -20,6 +20,7 @@ from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import backend_name, dispatch, platform_name
 from hlo_viz.xla.job import Job
 from hlo_viz.xla.prepare import refusals, stages
+from hlo_viz.xla.prepare.callbacks import calls_python, with_callbacks_for
 from hlo_viz.xla.prepare.logical import without_copies
 from hlo_viz.xla.recent import recent
 
@@ -71,6 +72,8 @@ def run(
 def job_of(program: Program, platform: str | None, target: Target | None = None) -> Job:
     """The job that compiles a result of `stages.as_input`."""
     job = Job("", program.syntax, platform, devices_of(program), target=target)
+    if calls_python(program):
+        program = with_callbacks_for(program, backend_name(job))
     if program.syntax == "mlir":
         return replace(job, module=mlir.write_generic(program))
     return replace(job, module=hlo.write_for_xla(program if backend_name(job) == "cpu" else without_copies(program)))

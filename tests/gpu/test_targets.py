@@ -171,3 +171,18 @@ def test_the_plugin_does_not_disturb_work_on_the_cpu(cuda_plugin):
     # The plugin of jax 0.10 logs that it found no driver, and nothing can turn that off.
     noise = [line for line in ran.stderr.splitlines() if "cuda drivers" not in line and "InitializeLog" not in line]
     assert (ran.stdout, ran.stderr if jax.__version_info__ >= (0, 11) else "".join(noise)) == ("2.0\n", "")
+
+
+def test_a_function_with_python_callbacks_compiles_for_a_gpu_and_runs_here(cuda_plugin):
+    seen = []
+
+    def function(x):
+        jax.debug.callback(lambda total: seen.append(float(total)), x.sum())
+        return jax.pure_callback(np.sin, x, x) * 2
+
+    x = np.float32([1, 2])
+    trace = hv.trace(function, x).compile(target="h100")
+    assert "python_gpu_callback" in trace.final.text
+    for module in trace.initial, trace.final:
+        np.testing.assert_allclose(module.run(x)[0], np.sin(x) * 2, 1e-6)
+    assert seen == [3, 3]

@@ -125,7 +125,7 @@ def trace_reading_ahead(
 def _lowered_for(staged: Any, platform: str) -> Captured:
     """A compilation, not yet run, of the function as JAX lowers it for that platform."""
     try:
-        lowering = jaxlib_api.lowering_of(staged.lower(lowering_platforms=(platform,)))
+        lowering = jaxlib_api.lowering_of(jaxlib_api.lower_for(staged, platform))
     except Exception as error:
         raise HloVizError(f"JAX could not lower the function for {platform}: {error}") from error
     job = _job_of(lowering, platform)
