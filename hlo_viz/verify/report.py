@@ -20,6 +20,7 @@ from hlo_viz.verify.replays import Outputs, Replays
 from hlo_viz.verify.search import Found, StepSearch
 from hlo_viz.verify.verdict import Culprit, Mark, Unchecked, Verdict
 from hlo_viz.xla import execute
+from hlo_viz.xla.runtime import NoHandler
 
 # A trace of this many steps or fewer runs each of them.
 SHORT = 12
@@ -45,6 +46,9 @@ def verify(
     if not record.steps and not record.failure:
         try:
             record = execute.compile(record, like=trials[0])
+        except NoHandler as error:  # A call that only another backend can make is no fault of XLA's.
+            reason = str(error).partition("\n")[0]
+            return replace(_nothing_ran(record, reason, trials[0], tolerance), unchecked=(Unchecked(CODEGEN, reason),))
         except HloVizError as error:
             if not (error._record and error._record.failure):
                 verdict = _nothing_ran(record, sentences.no_steps(str(error)), trials[0], tolerance)

@@ -123,6 +123,15 @@ def test_a_call_that_cannot_be_undone_is_refused_by_name():
     for name, module in modules.items():
         with pytest.raises(hv.HloVizError, match=f"call is a call to {name} that hlo_viz cannot turn back"):
             module.run(*given)
+        with pytest.raises(hv.HloVizError, match=f"call is a call to {name} that hlo_viz cannot turn back"):
+            hv.load(module.text).compile()
+
+
+def test_a_call_that_only_a_gpu_can_make_is_not_blamed_on_the_compiler():
+    module = calling("cusolver_potrf_ffi", arrays((3, 3)), ["f32[3,3]"], "api_version=API_VERSION_TYPED_FFI, ")
+    report = hv.load(module.text).verify()
+    assert (report.outcome, report.culprit) == ("inconclusive", None)
+    assert "cusolver_potrf_ffi" in str(report)
 
 
 def test_a_combined_reduce_scatter_runs_on_simulated_devices():

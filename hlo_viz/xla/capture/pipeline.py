@@ -22,7 +22,7 @@ from hlo_viz.xla.capture.tags import UNWRAPPING, Tags, unwrapped, with_hidden_co
 from hlo_viz.xla.devices import devices_of
 from hlo_viz.xla.dispatch import backend_name, dispatch
 from hlo_viz.xla.job import Job
-from hlo_viz.xla.prepare import stages
+from hlo_viz.xla.prepare import refusals, stages
 from hlo_viz.xla.run import job_of
 
 
@@ -100,6 +100,7 @@ def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Tags | None]:
     if isinstance(call.origin, Captured) and call.origin.start is start:
         return replace(call.origin.job(), platform=call.platform, target=call.target), None
     program = stages.as_input(stages.runnable(start.program, call))
+    refusals.refuse_library_calls(program, backend_name(Job("", program.syntax, call.platform, target=call.target)))
     if program.syntax == "mlir":
         options = call.origin.options if call.origin and call.origin.start is start else {}
         return job_of(program, call.platform, call.target).with_options(options), None
