@@ -12,7 +12,7 @@ from hlo_viz.changes.descriptions import differing_keys, is_edited
 from hlo_viz.changes.expressions import op_name
 from hlo_viz.changes.kinds.wording import joined, plural
 from hlo_viz.changes.matching.signatures import same_shapes
-from hlo_viz.changes.partitioning import collectives, is_partitioning
+from hlo_viz.changes.partitioning import is_partitioning, new_collectives
 from hlo_viz.ir.literals import is_constant
 from hlo_viz.ir.program import Body, Instr, Program
 from hlo_viz.ir.records import DIFF, EXPORT, StepRecord
@@ -107,7 +107,7 @@ def _action(step: StepRecord) -> str:
     if step.name == DIFF:
         return _were(len(rewrites), "difference", "found")
     if is_partitioning(before, after):
-        count = len(collectives(after, diff.added))
+        count = len(new_collectives(map(before.instr, diff.removed), map(after.instr, diff.added)))
         return f"the program was split among devices, with {counted(count, 'new collective')}"
     kinds = Counter(rewrite.kind for rewrite in rewrites)
     added = Counter(after.instrs[name].op for name in diff.added)

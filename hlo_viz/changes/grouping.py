@@ -164,9 +164,10 @@ class Grouper:
         return rank, *side.position(group.head)
 
     def _group_leftovers(self) -> None:
-        """Groups the new computations that nothing calls. The GPU's fusion pass leaves its first drafts behind."""
+        """Groups the new or grown computations that nothing calls. The GPU's fusion pass leaves its drafts behind."""
         before, after = self.earlier.program, self.later.program
-        new = [] if self._is_export else [name for name in after.bodies if name not in before.bodies]
+        grown = {after.body_of[name] for name in self.added}.intersection(before.callers)
+        new = [] if self._is_export else [name for name in after.bodies if name not in before.bodies or name in grown]
         drafts = [name for name in new if after.bodies[name].kind == "computation" and name not in after.callers]
         if drafts := [name for name in drafts if name != after.entry]:
             self.later.take_bodies(self.start("leave", after.bodies[drafts[0]].root, is_early=False), drafts)
@@ -416,7 +417,9 @@ class Grouper:
             return None
         body = self.earlier.program.body_of[name]
         owners = (self.earlier.owner.get(other) for other in self.earlier.program.bodies[body].by_name)
-        return self._fusion_that_emptied(body) or next(filter(None, owners), None)
+        hosts = (self.diff.forward.of(name) or "" for name in self.earlier.program.callers.get(body, ()))
+        fusions = (group for group in map(self.later.owner.get, hosts) if group and group.kind == "fuse")
+        return self._fusion_that_emptied(body) or next(filter(None, owners), None) or next(fusions, None)
 
     def _group_additions(self) -> None:
         later = self.later

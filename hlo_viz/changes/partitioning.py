@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from hlo_viz import ops
@@ -16,6 +17,14 @@ def is_partitioning(before: Program, after: Program) -> bool:
     return after.entry.endswith(_SUFFIX) and not before.entry.endswith(_SUFFIX) and before.syntax == after.syntax
 
 
-def collectives(program: Program, names: Iterable[str]) -> list[Instr]:
-    """The ops that send data between devices. One that only asks for its device's number has no operand."""
-    return [instr for instr in map(program.instr, names) if instr.operands and ops.has(instr, Trait.ACROSS_DEVICES)]
+def new_collectives(removed: Iterable[Instr], added: Iterable[Instr]) -> list[Instr]:
+    """The added ops that send data between devices, other than those that the program had, as in a `shard_map`.
+
+    An op that only asks for its device's number has no operand.
+    """
+    had, new = Counter(instr.op for instr in removed), []
+    for instr in added:
+        had[instr.op] -= 1
+        if had[instr.op] < 0 and instr.operands and ops.has(instr, Trait.ACROSS_DEVICES):
+            new.append(instr)
+    return new

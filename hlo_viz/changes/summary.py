@@ -34,6 +34,8 @@ from hlo_viz.changes.kinds.titles import title
 from hlo_viz.ir.collector import no_cycle_collection
 from hlo_viz.ir.program import Source
 from hlo_viz.ir.records import EXPORT, RewriteRecord, StepRecord, TraceRecord
+from hlo_viz.ops import has
+from hlo_viz.ops.definition import Trait
 from hlo_viz.prose import listed
 
 __all__ = ["KindRecord", "StepSummary", "most_telling", "position_in", "positions_in", "running_ops", "summarize"]
@@ -59,12 +61,13 @@ class KindRecord:
     def example(self) -> RewriteRecord:
         """A rewrite of the median size, or of the largest size that is easy to read if that is smaller.
 
-        It is the first such rewrite whose inputs the pass left in place, if there is one.
+        It is the first such rewrite whose inputs the pass left in place, if there is one. A fusion whose ops can be
+        seen to move comes before one whose ops were built anew.
         """
         sizes = [len(each.removed) + len(each.added) + len(each.changed) for each in self.rewrites]
         limit = min(sorted(sizes)[len(sizes) // 2], _EXAMPLE_NODES)
         best = max((size for size in sizes if size <= limit), default=min(sizes))
-        candidates = [each for each, size in zip(self.rewrites, sizes) if size == best]
+        candidates = sorted((each for each, size in zip(self.rewrites, sizes) if size == best), key=_rebuilds_ops)
         return next(filter(_keeps_its_inputs, candidates[:_MAX_CANDIDATES]), candidates[0])
 
     @cached_property
@@ -105,6 +108,11 @@ class StepSummary:
     @cached_property
     def _kind_indices(self) -> dict[Hashable, int]:
         return {_key(each): index for index, kind in enumerate(self.kinds) for each in kind.rewrites}
+
+
+def _rebuilds_ops(rewrite: RewriteRecord) -> bool:
+    added = map(rewrite.after.program.instr, rewrite.added if rewrite.kind == "fuse" else ())
+    return any(has(instr, Trait.ELEMENTWISE) for instr in added)
 
 
 def _keeps_its_inputs(rewrite: RewriteRecord) -> bool:

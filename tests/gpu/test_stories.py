@@ -1,6 +1,10 @@
 """What summaries, histories and cards say about a GPU's passes."""
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 import pytest
+from jax import lax
 
 import hlo_viz as hv
 from tests.gpu import programs
@@ -63,3 +67,37 @@ def test_masks_stop_at_a_library_call():
     trace = programs.dense_layers()[0].compile(target="h100", options=programs.WITHOUT_TRITON)
     facts = hv.infer(trace.final)
     assert {facts[node.name].status for node in trace.final.nodes if node.op == "custom-call"} == {"dynamic"}
+
+
+def test_a_padded_matmul_is_one_change_with_the_slice_that_cuts_its_padding_off():
+    arguments = programs.arrays((17, 33), (33, 20), (20,), dtype=np.float16)
+    trace = hv.trace(lambda x, w, b: x @ w + b, *arguments).compile(target="h100", options=programs.WITHOUT_TRITON)
+    assert titles(trace["cublas-gemm-rewriter"]) == {"dot with the bias after it → cuBLAS matmul": 1}
+    x, w, b = (each.astype(np.float64) for each in arguments)
+    np.testing.assert_allclose(trace.final.run(*arguments)[0], x @ w + b, atol=2e-3)
+
+
+def test_a_bias_of_zeros_that_xla_makes_up_is_not_said_to_be_folded():
+    arguments = programs.arrays((2, 4, 6, 6), (4, 4, 3, 3))
+    trace = hv.trace(lambda x, k: lax.conv(x, k, (1, 1), "SAME") + x, *arguments).compile(target="h100")
+    step = trace["cudnn-fused-convolution-rewriter"]
+    assert titles(step) == {"fold the addition after a cuDNN convolution into it": 1}
+
+
+def test_a_triton_fusion_that_grows_is_not_handed_to_triton_again():
+    arguments = programs.arrays((4, 64, 128))
+    trace = hv.trace(lambda x: jax.nn.softmax(jnp.sum(x, 0)), *arguments).compile(target="h100")
+    step = trace["fusion"]
+    assert "__triton" in step.before.text
+    assert not [title for title in titles(step) if "to Triton" in title or "parameter" in title]
+
+
+def test_the_collectives_of_a_shard_map_are_not_counted_as_the_partitioners():
+    mesh = jax.sharding.AbstractMesh((4,), ("rows",))
+    total = jax.shard_map(lambda x: lax.psum(x, "rows"), mesh=mesh, in_specs=jax.P("rows"), out_specs=jax.P())
+    shape = jax.ShapeDtypeStruct((8,), np.float32, sharding=jax.NamedSharding(mesh, jax.P("rows")))
+    text = jax.jit(total).trace(shape).lower(lowering_platforms=("cuda",)).as_text()
+    step = hv.load(text).compile(target="h100")["spmd-partitioning"]
+    assert step.before.text.count(" all-reduce(") == step.after.text.count(" all-reduce(") == 1
+    assert "0 new collectives" in step.summary()["effect"]
+    assert all(title.endswith("no collective") for title in titles(step) if "adding" in title)

@@ -19,12 +19,12 @@ from hlo_viz.changes.descriptions import (
     substitution,
     wrapper_of,
 )
-from hlo_viz.changes.kinds.gpu import gpu_title
+from hlo_viz.changes.kinds.gpu import extends_library_fusion, gpu_title
 from hlo_viz.changes.kinds.rules import known_title
 from hlo_viz.changes.kinds.shapes import LaterName, RuleShape, constant_behind, shape_of, short_name
 from hlo_viz.changes.kinds.wording import a, joined, plural
 from hlo_viz.changes.matching.signatures import same_shapes
-from hlo_viz.changes.partitioning import collectives, is_partitioning
+from hlo_viz.changes.partitioning import is_partitioning, new_collectives
 from hlo_viz.ir.literals import attribute
 from hlo_viz.ir.program import Instr, Program
 from hlo_viz.ir.records import RewriteRecord
@@ -91,7 +91,8 @@ def _reworked(rewrite: RewriteRecord, later: LaterName) -> str | None:
 def _partitioned(rewrite: RewriteRecord) -> str:
     before, after = rewrite.before.program, rewrite.after.program
     old = before.instrs[rewrite.removed[0] if rewrite.kind == "replace" else rewrite.earlier_name(rewrite.changed[0])]
-    return f"partition {a(_class_of(old))}, adding {_op_list(collectives(after, rewrite.added)) or 'no collective'}"
+    collectives = new_collectives(map(before.instr, rewrite.removed), map(after.instr, rewrite.added))
+    return f"partition {a(_class_of(old))}, adding {_op_list(collectives) or 'no collective'}"
 
 
 def _working(program: Program, names: Iterable[str]) -> list[Instr]:
@@ -134,9 +135,11 @@ def _fused(rewrite: RewriteRecord) -> str:
         return "move ops into a computation of their own"
     inside = [instr for instr in program.bodies[wrapper.bodies[0]].instrs if not ops.has(instr, Trait.STRUCTURE)]
     codes = [opcode(instr) for instr in inside]
-    centre = next((code for code in _FUSION_CENTRES if code in codes), "")
+    centre = next((short_name(inside[codes.index(code)]) for code in _FUSION_CENTRES if code in codes), "")
     arithmetic = sum(ops.has(instr, Trait.ELEMENTWISE) for instr in inside)
     if library := libraries.library_of(wrapper):
+        if extends_library_fusion(rewrite, library):
+            return f"fuse {a(library)} fusion with the ops around it"
         subject = a(centre or codes[0]) if centre or len(codes) == 1 else "ops"
         return (
             f"hand {subject}{' and the arithmetic around it' * bool(centre and arithmetic)} to {library}, in a fusion"
