@@ -20,8 +20,8 @@ from hlo_viz.xla.gpus import GPUS, config_of, with_known_fields
 CPU = "cpu"
 MOST_DEVICES = 4096
 NOTE = (
-    "It was compiled without the device, so it was not autotuned: on a real one, XLA times several kernels for some "
-    "ops, and may choose others. Its snapshots run on this machine's own backend."
+    "This was compiled without the device, so it is not autotuned: a real one may get other kernels. "
+    "Runs use this machine's own backend."
 )
 
 _PER_HOST = 8
