@@ -148,3 +148,22 @@ def test_a_padded_matmul_may_have_the_bias_of_the_unpadded_one():
     a, b, bias = given = arrays((8, 8), (8, 8), (5,))
     (result,) = matmul(given, ["f32[8,8]"], epilogue="BIAS").run(*given)
     np.testing.assert_allclose(result[:, :5], (a @ b)[:, :5] + bias, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize(("shapes", "side"), [(((2, 3, 4), (4, 5)), "lhs"), (((3, 4), (2, 4, 5)), "rhs")])
+def test_a_matmul_reuses_a_matrix_that_has_no_batch(shapes, side):
+    a, b = given = arrays(*shapes)
+    numbers = {
+        "lhs_contracting_dimensions": [str(a.ndim - 1)],
+        "rhs_contracting_dimensions": [str(b.ndim - 2)],
+        f"{side}_batch_dimensions": ["0"],
+    }
+    assert_gives(matmul(given, ["f32[2,3,5]"], dot_dimension_numbers=numbers), given, a @ b)
+
+
+@pytest.mark.parametrize("dtype", ["s32", "f32"])
+def test_a_convolution_of_bytes_does_not_overflow(dtype):
+    x, kernel = given = np.int8([[[127, -128], [100, 90]]]), np.int8([[[127], [-128]]])
+    attributes = "window={size=1}, dim_labels=bf0_oi0->bf0, "
+    module = calling("__cudnn$convForward", given, [f"{dtype}[1,1,2]"], attributes)
+    assert_gives(module, given, kernel[..., 0].astype(int) @ x.astype(int))

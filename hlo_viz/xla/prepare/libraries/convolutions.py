@@ -67,10 +67,13 @@ _KERNEL_GRADIENT_ROLES = (("bf", "fb"), ("io", "bf"), ("bf", "io"))
 
 
 def _convolve(e: Expansion, lhs: Value, rhs: Value, attrs: Mapping[str, str]) -> Value:
-    require(all(each.kind == "float" for each in (*e.operand_types, e.result_types[0])))
+    # cuDNN sums integers exactly, in 32 bits. How it rounds a result back into a byte is not modelled.
+    is_exact = {lhs.dtype, rhs.dtype} <= {"s8", "s32"} and e.result.dtype in ("s32", "f32")
+    require(is_exact or all(each.kind == "float" for each in (*e.operand_types, e.result_types[0])))
+    dtype = accumulator(e.result.dtype)
     kept = {key: text for key, text in e.call.attrs.items() if key in _KEPT}
-    total = e.op("convolution", [lhs, rhs], accumulator(e.result.dtype), e.result.shape, {**kept, **attrs})
-    return e.scaled(total, libraries.epilogue(e.call).scale)
+    total = e.op("convolution", [lhs, rhs], "s32" if is_exact else dtype, e.result.shape, {**kept, **attrs})
+    return e.scaled(e.converted(total, dtype), libraries.epilogue(e.call).scale)
 
 
 def _regrouped(e: Expansion, kernel: Value, inputs: int, outputs: int) -> Value:
