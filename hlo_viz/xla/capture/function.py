@@ -53,7 +53,8 @@ def lower(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Tr
         function = getattr(function, "lowered", function)
     if isinstance(function, jax.stages.Traced):
         lowered = function.lower()
-        return Traced(lowered, *jaxlib_api.argument_infos(lowered), staged=function)
+        args, kwargs = jaxlib_api.argument_infos(lowered)
+        return Traced(lowered, args, kwargs, staged=function)
     if isinstance(function, jax.stages.Lowered):
         return Traced(function, *jaxlib_api.argument_infos(function))
     if isinstance(function, jax.stages.Compiled):

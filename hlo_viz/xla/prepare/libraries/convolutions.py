@@ -20,7 +20,7 @@ def forward(e: Expansion) -> list[Value]:
     epilogue = libraries.epilogue(e.call)
     require(len(e.operands) - 2 - epilogue.has_bias in (0, 1))
     features = _dimensions(e)[2][-1]
-    total = _convolve(e, *e.operands[:2], {})
+    total = _convolve(e, e.operands[0], e.operands[1], {})
     if epilogue.has_bias:
         bias = e.broadcast(e.converted(e.operands[2], total.dtype), total.shape, [features])
         total = e.elementwise("add", total, bias)
