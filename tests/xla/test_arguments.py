@@ -74,5 +74,5 @@ def test_a_tuple_parameter_takes_its_leaves_or_a_tuple():
 
 def test_a_parameter_that_is_no_array_is_named():
     program = mlir.read("func.func @f(%x: memref<4xf32>) {\n return\n}")
-    with pytest.raises(HloVizError, match="parameter 0 of f has the type memref<4xf32>"):
+    with pytest.raises(HloVizError, match="f cannot run, because its parameter 0 has the type memref<4xf32>"):
         bind(program, [1.0])

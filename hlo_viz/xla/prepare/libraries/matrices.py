@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 from hlo_viz.ops import libraries
 from hlo_viz.xla.prepare.libraries.activations import activated
-from hlo_viz.xla.prepare.libraries.expansion import Expansion, Value, accumulator, braces, require
+from hlo_viz.xla.prepare.libraries.stand_in import Array, StandIn, accumulator, braces, require
 
 
-def matmul(e: Expansion) -> list[Value]:
+def matmul(e: StandIn) -> list[Array]:
     """`activation(alpha × a @ b + beta × c + bias)`. A second result, if it has one, is the activation's argument."""
     config, epilogue = libraries.settings(e.call), libraries.epilogue(e.call)
     require("dot_dimension_numbers" in config and len(e.operands) == 2 + bool(epilogue.addend) + epilogue.has_bias)
@@ -29,7 +29,7 @@ def matmul(e: Expansion) -> list[Value]:
     return [activated(e, total, epilogue.activation), *[total] * epilogue.keeps_argument]
 
 
-def _with_batches(e: Expansion, given: Mapping[str, Sequence[str]]) -> tuple[list[Value], dict[str, list[int]]]:
+def _with_batches(e: StandIn, given: Mapping[str, Sequence[str]]) -> tuple[list[Array], dict[str, list[int]]]:
     """The two matrices and their dimension numbers. cuBLAS reuses one that has no batch for the whole of the batch."""
     numbers = {key: list(map(int, axes)) for key, axes in given.items()}
     operands = e.operands[:2]
@@ -45,7 +45,7 @@ def _with_batches(e: Expansion, given: Mapping[str, Sequence[str]]) -> tuple[lis
     return operands, numbers
 
 
-def _bias(e: Expansion, bias: Value) -> Value:
+def _bias(e: StandIn, bias: Array) -> Array:
     """The bias in the result's shape. It runs along the dimensions of the result that are innermost in memory."""
     own, results = e.operand_types[-1].minor_to_major, e.result_types[0].minor_to_major
     require(len(own) <= len(results))
@@ -54,7 +54,7 @@ def _bias(e: Expansion, bias: Value) -> Value:
     return e.broadcast(e.padded(bias, [e.result.shape[axis] for axis in axes]), e.result.shape, axes)
 
 
-def triangular_solve(e: Expansion) -> list[Value]:
+def triangular_solve(e: StandIn) -> list[Array]:
     config = libraries.settings(e.call)
     attrs = {key: "true" for key in ("left_side", "lower", "unit_diagonal") if config.get(key)}
     attrs["transpose_a"] = config.get("transpose_a", "NO_TRANSPOSE")
