@@ -68,10 +68,22 @@ class StandIn:
     def converted(self, value: Array, dtype: str) -> Array:
         return value if value.dtype == dtype else self.op("convert", [value], dtype, value.shape)
 
-    def filled(self, number: complex, like: Array) -> Array:
-        scalar = Tensor(like.dtype, ())
+    def constant(self, number: complex, dtype: str) -> Array:
+        scalar = Tensor(dtype, ())
         text = encode_literal(np.array(number if scalar.kind == "complex" else number.real, scalar.numpy_dtype))
-        return self.broadcast(self.op("constant", [], like.dtype, (), {"value": text}), like.shape, [])
+        return self.op("constant", [], dtype, (), {"value": text})
+
+    def filled(self, number: complex, like: Array) -> Array:
+        return self.broadcast(self.constant(number, like.dtype), like.shape, [])
+
+    def padded(self, value: Array, shape: Sequence[int]) -> Array:
+        """The value with zeros at the end of each dimension, up to that shape."""
+        missing = [wanted - size for wanted, size in zip(shape, value.shape, strict=True)]
+        require(all(count >= 0 for count in missing))
+        if not any(missing):
+            return value
+        attrs = {"padding": "x".join(f"0_{count}" for count in missing)}
+        return self.op("pad", [value, self.constant(0, value.dtype)], value.dtype, shape, attrs)
 
     def broadcast(self, value: Array, shape: tuple[int, ...], dimensions: Sequence[int]) -> Array:
         require(list(value.shape) == [shape[axis] for axis in dimensions])
