@@ -102,10 +102,11 @@ class _Evidence:
         self._unmade = {each.old: time for time, each in replacements}
         self._fusions = dict.fromkeys(run.fusions, len(replacements)) | self._made
         self._removals = {name: time for time, name in enumerate(run.removed, len(replacements))}
-        # A pass may replace what it has just made. Such an instruction is in neither snapshot.
+        # A pass may replace what it has just made. Such an instruction is in neither snapshot. If it took the
+        # name of the op that it replaced, the log shows that name being replaced twice, and the last time counts.
         self._final: dict[str, str] = {}
         for _, each in reversed(replacements):
-            self._final[each.old] = self._final.get(each.new, each.new)
+            self._final.setdefault(each.old, self._final.get(each.new, each.new))
 
     def time_of(self, rewrite: RewriteRecord) -> int | None:
         """When a rewrite happened, or None if the log does not show it or shows something else."""

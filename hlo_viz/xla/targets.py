@@ -62,12 +62,15 @@ def of_backend(backend: Any) -> Target:
     return target
 
 
-def devices_of(target: Target, needed: int) -> list[Any]:
-    """At least `needed` of the target's devices. It works in the worker only for a target that `is_portable`."""
+def require_devices(target: Target, needed: int) -> None:
     if target.count and needed > target.count:
         raise HloVizError(f"the module is for {needed} devices, and the target has {target.count}")
-    if max(needed, target.count) > MOST_DEVICES:
+    if target.config and max(needed, target.count) > MOST_DEVICES:
         raise HloVizError(f"a target can have at most {MOST_DEVICES:,} devices")
+
+
+def devices_of(target: Target, needed: int) -> list[Any]:
+    """At least `needed` of the target's devices. It works in the worker only for a target that `is_portable`."""
     return _of_this_process.get(target) or _described(target, target.count or needed)
 
 

@@ -15,7 +15,7 @@ from hlo_viz.ir.call import Target, TracedCall
 from hlo_viz.ir.pass_names import spellings
 from hlo_viz.ir.records import Compilation, Failure, StepRecord, TraceRecord
 from hlo_viz.ir.snapshot import Snapshot
-from hlo_viz.xla import pass_log, runtime
+from hlo_viz.xla import pass_log, runtime, targets
 from hlo_viz.xla.capture.compilation import Captured, append_steps_or_raise, build, failure_from
 from hlo_viz.xla.capture.dump_folder import DumpFolder, Unwritten
 from hlo_viz.xla.capture.tags import UNWRAPPING, Tags, unwrapped, with_hidden_constants
@@ -31,6 +31,8 @@ def compile_final(record: TraceRecord, disable: tuple[str, ...], options: Mappin
     call = record.call or TracedCall()
     start = record.final
     job, names = _job(start, call)
+    if job.target:
+        targets.require_devices(job.target, job.devices.count)
     _check_options(options)
     _check_pass_names(disable, job)
     job = job.with_options(options, _as_xla_knows(disable, job))
