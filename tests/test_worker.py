@@ -70,6 +70,7 @@ def test_the_time_limit_ends_the_work():
 
 
 def test_ctrl_c_ends_the_work_and_its_reply_never_arrives():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job starts with it ignored.
     pid = worker.call(os.getpid)
     threading.Timer(0.2, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):

@@ -8,12 +8,12 @@ from functools import cached_property
 
 from hlo_viz.changes import xla_log
 from hlo_viz.changes.diff import ProgramDiff, compare
-from hlo_viz.changes.grouping import Grouper
-from hlo_viz.changes.library_grouping import LibraryGrouper, new_library_calls
+from hlo_viz.changes.grouping.grouper import Grouper
+from hlo_viz.changes.grouping.library_calls import LibraryGrouper, new_library_calls
+from hlo_viz.changes.grouping.partitions import PartitionGrouper
 from hlo_viz.changes.lineage.attribution import inferred_lineage, recorded_lineage
 from hlo_viz.changes.lineage.dead import superseded
 from hlo_viz.changes.lineage.links import StepLineage
-from hlo_viz.changes.partition_grouping import PartitionGrouper
 from hlo_viz.changes.partitioning import is_partitioning
 from hlo_viz.ir.call import TracedCall
 from hlo_viz.ir.collector import no_cycle_collection

@@ -127,7 +127,7 @@ def test_verify_names_the_faulty_pass_in_a_sharded_dump(cuda_plugin, tmp_path):
 
 
 def test_a_module_cannot_have_more_devices_than_its_target(cuda_plugin):
-    with pytest.raises(hv.HloVizError, match="for 4 devices, and the target has 2$"):
+    with pytest.raises(hv.HloVizError, match=r"for 4 devices, and the target has 2$"):
         programs.four_devices()[0].compile(target="h100x2")
 
 

@@ -261,7 +261,7 @@ def test_the_constant_keeps_the_layout_and_name_of_the_op():
 
 def test_a_long_chain_is_single_rewrites_from_one_compile(monkeypatch):
     runs, run = [], xla.run
-    monkeypatch.setattr(xla, "run", lambda *args: runs.append(args) or run(*args))
+    monkeypatch.setattr(xla, "run", lambda *args, call: runs.append(args) or run(*args, call=call))
     step = fold(module(";".join(["x0 = s32[] constant(0)", *(f"x{n + 1} = s32[] add(x{n}, c)" for n in range(1000))])))
     assert (len(step.rewrites), len(runs)) == (1000, 1)
     assert results(step.after.program) == [7000]

@@ -36,9 +36,9 @@ def compiles(monkeypatch):
     """The programs that XLA has been asked to run."""
     programs, run = [], xla.run
 
-    def counted(program, args):
+    def counted(program, args, call):
         programs.append(program)
-        return run(program, args)
+        return run(program, args, call=call)
 
     monkeypatch.setattr(xla, "run", counted)
     return programs

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import ProgramDiff
-from hlo_viz.changes.grouping import ChangeGroup, Grouper
+from hlo_viz.changes.grouping.grouper import Grouper
+from hlo_viz.changes.grouping.groups import ChangeGroup
 from hlo_viz.changes.lineage.links import StepLineage
 from hlo_viz.ir.program import Instr
 from hlo_viz.ir.records import StepRecord

@@ -1,102 +1,27 @@
-"""Splits a diff into what a person would call single changes: a fusion made, a call inlined, a subgraph replaced."""
+"""Puts each instruction that differs into a group, trying the most definite kinds of change first."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass, field
 
 from hlo_viz import ops
 from hlo_viz.changes.diff import SAME_VALUE, ProgramDiff
 from hlo_viz.changes.expressions import op_name
+from hlo_viz.changes.grouping.groups import MAX_GROUP, ChangeGroup, Differences
+from hlo_viz.changes.grouping.neighbours import Neighbours
 from hlo_viz.changes.matching.signatures import same_attributes, same_shapes, shape_text
-from hlo_viz.changes.neighbours import Neighbours
-from hlo_viz.ir.program import Body, Instr, Program, Ref
+from hlo_viz.ir.program import Body, Instr, Ref
 from hlo_viz.ir.records import RewriteKind, RewriteRecord, StepRecord
 from hlo_viz.ops import opcode
 from hlo_viz.ops.definition import Trait
 from hlo_viz.ops.flow import ELEMENT
 from hlo_viz.ops.libraries import routine_of
 
-# The most instructions that a group takes from either program, which is about what one picture can show.
-_MAX_GROUP = 16
 # Inlining nested calls counts as one change if they hold at most this many instructions.
 _MAX_NESTED_CALL = 32
 # The size of a reduction's body: two parameters, an op and a terminator.
 _MAX_REDUCER = 4
 _NAMED_BY_KIND = ("export", "move", "prune", "leave", "fuse")
-
-
-@dataclass(eq=False)
-class ChangeGroup:
-    """One change. `head` is the instruction that it is about, which is in the earlier program if `is_early`."""
-
-    kind: RewriteKind
-    head: str
-    is_early: bool
-    earlier: list[str] = field(default_factory=list)
-    later: list[str] = field(default_factory=list)
-    replaced: dict[str, str] = field(default_factory=dict)
-    """Replacements that the diff cannot see, because their users were replaced too."""
-
-
-class _Differences:
-    """One program's instructions that differ, and the group that each has joined."""
-
-    def __init__(self, program: Program, names: Iterable[str], members: Callable[[ChangeGroup], list[str]]) -> None:
-        self.program, self.instrs = program, program.instrs
-        self.free = dict.fromkeys(names)
-        self.owner: dict[str, ChangeGroup] = {}
-        self.reserved: set[str] = set()
-        self._members = members
-        self._body_order = {name: index for index, name in enumerate(program.bodies)}
-
-    def take(self, group: ChangeGroup, name: str) -> bool:
-        if name not in self.free:
-            return False
-        del self.free[name]
-        self.owner[name] = group
-        self._members(group).append(name)
-        return True
-
-    def take_bodies(self, group: ChangeGroup, bodies: Iterable[str]) -> None:
-        """Adds to a group the differing instructions of these bodies, and of the bodies that they call."""
-        pending = list(bodies)
-        for body in pending:
-            for instr in self.program.bodies[body].instrs:
-                if instr.name not in self.reserved and self.take(group, instr.name):
-                    pending.extend(instr.bodies)
-
-    def take_cone(self, group: ChangeGroup, name: str, within: Callable[[str], bool], room: int = _MAX_GROUP) -> None:
-        """Adds to a group an instruction and its nearest operands that are `within`, until there is no more `room`."""
-        cone = [name] if self.take(group, name) else []
-        for member in cone:
-            instr = self.instrs[member]
-            if within(member):
-                self.take_bodies(group, (body for body in instr.bodies if self._is_whole(body, within)))
-            for operand, _ in instr.operands:
-                is_roomy = len(cone) < room or not self.instrs[operand].operands
-                if is_roomy and operand not in self.reserved and within(operand) and self.take(group, operand):
-                    cone.append(operand)
-
-    def cone(self, head: str, within: Container[str]) -> list[str]:
-        """An instruction and its nearest operands that are `within`, and that no other replacement is about."""
-        cone = [head]
-        for member in cone:
-            for name, _ in self.instrs[member].operands:
-                if name in within and name not in self.reserved and name not in cone and len(cone) < _MAX_GROUP:
-                    cone.append(name)
-        return cone
-
-    def position(self, name: str) -> tuple[int, float]:
-        """A key for program order, with the entry first. It uses fractions, so that it compares across programs."""
-        body = self.program.bodies[self.program.body_of[name]]
-        order = -1 if body.name == self.program.entry else self._body_order[body.name]
-        return order, body.positions[name] / len(body.instrs)
-
-    def _is_whole(self, body: str, within: Callable[[str], bool]) -> bool:
-        found = self.program.bodies[body]
-        return not found.params or within(found.params[0])
 
 
 class Grouper:
@@ -107,8 +32,8 @@ class Grouper:
         before, after = step.before.program, step.after.program
         self.added, self.moved = frozenset(diff.added), frozenset(diff.moved)
         self.removed = frozenset(diff.removed)
-        self.earlier = _Differences(before, diff.removed, lambda group: group.earlier)
-        self.later = _Differences(after, (*diff.added, *diff.changed, *diff.moved), lambda group: group.later)
+        self.earlier = Differences(before, diff.removed, lambda group: group.earlier)
+        self.later = Differences(after, (*diff.added, *diff.changed, *diff.moved), lambda group: group.later)
         self.groups: list[ChangeGroup] = []
         self._edited = frozenset(diff.changed) - diff.rewired
         self._is_export = before.syntax != after.syntax
@@ -154,7 +79,7 @@ class Grouper:
         self.earlier.take_cone(group, old, self.removed.__contains__)
         if new is not None and new in self.added:
             # The expansion of a single op is one change, however large it is.
-            room = len(self.added) if len(group.earlier) == 1 else _MAX_GROUP
+            room = len(self.added) if len(group.earlier) == 1 else MAX_GROUP
             self.later.take_cone(group, new, self.added.__contains__, room)
 
     def _order(self, group: ChangeGroup) -> tuple[int, int, float]:
@@ -294,7 +219,7 @@ class Grouper:
         if new not in self.added or self._is_export:
             return []
 
-        def by_position(side: _Differences, head: str, within: frozenset[str]) -> dict[object, str]:
+        def by_position(side: Differences, head: str, within: frozenset[str]) -> dict[object, str]:
             found = defaultdict(list)
             for instr in map(side.instrs.__getitem__, side.cone(head, within)):
                 # A rewritten dot or convolution gives its value through the reshape or transpose that follows it.
@@ -437,7 +362,7 @@ class Grouper:
             if name in self.later.free:
                 instr = self.later.instrs[name]
                 group = _owner_of_operand(instr, self.later, self._edited)
-                if group is None or len(group.later) >= _MAX_GROUP or self._is_configured(instr):
+                if group is None or len(group.later) >= MAX_GROUP or self._is_configured(instr):
                     group = self.start("edit", name, is_early=False)
                 self.later.take(group, name)
 
@@ -454,14 +379,14 @@ class Grouper:
             if name not in later.free:
                 continue
             instr, body = later.instrs[name], later.program.body_of[name]
-            if group is None or (not is_small and (body != last_body or len(group.later) >= _MAX_GROUP)):
+            if group is None or (not is_small and (body != last_body or len(group.later) >= MAX_GROUP)):
                 group = self.start("export" if self._is_export else "move", name, is_early=False)
             later.take(group, name)
             later.take_bodies(group, (body for body in instr.bodies if _is_tiny(later.program.bodies[body])))
             last_body = body
 
     @staticmethod
-    def _users_first(side: _Differences) -> list[str]:
+    def _users_first(side: Differences) -> list[str]:
         """The ungrouped instructions, with users before their operands and callers before the bodies that they call."""
         called = {body for name in side.free for body in side.instrs[name].bodies}
         return sorted(side.free, key=lambda name: side.program.body_of[name] not in called)[::-1]
@@ -481,6 +406,6 @@ def _is_tiny(body: Body) -> bool:
     return len(body.instrs) <= _MAX_REDUCER and not any(instr.bodies for instr in body.instrs)
 
 
-def _owner_of_operand(instr: Instr, side: _Differences, among: frozenset[str] | None = None) -> ChangeGroup | None:
+def _owner_of_operand(instr: Instr, side: Differences, among: frozenset[str] | None = None) -> ChangeGroup | None:
     names = (name for name, _ in instr.operands if among is None or name in among)
     return next((side.owner[name] for name in names if name in side.owner), None)

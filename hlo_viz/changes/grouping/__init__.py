@@ -1,0 +1,1 @@
+"""Splits a diff into what a person would call single changes: a fusion made, a call inlined, a subgraph replaced."""
