@@ -164,10 +164,10 @@ def _ops(instrs: Iterable[Instr]) -> str:
 
 def _fused(change: _Change) -> str:
     wrapper = wrapper_of(change.rewrite)
-    inside = change.after.bodies[wrapper.bodies[0]].by_name
-    members = [instr for instr in (*change.changed, *change.added) if instr.name in inside]
-    verb = "fused" if wrapper.op == "fusion" else "outlined"
-    return f"{verb} {_ops(members) or 'nothing'} into {label(wrapper)}"
+    body = change.after.bodies[wrapper.bodies[0]]
+    members = [instr for instr in (*change.changed, *change.added) if instr.name in body.by_name]
+    verb, size = "fused" if wrapper.op == "fusion" else "outlined", len(body.instrs) - len(body.params)
+    return f"{verb} {_ops(members) or 'nothing'} into {label(wrapper)}" + f", which holds {size:,} ops" * (size > 1)
 
 
 def _inlined(change: _Change) -> str:

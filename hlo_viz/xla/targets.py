@@ -41,8 +41,8 @@ def named(name: str | os.PathLike[str]) -> Target:
     if match and match["gpu"] in GPUS:
         gpu = GPUS[match["gpu"]]
         target = Target(gpu.name, "gpu", config_of(gpu), int(match["count"] or 0))
-    elif isinstance(name, str | os.PathLike) and name and os.path.exists(name):
-        target = _from_file(Path(name))
+    elif isinstance(name, str | os.PathLike) and name and os.path.exists(path := os.path.expanduser(name)):
+        target = _from_file(Path(path))
     else:
         raise HloVizError(
             f"there is no target {name!r}. Give one of {listed([*GPUS, CPU])}, a GPU with a number of devices as in "
