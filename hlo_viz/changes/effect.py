@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 from weakref import WeakKeyDictionary
 
@@ -115,11 +116,9 @@ def _action(step: StepRecord) -> str:
     pairs = ((before.instrs[diff.backward.of(name) or name], after.instrs[name]) for name in diff.changed)
     edited = [(old, new) for old, new in pairs if is_edited(old, new)]
     layouts = sum(old.types != new.types and same_shapes(old, new) for old, new in edited)
-    if calls := Counter(each.label for name in diff.added if (each := libraries.routine_of(after.instrs[name]))):
-        calls -= Counter(each.label for instr in lost if (each := libraries.routine_of(instr)))
     if added["async-start"] and len(lost) <= added["async-start"]:
         return _were(added["async-start"], "op", "made asynchronous")
-    if calls:
+    if calls := _library_calls(map(after.instr, diff.added)) - _library_calls(lost):
         made_calls = [f"{count:,} {label if count == 1 else plural(label)}" for label, count in calls.most_common()]
         return f"{joined(made_calls)} {'was' if calls.total() == 1 else 'were'} made"
     if kinds["fuse"] * 2 > len(rewrites) and (merged := sum(i.op == "fusion" for i in lost) - added["fusion"]) > 0:
@@ -157,6 +156,10 @@ def _action(step: StepRecord) -> str:
             return f"the {keys.pop()} of {counted(len(edited), 'op')} changed"
         return _were(len(diff.changed), "op", "changed in place")
     return _net_change(step)
+
+
+def _library_calls(instrs: Iterable[Instr]) -> Counter[str]:
+    return Counter(routine.label for routine in map(libraries.routine_of, instrs) if routine)
 
 
 def _net_change(step: StepRecord) -> str:

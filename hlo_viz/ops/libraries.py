@@ -60,7 +60,7 @@ _FUSION_LIBRARIES = {
     "__onednn": "oneDNN",
     "__triton": "Triton",
     "__cudnn": "cuDNN",
-}  # fmt: skip
+}
 _ACTIVATIONS = {
     "DEFAULT": "", "kNone": "", "RELU": "ReLU", "kRelu": "ReLU", "kRelu6": "ReLU6", "kLeakyRelu": "leaky ReLU",
     "kElu": "ELU", "GELU": "GELU", "SILU": "SiLU",

@@ -6,6 +6,7 @@ instruction is tagged beforehand, and the original names are restored in the dum
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import replace
 from functools import cache
@@ -99,7 +100,9 @@ class Tags:
     def restore_files(self, folder: Path) -> None:
         restore = cache(self.restore)  # Nine lines in ten repeat from one snapshot to the next.
         for path in sorted(folder.glob("*.txt")):
+            written = path.stat()
             path.write_text("\n".join(map(restore, path.read_text("utf-8").split("\n"))), "utf-8")
+            os.utime(path, ns=(written.st_atime_ns, written.st_mtime_ns))  # The times say which module came first.
 
     def _name(self, name: str) -> str:
         if name not in self._restored:
