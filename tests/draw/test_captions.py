@@ -29,7 +29,9 @@ def only_change(step):
 
 @pytest.mark.parametrize("space", [PANEL, Size(250, 260)])
 def test_each_kinds_example_has_the_node_that_its_caption_names(train_trace, space):
-    subject = re.compile(r"(?:^fused .* into|with the identical|^changed .*? of(?: \S+)??) (\S+)(?: from |$)")
+    subject = re.compile(
+        r"(?:^fused .* into|with the identical|^changed .*? of(?: \S+)??) ([^\s,]+)(?: from |, which |$)"
+    )
     checked = set()
     for step in train_trace.steps[1:]:
         for kind in summarize(step._record).kinds:
