@@ -44,7 +44,9 @@ def test_each_snapshot_gives_the_initial_result_on_the_cpu_and_compiles_as_writt
     start, arguments = make()
     trace = start.compile(target="h100", options=options)
     instrs = trace.final._program.instrs.values()
-    assert kernels <= {routine.label if (routine := routine_of(i)) else library_of(i) or i.op for i in instrs}
+    assert kernels <= {
+        routine.label if (routine := routine_of(i)) else library_of(i) or i.op.removesuffix("-start") for i in instrs
+    }
     assert [step.name for step in trace.steps if not of_pass(step.name)] == []
     expected = start.initial.run(*arguments)
     tolerance = 2e-2 if arguments[0].dtype.itemsize == 2 else 1e-4

@@ -142,7 +142,9 @@ def _reinterpret(source: Tensor, target: Tensor, emit: Callable[..., None]) -> N
     """Emits a `bitcast-convert`. If the element widths differ, the narrower type needs an extra last axis."""
     have, want = (math.prod(type_.max_shape or ()) for type_ in (source, target))
     common = min(have, want)
-    before, after = ((common,) if count == common else (common, count // common) for count in (have, want))
+    # A scalar stays one, because a GPU cannot compile a comparator that has any other value.
+    flat: tuple[int, ...] = (common,) if source.rank or target.rank else ()
+    before, after = (flat if count == common else (*flat, count // common) for count in (have, want))
     # `bitcast-convert` takes no booleans, which are bytes in memory.
     from_dtype, to_dtype = ("u8" if type_.dtype == "pred" else type_.dtype for type_ in (source, target))
     emit("reshape", source.dtype, before)
