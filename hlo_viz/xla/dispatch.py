@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hlo_viz import jaxlib_api, worker
-from hlo_viz.ir.call import Placement
+from hlo_viz.ir.call import Placement, TracedCall
 from hlo_viz.xla import pass_log, runtime
 from hlo_viz.xla.job import Job
 
@@ -135,9 +135,9 @@ def platform_name(platform: str | None) -> str:
     return platform or dispatch(runtime.platform_of, Job("", "hlo"))
 
 
-def backend_name(job: Job) -> str:
-    """The name of the backend whose compiler takes the job."""
-    return job.target.backend if job.target else platform_name(job.platform)
+def backend_name(work: Job | TracedCall) -> str:
+    """The name of the backend whose compiler takes a job, or the modules of a call."""
+    return work.target.backend if work.target else platform_name(work.platform)
 
 
 def _stays_here(platform: str | None) -> bool:

@@ -54,7 +54,6 @@ _KNOWN_EDITS = {
 _MAX_KEYS = 2
 _MAX_SKIPPED = 6
 _NUMBERING = re.compile(r"([._-](clone|\d+))+$")
-_MINOR_TO_MAJOR = re.compile(r"\{([\d,]*)")
 
 
 def title(rewrite: RewriteRecord, later: LaterName) -> str:
@@ -192,9 +191,8 @@ def _class_of(instr: Instr) -> str:
 def _moves_no_data(program: Program, transpose: Instr) -> bool:
     """Whether a transpose's result has the same order in memory as its operand."""
     types = transpose.type, program.instrs[transpose.operands[0].name].type
-    found = [_MINOR_TO_MAJOR.match(each.layout) if isinstance(each, Tensor) else None for each in types]
-    result, operand = (each[1].split(",") if each else [] for each in found)
-    order = {str(axis): str(source) for axis, source in enumerate(attribute(transpose, "dimensions", ()))}
+    result, operand = (each.minor_to_major if isinstance(each, Tensor) and each.layout else [] for each in types)
+    order = dict(enumerate(attribute(transpose, "dimensions", ())))
     return bool(result) and [order.get(axis) for axis in result] == operand
 
 

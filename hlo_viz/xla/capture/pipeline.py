@@ -102,7 +102,7 @@ def _job(start: Snapshot, call: TracedCall) -> tuple[Job, Tags | None]:
     if isinstance(call.origin, Captured) and call.origin.start is start:
         return replace(call.origin.job(), platform=call.platform, target=call.target), None
     program = stages.as_input(stages.runnable(start.program, call))
-    refusals.refuse_library_calls(program, backend_name(Job("", program.syntax, call.platform, target=call.target)))
+    refusals.refuse_library_calls(program, backend_name(call))
     if program.syntax == "mlir":
         options = call.origin.options if call.origin and call.origin.start is start else {}
         return job_of(program, call.platform, call.target).with_options(options), None

@@ -26,6 +26,8 @@ _EXPANSIONS: dict[Routine, Callable[[StandIn], list[Array]]] = {
 
 def without_library_calls(program: Program) -> Program:
     """Expands each call in HLO whose meaning is known. The others stay, and `refuse_library_calls` names them."""
+    if not any(map(libraries.routine_of, program.instrs.values())):
+        return program
     fresh = namer(program)
     bodies: list[Body] = []
 
